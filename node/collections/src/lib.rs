@@ -1,0 +1,1 @@
+//! The containers behind keys and values; they know no command.

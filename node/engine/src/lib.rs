@@ -1,0 +1,1 @@
+//! The keyspace and its commands, without sockets, files or a clock.

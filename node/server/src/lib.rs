@@ -1,0 +1,1 @@
+//! A node: connections, configuration, persistence, replication and leases.

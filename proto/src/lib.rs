@@ -1,0 +1,1 @@
+//! What crosses a wire: RESP, key slots, command specs and the topology.

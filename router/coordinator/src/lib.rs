@@ -1,0 +1,1 @@
+//! The Raft group that owns the topology and fails over.

@@ -1,0 +1,1 @@
+//! Whole-process tests: real binaries, sockets and clients.
