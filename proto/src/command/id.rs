@@ -1,0 +1,91 @@
+//! The name by which Rust code refers to a command.
+
+use super::{Spec, table};
+
+/// One command or subcommand. Its number indexes arrays of [`CommandId::COUNT`] entries, and is
+/// never stored or sent. Subcommands directly follow their container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u16)]
+#[rustfmt::skip]
+pub enum CommandId {
+    Bitcount, Bitfield, BitfieldRo, Bitop, Bitpos, Getbit, Setbit,
+
+    Asking, Cluster, ClusterAddslots, ClusterAddslotsrange, ClusterBumpepoch,
+    ClusterCountFailureReports, ClusterCountkeysinslot, ClusterDelslots, ClusterDelslotsrange,
+    ClusterFailover, ClusterFlushslots, ClusterForget, ClusterGetkeysinslot, ClusterHelp,
+    ClusterInfo, ClusterKeyslot, ClusterLinks, ClusterMeet, ClusterMyid, ClusterMyshardid,
+    ClusterNodes, ClusterReplicas, ClusterReplicate, ClusterReset, ClusterSaveconfig,
+    ClusterSetConfigEpoch, ClusterSetslot, ClusterShards, ClusterSlaves, ClusterSlots, Readonly,
+    Readwrite,
+
+    Auth, Client, ClientCaching, ClientGetname, ClientGetredir, ClientHelp, ClientId, ClientInfo,
+    ClientKill, ClientList, ClientNoEvict, ClientNoTouch, ClientPause, ClientReply, ClientSetinfo,
+    ClientSetname, ClientTracking, ClientTrackinginfo, ClientUnblock, ClientUnpause, Echo, Hello,
+    Ping, Quit, Reset, Select,
+
+    Copy, Del, Dump, Exists, Expire, Expireat, Expiretime, Keys, Migrate, Move, Object,
+    ObjectEncoding, ObjectFreq, ObjectHelp, ObjectIdletime, ObjectRefcount, Persist, Pexpire,
+    Pexpireat, Pexpiretime, Pttl, Randomkey, Rename, Renamenx, Restore, Scan, Sort, SortRo, Touch,
+    Ttl, Type, Unlink, Wait, Waitaof,
+
+    Geoadd, Geodist, Geohash, Geopos, Georadius, GeoradiusRo, Georadiusbymember,
+    GeoradiusbymemberRo, Geosearch, Geosearchstore,
+
+    Hdel, Hexists, Hexpire, Hexpireat, Hexpiretime, Hget, Hgetall, Hgetdel, Hgetex, Hincrby,
+    Hincrbyfloat, Hkeys, Hlen, Hmget, Hmset, Hpersist, Hpexpire, Hpexpireat, Hpexpiretime, Hpttl,
+    Hrandfield, Hscan, Hset, Hsetex, Hsetnx, Hstrlen, Httl, Hvals,
+
+    Pfadd, Pfcount, Pfdebug, Pfmerge, Pfselftest,
+
+    Blmove, Blmpop, Blpop, Brpop, Brpoplpush, Lindex, Linsert, Llen, Lmove, Lmpop, Lpop, Lpos,
+    Lpush, Lpushx, Lrange, Lrem, Lset, Ltrim, Rpop, Rpoplpush, Rpush, Rpushx,
+
+    Psubscribe, Publish, Pubsub, PubsubChannels, PubsubHelp, PubsubNumpat, PubsubNumsub,
+    PubsubShardchannels, PubsubShardnumsub, Punsubscribe, Spublish, Ssubscribe, Subscribe,
+    Sunsubscribe, Unsubscribe,
+
+    Eval, EvalRo, Evalsha, EvalshaRo, Fcall, FcallRo, Function, FunctionDelete, FunctionDump,
+    FunctionFlush, FunctionHelp, FunctionKill, FunctionList, FunctionLoad, FunctionRestore,
+    FunctionStats, Script, ScriptDebug, ScriptExists, ScriptFlush, ScriptHelp, ScriptKill,
+    ScriptLoad,
+
+    Acl, AclCat, AclDeluser, AclDryrun, AclGenpass, AclGetuser, AclHelp, AclList, AclLoad, AclLog,
+    AclSave, AclSetuser, AclUsers, AclWhoami, Bgrewriteaof, Bgsave, Command, CommandCount,
+    CommandDocs, CommandGetkeys, CommandGetkeysandflags, CommandHelp, CommandInfo, CommandList,
+    Config, ConfigGet, ConfigHelp, ConfigResetstat, ConfigRewrite, ConfigSet, Dbsize, Debug,
+    Failover, Flushall, Flushdb, Info, Lastsave, Latency, LatencyDoctor, LatencyGraph, LatencyHelp,
+    LatencyHistogram, LatencyHistory, LatencyLatest, LatencyReset, Lolwut, Memory, MemoryDoctor,
+    MemoryHelp, MemoryMallocStats, MemoryPurge, MemoryStats, MemoryUsage, Monitor, Psync, Replconf,
+    Replicaof, RestoreAsking, Role, Save, Shutdown, Slaveof, Slowlog, SlowlogGet, SlowlogHelp,
+    SlowlogLen, SlowlogReset, Swapdb, Sync, Time,
+
+    Sadd, Scard, Sdiff, Sdiffstore, Sinter, Sintercard, Sinterstore, Sismember, Smembers,
+    Smismember, Smove, Spop, Srandmember, Srem, Sscan, Sunion, Sunionstore,
+
+    Bzmpop, Bzpopmax, Bzpopmin, Zadd, Zcard, Zcount, Zdiff, Zdiffstore, Zincrby, Zinter, Zintercard,
+    Zinterstore, Zlexcount, Zmpop, Zmscore, Zpopmax, Zpopmin, Zrandmember, Zrange, Zrangebylex,
+    Zrangebyscore, Zrangestore, Zrank, Zrem, Zremrangebylex, Zremrangebyrank, Zremrangebyscore,
+    Zrevrange, Zrevrangebylex, Zrevrangebyscore, Zrevrank, Zscan, Zscore, Zunion, Zunionstore,
+
+    Xack, Xackdel, Xadd, Xautoclaim, Xclaim, Xdel, Xdelex, Xgroup, XgroupCreate,
+    XgroupCreateconsumer, XgroupDelconsumer, XgroupDestroy, XgroupHelp, XgroupSetid, Xinfo,
+    XinfoConsumers, XinfoGroups, XinfoHelp, XinfoStream, Xlen, Xpending, Xrange, Xread, Xreadgroup,
+    Xrevrange, Xsetid, Xtrim,
+
+    Append, Decr, Decrby, Delex, Digest, Get, Getdel, Getex, Getrange, Getset, Incr, Incrby,
+    Incrbyfloat, Increx, Lcs, Mget, Mset, Msetex, Msetnx, Psetex, Set, Setex, Setnx, Setrange,
+    Strlen, Substr,
+
+    Discard, Exec, Multi, Unwatch, Watch,
+}
+
+impl CommandId {
+    /// How many commands and subcommands there are.
+    pub const COUNT: usize = table::COUNT;
+
+    /// This command's row of the table.
+    #[inline]
+    pub const fn spec(self) -> &'static Spec {
+        &table::SPECS[self as usize]
+    }
+}

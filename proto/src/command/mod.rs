@@ -1,0 +1,87 @@
+//! The one table of commands. It drives dispatch, slot checks, `COMMAND` and the documentation.
+
+mod flags;
+mod id;
+mod keys;
+mod lookup;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use flags::{Categories, Flags, KeyFlags, tip};
+pub use id::CommandId;
+pub use keys::{KeySearch, KeySpec, KeyStart};
+pub use lookup::{ResolveError, lookup, resolve};
+
+/// Everything that is known about a command or subcommand without running it.
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    pub id: CommandId,
+    /// In lower case; a subcommand reads `config|get`.
+    pub name: &'static str,
+    /// The number of words, the name included. `-n` means at least `n`.
+    pub arity: i16,
+    pub flags: Flags,
+    /// The position of the first key that has a fixed one, or 0.
+    pub first_key: u8,
+    /// The position of the last such key; negative when counted from the end.
+    pub last_key: i8,
+    pub key_step: u8,
+    pub key_specs: &'static [KeySpec],
+    pub categories: Categories,
+    pub tips: &'static [&'static str],
+    pub group: Group,
+    /// The Redis version that introduced it.
+    pub since: &'static str,
+    subcommand_count: u8,
+}
+
+/// The family under which a command is documented.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Group {
+    Bitmap,
+    Cluster,
+    Connection,
+    Generic,
+    Geo,
+    Hash,
+    Hyperloglog,
+    List,
+    Pubsub,
+    Scripting,
+    Server,
+    Set,
+    SortedSet,
+    Stream,
+    String,
+    Transactions,
+}
+
+/// Every command and subcommand, in the order of their ids.
+pub fn all() -> &'static [Spec] {
+    &table::SPECS
+}
+
+impl Spec {
+    /// Whether a request of `words` words, the name included, satisfies the arity.
+    #[inline]
+    pub fn accepts(&self, words: usize) -> bool {
+        let least = usize::from(self.arity.unsigned_abs());
+        words == least || (self.arity < 0 && words > least)
+    }
+
+    /// The subcommands of a container such as `CONFIG`; empty for any other command.
+    pub fn subcommands(&self) -> &'static [Spec] {
+        &all()[self.id as usize + 1..][..usize::from(self.subcommand_count)]
+    }
+
+    /// The command that this is a subcommand of.
+    pub fn container(&self) -> Option<&'static Spec> {
+        lookup(self.name.split_once('|')?.0.as_bytes())
+    }
+
+    /// The name without its container's: `get` for `config|get`.
+    pub fn short_name(&self) -> &'static str {
+        self.name.split_once('|').map_or(self.name, |(_, short)| short)
+    }
+}

@@ -1,0 +1,77 @@
+//! Server commands.
+
+commands! {
+    group Server;
+
+    Acl "acl" -2 "6.0.0" [];
+    AclCat "acl|cat" -2 "6.0.0" [NOSCRIPT LOADING STALE];
+    AclDeluser "acl|deluser" -3 "6.0.0" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    AclDryrun "acl|dryrun" -4 "7.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    AclGenpass "acl|genpass" -2 "6.0.0" [NOSCRIPT LOADING STALE];
+    AclGetuser "acl|getuser" 3 "6.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    AclHelp "acl|help" 2 "6.0.0" [LOADING STALE];
+    AclList "acl|list" 2 "6.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    AclLoad "acl|load" 2 "6.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    AclLog "acl|log" -2 "6.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    AclSave "acl|save" 2 "6.0.0" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    AclSetuser "acl|setuser" -3 "6.0.0" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    AclUsers "acl|users" 2 "6.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    AclWhoami "acl|whoami" 2 "6.0.0" [NOSCRIPT LOADING STALE];
+    Bgrewriteaof "bgrewriteaof" 1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING];
+    Bgsave "bgsave" -1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING];
+    Command "command" -1 "2.8.13" [LOADING STALE] acl[CONNECTION] tips[UNORDERED];
+    CommandCount "command|count" 2 "2.8.13" [LOADING STALE] acl[CONNECTION];
+    CommandDocs "command|docs" -2 "7.0.0" [LOADING STALE] acl[CONNECTION] tips[UNORDERED];
+    CommandGetkeys "command|getkeys" -3 "2.8.13" [LOADING STALE] acl[CONNECTION];
+    CommandGetkeysandflags "command|getkeysandflags" -3 "7.0.0" [LOADING STALE] acl[CONNECTION];
+    CommandHelp "command|help" 2 "5.0.0" [LOADING STALE] acl[CONNECTION];
+    CommandInfo "command|info" -2 "2.8.13" [LOADING STALE] acl[CONNECTION] tips[UNORDERED];
+    CommandList "command|list" -2 "7.0.0" [LOADING STALE] acl[CONNECTION] tips[UNORDERED];
+    Config "config" -2 "2.0.0" [];
+    ConfigGet "config|get" -3 "2.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    ConfigHelp "config|help" 2 "5.0.0" [LOADING STALE];
+    ConfigResetstat "config|resetstat" 2 "2.0.0" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    ConfigRewrite "config|rewrite" 2 "2.8.0" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    ConfigSet "config|set" -4 "2.0.0" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    Dbsize "dbsize" 1 "1.0.0" [READONLY FAST] acl[KEYSPACE] tips[ALL_SHARDS AGG_SUM];
+    Debug "debug" -2 "1.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    Failover "failover" -1 "6.2.0" [ADMIN NOSCRIPT STALE];
+    Flushall "flushall" -1 "1.0.0" [WRITE] acl[KEYSPACE DANGEROUS] tips[ALL_SHARDS ALL_SUCCEEDED];
+    Flushdb "flushdb" -1 "1.0.0" [WRITE] acl[KEYSPACE DANGEROUS] tips[ALL_SHARDS ALL_SUCCEEDED];
+    Info "info" -1 "1.0.0" [LOADING STALE] acl[DANGEROUS] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE];
+    Lastsave "lastsave" 1 "1.0.0" [LOADING STALE FAST] acl[ADMIN DANGEROUS] tips[RANDOM];
+    Latency "latency" -2 "2.8.13" [];
+    LatencyDoctor "latency|doctor" 2 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE];
+    LatencyGraph "latency|graph" 3 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE];
+    LatencyHelp "latency|help" 2 "2.8.13" [LOADING STALE];
+    LatencyHistogram "latency|histogram" -2 "7.0.0" [ADMIN NOSCRIPT LOADING STALE]
+        tips[RANDOM ALL_NODES SPECIAL_RESPONSE];
+    LatencyHistory "latency|history" 3 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE];
+    LatencyLatest "latency|latest" 2 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE];
+    LatencyReset "latency|reset" -2 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES AGG_SUM];
+    Lolwut "lolwut" -1 "5.0.0" [READONLY FAST];
+    Memory "memory" -2 "4.0.0" [];
+    MemoryDoctor "memory|doctor" 2 "4.0.0" [] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE];
+    MemoryHelp "memory|help" 2 "4.0.0" [LOADING STALE];
+    MemoryMallocStats "memory|malloc-stats" 2 "4.0.0" [] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE];
+    MemoryPurge "memory|purge" 2 "4.0.0" [] tips[ALL_SHARDS ALL_SUCCEEDED];
+    MemoryStats "memory|stats" 2 "4.0.0" [] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE];
+    MemoryUsage "memory|usage" -3 "4.0.0" [READONLY] keys[at(2) => RO];
+    Monitor "monitor" 1 "1.0.0" [ADMIN NOSCRIPT LOADING STALE];
+    Psync "psync" -3 "2.8.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI];
+    Replconf "replconf" -1 "3.0.0" [ADMIN NOSCRIPT LOADING STALE ALLOW_BUSY];
+    Replicaof "replicaof" 3 "5.0.0" [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING];
+    RestoreAsking "restore-asking" -4 "3.0.0" [WRITE DENYOOM ASKING] acl[KEYSPACE DANGEROUS] keys[at(1) => OW UPDATE];
+    Role "role" 1 "2.8.12" [NOSCRIPT LOADING STALE FAST] acl[ADMIN DANGEROUS];
+    Save "save" 1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI];
+    Shutdown "shutdown" -1 "1.0.0" [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY];
+    Slaveof "slaveof" 3 "1.0.0" [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING];
+    Slowlog "slowlog" -2 "2.2.12" [];
+    SlowlogGet "slowlog|get" -2 "2.2.12" [ADMIN LOADING STALE] tips[ALL_NODES RANDOM];
+    SlowlogHelp "slowlog|help" 2 "6.2.0" [LOADING STALE];
+    SlowlogLen "slowlog|len" 2 "2.2.12" [ADMIN LOADING STALE] tips[ALL_NODES AGG_SUM RANDOM];
+    SlowlogReset "slowlog|reset" 2 "2.2.12" [ADMIN LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED];
+    Swapdb "swapdb" 3 "4.0.0" [WRITE FAST] acl[KEYSPACE DANGEROUS];
+    Sync "sync" 1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI];
+    Time "time" 1 "2.6.0" [LOADING STALE FAST] tips[RANDOM];
+}
