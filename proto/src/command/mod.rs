@@ -33,6 +33,9 @@ pub struct Spec {
     pub group: Group,
     /// The Redis version that introduced it.
     pub since: &'static str,
+    /// Its arguments: `[optional]`, `<grouped>`, `one | other` and `repeated...`.
+    pub syntax: &'static str,
+    pub summary: &'static str,
     subcommand_count: u8,
 }
 

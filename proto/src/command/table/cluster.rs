@@ -3,36 +3,69 @@
 commands! {
     group Cluster;
 
-    Asking "asking" 1 "3.0.0" [FAST] acl[CONNECTION];
-    Cluster "cluster" -2 "3.0.0" [];
-    ClusterAddslots "cluster|addslots" -3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterAddslotsrange "cluster|addslotsrange" -4 "7.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterBumpepoch "cluster|bumpepoch" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING] tips[RANDOM];
-    ClusterCountFailureReports "cluster|count-failure-reports" 3 "3.0.0" [ADMIN LOADING STALE] tips[RANDOM];
-    ClusterCountkeysinslot "cluster|countkeysinslot" 3 "3.0.0" [STALE];
-    ClusterDelslots "cluster|delslots" -3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterDelslotsrange "cluster|delslotsrange" -4 "7.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterFailover "cluster|failover" -2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterFlushslots "cluster|flushslots" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterForget "cluster|forget" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterGetkeysinslot "cluster|getkeysinslot" 4 "3.0.0" [STALE] tips[RANDOM];
-    ClusterHelp "cluster|help" 2 "5.0.0" [LOADING STALE];
-    ClusterInfo "cluster|info" 2 "3.0.0" [LOADING STALE] tips[RANDOM];
-    ClusterKeyslot "cluster|keyslot" 3 "3.0.0" [LOADING STALE];
-    ClusterLinks "cluster|links" 2 "7.0.0" [LOADING STALE] tips[RANDOM];
-    ClusterMeet "cluster|meet" -4 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterMyid "cluster|myid" 2 "3.0.0" [LOADING STALE];
-    ClusterMyshardid "cluster|myshardid" 2 "7.2.0" [LOADING STALE] tips[RANDOM];
-    ClusterNodes "cluster|nodes" 2 "3.0.0" [LOADING STALE] tips[RANDOM];
-    ClusterReplicas "cluster|replicas" 3 "5.0.0" [ADMIN LOADING STALE] tips[RANDOM];
-    ClusterReplicate "cluster|replicate" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterReset "cluster|reset" -2 "3.0.0" [ADMIN NOSCRIPT STALE];
-    ClusterSaveconfig "cluster|saveconfig" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterSetConfigEpoch "cluster|set-config-epoch" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterSetslot "cluster|setslot" -4 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING];
-    ClusterShards "cluster|shards" 2 "7.0.0" [LOADING STALE] tips[RANDOM];
-    ClusterSlaves "cluster|slaves" 3 "3.0.0" [ADMIN LOADING STALE] tips[RANDOM];
-    ClusterSlots "cluster|slots" 2 "3.0.0" [LOADING STALE] tips[RANDOM];
-    Readonly "readonly" 1 "3.0.0" [LOADING STALE FAST] acl[CONNECTION];
-    Readwrite "readwrite" 1 "3.0.0" [LOADING STALE FAST] acl[CONNECTION];
+    Asking "asking" 1 "3.0.0" [FAST] acl[CONNECTION]
+        : "" "Lets the next command use a slot that is being imported.";
+    Cluster "cluster" -2 "3.0.0" []
+        : "" "Groups the commands that inspect and change the cluster.";
+    ClusterAddslots "cluster|addslots" -3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "slot..." "Claims unowned slots for this node.";
+    ClusterAddslotsrange "cluster|addslotsrange" -4 "7.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "<start-slot end-slot>..." "Claims ranges of unowned slots for this node.";
+    ClusterBumpepoch "cluster|bumpepoch" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING] tips[RANDOM]
+        : "" "Asks for a new configuration epoch.";
+    ClusterCountFailureReports "cluster|count-failure-reports" 3 "3.0.0" [ADMIN LOADING STALE] tips[RANDOM]
+        : "node-id" "Tells how many nodes suspect the given one.";
+    ClusterCountkeysinslot "cluster|countkeysinslot" 3 "3.0.0" [STALE]
+        : "slot" "Counts this node's keys in a slot.";
+    ClusterDelslots "cluster|delslots" -3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "slot..." "Leaves slots without an owner.";
+    ClusterDelslotsrange "cluster|delslotsrange" -4 "7.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "<start-slot end-slot>..." "Leaves ranges of slots without an owner.";
+    ClusterFailover "cluster|failover" -2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "[FORCE | TAKEOVER]" "Makes this replica its shard's primary.";
+    ClusterFlushslots "cluster|flushslots" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "" "Gives up all of this node's slots.";
+    ClusterForget "cluster|forget" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "node-id" "Takes a node out of the cluster.";
+    ClusterGetkeysinslot "cluster|getkeysinslot" 4 "3.0.0" [STALE] tips[RANDOM]
+        : "slot count" "Lists some of this node's keys in a slot.";
+    ClusterHelp "cluster|help" 2 "5.0.0" [LOADING STALE]
+        : "" "Explains the subcommands.";
+    ClusterInfo "cluster|info" 2 "3.0.0" [LOADING STALE] tips[RANDOM]
+        : "" "Sums up the cluster's health.";
+    ClusterKeyslot "cluster|keyslot" 3 "3.0.0" [LOADING STALE]
+        : "key" "Tells which slot a key belongs to.";
+    ClusterLinks "cluster|links" 2 "7.0.0" [LOADING STALE] tips[RANDOM]
+        : "" "Lists the cluster bus connections.";
+    ClusterMeet "cluster|meet" -4 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "ip port [cluster-bus-port]" "Joins this node and another in one cluster.";
+    ClusterMyid "cluster|myid" 2 "3.0.0" [LOADING STALE]
+        : "" "Tells this node's id.";
+    ClusterMyshardid "cluster|myshardid" 2 "7.2.0" [LOADING STALE] tips[RANDOM]
+        : "" "Tells the id of this node's shard.";
+    ClusterNodes "cluster|nodes" 2 "3.0.0" [LOADING STALE] tips[RANDOM]
+        : "" "Describes every node, one per line.";
+    ClusterReplicas "cluster|replicas" 3 "5.0.0" [ADMIN LOADING STALE] tips[RANDOM]
+        : "node-id" "Describes the replicas of a primary.";
+    ClusterReplicate "cluster|replicate" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "node-id" "Makes this node a replica of another.";
+    ClusterReset "cluster|reset" -2 "3.0.0" [ADMIN NOSCRIPT STALE]
+        : "[HARD | SOFT]" "Makes this node leave its cluster.";
+    ClusterSaveconfig "cluster|saveconfig" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "" "Writes this node's view of the cluster to disk.";
+    ClusterSetConfigEpoch "cluster|set-config-epoch" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "config-epoch" "Gives a new node its first epoch.";
+    ClusterSetslot "cluster|setslot" -4 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+        : "slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>"
+          "Opens, closes or abandons the move of a slot.";
+    ClusterShards "cluster|shards" 2 "7.0.0" [LOADING STALE] tips[RANDOM]
+        : "" "Describes each shard with its slots and nodes.";
+    ClusterSlaves "cluster|slaves" 3 "3.0.0" [ADMIN LOADING STALE] tips[RANDOM]
+        : "node-id" "The older name of CLUSTER REPLICAS.";
+    ClusterSlots "cluster|slots" 2 "3.0.0" [LOADING STALE] tips[RANDOM]
+        : "" "Lists each slot range with the nodes that serve it.";
+    Readonly "readonly" 1 "3.0.0" [LOADING STALE FAST] acl[CONNECTION]
+        : "" "Lets this connection read from a replica.";
+    Readwrite "readwrite" 1 "3.0.0" [LOADING STALE FAST] acl[CONNECTION]
+        : "" "Undoes READONLY.";
 }

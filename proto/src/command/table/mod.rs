@@ -2,6 +2,7 @@
 //!
 //! A row gives the id, name, arity, first Redis version and flags. Where they apply it goes on with
 //! the ACL categories that the flags do not imply, the keys and the tips for cluster clients.
+//! After the colon come its syntax and its summary.
 
 use super::keys::fixed_range;
 use super::{Flags, Spec};
@@ -11,7 +12,8 @@ macro_rules! commands {
         $id:ident $name:literal $arity:literal $since:literal [$($flag:ident)*]
         $(acl[$($category:ident)+])?
         $(keys[$($keys:expr => $($key_flag:ident)+),+])?
-        $(tips[$($tip:ident)+])?;
+        $(tips[$($tip:ident)+])?
+        : $syntax:literal $summary:literal;
     )+) => {
         use crate::command::*;
 
@@ -34,6 +36,8 @@ macro_rules! commands {
                 tips: &[$($(tip::$tip),+)?],
                 group: Group::$group,
                 since: $since,
+                syntax: $syntax,
+                summary: $summary,
                 subcommand_count: 0,
             }
         }),+];
