@@ -1,0 +1,257 @@
+//! Replies, written straight into a connection's output buffer.
+
+use crate::number::Digits;
+
+/// The RESP version that a connection speaks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Resp2,
+    Resp3,
+}
+
+/// An output buffer. Callers state what a value is; the RESP2 stand-in is chosen here.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub bytes: Vec<u8>,
+    pub protocol: Protocol,
+}
+
+/// The place of an aggregate whose length is known only after its elements are written.
+#[must_use]
+pub struct Deferred(usize);
+
+impl Reply {
+    pub fn new(protocol: Protocol) -> Reply {
+        Reply { bytes: Vec::new(), protocol }
+    }
+
+    #[inline]
+    pub fn is_resp3(&self) -> bool {
+        self.protocol == Protocol::Resp3
+    }
+
+    /// Bytes that are RESP already.
+    #[inline]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub fn ok(&mut self) {
+        self.raw(b"+OK\r\n");
+    }
+
+    pub fn simple(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'+', text.as_ref());
+    }
+
+    /// An error whose `text` starts with its code, such as `ERR`.
+    pub fn error(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'-', text.as_ref());
+    }
+
+    /// Line breaks become spaces, since they would end the reply early.
+    fn line(&mut self, marker: u8, text: &[u8]) {
+        self.bytes.push(marker);
+        self.bytes.extend(text.iter().map(|&b| if matches!(b, b'\r' | b'\n') { b' ' } else { b }));
+        self.raw(b"\r\n");
+    }
+
+    #[inline]
+    pub fn integer(&mut self, value: i64) {
+        match usize::try_from(value) {
+            Ok(count) => self.count(count),
+            Err(_) => self.line(b':', &Digits::of_i64(value)),
+        }
+    }
+
+    /// An integer reply that is a length or a count.
+    #[inline]
+    pub fn count(&mut self, count: usize) {
+        write_header(&mut self.bytes, b':', count);
+    }
+
+    /// The integer 1 or 0, in either protocol.
+    #[inline]
+    pub fn flag(&mut self, value: bool) {
+        self.count(value.into());
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.flag(value),
+            Protocol::Resp3 => self.raw(if value { b"#t\r\n" } else { b"#f\r\n" }),
+        }
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
+        write_bulk(&mut self.bytes, bytes.as_ref());
+    }
+
+    #[inline]
+    pub fn bulk_integer(&mut self, value: i64) {
+        self.bulk(&*Digits::of_i64(value));
+    }
+
+    #[inline]
+    pub fn optional_bulk(&mut self, bytes: Option<impl AsRef<[u8]>>) {
+        match bytes {
+            Some(bytes) => self.bulk(bytes),
+            None => self.null(),
+        }
+    }
+
+    /// An array of bulk strings.
+    pub fn bulks(
+        &mut self,
+        items: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
+    ) {
+        let items = items.into_iter();
+        self.array(items.len());
+        items.for_each(|item| self.bulk(item));
+    }
+
+    pub fn double(&mut self, value: f64) {
+        let digits = Digits::of_f64(value);
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(&*digits),
+            Protocol::Resp3 => self.line(b',', &digits),
+        }
+    }
+
+    pub fn optional_double(&mut self, value: Option<f64>) {
+        match value {
+            Some(value) => self.double(value),
+            None => self.null(),
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(digits),
+            Protocol::Resp3 => self.line(b'(', digits),
+        }
+    }
+
+    /// Text to be shown as it is, in a three-letter `format` such as `txt`.
+    pub fn verbatim(&mut self, format: &[u8; 3], text: impl AsRef<[u8]>) {
+        let text = text.as_ref();
+        if !self.is_resp3() {
+            return self.bulk(text);
+        }
+        write_header(&mut self.bytes, b'=', text.len() + 4);
+        [format, &b":"[..], text, b"\r\n"].into_iter().for_each(|part| self.raw(part));
+    }
+
+    /// No value, where a bulk string was expected.
+    #[inline]
+    pub fn null(&mut self) {
+        self.raw(if self.is_resp3() { b"_\r\n" } else { b"$-1\r\n" });
+    }
+
+    /// No value, where an array was expected.
+    pub fn null_array(&mut self) {
+        self.raw(if self.is_resp3() { b"_\r\n" } else { b"*-1\r\n" });
+    }
+
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        write_header(&mut self.bytes, b'*', len);
+    }
+
+    pub fn map(&mut self, pairs: usize) {
+        match self.protocol {
+            Protocol::Resp2 => self.array(pairs * 2),
+            Protocol::Resp3 => write_header(&mut self.bytes, b'%', pairs),
+        }
+    }
+
+    pub fn set(&mut self, len: usize) {
+        self.aggregate(b'~', len);
+    }
+
+    /// A message that the client did not ask for.
+    pub fn push(&mut self, len: usize) {
+        self.aggregate(b'>', len);
+    }
+
+    fn aggregate(&mut self, resp3_marker: u8, len: usize) {
+        let marker = if self.is_resp3() { resp3_marker } else { b'*' };
+        write_header(&mut self.bytes, marker, len);
+    }
+
+    /// Marks the start of an aggregate, to be completed by [`Reply::finish`].
+    pub fn defer(&self) -> Deferred {
+        Deferred(self.bytes.len())
+    }
+
+    /// Puts the header that `write` produces before the elements written since `deferred`, as in
+    /// `reply.finish(deferred, |reply| reply.array(len))`.
+    pub fn finish(&mut self, deferred: Deferred, write: impl FnOnce(&mut Reply)) {
+        let end = self.bytes.len();
+        write(self);
+        let header_len = self.bytes.len() - end;
+        self.bytes[deferred.0..].rotate_right(header_len);
+    }
+}
+
+/// Appends a command as a client would send it.
+#[inline]
+pub fn encode_command(out: &mut Vec<u8>, argv: &[impl AsRef<[u8]>]) {
+    write_header(out, b'*', argv.len());
+    for argument in argv {
+        write_bulk(out, argument.as_ref());
+    }
+}
+
+#[inline]
+fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
+    write_header(out, b'$', bytes.len());
+    // Room for the terminator too, or a large value would be copied again for its sake.
+    out.reserve(bytes.len() + 2);
+    out.extend_from_slice(bytes);
+    out.extend_from_slice(b"\r\n");
+}
+
+#[inline]
+fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
+    let digit = |number: usize| b'0' + (number % 10) as u8;
+    match number {
+        0..10 => out.extend_from_slice(&[marker, digit(number), b'\r', b'\n']),
+        10..100 => {
+            out.extend_from_slice(&[marker, digit(number / 10), digit(number), b'\r', b'\n'])
+        }
+        _ => write_long_header(out, marker, number),
+    }
+}
+
+fn write_long_header(out: &mut Vec<u8>, marker: u8, number: usize) {
+    out.push(marker);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(b"\r\n");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample(protocol: Protocol) -> String {
+        let mut reply = Reply::new(protocol);
+        let map = reply.defer();
+        reply.bulk("score");
+        reply.double(1.5);
+        reply.finish(map, |reply| reply.map(1));
+        reply.null();
+        reply.integer(-120);
+        reply.error("ERR two\r\nlines");
+        String::from_utf8(reply.bytes).unwrap().replace("\r\n", "|")
+    }
+
+    #[test]
+    fn each_protocol_gets_its_own_types() {
+        assert_eq!(sample(Protocol::Resp2), "*2|$5|score|$3|1.5|$-1|:-120|-ERR two  lines|");
+        assert_eq!(sample(Protocol::Resp3), "%1|$5|score|,1.5|_|:-120|-ERR two  lines|");
+    }
+}

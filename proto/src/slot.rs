@@ -1,0 +1,113 @@
+//! Key slots: CRC16 of the key, or of its `{hash tag}`, modulo 16,384.
+
+use std::fmt;
+
+/// One of the 16,384 shares of the keyspace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot(u16);
+
+impl Slot {
+    /// How many slots a cluster has.
+    pub const COUNT: usize = 16_384;
+
+    /// The slot with this number, if there is one.
+    pub fn new(number: impl TryInto<u16>) -> Option<Slot> {
+        number.try_into().ok().filter(|&number| usize::from(number) < Slot::COUNT).map(Slot)
+    }
+
+    /// The slot that holds `key`.
+    #[inline]
+    pub fn of(key: &[u8]) -> Slot {
+        Slot(crc(hashed_part(key)) % Slot::COUNT as u16)
+    }
+
+    /// Every slot, in order.
+    pub fn all() -> impl DoubleEndedIterator<Item = Slot> + Clone {
+        (0..Slot::COUNT as u16).map(Slot)
+    }
+
+    pub fn number(self) -> u16 {
+        self.0
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        usize::from(self.0) % Slot::COUNT
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What lies between the first `{` and the next `}`, or the whole key if that is nothing.
+#[inline]
+pub fn hashed_part(key: &[u8]) -> &[u8] {
+    let tag = memchr::memchr(b'{', key).and_then(|open| {
+        let rest = &key[open + 1..];
+        memchr::memchr(b'}', rest).map(|close| &rest[..close])
+    });
+    tag.filter(|tag| !tag.is_empty()).unwrap_or(key)
+}
+
+/// `SLICES[n][b]` is the CRC of byte `b` followed by `n` zeros.
+static SLICES: [[u16; 256]; 8] = {
+    const POLYNOMIAL: u16 = 0x1021;
+    let mut slices = [[0; 256]; 8];
+    let mut byte = 0;
+    while byte < 256 {
+        let mut crc = (byte as u16) << 8;
+        let mut bit = 0;
+        while bit < 64 {
+            crc = (crc << 1) ^ ((crc >> 15) * POLYNOMIAL);
+            slices[bit / 8][byte] = crc;
+            bit += 1;
+        }
+        byte += 1;
+    }
+    slices
+};
+
+/// CRC16/XMODEM. The `crc16` crate's look-ups each wait for the one before, so whole words go
+/// through eight independent ones and the crate finishes the tail.
+#[inline]
+pub fn crc(bytes: &[u8]) -> u16 {
+    use crc16::CrcType;
+    let (words, tail) = bytes.as_chunks::<8>();
+    let crc = words.iter().fold(0u16, |crc, word| {
+        let word = (u64::from_be_bytes(*word) ^ (u64::from(crc) << 48)).to_le_bytes();
+        word.iter().zip(&SLICES).fold(0, |sum, (&byte, slice)| sum ^ slice[usize::from(byte)])
+    });
+    crc16::XMODEM::update(crc, tail)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn word_wise_crc_equals_the_byte_wise_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in 0..200 {
+            let bytes: Vec<u8> = (0..len).map(|_| rng.u8(..)).collect();
+            assert_eq!(crc(&bytes), crc16::State::<crc16::XMODEM>::calculate(&bytes));
+        }
+        assert_eq!(crc(b"123456789"), 0x31c3);
+    }
+
+    #[test]
+    fn only_the_first_non_empty_tag_is_hashed() {
+        for (key, part) in [
+            ("{user}.a", "user"),
+            ("a{}{b}", "a{}{b}"),
+            ("a{{b}}c", "{b"),
+            ("a{b}{c}", "b"),
+            ("a}{b", "a}{b"),
+        ] {
+            assert_eq!(hashed_part(key.as_bytes()), part.as_bytes());
+        }
+        assert_eq!(Slot::of(b"foo").number(), 12182);
+    }
+}
