@@ -1,0 +1,128 @@
+//! Deadlines in order, so that expiry needs no sampling and costs nothing while nothing is due.
+//!
+//! A sorted multiset in blocks. Keys are mostly given the same lifetime, so new deadlines land at
+//! the end, where blocks are left nearly full.
+
+use std::collections::VecDeque;
+
+const BLOCK: usize = 256;
+
+/// Something that falls due: when, and a `locator` by which its owner finds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Appointment {
+    pub time: i64,
+    pub locator: u64,
+}
+
+#[derive(Default)]
+pub struct Agenda {
+    blocks: VecDeque<Block>,
+    len: usize,
+    time_sum: i128,
+}
+
+struct Block {
+    /// The greatest item, kept here so that a search reads only one block.
+    last: Appointment,
+    items: Vec<Appointment>,
+}
+
+impl Agenda {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn first(&self) -> Option<Appointment> {
+        self.blocks.front().map(|block| block.items[0])
+    }
+
+    pub fn mean_time(&self) -> Option<i64> {
+        self.time_sum.checked_div(self.len as i128).map(|mean| mean as i64)
+    }
+
+    pub fn random(&self) -> Option<Appointment> {
+        fastrand::choice(&fastrand::choice(&self.blocks)?.items).copied()
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        self.blocks.iter().map(|block| block.items.capacity() * size_of::<Appointment>()).sum()
+    }
+
+    pub fn insert(&mut self, item: Appointment) {
+        self.len += 1;
+        self.time_sum += i128::from(item.time);
+        let Some(final_block) = self.blocks.len().checked_sub(1) else {
+            return self.blocks.push_back(Block { last: item, items: vec![item] });
+        };
+        let index = self.block_for(item).min(final_block);
+        let block = &mut self.blocks[index];
+        if block.items.len() == block.items.capacity() {
+            block.items.reserve_exact(block.items.len().clamp(4, BLOCK / 8));
+        }
+        block.items.insert(block.items.partition_point(|&other| other < item), item);
+        block.last = block.last.max(item);
+        if block.items.len() == BLOCK {
+            let kept = if index == final_block { BLOCK - BLOCK / 8 } else { BLOCK / 2 };
+            let upper = Block { last: block.last, items: block.items.split_off(kept) };
+            block.items.shrink_to_fit();
+            block.last = block.items[kept - 1];
+            self.blocks.insert(index + 1, upper);
+        }
+    }
+
+    /// Removes one copy of `item`, if there is any.
+    pub fn remove(&mut self, item: Appointment) {
+        let index = self.block_for(item);
+        let Some(block) = self.blocks.get_mut(index) else { return };
+        let Ok(position) = block.items.binary_search(&item) else { return };
+        block.items.remove(position);
+        self.len -= 1;
+        self.time_sum -= i128::from(item.time);
+        let Some(&last) = block.items.last() else { return drop(self.blocks.remove(index)) };
+        block.last = last;
+        if block.items.len() * 2 < block.items.capacity() {
+            block.items.shrink_to_fit();
+        }
+    }
+
+    /// Frees a bounded piece of an agenda that is no longer wanted. True once nothing is left.
+    pub fn shed(&mut self) -> bool {
+        self.blocks.truncate(self.blocks.len().saturating_sub(256));
+        self.blocks.is_empty()
+    }
+
+    fn block_for(&self, item: Appointment) -> usize {
+        self.blocks.partition_point(|block| block.last < item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn follows_a_sorted_list() {
+        let mut rng = fastrand::Rng::with_seed(8);
+        let (mut agenda, mut model) = (Agenda::default(), Vec::new());
+        for step in 0..40_000 {
+            let item = Appointment { time: rng.i64(..600).rem_euclid(600), locator: rng.u64(..3) };
+            match model.binary_search(&item) {
+                Ok(index) | Err(index) if rng.u8(..10) < [8, 1][step / 10_000 % 2] => {
+                    model.insert(index, item);
+                    agenda.insert(item);
+                }
+                found => {
+                    found.ok().map(|index| model.remove(index));
+                    agenda.remove(item);
+                }
+            }
+            assert_eq!((agenda.len(), agenda.first()), (model.len(), model.first().copied()));
+        }
+        let stored = agenda.blocks.iter().flat_map(|block| &block.items);
+        assert!(stored.eq(&model));
+    }
+}
