@@ -70,17 +70,15 @@ static SLICES: [[u16; 256]; 8] = {
     slices
 };
 
-/// CRC16/XMODEM. The `crc16` crate's look-ups each wait for the one before, so whole words go
-/// through eight independent ones and the crate finishes the tail.
+/// CRC16/XMODEM. The `crc16` crate's look-ups each wait for the one before, so it takes only the
+/// odd bytes, and whole words go through eight independent look-ups.
 #[inline]
 pub fn crc(bytes: &[u8]) -> u16 {
-    use crc16::CrcType;
-    let (words, tail) = bytes.as_chunks::<8>();
-    let crc = words.iter().fold(0u16, |crc, word| {
+    let (odd, words) = bytes.as_rchunks::<8>();
+    words.iter().fold(crc16::State::<crc16::XMODEM>::calculate(odd), |crc, word| {
         let word = (u64::from_be_bytes(*word) ^ (u64::from(crc) << 48)).to_le_bytes();
         word.iter().zip(&SLICES).fold(0, |sum, (&byte, slice)| sum ^ slice[usize::from(byte)])
-    });
-    crc16::XMODEM::update(crc, tail)
+    })
 }
 
 #[cfg(test)]
