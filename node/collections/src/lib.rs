@@ -1,18 +1,14 @@
 //! The containers behind keys and values; they know no command.
 
+mod agenda;
 mod buffer;
+mod dict;
+mod entry;
 pub mod intset;
 pub mod listpack;
 pub mod lzf;
 pub mod quicklist;
-
-pub use intset::Intset;
-pub use listpack::{Element, Listpack};
-pub use quicklist::Quicklist;
-
-mod agenda;
-mod dict;
-mod entry;
+pub mod ranked;
 mod record;
 pub mod slab;
 pub mod table;
@@ -20,4 +16,8 @@ pub mod table;
 pub use agenda::{Agenda, Appointment};
 pub use dict::{Dict, View};
 pub use entry::{Entry, Payload};
+pub use intset::Intset;
+pub use listpack::{Element, Listpack};
+pub use quicklist::Quicklist;
+pub use ranked::RankedSet;
 pub use record::{Record, RecordRef, prefetch};

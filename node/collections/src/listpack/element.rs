@@ -34,6 +34,13 @@ impl Deref for Text<'_> {
     }
 }
 
+impl AsRef<[u8]> for Text<'_> {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl<'a> From<&'a [u8]> for Element<'a> {
     #[inline]
     fn from(bytes: &'a [u8]) -> Self {
