@@ -1,1 +1,2 @@
 //! The keyspace and its commands, without sockets, files or a clock.
+pub mod rdb;

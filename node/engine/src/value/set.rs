@@ -1,0 +1,204 @@
+//! Sets: an intset or a listpack while small, a table beyond that.
+
+use slotwise_collections::listpack::Text;
+use slotwise_collections::{Dict, Element, Intset, Listpack, Record};
+
+use super::sample::Population;
+use super::{Kind, Limits};
+
+#[derive(Clone)]
+pub enum Set {
+    Integers(Intset),
+    Packed(Listpack),
+    Table(Box<Dict>),
+}
+
+impl Default for Set {
+    fn default() -> Self {
+        Set::Integers(Intset::new())
+    }
+}
+
+impl Set {
+    pub fn from_intset(integers: Intset, limits: &Limits) -> Set {
+        let fits = integers.len() <= limits.set_max_intset_entries;
+        let mut set = Set::Integers(integers);
+        if !fits {
+            set.convert_to_table();
+        }
+        set
+    }
+
+    /// Takes a listpack whose elements are distinct.
+    pub fn from_listpack(listpack: Listpack, limits: &Limits) -> Set {
+        let fits = listpack.len() <= limits.set_max_listpack_entries;
+        let mut set = Set::Packed(listpack);
+        if !fits {
+            set.convert_to_table();
+        }
+        set
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Set::Integers(integers) => integers.len(),
+            Set::Packed(listpack) => listpack.len(),
+            Set::Table(table) => table.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn contains(&self, member: &[u8]) -> bool {
+        match self {
+            Set::Integers(integers) => {
+                Element::from(member).as_int().is_some_and(|number| integers.contains(number))
+            }
+            Set::Packed(listpack) => listpack.find(member, 1).is_some(),
+            Set::Table(table) => table.get(member).is_some(),
+        }
+    }
+
+    pub fn iter(&self) -> Box<dyn Iterator<Item = Text<'_>> + '_> {
+        match self {
+            Set::Integers(integers) => Box::new(integers.iter().map(|n| Element::Int(n).text())),
+            Set::Packed(listpack) => Box::new(listpack.iter().map(Element::text)),
+            Set::Table(table) => Box::new(table.iter().map(|record| Text::Borrowed(record.key()))),
+        }
+    }
+
+    /// Visits some members and returns the next cursor. A small set is visited whole.
+    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8])) -> u64 {
+        if let Set::Table(table) = self {
+            return table.scan(cursor, count, |record| visit(record.key()));
+        }
+        self.iter().for_each(|member| visit(&member));
+        0
+    }
+
+    /// Returns whether the member is new.
+    pub fn insert(&mut self, member: &[u8], limits: &Limits) -> bool {
+        match self {
+            Set::Table(table) => {
+                table.get(member).is_none() && table.insert(Record::new(member, &[])).is_none()
+            }
+            Set::Integers(integers) => {
+                let Some(number) = Element::from(member).as_int() else {
+                    let fits = integers.iter().all(|number| {
+                        Element::Int(number).text().len() <= limits.set_max_listpack_value
+                    });
+                    *self = Set::Packed(integers.iter().collect());
+                    if !fits {
+                        self.convert_to_table();
+                    }
+                    return self.insert(member, limits);
+                };
+                if integers.is_empty() && limits.set_max_intset_entries == 0 {
+                    *self = Set::Packed(Listpack::new());
+                    return self.insert(member, limits);
+                }
+                let is_new = integers.insert(number);
+                if is_new && integers.len() > limits.set_max_intset_entries {
+                    self.convert_to_table();
+                }
+                is_new
+            }
+            Set::Packed(listpack) if listpack.find(member, 1).is_some() => false,
+            Set::Packed(listpack)
+                if listpack.len() < limits.set_max_listpack_entries
+                    && member.len() <= limits.set_max_listpack_value =>
+            {
+                listpack.push(member);
+                true
+            }
+            Set::Packed(_) => {
+                self.convert_to_table();
+                self.insert(member, limits)
+            }
+        }
+    }
+
+    /// Returns whether the member was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        match self {
+            Set::Integers(integers) => {
+                Element::from(member).as_int().is_some_and(|number| integers.remove(number))
+            }
+            Set::Packed(listpack) => {
+                listpack.find(member, 1).map(|offset| listpack.remove(offset, 1)).is_some()
+            }
+            Set::Table(table) => table.remove(member).is_some(),
+        }
+    }
+
+    fn convert_to_table(&mut self) {
+        let mut table = Box::<Dict>::default();
+        self.iter().for_each(|member| drop(table.insert(Record::new(&member, &[]))));
+        *self = Set::Table(table);
+    }
+}
+
+impl<'a> Population for &'a Set {
+    type Item = Text<'a>;
+
+    fn size(self) -> usize {
+        self.len()
+    }
+
+    fn all(self) -> Vec<Text<'a>> {
+        self.iter().collect()
+    }
+
+    fn draw(self) -> Option<(usize, Text<'a>)> {
+        let Set::Table(table) = self else { return None };
+        table.random().map(|record| (record.key().as_ptr().addr(), Text::Borrowed(record.key())))
+    }
+}
+
+impl Kind for Set {
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self {
+            Set::Integers(_) => "intset",
+            Set::Packed(_) => "listpack",
+            Set::Table(_) => "hashtable",
+        }
+    }
+
+    fn memory_usage(&self) -> usize {
+        match self {
+            Set::Integers(integers) => integers.memory_usage(),
+            Set::Packed(listpack) => listpack.memory_usage(),
+            Set::Table(table) => size_of::<Dict>() + table.memory_usage(),
+        }
+    }
+
+    fn duplicate(&self) -> Set {
+        self.clone()
+    }
+
+    fn shed(&mut self) -> bool {
+        let Set::Table(table) = self else { return true };
+        table.shed()
+    }
+
+    fn pack(&self) -> Option<(u8, &[u8])> {
+        match self {
+            Set::Integers(integers) => Some((0, integers.as_bytes())),
+            Set::Packed(listpack) => Some((1, listpack.elements())),
+            Set::Table(_) => None,
+        }
+    }
+
+    fn unpack(variant: u8, bytes: &[u8]) -> Set {
+        match variant {
+            0 => Set::Integers(Intset::from_bytes(bytes)),
+            _ => Set::Packed(Listpack::from_elements(bytes)),
+        }
+    }
+}

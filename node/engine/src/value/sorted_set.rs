@@ -1,0 +1,337 @@
+//! Sorted sets: a listpack of members and scores while small, a skip list and table beyond that.
+//!
+//! Every kind of range is first turned into ranks, so reading, counting and removing exist once.
+
+use std::ops::{Bound, Range};
+
+use slotwise_collections::listpack::{self, Text};
+use slotwise_collections::ranked::{self, Builder, compare_scores, stored_score};
+use slotwise_collections::{Element, Listpack, RankedSet};
+
+use super::sample::Population;
+use super::{Kind, Limits};
+
+pub enum SortedSet {
+    /// Each member, then its score: an integer if it is one, or else the float's eight bytes.
+    Packed(Listpack),
+    Ranked(Box<RankedSet>),
+}
+
+impl Default for SortedSet {
+    fn default() -> Self {
+        SortedSet::Packed(Listpack::new())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ScoreRange {
+    pub min: Bound<f64>,
+    pub max: Bound<f64>,
+}
+
+/// One end of a range of members.
+#[derive(Clone, Copy, Debug)]
+pub enum LexBound<'a> {
+    Lowest,
+    Highest,
+    Included(&'a [u8]),
+    Excluded(&'a [u8]),
+}
+
+/// The score as an integer, if that loses nothing.
+pub fn integral_score(score: f64) -> Option<i64> {
+    (score.abs() < 2_f64.powi(62) && score == (score as i64) as f64).then_some(score as i64)
+}
+
+fn unpack_score(element: Element) -> f64 {
+    match element {
+        Element::Int(number) => number as f64,
+        Element::Bytes(bytes) => stored_score(bytes),
+    }
+}
+
+fn insert_packed(listpack: &mut Listpack, offset: usize, member: &[u8], score: f64) {
+    let (offset, bytes) = (listpack.insert(offset, member), score.to_le_bytes());
+    listpack.insert(offset, integral_score(score).map_or(Element::Bytes(&bytes), Element::Int));
+}
+
+/// The offset and score of a member.
+fn find_packed(listpack: &Listpack, member: &[u8]) -> Option<(usize, f64)> {
+    let offset = listpack.find(member, 2)?;
+    Some((offset, unpack_score(listpack.iter_from(offset).next_pair()?.1)))
+}
+
+impl SortedSet {
+    /// Builds a set from members in any order, or gives `None` if one of them comes twice.
+    pub fn from_entries<M: AsRef<[u8]>>(
+        mut entries: Vec<(M, f64)>,
+        limits: &Limits,
+    ) -> Option<SortedSet> {
+        if entries.len() > limits.zset_max_listpack_entries
+            || entries.iter().any(|entry| entry.0.as_ref().len() > limits.zset_max_listpack_value)
+        {
+            let mut builder = Builder::default();
+            let distinct =
+                entries.iter().all(|(member, score)| builder.add(member.as_ref(), *score));
+            return distinct.then(|| SortedSet::Ranked(Box::new(builder.finish())));
+        }
+        entries.sort_unstable_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
+        if entries.windows(2).any(|pair| pair[0].0.as_ref() == pair[1].0.as_ref()) {
+            return None;
+        }
+        entries.sort_by(|a, b| compare_scores(a.1, b.1));
+        let mut listpack = Listpack::new();
+        for (member, score) in &entries {
+            let end = listpack.end();
+            insert_packed(&mut listpack, end, member.as_ref(), *score);
+        }
+        Some(SortedSet::Packed(listpack))
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            SortedSet::Packed(listpack) => listpack.len() / 2,
+            SortedSet::Ranked(set) => set.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn score(&self, member: &[u8]) -> Option<f64> {
+        match self {
+            SortedSet::Packed(listpack) => find_packed(listpack, member).map(|(_, score)| score),
+            SortedSet::Ranked(set) => set.score(member),
+        }
+    }
+
+    /// How many members come before this one, and its score.
+    pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
+        match self {
+            SortedSet::Packed(listpack) => find_packed(listpack, member)
+                .map(|(offset, score)| (listpack.iter_between(0..offset).count() / 2, score)),
+            SortedSet::Ranked(set) => set.rank(member),
+        }
+    }
+
+    /// Adds a member or changes its score, which is not NaN, and returns the score that it had.
+    pub fn insert(&mut self, member: &[u8], score: f64, limits: &Limits) -> Option<f64> {
+        let listpack = match self {
+            SortedSet::Packed(listpack) => listpack,
+            SortedSet::Ranked(set) => return set.insert(member, score),
+        };
+        let old = find_packed(listpack, member);
+        match old {
+            Some((_, old)) if old == score => return Some(old),
+            Some((offset, _)) => listpack.remove(offset, 2),
+            None if listpack.len() / 2 >= limits.zset_max_listpack_entries
+                || member.len() > limits.zset_max_listpack_value =>
+            {
+                *self = SortedSet::Ranked(self.to_ranked());
+                return self.insert(member, score, limits);
+            }
+            None => {}
+        }
+        // From the back, because scores are often times, and those rise.
+        let (mut entries, mut offset) = (listpack.iter(), listpack.end());
+        while let (Some(other_score), Some(other)) = (entries.next_back(), entries.next_back()) {
+            let order = compare_scores(unpack_score(other_score), score);
+            if order.then_with(|| (*other.text()).cmp(member)).is_lt() {
+                break;
+            }
+            offset = entries.back_offset();
+        }
+        insert_packed(listpack, offset, member, score);
+        old.map(|(_, score)| score)
+    }
+
+    /// Removes a member, and returns its score.
+    pub fn remove(&mut self, member: &[u8]) -> Option<f64> {
+        match self {
+            SortedSet::Packed(listpack) => {
+                let (offset, score) = find_packed(listpack, member)?;
+                listpack.remove(offset, 2);
+                Some(score)
+            }
+            SortedSet::Ranked(set) => set.remove(member),
+        }
+    }
+
+    /// Removes the members of these ranks, which must exist.
+    pub fn remove_ranks(&mut self, ranks: Range<usize>) {
+        match self {
+            SortedSet::Packed(listpack) => {
+                listpack.remove(listpack.seek(2 * ranks.start), 2 * ranks.len());
+            }
+            SortedSet::Ranked(set) => set.remove_ranks(ranks),
+        }
+    }
+
+    /// The members of these ranks, which must exist, with their scores.
+    #[inline]
+    pub fn range(&self, ranks: Range<usize>, reverse: bool) -> Entries<'_> {
+        match self {
+            SortedSet::Packed(listpack) => {
+                let offsets = listpack.seek(2 * ranks.start)..listpack.seek(2 * ranks.end);
+                Entries::Packed { elements: listpack.iter_between(offsets), reverse }
+            }
+            SortedSet::Ranked(set) => Entries::Ranked(set.range(ranks, reverse)),
+        }
+    }
+
+    pub fn iter(&self) -> Entries<'_> {
+        self.range(0..self.len(), false)
+    }
+
+    pub fn ranks_by_score(&self, range: ScoreRange) -> Range<usize> {
+        let start = match range.min {
+            Bound::Included(min) => self.count_by_score(|score| score < min),
+            Bound::Excluded(min) => self.count_by_score(|score| score <= min),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.max {
+            Bound::Included(max) => self.count_by_score(|score| score <= max),
+            Bound::Excluded(max) => self.count_by_score(|score| score < max),
+            Bound::Unbounded => self.len(),
+        };
+        start..end.max(start)
+    }
+
+    /// Meaningful when all scores are equal.
+    pub fn ranks_by_member(&self, min: LexBound, max: LexBound) -> Range<usize> {
+        let rank = |bound, is_max| match (bound, is_max) {
+            (LexBound::Lowest, _) => 0,
+            (LexBound::Highest, _) => self.len(),
+            (LexBound::Included(limit), false) | (LexBound::Excluded(limit), true) => {
+                self.count_by_member(|member| member < limit)
+            }
+            (LexBound::Included(limit), true) | (LexBound::Excluded(limit), false) => {
+                self.count_by_member(|member| member <= limit)
+            }
+        };
+        let start = rank(min, false);
+        start..rank(max, true).max(start)
+    }
+
+    fn count_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
+        match self {
+            SortedSet::Packed(listpack) => {
+                let scores = listpack.iter().skip(1).step_by(2).map(unpack_score);
+                scores.take_while(|&score| below(score)).count()
+            }
+            SortedSet::Ranked(set) => set.count_by_score(below),
+        }
+    }
+
+    fn count_by_member(&self, below: impl Fn(&[u8]) -> bool) -> usize {
+        match self {
+            SortedSet::Packed(_) => self.iter().take_while(|(member, _)| below(member)).count(),
+            SortedSet::Ranked(set) => set.count_by_member(below),
+        }
+    }
+
+    /// Visits some members and returns the next cursor. A small set is visited whole.
+    pub fn scan(&self, cursor: u64, count: usize, mut visit: impl FnMut(&[u8], f64)) -> u64 {
+        if let SortedSet::Ranked(set) = self {
+            let table = set.table();
+            return table
+                .scan(cursor, count, |record| visit(record.key(), stored_score(record.value())));
+        }
+        self.iter().for_each(|(member, score)| visit(&member, score));
+        0
+    }
+
+    fn to_ranked(&self) -> Box<RankedSet> {
+        let mut builder = Builder::default();
+        for (member, score) in self.iter() {
+            builder.add(&member, score);
+        }
+        Box::new(builder.finish())
+    }
+}
+
+/// Members with their scores, in order.
+pub enum Entries<'a> {
+    Packed { elements: listpack::Iter<'a>, reverse: bool },
+    Ranked(ranked::Iter<'a>),
+}
+
+impl<'a> Iterator for Entries<'a> {
+    type Item = (Text<'a>, f64);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (member, score) = match self {
+            Entries::Ranked(entries) => {
+                return entries.next().map(|(member, score)| (Text::Borrowed(member), score));
+            }
+            Entries::Packed { elements, reverse: false } => elements.next_pair()?,
+            Entries::Packed { elements, reverse: true } => {
+                let score = elements.next_back()?;
+                (elements.next_back()?, score)
+            }
+        };
+        Some((member.text(), unpack_score(score)))
+    }
+}
+
+impl<'a> Population for &'a SortedSet {
+    type Item = (Text<'a>, f64);
+
+    fn size(self) -> usize {
+        self.len()
+    }
+
+    fn all(self) -> Vec<Self::Item> {
+        self.iter().collect()
+    }
+
+    fn draw(self) -> Option<(usize, Self::Item)> {
+        let SortedSet::Ranked(set) = self else { return None };
+        let rank = fastrand::choice(0..set.len())?;
+        self.range(rank..rank + 1, false).next().map(|entry| (rank, entry))
+    }
+}
+
+impl Kind for SortedSet {
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self {
+            SortedSet::Packed(_) => "listpack",
+            SortedSet::Ranked(_) => "skiplist",
+        }
+    }
+
+    fn memory_usage(&self) -> usize {
+        match self {
+            SortedSet::Packed(listpack) => listpack.memory_usage(),
+            SortedSet::Ranked(set) => size_of::<RankedSet>() + set.memory_usage(),
+        }
+    }
+
+    fn duplicate(&self) -> SortedSet {
+        match self {
+            SortedSet::Packed(listpack) => SortedSet::Packed(listpack.clone()),
+            SortedSet::Ranked(_) => SortedSet::Ranked(self.to_ranked()),
+        }
+    }
+
+    fn shed(&mut self) -> bool {
+        let SortedSet::Ranked(set) = self else { return true };
+        set.shed()
+    }
+
+    fn pack(&self) -> Option<(u8, &[u8])> {
+        let SortedSet::Packed(listpack) = self else { return None };
+        Some((0, listpack.elements()))
+    }
+
+    fn unpack(_variant: u8, bytes: &[u8]) -> SortedSet {
+        SortedSet::Packed(Listpack::from_elements(bytes))
+    }
+}
