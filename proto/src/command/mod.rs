@@ -4,6 +4,8 @@ mod flags;
 mod id;
 mod keys;
 mod lookup;
+pub mod reply;
+mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -58,6 +60,29 @@ pub enum Group {
     Stream,
     String,
     Transactions,
+}
+
+impl Group {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bitmap => "bitmap",
+            Self::Cluster => "cluster",
+            Self::Connection => "connection",
+            Self::Generic => "generic",
+            Self::Geo => "geo",
+            Self::Hash => "hash",
+            Self::Hyperloglog => "hyperloglog",
+            Self::List => "list",
+            Self::Pubsub => "pubsub",
+            Self::Scripting => "scripting",
+            Self::Server => "server",
+            Self::Set => "set",
+            Self::SortedSet => "sorted-set",
+            Self::Stream => "stream",
+            Self::String => "string",
+            Self::Transactions => "transactions",
+        }
+    }
 }
 
 /// Every command and subcommand, in the order of their ids.

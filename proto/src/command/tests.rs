@@ -80,3 +80,24 @@ fn key_positions_stay_in_bounds_on_any_request() {
         }
     }
 }
+
+fn answer(request: &str) -> String {
+    let (argv, mut out) = (words(request), crate::resp::Reply::default());
+    reply::answer(resolve(&argv).unwrap(), &argv, &mut out, &|id| id != CommandId::Lolwut);
+    let text = String::from_utf8(out.bytes).unwrap();
+    text.lines().filter(|line| !line.starts_with('$')).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn command_describes_what_is_served() {
+    assert_eq!(
+        answer("command info GET"),
+        "*1 *10 get :2 *2 +readonly +fast :1 :1 :1 *3 +@read +@string +@fast *0 *1 *6 \
+         flags *2 +RO +access begin_search *4 type index spec *2 index :1 \
+         find_keys *4 type range spec *6 lastkey :0 keystep :1 limit :0 *0"
+    );
+    assert_eq!(answer("command list filterby pattern lolwut"), "*0");
+    assert_eq!(answer("command list filterby pattern config|G*"), "*1 config|get");
+    assert_eq!(answer("command getkeysandflags set k v"), "*1 *2 k *2 +OW +update");
+    assert_eq!(answer("command getkeys ping"), "-ERR The command has no key arguments");
+}
