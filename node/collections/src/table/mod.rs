@@ -179,7 +179,7 @@ impl<T: Item> Table<T> {
 
     /// Finds an item that `wanted` accepts. Only the first [`Cursor::BITS`] of `hash` are used.
     #[inline]
-    pub fn find_by(&self, hash: u64, wanted: impl Fn(&T) -> bool) -> Option<Place> {
+    pub fn find_by<'a>(&'a self, hash: u64, wanted: impl Fn(&'a T) -> bool) -> Option<Place> {
         let Address { segment, depth } = self.address(hash);
         let index = self.segment(segment).find(tag(hash, depth), wanted)?;
         Some(Place { segment, index })

@@ -139,7 +139,7 @@ impl<T: Item> Segment<T> {
 
     /// The index of the item with this tag that `wanted` accepts.
     #[inline]
-    pub(super) fn find(&self, tag: u16, wanted: impl Fn(&T) -> bool) -> Option<usize> {
+    pub(super) fn find<'a>(&'a self, tag: u16, wanted: impl Fn(&'a T) -> bool) -> Option<usize> {
         let mut index = self.seek(tag);
         loop {
             let word = self.words().get(index).filter(|&&word| tag_of(word) == tag)?;

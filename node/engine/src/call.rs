@@ -1,0 +1,128 @@
+//! One run of one command: all that a handler sees.
+
+use slotwise_proto::command::{Flags, Spec};
+use slotwise_proto::number::parse_f64;
+use slotwise_proto::resp::{Reply, encode_command};
+
+use crate::value::Type;
+use crate::{Args, Db, Error, Outcome};
+
+/// A handler parses everything, then changes data, then replies.
+pub type Handler = fn(&mut Call) -> Outcome;
+
+pub struct Call<'a> {
+    pub spec: &'static Spec,
+    pub args: Args<'a>,
+    pub db: &'a mut Db,
+    pub reply: &'a mut Reply,
+    pub effects: Effects,
+    /// False in transactions and scripts, where a blocking command answers at once.
+    pub may_block: bool,
+    wait: Option<Box<Wait>>,
+}
+
+/// What replicas and the append-only file get. By default that is the command itself, if it
+/// changed anything; a command that is not deterministic says what it did instead.
+#[derive(Default)]
+pub struct Effects {
+    pub(crate) commands: Vec<u8>,
+    pub(crate) count: usize,
+}
+
+impl Effects {
+    /// Sends this command in place of the one that is running. May be repeated.
+    pub fn emit(&mut self, argv: &[impl AsRef<[u8]>]) {
+        encode_command(&mut self.commands, argv);
+        self.count += 1;
+    }
+}
+
+/// When a blocked client gives up, in Unix milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timeout {
+    Never,
+    At(i64),
+}
+
+impl Timeout {
+    /// Reads a number of seconds, perhaps fractional, where zero means never.
+    pub fn from_seconds(text: &[u8], now: i64) -> Result<Timeout, Error> {
+        let seconds = parse_f64(text).ok_or("ERR timeout is not a float or out of range")?;
+        let milliseconds = (seconds * 1000.0).ceil();
+        if milliseconds >= i64::MAX as f64 {
+            return Err("ERR timeout is out of range".into());
+        }
+        Timeout::after(milliseconds as i64, now)
+    }
+
+    /// Reads a whole number of milliseconds, where zero means never.
+    pub fn from_milliseconds(text: &[u8], now: i64) -> Result<Timeout, Error> {
+        let milliseconds = slotwise_proto::number::parse_i64(text);
+        Timeout::after(milliseconds.ok_or("ERR timeout is not an integer or out of range")?, now)
+    }
+
+    fn after(milliseconds: i64, now: i64) -> Result<Timeout, Error> {
+        match milliseconds {
+            ..0 => Err("ERR timeout is negative".into()),
+            0 => Ok(Timeout::Never),
+            _ => {
+                Ok(Timeout::At(now.checked_add(milliseconds).ok_or("ERR timeout is out of range")?))
+            }
+        }
+    }
+}
+
+/// A command that found nothing to serve. It is run again whenever one of its keys changes and
+/// holds the right type, until it replies; on a timeout the client gets a null array.
+#[derive(Debug)]
+pub struct Wait {
+    pub keys: Vec<Vec<u8>>,
+    pub wanted: Type,
+    pub timeout: Timeout,
+    /// Also run it again when a key is deleted or takes another type, as XREADGROUP needs.
+    pub even_if_gone: bool,
+    /// What to run instead of the original, as XREAD needs once it has resolved `$`.
+    pub retry: Option<Vec<Vec<u8>>>,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn new(
+        spec: &'static Spec,
+        argv: &'a [&'a [u8]],
+        db: &'a mut Db,
+        reply: &'a mut Reply,
+    ) -> Call<'a> {
+        let args = Args::new(argv, 1);
+        Call { spec, args, db, reply, effects: Effects::default(), may_block: false, wait: None }
+    }
+
+    /// Makes the client wait instead of replying. Only if [`Call::may_block`].
+    pub fn block(&mut self, keys: &[&[u8]], wanted: Type, timeout: Timeout) -> &mut Wait {
+        let keys = keys.iter().map(|key| key.to_vec()).collect();
+        let wait = Wait { keys, wanted, timeout, even_if_gone: false, retry: None };
+        self.wait.insert(Box::new(wait))
+    }
+
+    /// Runs `handler` and journals its effects. On an error nothing is left in the reply.
+    #[inline]
+    pub fn run(mut self, handler: Handler) -> Result<Option<Box<Wait>>, Error> {
+        let argv = self.args.all();
+        if self.db.has_parts_due() {
+            self.spec.key_positions(argv).for_each(|at| self.db.expire_parts_of(argv[at]));
+        }
+        let (changes, reply_start) = (self.db.changes(), self.reply.bytes.len());
+        let outcome = handler(&mut self);
+        // Replicas must lose the keys that the command found expired before they repeat it.
+        self.db.delete_found_expired();
+        if self.effects.count > 0 {
+            self.db.journal_effects(&self.effects);
+        } else if self.db.changes() != changes
+            && self.spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
+        {
+            self.db.replicate(argv);
+        }
+        outcome.inspect_err(|_| self.reply.bytes.truncate(reply_start))?;
+        Ok(self.wait)
+    }
+}

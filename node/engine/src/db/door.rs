@@ -1,0 +1,119 @@
+//! The one door for writes. `open` comes before any change to a key and `changed` after it, so
+//! snapshots, deadlines, watchers and the change count cannot be forgotten by a handler.
+
+use slotwise_collections::Agenda;
+use slotwise_collections::table::Place;
+
+use super::stored::{Content, Entry};
+use super::{Db, EventClass, Expiry, Locator, Stored};
+
+/// A key that is open for change, until its table next gains or loses an entry.
+#[derive(Clone, Copy)]
+pub(super) struct Spot {
+    pub locator: Locator,
+    /// `None` if the key does not exist.
+    pub place: Option<Place>,
+}
+
+impl Db {
+    /// Opens a key as it is stored, even if it has expired.
+    #[inline]
+    pub(super) fn open_stored(&mut self, key: &[u8]) -> Spot {
+        let locator = self.locate(key);
+        Spot { locator, place: self.database().table(locator).find(locator.0, key) }
+    }
+
+    /// Opens a key for a command, to which an expired key does not exist.
+    #[inline]
+    pub(super) fn open(&mut self, key: &[u8]) -> Spot {
+        let spot = self.open_stored(key);
+        match self.at(spot) {
+            Some(stored) if self.has_expired(stored) && self.expiry != Expiry::Ignore => {
+                self.expire(spot, key);
+                return Spot { place: None, ..spot };
+            }
+            Some(stored) => self.access.touch(stored.0, self.now),
+            None => {}
+        }
+        spot
+    }
+
+    #[inline]
+    pub(super) fn at(&self, spot: Spot) -> Option<Stored<'_>> {
+        Some(Stored(self.database().table(spot.locator).at(spot.place?)))
+    }
+
+    /// Gives the key this value and deadline.
+    #[inline]
+    pub(super) fn put(&mut self, spot: Spot, key: &[u8], content: Content, deadline: Option<i64>) {
+        if let Some(place) = spot.place {
+            let database = self.database_mut();
+            let entry = database.table_mut(spot.locator).at_mut(place);
+            let before = entry.deadline();
+            if content.overwrite(entry, deadline) {
+                return reschedule(&mut database.deadlines, spot.locator, before, deadline);
+            }
+        }
+        let entry = content.into_entry(key, deadline);
+        entry.set_access(
+            self.at(spot).map_or_else(|| self.access.initial(self.now), |old| old.0.access()),
+        );
+        self.put_entry(spot, entry);
+    }
+
+    pub(super) fn put_entry(&mut self, spot: Spot, entry: Entry) {
+        if spot.place.is_none() {
+            self.notify(EventClass::NEW, "new", entry.key());
+        }
+        let (seed, before) = (self.seed, self.at(spot).map(deadlines_of).unwrap_or_default());
+        self.reschedule(spot.locator, before, deadlines_of(Stored(&entry)));
+        match spot.place {
+            Some(place) => {
+                let old = self.database_mut().table_mut(spot.locator).replace(place, entry);
+                self.reclaimer.add_entry(old);
+            }
+            None => self.database_mut().insert(seed, spot.locator, entry),
+        }
+    }
+
+    /// Takes the key out, if it exists.
+    pub(super) fn take(&mut self, spot: Spot) -> Option<Entry> {
+        let entry = self.database_mut().remove(spot.locator, spot.place?);
+        self.reschedule(spot.locator, deadlines_of(Stored(&entry)), (None, None));
+        Some(entry)
+    }
+
+    /// Deletes the key, if it exists.
+    pub(super) fn remove(&mut self, spot: Spot) -> bool {
+        self.take(spot).map(|entry| self.reclaimer.add_entry(entry)).is_some()
+    }
+
+    /// Records that a command changed `key`. An empty `event` is not published.
+    #[inline]
+    pub(super) fn changed(&mut self, key: &[u8], class: EventClass, event: &'static str) {
+        self.changes += 1;
+        self.events.get_mut().push(self.selected, class | EventClass::CHANGE, event, key);
+    }
+
+    /// Moves a key's own deadline, and the earliest of its parts'.
+    pub(super) fn reschedule(&mut self, locator: Locator, before: Deadlines, after: Deadlines) {
+        let database = self.database_mut();
+        reschedule(&mut database.deadlines, locator, before.0, after.0);
+        reschedule(&mut database.part_deadlines, locator, before.1, after.1);
+    }
+}
+
+type Deadlines = (Option<i64>, Option<i64>);
+
+#[inline]
+fn deadlines_of(stored: Stored) -> Deadlines {
+    (stored.deadline(), stored.due())
+}
+
+#[inline]
+fn reschedule(agenda: &mut Agenda, locator: Locator, before: Option<i64>, after: Option<i64>) {
+    if before != after {
+        before.into_iter().for_each(|time| agenda.remove(locator.at(time)));
+        after.into_iter().for_each(|time| agenda.insert(locator.at(time)));
+    }
+}

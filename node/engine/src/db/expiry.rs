@@ -1,0 +1,158 @@
+//! Expiry: lazily when a command meets a key, and actively in the order of the deadlines.
+
+use slotwise_collections::Appointment;
+
+use super::door::Spot;
+use super::{Db, EventClass, Locator, Stored};
+
+/// The most parts that one step of active expiry removes from a value.
+const PARTS_PER_STEP: usize = 128;
+
+/// What a passed deadline means to the running command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    /// A primary deletes the key and tells its replicas.
+    Delete,
+    /// A replica, or a primary that must not write just now, treats it as missing.
+    Hide,
+    /// Replayed commands ran when the key was live, so it still is to them.
+    Ignore,
+}
+
+impl Db {
+    /// Whether giving a key or field this deadline amounts to deleting it.
+    pub fn is_past(&self, deadline: i64) -> bool {
+        deadline <= self.now && self.expiry == Expiry::Delete
+    }
+
+    #[inline]
+    pub(super) fn has_expired(&self, stored: Stored) -> bool {
+        stored.deadline().is_some_and(|deadline| deadline < self.now)
+    }
+
+    /// Whether a read may see this key. If not, it is deleted once the command ends.
+    #[inline]
+    pub fn is_live(&self, stored: Stored) -> bool {
+        if !self.has_expired(stored) {
+            return true;
+        }
+        if self.expiry == Expiry::Delete {
+            self.found_expired.borrow_mut().push(stored.key().to_vec());
+        }
+        self.expiry == Expiry::Ignore
+    }
+
+    /// Deletes the keys that reads found expired. Needed after reads outside a `Call`.
+    #[inline]
+    pub fn delete_found_expired(&mut self) {
+        if !self.found_expired.get_mut().is_empty() {
+            for key in self.found_expired.take() {
+                let spot = self.open_stored(&key);
+                if self.at(spot).is_some_and(|stored| self.has_expired(stored)) {
+                    self.expire(spot, &key);
+                }
+            }
+        }
+    }
+
+    pub(super) fn expire(&mut self, spot: Spot, key: &[u8]) {
+        self.stats.expired_keys += 1;
+        self.drop_key(spot, key, EventClass::EXPIRED, "expired");
+    }
+
+    /// Deletes a key on the node's own initiative.
+    pub(super) fn drop_key(
+        &mut self,
+        spot: Spot,
+        key: &[u8],
+        class: EventClass,
+        event: &'static str,
+    ) {
+        self.remove(spot);
+        self.notify(class | EventClass::CHANGE, event, key);
+        self.replicate(&[b"DEL", key]);
+    }
+
+    /// The earliest time after which [`Db::expire_next`] has work.
+    pub fn next_deadline(&self) -> Option<i64> {
+        let agendas = self.databases.iter().flat_map(|db| [&db.deadlines, &db.part_deadlines]);
+        agendas.filter_map(|agenda| agenda.first()).map(|first| first.time).min()
+    }
+
+    /// Expires up to `limit` keys in each database, and some parts. False if nothing was due.
+    pub fn expire_next(&mut self, limit: usize) -> bool {
+        let mut worked = false;
+        for number in 0..self.databases.len() {
+            worked |= self.within(number, |db| {
+                let keys = (0..limit).take_while(|_| db.expire_first_key()).count();
+                db.expire_first_parts() || keys > 0
+            });
+        }
+        worked
+    }
+
+    fn expire_first_key(&mut self) -> bool {
+        let due = self.database().deadlines.first().filter(|first| first.time < self.now);
+        let Some(stored) = due.and_then(|due| self.find_by(due, Stored::deadline)) else {
+            return false;
+        };
+        let key = smallvec::SmallVec::<[u8; 128]>::from_slice(stored.key());
+        let spot = self.open_stored(&key);
+        self.expire(spot, &key);
+        self.journal.commit();
+        true
+    }
+
+    fn expire_first_parts(&mut self) -> bool {
+        let due = self.database().part_deadlines.first().filter(|first| first.time < self.now);
+        let Some(stored) = due.and_then(|due| self.find_by(due, Stored::due)) else { return false };
+        let key = stored.key().to_vec();
+        self.expire_parts(&key, PARTS_PER_STEP);
+        self.journal.commit();
+        true
+    }
+
+    /// The key for which an appointment was made.
+    pub(super) fn find_by<'a>(
+        &'a self,
+        appointment: Appointment,
+        time_of: impl Fn(Stored<'a>) -> Option<i64>,
+    ) -> Option<Stored<'a>> {
+        let table = self.database().table(Locator(appointment.locator));
+        let place = table
+            .find_by(appointment.locator, |entry| time_of(Stored(entry)) == Some(appointment.time));
+        Some(Stored(table.at(place?)))
+    }
+
+    #[inline]
+    pub(crate) fn has_parts_due(&self) -> bool {
+        self.database().part_deadlines.first().is_some_and(|first| first.time < self.now)
+            && self.expiry == Expiry::Delete
+    }
+
+    /// Runs before a command on `key`, so that on a primary no handler meets an expired part.
+    pub(crate) fn expire_parts_of(&mut self, key: &[u8]) {
+        self.expire_parts(key, usize::MAX);
+    }
+
+    fn expire_parts(&mut self, key: &[u8], limit: usize) {
+        let spot = self.open_stored(key);
+        let Some(shared) = self.at(spot).and_then(|stored| stored.0.share()) else { return };
+        let mut value = shared.borrow_mut();
+        let Some(due) = value.due().filter(|&due| due < self.now) else { return };
+        let parts = value.expire_parts(self.now, limit);
+        self.reschedule(spot.locator, (None, Some(due)), (None, value.due()));
+        let emptied = value.is_empty();
+        drop(value);
+        if !parts.is_empty() {
+            self.stats.expired_parts += parts.len() as u64;
+            let names = parts.iter().map(Vec::as_slice);
+            self.replicate(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
+            self.notify(EventClass::HASH | EventClass::CHANGE, "hexpired", key);
+        }
+        if emptied {
+            self.remove(spot);
+            self.notify(EventClass::GENERIC, "del", key);
+        }
+    }
+}

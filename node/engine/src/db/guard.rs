@@ -1,0 +1,139 @@
+//! Changing a value in place.
+
+use std::mem;
+use std::ops::{Deref, DerefMut};
+
+use super::door::Spot;
+use super::stored::{Content, Shared};
+use super::{Db, EventClass, Stored};
+use crate::Error;
+use crate::value::Variant;
+
+/// A value open for change. Any mutable use counts as a change, unless [`Mut::changed_if`] says
+/// otherwise. When dropped it stores the value, or deletes the key if the value is empty, and
+/// announces what happened.
+pub struct Mut<'a, T: Variant> {
+    db: &'a mut Db,
+    key: &'a [u8],
+    spot: Spot,
+    value: T,
+    /// Where a large value was borrowed from.
+    home: Option<Shared>,
+    due_before: Option<i64>,
+    event: &'static str,
+    changed: bool,
+}
+
+impl Db {
+    /// Opens the value of an existing key. `event` names the keyspace notification.
+    #[inline]
+    pub fn write<'a, T: Variant>(
+        &'a mut self,
+        key: &'a [u8],
+        event: &'static str,
+    ) -> Result<Option<Mut<'a, T>>, Error> {
+        let spot = self.open(key);
+        spot.place.map(|_| Mut::new(self, key, spot, event)).transpose()
+    }
+
+    /// Like [`Db::write`], but a missing key reads as an empty value, and is created if changed.
+    #[inline]
+    pub fn write_or_create<'a, T: Variant>(
+        &'a mut self,
+        key: &'a [u8],
+        event: &'static str,
+    ) -> Result<Mut<'a, T>, Error> {
+        let spot = self.open(key);
+        Mut::new(self, key, spot, event)
+    }
+}
+
+impl<'a, T: Variant> Mut<'a, T> {
+    #[inline]
+    fn new(db: &'a mut Db, key: &'a [u8], spot: Spot, event: &'static str) -> Result<Self, Error> {
+        let stored = db.at(spot);
+        let home = stored.and_then(|stored| stored.0.share());
+        let value = match (&home, stored) {
+            (Some(home), _) => {
+                mem::take(T::of_mut(&mut home.borrow_mut()).ok_or(Error::WRONG_TYPE)?)
+            }
+            (None, Some(stored)) => stored.unpack()?,
+            (None, None) => T::default(),
+        };
+        Ok(Mut { db, key, spot, due_before: value.due(), value, home, event, changed: false })
+    }
+
+    /// Says, after the last mutable use, whether anything really changed.
+    #[inline]
+    pub fn changed_if(&mut self, changed: bool) {
+        self.changed = changed;
+    }
+
+    /// Names another keyspace notification; an empty name publishes none.
+    pub fn set_event(&mut self, event: &'static str) {
+        self.event = event;
+    }
+
+    /// Publishes a further notification now, before the one that dropping will publish.
+    pub fn notify(&self, event: &'static str) {
+        self.db.notify(T::TYPE.event_class(), event, self.key);
+    }
+
+    /// Whether the key existed.
+    pub fn existed(&self) -> bool {
+        self.spot.place.is_some()
+    }
+
+    /// Stores a value that had no allocation of its own.
+    fn store_unpacked(&mut self) {
+        let deadline = self.db.at(self.spot).and_then(Stored::deadline);
+        let packed = self.value.pack().filter(|_| self.value.due().is_none());
+        let content = match Content::packed(T::TYPE, packed) {
+            Some(content) => content,
+            None => Content::shared(mem::take(&mut self.value).into()),
+        };
+        self.db.put(self.spot, self.key, content, deadline);
+    }
+}
+
+impl<T: Variant> Deref for Mut<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Variant> DerefMut for Mut<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        self.changed = true;
+        &mut self.value
+    }
+}
+
+impl<T: Variant> Drop for Mut<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        let emptied = self.value.is_empty();
+        if let Some(home) = self.home.take() {
+            self.db.reschedule(
+                self.spot.locator,
+                (None, self.due_before),
+                (None, self.value.due()),
+            );
+            if let Some(place) = T::of_mut(&mut home.borrow_mut()) {
+                mem::swap(place, &mut self.value);
+            }
+        } else if self.changed && !emptied {
+            self.store_unpacked();
+        }
+        if self.changed && (self.existed() || !emptied) {
+            self.db.changed(self.key, T::TYPE.event_class(), self.event);
+        }
+        if emptied && self.db.remove(self.spot) {
+            self.db.changed(self.key, EventClass::GENERIC, "del");
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The keyspace. Reads take `&Db`; every change goes through the door in `door.rs`.
+
+mod access;
+mod database;
+mod door;
+mod events;
+mod evict;
+mod expiry;
+mod guard;
+mod journal;
+mod read;
+mod reclaim;
+mod stored;
+mod write;
+
+use std::cell::{Cell, RefCell};
+use std::mem;
+
+use slotwise_collections::table::Seed;
+use slotwise_proto::slot::Slot;
+
+pub use access::{Access, AccessPolicy};
+use database::Database;
+pub use database::{KeyCursor, Locator};
+pub use events::{Event, EventClass, Events};
+pub use evict::{Candidates, Eviction, Victim};
+pub use expiry::Expiry;
+pub use guard::Mut;
+pub use journal::Journal;
+use reclaim::Reclaimer;
+pub use stored::{Ref, Stored};
+pub use write::Ttl;
+
+use crate::{Effects, Error, Limits};
+
+/// Every database of a node, one of which is selected.
+pub struct Db {
+    /// The time for the running command, in Unix milliseconds.
+    pub now: i64,
+    pub limits: Limits,
+    pub expiry: Expiry,
+    pub access: AccessPolicy,
+    pub journal: Journal,
+    pub events: RefCell<Events>,
+    pub stats: Stats,
+    databases: Vec<Database>,
+    selected: usize,
+    next_database_id: u64,
+    clustered: bool,
+    seed: Seed,
+    /// The address and length of a key that was located ahead of its command.
+    hint: (usize, usize, Locator),
+    changes: u64,
+    /// Keys that reads found expired, to be deleted when their command ends.
+    found_expired: RefCell<Vec<Vec<u8>>>,
+    reclaimer: Reclaimer,
+    eviction_pool: evict::Pool,
+}
+
+/// Counters for `INFO`.
+#[derive(Default)]
+pub struct Stats {
+    pub hits: Cell<u64>,
+    pub misses: Cell<u64>,
+    pub expired_keys: u64,
+    pub expired_parts: u64,
+    pub evicted_keys: u64,
+    pub reclaimed: u64,
+}
+
+/// One line of `INFO keyspace`, and its share of `MEMORY STATS`.
+pub struct Summary {
+    pub number: usize,
+    pub keys: usize,
+    pub expiring: usize,
+    pub mean_ttl: i64,
+    pub with_expiring_parts: usize,
+}
+
+impl Db {
+    pub fn standalone(databases: usize) -> Db {
+        Db::new(databases, false)
+    }
+
+    /// One database, with a table for each slot.
+    pub fn clustered() -> Db {
+        Db::new(1, true)
+    }
+
+    fn new(databases: usize, clustered: bool) -> Db {
+        let mut db = Db {
+            now: 0,
+            limits: Limits::default(),
+            expiry: Expiry::Delete,
+            access: AccessPolicy::default(),
+            journal: Journal::default(),
+            events: RefCell::default(),
+            stats: Stats::default(),
+            databases: Vec::new(),
+            selected: 0,
+            next_database_id: 0,
+            clustered,
+            seed: Seed::default(),
+            hint: Default::default(),
+            changes: 0,
+            found_expired: RefCell::default(),
+            reclaimer: Reclaimer::default(),
+            eviction_pool: evict::Pool::default(),
+        };
+        db.databases = (0..databases.max(1)).map(|_| db.new_database()).collect();
+        db
+    }
+
+    fn new_database(&mut self) -> Database {
+        self.next_database_id += 1;
+        Database::new(self.next_database_id, if self.clustered { Slot::COUNT } else { 1 })
+    }
+
+    pub fn is_clustered(&self) -> bool {
+        self.clustered
+    }
+
+    pub fn database_count(&self) -> usize {
+        self.databases.len()
+    }
+
+    /// Checks that `number` names a database.
+    pub fn database_number(&self, number: impl TryInto<usize>) -> Result<usize, Error> {
+        let number = number.try_into().ok().filter(|&number| number < self.databases.len());
+        number.ok_or(Error::NO_SUCH_DATABASE)
+    }
+
+    #[inline]
+    pub fn selected(&self) -> usize {
+        self.selected
+    }
+
+    /// `number` must have passed [`Db::database_number`].
+    #[inline]
+    pub fn select(&mut self, number: usize) {
+        self.selected = number;
+    }
+
+    /// Runs `action` with another database selected.
+    pub fn within<R>(&mut self, number: usize, action: impl FnOnce(&mut Db) -> R) -> R {
+        self.delete_found_expired();
+        let previous = mem::replace(&mut self.selected, number);
+        let result = action(self);
+        self.delete_found_expired();
+        self.selected = previous;
+        result
+    }
+
+    /// How many times a command has changed a key.
+    #[inline]
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// The keys in the selected database, expired ones that still await deletion included.
+    pub fn key_count(&self) -> usize {
+        self.database().len()
+    }
+
+    /// The databases that hold keys.
+    pub fn summaries(&self) -> impl Iterator<Item = Summary> {
+        let filled = self.databases.iter().enumerate().filter(|(_, database)| database.len() > 0);
+        filled.map(|(number, database)| Summary {
+            number,
+            keys: database.len(),
+            expiring: database.deadlines.len(),
+            mean_ttl: database.deadlines.mean_time().map_or(0, |mean| (mean - self.now).max(0)),
+            with_expiring_parts: database.part_deadlines.len(),
+        })
+    }
+
+    /// The bytes of a database's tables, and of its deadlines.
+    pub fn overhead(&self, number: usize) -> (usize, usize) {
+        self.databases[number].overhead()
+    }
+
+    /// Empties a database at once; its memory is reclaimed in the background.
+    pub fn flush(&mut self, number: usize) {
+        if self.databases[number].len() > 0 {
+            let empty = self.new_database();
+            let old = mem::replace(&mut self.databases[number], empty);
+            self.changes += old.len() as u64;
+            self.reclaimer.add_database(old);
+        }
+    }
+
+    pub fn flush_all(&mut self) {
+        (0..self.databases.len()).for_each(|number| self.flush(number));
+    }
+
+    pub fn swap(&mut self, first: usize, second: usize) {
+        self.databases.swap(first, second);
+        self.changes += 1;
+    }
+
+    /// Journals a command that acts on the selected database.
+    #[inline]
+    pub fn replicate(&mut self, argv: &[impl AsRef<[u8]>]) {
+        self.journal.record(self.selected, argv);
+    }
+
+    pub(crate) fn journal_effects(&mut self, effects: &Effects) {
+        self.journal.record_encoded(self.selected, &effects.commands, effects.count);
+    }
+
+    #[inline]
+    fn database(&self) -> &Database {
+        &self.databases[self.selected]
+    }
+
+    #[inline]
+    fn database_mut(&mut self) -> &mut Database {
+        &mut self.databases[self.selected]
+    }
+}

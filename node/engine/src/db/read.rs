@@ -1,0 +1,118 @@
+//! Finding and reading keys.
+
+use slotwise_proto::slot::Slot;
+
+use super::{Db, EventClass, KeyCursor, Locator, Ref, Stored};
+use crate::Error;
+use crate::value::{Str, Variant};
+
+impl Db {
+    #[inline]
+    pub fn locate(&self, key: &[u8]) -> Locator {
+        let (address, len, locator) = self.hint;
+        if (address, len) == (key.as_ptr().addr(), key.len()) {
+            return locator;
+        }
+        let slot = if self.clustered { Slot::of(key) } else { Slot::default() };
+        Locator::new(self.seed.hash(key), slot)
+    }
+
+    /// Saves the next command locating this very slice again. The caller must withdraw the hint
+    /// before the slice's memory can change.
+    #[inline]
+    pub fn hint(&mut self, located: Option<(&[u8], Locator)>) {
+        self.hint =
+            located.map_or_else(Default::default, |(key, at)| (key.as_ptr().addr(), key.len(), at));
+    }
+
+    /// The first step of a look-up, to be taken for a whole batch before the second.
+    #[inline]
+    pub fn prefetch_bucket(&self, locator: Locator) {
+        self.database().table(locator).prefetch_bucket(locator.0);
+    }
+
+    /// The second step of a look-up.
+    #[inline]
+    pub fn prefetch_entry(&self, locator: Locator) {
+        self.database().table(locator).prefetch_item(locator.0);
+    }
+
+    /// Starts loading a few keys together, for a command that takes many.
+    pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        let locators: smallvec::SmallVec<[_; 32]> = keys.map(|key| self.locate(key)).collect();
+        locators.iter().for_each(|&locator| self.prefetch_bucket(locator));
+        locators.iter().for_each(|&locator| self.prefetch_entry(locator));
+    }
+
+    /// Finds a live key without counting as a use of it.
+    #[inline]
+    pub fn peek(&self, key: &[u8]) -> Option<Stored<'_>> {
+        let locator = self.locate(key);
+        let table = self.database().table(locator);
+        Some(Stored(table.at(table.find(locator.0, key)?))).filter(|&stored| self.is_live(stored))
+    }
+
+    /// Finds a live key as a hit or a miss, leaving its access history alone.
+    #[inline]
+    pub fn inspect(&self, key: &[u8]) -> Option<Stored<'_>> {
+        let found = self.peek(key);
+        let counter = if found.is_some() { &self.stats.hits } else { &self.stats.misses };
+        counter.set(counter.get() + 1);
+        if found.is_none() {
+            self.notify(EventClass::KEY_MISS, "keymiss", key);
+        }
+        found
+    }
+
+    /// Finds a live key in order to use it.
+    #[inline]
+    pub fn lookup(&self, key: &[u8]) -> Option<Stored<'_>> {
+        self.inspect(key).inspect(|stored| self.access.touch(stored.0, self.now))
+    }
+
+    #[inline]
+    pub fn read<T: Variant>(&self, key: &[u8]) -> Result<Option<Ref<'_, T>>, Error> {
+        self.lookup(key).map(Stored::typed).transpose()
+    }
+
+    #[inline]
+    pub fn string(&self, key: &[u8]) -> Result<Option<Str<'_>>, Error> {
+        self.lookup(key).map(Stored::string).transpose()
+    }
+
+    /// Visits the live ones among about `count` keys. Returns where to go on, or `None` at the end.
+    pub fn scan<'a>(
+        &'a self,
+        cursor: KeyCursor,
+        count: usize,
+        mut visit: impl FnMut(Stored<'a>),
+    ) -> Option<KeyCursor> {
+        self.database().scan(self.seed, cursor, count, |entry| {
+            if self.is_live(Stored(entry)) {
+                visit(Stored(entry));
+            }
+        })
+    }
+
+    /// Visits every live key.
+    pub fn for_each<'a>(&'a self, mut visit: impl FnMut(Stored<'a>)) {
+        let mut cursor = Some(KeyCursor::default());
+        while let Some(from) = cursor {
+            cursor = self.scan(from, 64, &mut visit);
+        }
+    }
+
+    /// A random key, which may have expired.
+    pub fn random(&self) -> Option<Stored<'_>> {
+        self.database().random_table()?.random().map(Stored)
+    }
+
+    /// The keys of a slot, expired ones that still await deletion included.
+    pub fn keys_in_slot(&self, slot: Slot) -> impl Iterator<Item = Stored<'_>> {
+        self.database().slot_table(slot).into_iter().flat_map(|table| table.iter()).map(Stored)
+    }
+
+    pub fn count_in_slot(&self, slot: Slot) -> usize {
+        self.database().slot_table(slot).map_or(0, |table| table.len())
+    }
+}

@@ -1,0 +1,233 @@
+//! How values lie in keyspace entries, and the read-only view of one.
+
+use std::cell::{self, RefCell};
+use std::ops::Deref;
+use std::rc::Rc;
+
+use slotwise_collections::Payload;
+use slotwise_proto::number::{Digits, parse_i64};
+
+use crate::Error;
+use crate::value::{RawString, Str, Type, Value, Variant};
+
+/// A value too large for its entry. A snapshot job may hold it too.
+pub(super) type Shared = Rc<RefCell<Value>>;
+pub(super) type Entry = slotwise_collections::Entry<RefCell<Value>>;
+
+/// The longest packed value. Each command on one copies it.
+const LONGEST_PACKED: usize = 240;
+/// The longest string that is written whole into its entry. Each new deadline may copy it.
+const LONGEST_INLINE_STRING: usize = 16 * 1024;
+const LONGEST_EMBEDDED: usize = 44;
+
+// A packed value's tag is twice its type plus its variant. Strings have two more.
+const RAW: u8 = 0;
+const EMBEDDED: u8 = 12;
+const INTEGER: u8 = 13;
+
+/// A value about to be stored.
+pub(super) enum Content<'a> {
+    Inline(u8, &'a [u8]),
+    Integer(i64),
+    Shared(Shared),
+}
+
+impl<'a> Content<'a> {
+    /// A string that is written whole, in its smallest encoding.
+    #[inline]
+    pub(super) fn string(bytes: &'a [u8]) -> Content<'a> {
+        match (parse_i64(bytes), bytes.len()) {
+            (Some(integer), _) => Content::Integer(integer),
+            (_, ..=LONGEST_EMBEDDED) => Content::Inline(EMBEDDED, bytes),
+            (_, ..=LONGEST_INLINE_STRING) => Content::Inline(RAW, bytes),
+            _ => Content::shared(RawString::from(bytes.to_vec()).into()),
+        }
+    }
+
+    /// A value that was loaded or computed, if its entry can hold it.
+    pub(super) fn fitting(value: &'a Value) -> Option<Content<'a>> {
+        match RawString::of(value) {
+            Some(string) => {
+                (string.len() <= LONGEST_INLINE_STRING).then(|| Content::string(string))
+            }
+            None => {
+                Content::packed(value.value_type(), value.pack().filter(|_| value.due().is_none()))
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn packed(value_type: Type, packed: Option<(u8, &'a [u8])>) -> Option<Content<'a>> {
+        let (variant, bytes) = packed.filter(|(_, bytes)| bytes.len() <= LONGEST_PACKED)?;
+        Some(Content::Inline(value_type as u8 * 2 + variant, bytes))
+    }
+
+    pub(super) fn shared(value: Value) -> Content<'static> {
+        Content::Shared(Rc::new(RefCell::new(value)))
+    }
+
+    /// Replaces the value of `entry` where it stands, if it fits exactly.
+    #[inline]
+    pub(super) fn overwrite(&self, entry: &mut Entry, deadline: Option<i64>) -> bool {
+        match self {
+            Content::Inline(tag, bytes) => entry.overwrite(*tag, bytes, deadline),
+            Content::Integer(value) => {
+                entry.overwrite(INTEGER, &value.to_le_bytes()[..width(*value)], deadline)
+            }
+            Content::Shared(_) => false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn into_entry(self, key: &[u8], deadline: Option<i64>) -> Entry {
+        match self {
+            Content::Inline(tag, bytes) => Entry::inline(key, tag, bytes, deadline),
+            Content::Integer(value) => {
+                Entry::inline(key, INTEGER, &value.to_le_bytes()[..width(value)], deadline)
+            }
+            Content::Shared(value) => Entry::shared(key, value, deadline),
+        }
+    }
+}
+
+/// The bytes that an integer needs in two's complement.
+#[inline]
+fn width(value: i64) -> usize {
+    (64 - (value ^ (value >> 63)).leading_zeros() as usize) / 8 + 1
+}
+
+#[inline]
+fn read_integer(bytes: &[u8]) -> i64 {
+    let sign = bytes.last().map_or(0, |&top| i64::from(top as i8) >> 8);
+    bytes.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte))
+}
+
+/// A value being read: borrowed if it is large, unpacked if it is small.
+pub enum Ref<'a, T> {
+    Borrowed(cell::Ref<'a, T>),
+    Unpacked(T),
+}
+
+impl<T> Deref for Ref<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        match self {
+            Ref::Borrowed(value) => value,
+            Ref::Unpacked(value) => value,
+        }
+    }
+}
+
+/// A key as it is stored.
+#[derive(Clone, Copy)]
+pub struct Stored<'a>(pub(super) &'a Entry);
+
+impl<'a> Stored<'a> {
+    #[inline]
+    pub fn key(self) -> &'a [u8] {
+        self.0.key()
+    }
+
+    /// When it expires, in Unix milliseconds.
+    #[inline]
+    pub fn deadline(self) -> Option<i64> {
+        self.0.deadline()
+    }
+
+    #[inline]
+    pub fn value_type(self) -> Type {
+        match self.0.payload() {
+            Payload::Inline { tag: EMBEDDED | INTEGER, .. } => Type::String,
+            Payload::Inline { tag, .. } => Type::ALL[usize::from(tag / 2)],
+            Payload::Shared(value) => value.borrow().value_type(),
+        }
+    }
+
+    pub fn encoding(self) -> &'static str {
+        match self.0.payload() {
+            Payload::Inline { tag: EMBEDDED, .. } => "embstr",
+            Payload::Inline { tag: INTEGER, .. } => "int",
+            Payload::Inline { tag: RAW, .. } => "raw",
+            _ => self.value().encoding(),
+        }
+    }
+
+    /// The bytes of key and value, with the key's place in its table.
+    pub fn memory_usage(self) -> usize {
+        let shared = match self.0.payload() {
+            Payload::Shared(value) => size_of_val(value) + value.borrow().memory_usage(),
+            Payload::Inline { .. } => 0,
+        };
+        size_of::<Entry>() + self.0.memory_usage() + shared
+    }
+
+    #[inline]
+    pub fn string(self) -> Result<Str<'a>, Error> {
+        match self.0.payload() {
+            Payload::Inline { tag: RAW | EMBEDDED, bytes } => Ok(Str::Inline(bytes)),
+            Payload::Inline { tag: INTEGER, bytes } => {
+                let value = read_integer(bytes);
+                Ok(Str::Integer(value, Digits::of_i64(value)))
+            }
+            Payload::Inline { .. } => Err(Error::WRONG_TYPE),
+            Payload::Shared(value) => borrow_as(value).map(Str::Buffer),
+        }
+    }
+
+    #[inline]
+    pub fn typed<T: Variant>(self) -> Result<Ref<'a, T>, Error> {
+        match self.0.payload() {
+            Payload::Shared(value) => borrow_as(value).map(Ref::Borrowed),
+            Payload::Inline { .. } => self.unpack().map(Ref::Unpacked),
+        }
+    }
+
+    pub fn value(self) -> Ref<'a, Value> {
+        match self.0.payload() {
+            Payload::Shared(value) => Ref::Borrowed(value.borrow()),
+            Payload::Inline { tag, bytes } => Ref::Unpacked(match self.string() {
+                Ok(string) => RawString::from(string.to_vec()).into(),
+                Err(_) => Value::unpack(self.value_type(), tag % 2, bytes),
+            }),
+        }
+    }
+
+    /// A copy of an inline value.
+    #[inline]
+    pub(super) fn unpack<T: Variant>(self) -> Result<T, Error> {
+        match self.0.payload() {
+            _ if T::TYPE == Type::String => Ok(T::unpack(0, &self.string()?)),
+            Payload::Inline { tag, bytes } if tag / 2 == T::TYPE as u8 => {
+                Ok(T::unpack(tag % 2, bytes))
+            }
+            _ => Err(Error::WRONG_TYPE),
+        }
+    }
+
+    /// The earliest deadline of a part of the value.
+    #[inline]
+    pub(super) fn due(self) -> Option<i64> {
+        if let Payload::Shared(value) = self.0.payload() { value.borrow().due() } else { None }
+    }
+}
+
+#[inline]
+fn borrow_as<T: Variant>(value: &RefCell<Value>) -> Result<cell::Ref<'_, T>, Error> {
+    cell::Ref::filter_map(value.borrow(), T::of).map_err(|_| Error::WRONG_TYPE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_of_every_width_read_back() {
+        for edge in (0..63).map(|bit| 1i64 << bit).chain([i64::MAX]) {
+            for value in [edge, edge - 1, -edge, -edge - 1] {
+                assert_eq!(read_integer(&value.to_le_bytes()[..width(value)]), value);
+            }
+        }
+    }
+}

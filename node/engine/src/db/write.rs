@@ -1,0 +1,153 @@
+//! Changes to whole keys: setting, deleting, moving, and deadlines.
+
+use super::stored::Content;
+use super::{Access, Db, EventClass, Stored};
+use crate::value::Value;
+
+/// What becomes of a key's deadline when its value is replaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Keep,
+    Clear,
+    /// In Unix milliseconds.
+    At(i64),
+}
+
+impl Db {
+    /// Makes `key` this string, whatever it held.
+    #[inline]
+    pub fn set_string(&mut self, key: &[u8], bytes: &[u8], ttl: Ttl, event: &'static str) {
+        self.set(key, Content::string(bytes), ttl, EventClass::STRING, event);
+    }
+
+    /// Makes `key` this integer, whatever it held.
+    #[inline]
+    pub fn set_integer(&mut self, key: &[u8], value: i64, ttl: Ttl, event: &'static str) {
+        self.set(key, Content::Integer(value), ttl, EventClass::STRING, event);
+    }
+
+    /// Makes `key` the result of a command such as `SUNIONSTORE`: no deadline, and deleted if the
+    /// value is empty.
+    pub fn store(&mut self, key: &[u8], value: impl Into<Value>, event: &'static str) {
+        let value = value.into();
+        if value.is_empty() {
+            self.delete(key);
+        } else {
+            let class = value.value_type().event_class();
+            self.set_value(key, value, Ttl::Clear, class, event);
+        }
+    }
+
+    /// Makes `key` a value that was stored elsewhere, for `RESTORE` and for loading.
+    pub fn restore(
+        &mut self,
+        key: &[u8],
+        value: Value,
+        deadline: Option<i64>,
+        access: Option<Access>,
+    ) {
+        self.set_value(
+            key,
+            value,
+            deadline.map_or(Ttl::Clear, Ttl::At),
+            EventClass::GENERIC,
+            "restore",
+        );
+        if let Some((access, stored)) = access.and_then(|access| Some((access, self.peek(key)?))) {
+            self.access.restore(stored.0, access, self.now);
+        }
+    }
+
+    fn set_value(
+        &mut self,
+        key: &[u8],
+        value: Value,
+        ttl: Ttl,
+        class: EventClass,
+        event: &'static str,
+    ) {
+        match Content::fitting(&value) {
+            Some(content) => self.set(key, content, ttl, class, event),
+            None => self.set(key, Content::shared(value), ttl, class, event),
+        }
+    }
+
+    #[inline]
+    fn set(
+        &mut self,
+        key: &[u8],
+        content: Content,
+        ttl: Ttl,
+        class: EventClass,
+        event: &'static str,
+    ) {
+        let spot = self.open(key);
+        let deadline = match ttl {
+            Ttl::Keep => self.at(spot).and_then(Stored::deadline),
+            Ttl::Clear => None,
+            Ttl::At(deadline) => Some(deadline),
+        };
+        self.put(spot, key, content, deadline);
+        self.changed(key, class, event);
+    }
+
+    /// True if the key existed.
+    pub fn delete(&mut self, key: &[u8]) -> bool {
+        let spot = self.open(key);
+        let existed = self.remove(spot);
+        if existed {
+            self.changed(key, EventClass::GENERIC, "del");
+        }
+        existed
+    }
+
+    /// Sets or removes the deadline of a key, if it exists.
+    pub fn set_deadline(&mut self, key: &[u8], deadline: Option<i64>) {
+        let spot = self.open(key);
+        let Some((place, before)) = spot.place.zip(self.at(spot).map(Stored::deadline)) else {
+            return;
+        };
+        let entry = self.database_mut().table_mut(spot.locator).at_mut(place);
+        if entry.overwrite_deadline(deadline) {
+            self.reschedule(spot.locator, (before, None), (deadline, None));
+        } else {
+            let rebuilt = entry.rebuilt(key, deadline);
+            self.put_entry(spot, rebuilt);
+        }
+        self.changed(
+            key,
+            EventClass::GENERIC,
+            if deadline.is_some() { "expire" } else { "persist" },
+        );
+    }
+
+    /// Moves a key, if it exists, with its deadline to the key `to` of a database. The `events`
+    /// are those of the old and the new place.
+    pub fn transfer(&mut self, from: &[u8], database: usize, to: &[u8], events: [&'static str; 2]) {
+        let spot = self.open(from);
+        let Some(entry) = self.take(spot) else { return };
+        self.within(database, |db| {
+            let spot = db.open(to);
+            db.put_entry(spot, entry.rebuilt(to, entry.deadline()));
+        });
+        self.changed(from, EventClass::GENERIC, events[0]);
+        self.within(database, |db| db.changed(to, EventClass::GENERIC, events[1]));
+    }
+
+    /// Copies a key, if it exists, with its deadline to the key `to` of a database.
+    pub fn copy(&mut self, from: &[u8], database: usize, to: &[u8]) {
+        let Some(source) = self.lookup(from) else { return };
+        let entry = match source.0.share() {
+            Some(value) => {
+                Content::shared(value.borrow().duplicate()).into_entry(to, source.deadline())
+            }
+            None => source.0.rebuilt(to, source.deadline()),
+        };
+        entry.set_access(self.access.initial(self.now));
+        self.within(database, |db| {
+            let spot = db.open(to);
+            db.put_entry(spot, entry);
+            db.changed(to, EventClass::GENERIC, "copy_to");
+        });
+    }
+}

@@ -1,0 +1,74 @@
+//! Runs commands against a keyspace, for the tests of every family.
+
+use slotwise_proto::command::resolve;
+use slotwise_proto::resp::{Frame, Reply, split_words};
+
+use crate::{Call, Db, commands};
+
+pub struct Fixture {
+    pub db: Db,
+}
+
+impl Fixture {
+    /// A standalone keyspace whose clock stands at 1,000,000 ms.
+    pub fn new() -> Fixture {
+        let mut db = Db::standalone(16);
+        db.now = 1_000_000;
+        db.journal.enabled = true;
+        Fixture { db }
+    }
+
+    pub fn call(&mut self, argv: &[&[u8]]) -> Frame {
+        let spec = resolve(argv).unwrap();
+        let mut reply = Reply::default();
+        let handler = commands::handler(spec.id).unwrap();
+        let outcome = Call::new(spec, argv, &mut self.db, &mut reply).run(handler);
+        self.db.journal.commit();
+        if let Err(error) = outcome {
+            return Frame::Error(error.to_string());
+        }
+        let (frame, len) = Frame::parse(&reply.bytes).unwrap().unwrap();
+        assert_eq!(len, reply.bytes.len(), "exactly one reply");
+        frame
+    }
+
+    /// Runs an inline command. Arrays read as `[a b]` and nulls as `nil`.
+    pub fn run(&mut self, command: &str) -> String {
+        let words = split_words(command.as_bytes()).unwrap();
+        render(&self.call(&words.iter().map(Vec::as_slice).collect::<Vec<_>>()))
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, steps: &[(&str, &str)]) {
+        for (command, expected) in steps {
+            assert_eq!(self.run(command), *expected, "{command}");
+        }
+    }
+
+    /// The commands journalled since the last call, without SELECT.
+    pub fn journal(&mut self) -> Vec<String> {
+        let mut commands = Vec::new();
+        self.db.journal.drain(|mut bytes| {
+            while let Some((frame, len)) = Frame::parse(bytes).unwrap() {
+                let text = render(&frame);
+                commands.push(text[1..text.len() - 1].to_owned());
+                bytes = &bytes[len..];
+            }
+        });
+        commands.retain(|command| !command.starts_with("SELECT "));
+        commands
+    }
+}
+
+fn render(frame: &Frame) -> String {
+    match frame {
+        Frame::Simple(text) | Frame::Error(text) => text.clone(),
+        Frame::Integer(value) => value.to_string(),
+        Frame::Bulk(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+        Frame::Null => "nil".into(),
+        Frame::Array(items) => {
+            format!("[{}]", items.iter().map(render).collect::<Vec<_>>().join(" "))
+        }
+        Frame::Map(_) => unreachable!("the fixture speaks RESP2"),
+    }
+}
