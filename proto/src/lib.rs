@@ -5,3 +5,8 @@ pub mod glob;
 pub mod number;
 pub mod resp;
 pub mod slot;
+
+#[cfg(feature = "grpc")]
+pub mod control;
+#[cfg(feature = "grpc")]
+pub mod topology;

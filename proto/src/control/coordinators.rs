@@ -1,0 +1,111 @@
+//! Proposing changes to whichever coordinator leads.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use super::coordinator_client::CoordinatorClient;
+use super::{Backoff, Empty, Proposal, Verdict, channel, verdict};
+use crate::topology::{Address, Change, Refusal, Topology};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Long enough for several elections.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProposeError {
+    #[error("no coordinator can be reached at {0}")]
+    Unreachable(String),
+    #[error("the coordinators have no leader; a majority of {0} must be running")]
+    Leaderless(String),
+    #[error("{0}")]
+    Foreign(String),
+}
+
+/// A client of the coordinator group that remembers who led last.
+pub struct Coordinators {
+    addresses: Vec<Address>,
+    leader: Mutex<Option<CoordinatorClient<Channel>>>,
+}
+
+impl Coordinators {
+    pub fn new(addresses: Vec<Address>) -> Self {
+        Coordinators { addresses, leader: Mutex::default() }
+    }
+
+    pub fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
+
+    /// After an error the change may still be committed. Since it may also be sent twice, a verdict
+    /// of [`Refusal::Outdated`] can mean that it was: look at the topology.
+    pub async fn propose(&self, cluster_id: u64, change: Change) -> Result<Verdict, ProposeError> {
+        let proposal = Proposal { cluster_id, change };
+        let remembered = self.leader.lock().ok().and_then(|mut leader| leader.take());
+        if let Some(client) = remembered
+            && let Ok(verdict) = self.attempt(client, &proposal).await
+        {
+            return Ok(verdict);
+        }
+        let (start, mut backoff) = (Instant::now(), Backoff::default());
+        while start.elapsed() < PATIENCE {
+            let mut reached = false;
+            for address in &self.addresses {
+                let Ok(channel) = channel(address).await else { continue };
+                reached = true;
+                match self.attempt(CoordinatorClient::new(channel), &proposal).await {
+                    Ok(verdict) => return Ok(verdict),
+                    Err(status) if status.code() == Code::PermissionDenied => {
+                        return Err(ProposeError::Foreign(format!(
+                            "{address}: {}",
+                            status.message()
+                        )));
+                    }
+                    Err(_) => {}
+                }
+            }
+            if !reached {
+                return Err(ProposeError::Unreachable(self.list()));
+            }
+            backoff.wait().await;
+        }
+        Err(ProposeError::Leaderless(self.list()))
+    }
+
+    async fn attempt(
+        &self,
+        mut client: CoordinatorClient<Channel>,
+        proposal: &Proposal,
+    ) -> Result<Verdict, Status> {
+        let call = tokio::time::timeout(ATTEMPT_TIMEOUT, client.propose(proposal.clone()));
+        let verdict = call.await.map_err(|_| Status::deadline_exceeded("no answer"))??;
+        if let Ok(mut leader) = self.leader.lock() {
+            *leader = Some(client);
+        }
+        Ok(verdict.into_inner())
+    }
+
+    fn list(&self) -> String {
+        self.addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Verdict {
+    pub fn new(topology: Topology, outcome: Result<(), Refusal>) -> Self {
+        let refusal = outcome.err().map(|refusal| match refusal {
+            Refusal::Outdated => verdict::Refusal::Outdated(Empty {}),
+            Refusal::Invalid(reason) => verdict::Refusal::Invalid(reason),
+        });
+        Verdict { topology, refusal }
+    }
+
+    pub fn outcome(&self) -> Result<(), Refusal> {
+        match &self.refusal {
+            None => Ok(()),
+            Some(verdict::Refusal::Outdated(_)) => Err(Refusal::Outdated),
+            Some(verdict::Refusal::Invalid(reason)) => Err(Refusal::Invalid(reason.clone())),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Connections for gRPC, set up alike at both ends.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tonic::service::Routes;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Channel, Endpoint, Error, Server};
+
+use crate::topology::Address;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// After a partition, TCP's own retries would leave a connection stuck for far longer.
+const KEEPALIVE: Duration = Duration::from_secs(3);
+
+/// Connects to a control port, resolving its name afresh.
+pub async fn channel(address: &Address) -> Result<Channel, Error> {
+    let uri = match address.control() {
+        (host, port) if host.contains(':') => format!("http://[{host}]:{port}"),
+        (host, port) => format!("http://{host}:{port}"),
+    };
+    Endpoint::from_shared(uri)?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(KEEPALIVE)
+        .keep_alive_timeout(KEEPALIVE)
+        .connect()
+        .await
+}
+
+/// Answers calls on a control port until that fails.
+pub async fn serve(listener: TcpListener, routes: Routes) -> Result<(), Error> {
+    Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .http2_keepalive_timeout(Some(KEEPALIVE))
+        .add_routes(routes)
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
+        .await
+}
+
+/// Whether the host is there and says that nothing listens on the control port.
+pub async fn is_refused(address: &Address) -> bool {
+    let attempt = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address.control()));
+    matches!(attempt.await, Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused)
+}
+
+/// Pauses between attempts: hardly at all at first, since a failover may be waiting.
+#[derive(Default)]
+pub struct Backoff {
+    pause: Duration,
+}
+
+impl Backoff {
+    const SHORTEST: Duration = Duration::from_millis(1);
+    const LONGEST: Duration = Duration::from_millis(100);
+
+    /// Awaits the life of a connection. One that lasted earns a prompt next attempt.
+    pub async fn during<T>(&mut self, connection: impl Future<Output = T>) -> T {
+        let start = std::time::Instant::now();
+        let outcome = connection.await;
+        if start.elapsed() > Self::LONGEST {
+            self.pause = Duration::ZERO;
+        }
+        outcome
+    }
+
+    pub async fn wait(&mut self) {
+        self.pause = (self.pause * 2).clamp(Self::SHORTEST, Self::LONGEST);
+        tokio::time::sleep(self.pause).await;
+    }
+}

@@ -1,0 +1,223 @@
+//! Applies a change to the topology. Every coordinator runs this on the same log, so it depends on
+//! its arguments alone, and a refused change leaves nothing behind.
+
+use std::ops::RangeInclusive;
+
+use super::{
+    Change, ChangeKind, Event, Identity, Join, Migration, Node, Reachability, Settings, Shard,
+    ShardChange, ShardId, SlotMove, SlotRange, Step, Topology, ranges,
+};
+
+const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the shard changed in the meantime")]
+    Outdated,
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// What a change did that operators may want to read about: a kind and a sentence.
+pub(super) type Notice = Option<(&'static str, String)>;
+
+pub(super) fn invalid<T>(reason: impl Into<String>) -> Result<T, Refusal> {
+    Err(Refusal::Invalid(reason.into()))
+}
+
+impl Topology {
+    /// Applies a change that was proposed at `unix_ms`.
+    pub fn apply(&mut self, change: &Change, unix_ms: u64) -> Result<Option<Event>, Refusal> {
+        let shard_of = |topology: &Self, node| topology.node(node).map(|node| node.shard);
+        let (notice, shard) = match &change.kind {
+            Some(ChangeKind::Found(id)) => (self.found(*id)?, None),
+            Some(ChangeKind::Configure(settings)) => (self.configure(*settings)?, None),
+            Some(ChangeKind::Join(join)) => {
+                (self.join(join)?, shard_of(self, join.identity.process.node))
+            }
+            Some(ChangeKind::Register(identity)) => {
+                (self.register(identity)?, shard_of(self, identity.process.node))
+            }
+            Some(ChangeKind::Reachability(news)) => {
+                (self.mark(news)?, shard_of(self, news.process.node))
+            }
+            Some(ChangeKind::Shard(change)) => (self.step(change, unix_ms)?, Some(change.shard)),
+            None => return invalid("this version does not know the change"),
+        };
+        self.revision += 1;
+        Ok(notice.map(|(kind, text)| Event { unix_ms, kind: kind.into(), shard, text }))
+    }
+
+    fn found(&mut self, cluster_id: u64) -> Result<Notice, Refusal> {
+        if self.cluster_id != 0 {
+            return Err(Refusal::Outdated);
+        }
+        self.cluster_id = cluster_id;
+        Ok(Some(("founded", format!("cluster {cluster_id:016x} was founded"))))
+    }
+
+    fn configure(&mut self, settings: Settings) -> Result<Notice, Refusal> {
+        if !FAILURE_TIMEOUTS_MS.contains(&settings.failure_timeout_ms) {
+            return invalid("the failure timeout must be between 50 ms and one hour");
+        }
+        let changed = std::mem::replace(&mut self.settings, settings) != settings;
+        let text = format!(
+            "failure-timeout {} ms, fast-failover {}, durability {}",
+            settings.failure_timeout_ms,
+            if settings.fast_failover { "yes" } else { "no" },
+            settings.durability().as_str_name().to_lowercase(),
+        );
+        Ok(changed.then_some(("configured", text)))
+    }
+
+    fn join(&mut self, Join { identity, replica_of, slots }: &Join) -> Result<Notice, Refusal> {
+        if self.node(identity.process.node).is_some() {
+            return Ok(None);
+        }
+        let (shard, role) = match replica_of {
+            Some(other) => match self.node(*other) {
+                Some(other) if slots.is_empty() => (other.shard, "a replica"),
+                Some(_) => return invalid("a replica cannot bring slots"),
+                None => return invalid(format!("Unknown node {other}")),
+            },
+            None => {
+                self.require_unassigned(slots)?;
+                self.epoch += 1;
+                let mut shard = Shard {
+                    id: self.shards.last().map_or(1, |last| last.id + 1),
+                    epoch: self.epoch,
+                    primary: identity.process,
+                    ..Shard::default()
+                };
+                ranges::insert(&mut shard.slots, slots);
+                let id = shard.id;
+                self.shards.push(shard);
+                (id, "a primary")
+            }
+        };
+        self.nodes.push(Node { identity: identity.clone(), shard, down: false });
+        Ok(Some(("joined", format!("{} joined as {role}", identity.address))))
+    }
+
+    /// The shard goes on naming the earlier incarnation, which is how everyone can tell that its
+    /// primary or in-sync replica is gone.
+    fn register(&mut self, identity: &Identity) -> Result<Notice, Refusal> {
+        let node = self.nodes.iter_mut().find(|node| node.id() == identity.process.node);
+        let node =
+            node.filter(|node| node.process() < identity.process).ok_or(Refusal::Outdated)?;
+        node.identity = identity.clone();
+        node.down = false;
+        Ok(Some(("restarted", format!("{} started again", identity.address))))
+    }
+
+    fn mark(&mut self, &Reachability { process, down }: &Reachability) -> Result<Notice, Refusal> {
+        let node = self.nodes.iter_mut().find(|node| node.process() == process);
+        let node = node.filter(|node| node.down != down).ok_or(Refusal::Outdated)?;
+        node.down = down;
+        let (kind, state) = if down { ("down", "unreachable") } else { ("up", "reachable again") };
+        Ok(Some((kind, format!("{} is {state}", node.address()))))
+    }
+
+    fn step(&mut self, change: &ShardChange, unix_ms: u64) -> Result<Notice, Refusal> {
+        let index = self.shard_index(change.shard)?;
+        if self.shards[index].version != change.version {
+            return Err(Refusal::Outdated);
+        }
+        let notice = match &change.step {
+            Some(Step::SetInSync(set)) => self.set_in_sync(index, &set.processes),
+            Some(Step::BeginFailover(failover)) => self.begin_failover(index, *failover, unix_ms),
+            Some(Step::Appoint(appointment)) => self.appoint(index, appointment, unix_ms),
+            Some(Step::BeginSwitchover(to)) => self.begin_switchover(index, *to, unix_ms),
+            Some(Step::CommitSwitchover(offset)) => self.commit_switchover(index, *offset, unix_ms),
+            Some(Step::AbortSwitchover(reason)) => self.abort_switchover(index, reason),
+            Some(Step::AddSlots(slots)) => self.add_slots(index, &slots.ranges),
+            Some(Step::RemoveSlots(slots)) => self.remove_slots(index, &slots.ranges),
+            Some(Step::OpenMigration(slot_move)) => self.open_migration(index, *slot_move),
+            Some(Step::YieldSlot(slot_move)) => self.yield_slot(index, *slot_move),
+            None => invalid("this version does not know the change"),
+        }?;
+        self.shards[index].version += 1;
+        Ok(notice)
+    }
+
+    fn shard_index(&self, id: ShardId) -> Result<usize, Refusal> {
+        let index = self.shards.iter().position(|shard| shard.id == id);
+        index.map_or_else(|| invalid(format!("there is no shard {id}")), Ok)
+    }
+
+    fn require_unassigned(&self, slots: &[SlotRange]) -> Result<(), Refusal> {
+        require_valid(slots)?;
+        let owned = || self.shards.iter().flat_map(|shard| &shard.slots);
+        match slots.iter().find_map(|new| owned().filter_map(|old| new.overlap(*old)).min()) {
+            Some(busy) => invalid(format!("Slot {} is already busy", busy.first)),
+            None => Ok(()),
+        }
+    }
+
+    fn add_slots(&mut self, index: usize, slots: &[SlotRange]) -> Result<Notice, Refusal> {
+        self.require_unassigned(slots)?;
+        ranges::insert(&mut self.shards[index].slots, slots);
+        Ok(None)
+    }
+
+    fn remove_slots(&mut self, index: usize, slots: &[SlotRange]) -> Result<Notice, Refusal> {
+        require_valid(slots)?;
+        for slot in slots.iter().flat_map(|range| range.slots()) {
+            match self.owner(slot) {
+                None => return invalid(format!("Slot {slot} is already unassigned")),
+                Some(owner) if owner.id != self.shards[index].id => {
+                    return invalid(format!("Slot {slot} belongs to another shard"));
+                }
+                Some(_) if self.migration(slot).is_some() => {
+                    return invalid(format!("Slot {slot} is being migrated"));
+                }
+                Some(_) => {}
+            }
+        }
+        slots.iter().for_each(|&range| ranges::remove(&mut self.shards[index].slots, range));
+        Ok(None)
+    }
+
+    fn open_migration(&mut self, index: usize, slot_move: SlotMove) -> Result<Notice, Refusal> {
+        let SlotMove { slot, to_shard: target } = slot_move;
+        let migration = Migration { slot, source: self.shards[index].id, target };
+        if self.owner(slot).map(|owner| owner.id) != Some(migration.source) {
+            return invalid(format!("I'm not the owner of hash slot {slot}"));
+        }
+        if self.shard_index(target)? == index {
+            return invalid(format!("Slot {slot} cannot migrate to its own shard"));
+        }
+        match self.migration(slot) {
+            None => self.migrations.push(migration),
+            Some(open) if *open == migration => {}
+            Some(_) => return invalid(format!("Slot {slot} is already migrating to another node")),
+        }
+        Ok(None)
+    }
+
+    fn yield_slot(&mut self, index: usize, slot_move: SlotMove) -> Result<Notice, Refusal> {
+        let SlotMove { slot, to_shard } = slot_move;
+        let (from, to) = (self.shards[index].id, self.shard_index(to_shard)?);
+        let allowed = match self.migration(slot) {
+            Some(open) => {
+                [(from, to_shard), (to_shard, from)].contains(&(open.source, open.target))
+            }
+            None => to != index && self.owner(slot).is_some_and(|owner| owner.id == from),
+        };
+        if !allowed {
+            return invalid(format!("Slot {slot} cannot pass from shard {from} to {to_shard}"));
+        }
+        self.migrations.retain(|open| open.slot != slot);
+        ranges::remove(&mut self.shards[index].slots, SlotRange::single(slot));
+        ranges::insert(&mut self.shards[to].slots, &[SlotRange::single(slot)]);
+        self.shards[to].version += 1;
+        Ok(None)
+    }
+}
+
+fn require_valid(slots: &[SlotRange]) -> Result<(), Refusal> {
+    match slots.iter().all(|range| range.is_valid()) {
+        true => Ok(()),
+        false => invalid("Invalid or out of range slot"),
+    }
+}

@@ -1,0 +1,142 @@
+//! Who serves which slots: the one value that the coordinators replicate and every node watches.
+//!
+//! The types come from `schema/topology.proto`. [`Topology::apply`] is the only way to change one.
+
+mod change;
+mod handover;
+mod names;
+mod ranges;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use change::Refusal;
+pub use generated::{
+    Address, Appointment, Change, Event, Failover, Handover, Identity, Join, Migration, Node,
+    NodeId, Position, Process, Processes, Reachability, Settings, Shard, ShardChange, SlotMove,
+    SlotRange, Slots, Topology, change::Kind as ChangeKind, failover::Cause,
+    handover::Kind as HandoverKind, settings::Durability, shard_change::Step,
+};
+pub use names::{CONTROL_PORT_OFFSET, InvalidName};
+
+mod generated {
+    tonic::include_proto!("slotwise.topology.v1");
+}
+
+/// Names a shard for as long as it exists.
+pub type ShardId = u32;
+
+impl Topology {
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.id() == id)
+    }
+
+    pub fn shard(&self, id: ShardId) -> Option<&Shard> {
+        self.shards.iter().find(|shard| shard.id == id)
+    }
+
+    /// The shard in which a node is primary or replica.
+    pub fn shard_of(&self, id: NodeId) -> Option<&Shard> {
+        self.shard(self.node(id)?.shard)
+    }
+
+    /// The primary and all replicas of a shard, in the order in which they joined.
+    pub fn members(&self, shard: ShardId) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(move |node| node.shard == shard)
+    }
+
+    pub fn primary_of(&self, shard: ShardId) -> Option<&Node> {
+        self.node(self.shard(shard)?.primary.node)
+    }
+
+    pub fn owner(&self, slot: u32) -> Option<&Shard> {
+        self.shards.iter().find(|shard| shard.slots.iter().any(|range| range.contains(slot)))
+    }
+
+    pub fn migration(&self, slot: u32) -> Option<&Migration> {
+        self.migrations.iter().find(|migration| migration.slot == slot)
+    }
+
+    /// Whether no later run of the same node has registered.
+    pub fn is_current(&self, process: Process) -> bool {
+        self.node(process.node).is_some_and(|node| node.process() == process)
+    }
+
+    /// A node as messages name it: by its address.
+    pub fn name(&self, id: NodeId) -> String {
+        self.node(id).map_or_else(|| id.to_string(), |node| node.address().to_string())
+    }
+}
+
+impl Node {
+    pub fn id(&self) -> NodeId {
+        self.identity.process.node
+    }
+
+    pub fn process(&self) -> Process {
+        self.identity.process
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.identity.address
+    }
+}
+
+impl Shard {
+    /// The open failover and its round.
+    pub fn failover(&self) -> Option<(u64, &Failover)> {
+        match self.handover.as_ref()? {
+            Handover { round, kind: Some(HandoverKind::Failover(failover)), .. } => {
+                Some((*round, failover))
+            }
+            _ => None,
+        }
+    }
+
+    /// The round of the open switchover, and the replica that is to take over.
+    pub fn switchover(&self) -> Option<(u64, Process)> {
+        match self.handover? {
+            Handover { round, kind: Some(HandoverKind::Switchover(successor)), .. } => {
+                Some((round, successor))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the process is the primary or an in-sync replica.
+    pub fn trusts(&self, process: Process) -> bool {
+        self.primary == process || self.in_sync.contains(&process)
+    }
+
+    pub fn slot_count(&self) -> u32 {
+        self.slots.iter().map(|range| range.count()).sum()
+    }
+
+    /// A change that applies only if nothing else changes this shard first.
+    pub fn change(&self, step: Step) -> ShardChange {
+        ShardChange { shard: self.id, version: self.version, step: Some(step) }
+    }
+}
+
+impl Settings {
+    pub fn failure_timeout(&self) -> Duration {
+        Duration::from_millis(self.failure_timeout_ms)
+    }
+
+    pub fn is_replicated(&self) -> bool {
+        self.durability() == Durability::Replicated
+    }
+}
+
+impl From<ChangeKind> for Change {
+    fn from(kind: ChangeKind) -> Self {
+        Change { kind: Some(kind) }
+    }
+}
+
+impl From<ShardChange> for Change {
+    fn from(change: ShardChange) -> Self {
+        ChangeKind::Shard(change).into()
+    }
+}

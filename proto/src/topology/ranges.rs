@@ -1,0 +1,75 @@
+//! Sets of slots as sorted, merged ranges. `redis-cli` compares their text between nodes, so each
+//! set has exactly one form.
+
+use std::fmt;
+
+use super::SlotRange;
+
+const LAST_SLOT: u32 = 16_383;
+
+impl SlotRange {
+    pub const ALL: SlotRange = SlotRange { first: 0, last: LAST_SLOT };
+
+    pub fn single(slot: u32) -> Self {
+        SlotRange { first: slot, last: slot }
+    }
+
+    /// The `index`th of `parts` nearly equal shares of all slots.
+    pub fn share(index: u32, parts: u32) -> Self {
+        let bound = |index: u32| (index * Self::ALL.count() + parts / 2) / parts;
+        SlotRange { first: bound(index), last: bound(index + 1) - 1 }
+    }
+
+    pub fn contains(self, slot: u32) -> bool {
+        self.slots().contains(&slot)
+    }
+
+    pub fn slots(self) -> std::ops::RangeInclusive<u32> {
+        self.first..=self.last
+    }
+
+    pub fn count(self) -> u32 {
+        self.last - self.first + 1
+    }
+
+    pub fn is_valid(self) -> bool {
+        self.first <= self.last && self.last <= LAST_SLOT
+    }
+
+    pub(super) fn overlap(self, other: SlotRange) -> Option<SlotRange> {
+        let (first, last) = (self.first.max(other.first), self.last.min(other.last));
+        (first <= last).then_some(SlotRange { first, last })
+    }
+}
+
+impl fmt::Display for SlotRange {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.count() {
+            1 => write!(f, "{}", self.first),
+            _ => write!(f, "{}-{}", self.first, self.last),
+        }
+    }
+}
+
+pub(super) fn insert(set: &mut Vec<SlotRange>, added: &[SlotRange]) {
+    set.extend(added);
+    set.sort_unstable();
+    set.dedup_by(|next, kept| {
+        let touches = next.first <= kept.last + 1;
+        if touches {
+            kept.last = kept.last.max(next.last);
+        }
+        touches
+    });
+}
+
+pub(super) fn remove(set: &mut Vec<SlotRange>, removed: SlotRange) {
+    let remains = |range: &SlotRange| {
+        let below = (range.first < removed.first)
+            .then(|| SlotRange { first: range.first, last: range.last.min(removed.first - 1) });
+        let above = (range.last > removed.last)
+            .then(|| SlotRange { first: range.first.max(removed.last + 1), last: range.last });
+        below.into_iter().chain(above)
+    };
+    *set = set.iter().flat_map(remains).collect();
+}

@@ -1,0 +1,90 @@
+use super::*;
+
+fn process(number: u16, incarnation: u64) -> Process {
+    Process { node: NodeId { high: 0, middle: 0, low: number.into() }, incarnation }
+}
+
+fn identity(number: u16, incarnation: u64) -> Identity {
+    let address = Address::new("127.0.0.1", 7000 + number).unwrap();
+    Identity { process: process(number, incarnation), address, zone: None }
+}
+
+fn step(topology: &mut Topology, shard: ShardId, step: Step) -> Result<Option<Event>, Refusal> {
+    let change = topology.shard(shard).unwrap().change(step);
+    topology.apply(&change.into(), 0)
+}
+
+/// Nodes 1 and 2 are the primaries of shards 1 and 2; node 3 is in sync with node 1.
+fn two_shards() -> Topology {
+    let mut topology = Topology::default();
+    let joins = [
+        Join { identity: identity(1, 1), replica_of: None, slots: vec![SlotRange::share(0, 2)] },
+        Join { identity: identity(2, 1), replica_of: None, slots: vec![SlotRange::share(1, 2)] },
+        Join { identity: identity(3, 1), replica_of: Some(process(1, 1).node), slots: vec![] },
+    ];
+    for join in joins {
+        topology.apply(&ChangeKind::Join(join).into(), 0).unwrap();
+    }
+    step(&mut topology, 1, Step::SetInSync(Processes { processes: vec![process(3, 1)] })).unwrap();
+    topology
+}
+
+#[test]
+fn of_commit_and_abort_only_the_first_applies() {
+    let mut topology = two_shards();
+    step(&mut topology, 1, Step::BeginSwitchover(process(3, 1))).unwrap();
+    let commit = topology.shards[0].change(Step::CommitSwitchover(7));
+    let abort = topology.shards[0].change(Step::AbortSwitchover("too slow".into()));
+    topology.apply(&commit.into(), 0).unwrap();
+    let committed = topology.clone();
+
+    assert_eq!(topology.apply(&abort.into(), 0), Err(Refusal::Outdated));
+    assert_eq!(topology, committed);
+    assert_eq!(topology.shards[0].primary, process(3, 1));
+    assert_eq!(topology.shards[0].in_sync, [process(1, 1)]);
+}
+
+#[test]
+fn a_restarted_replica_cannot_be_handed_the_shard() {
+    let mut topology = two_shards();
+    topology.apply(&ChangeKind::Register(identity(3, 2)).into(), 0).unwrap();
+    for incarnation in [1, 2] {
+        assert!(step(&mut topology, 1, Step::BeginSwitchover(process(3, incarnation))).is_err());
+    }
+}
+
+#[test]
+fn slots_that_move_at_random_keep_one_owner_and_merged_ranges() {
+    let (mut topology, mut random) = (two_shards(), fastrand::Rng::with_seed(1));
+    for _ in 0..2000 {
+        let slot = random.u32(8170..8210);
+        let from = topology.owner(slot).unwrap().id;
+        step(&mut topology, from, Step::YieldSlot(SlotMove { slot, to_shard: 3 - from })).unwrap();
+
+        assert_eq!(topology.owner(slot).unwrap().id, 3 - from);
+        assert_eq!(topology.shards.iter().map(Shard::slot_count).sum::<u32>(), 16_384);
+        for shard in &topology.shards {
+            assert!(shard.slots.windows(2).all(|pair| pair[0].last + 1 < pair[1].first));
+        }
+    }
+}
+
+#[test]
+fn an_owned_slot_cannot_be_added_again() {
+    let ranges = vec![SlotRange { first: 8190, last: 8200 }];
+    let refusal = step(&mut two_shards(), 2, Step::AddSlots(Slots { ranges })).unwrap_err();
+    assert_eq!(refusal.to_string(), "Slot 8190 is already busy");
+}
+
+#[test]
+fn names_survive_being_written_and_read() {
+    let id = NodeId { high: 0xab, middle: u64::MAX, low: 7 };
+    assert_eq!(id.to_string().parse(), Ok(id));
+    for text in ["db1:7001@17001", "::1:7001@9"] {
+        assert_eq!(text.parse::<Address>().unwrap().in_full(), text);
+    }
+    assert_eq!(" [::1]:7001 ".parse::<Address>().unwrap().in_full(), "::1:7001@17001");
+    for text in ["7001", ":7001", "host:0", "host:60000", "redis://host:7001"] {
+        assert!(text.parse::<Address>().is_err(), "{text}");
+    }
+}
