@@ -1,0 +1,325 @@
+//! One coordinator without I/O: messages and the time go in, [`Action`]s come out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use prost::Message as _;
+use raft::eraftpb::{Entry, Message, MessageType};
+use raft::{INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
+use slotwise_proto::control::{
+    Checkpoint, CoordinatorState, Decree, Ledger, LogRecord, RaftEnvelope, Report, Time, Verdict,
+};
+use slotwise_proto::topology::{Address, Change, Process, Topology};
+
+use crate::planner::Planner;
+use crate::store::Store;
+use crate::wire;
+
+const TICK: Duration = Duration::from_millis(50);
+const HEARTBEAT_TICKS: usize = 2;
+const ELECTION_TICKS: usize = 8;
+/// Members stand for election one after another, so that they seldom split the vote.
+const TICKS_PER_RANK: usize = 2;
+const HURRIED_STAGGER: Duration = Duration::from_millis(25);
+const KEPT_EVENTS: usize = 1000;
+
+/// A coordinator's place in its group, counted from 1.
+pub type MemberId = u64;
+
+/// Matches an answer to a proposal.
+pub type Ticket = u64;
+
+/// Carry these out in order, each after the last is done.
+#[derive(Debug)]
+pub enum Action {
+    /// Make this durable. A record with a checkpoint replaces all earlier ones.
+    Store(LogRecord),
+    Send(RaftEnvelope),
+    /// Tell the nodes.
+    Publish(Arc<Topology>),
+    /// Try to connect, and call [`Coordinator::handle_node_refused`] if that is refused.
+    Probe(Process, Address),
+    /// `None` if this member does not lead, or lost the lead before it knew the outcome.
+    Answer(Ticket, Option<Verdict>),
+}
+
+pub struct Coordinator {
+    raft: RawNode<Store>,
+    ledger: Ledger,
+    planner: Planner,
+    /// Our proposals in this term, by log index. The planner's have no ticket.
+    in_flight: BTreeMap<u64, Option<Ticket>>,
+    /// Entries that may pile up before a checkpoint replaces them.
+    log_limit: u64,
+    published: u64,
+    next_tick: Time,
+    /// With no leader to wait for, stand for election at the first time, and until the second.
+    hurry: Option<(Time, Time)>,
+    actions: Vec<Action>,
+}
+
+impl Coordinator {
+    /// What a new member stores before it starts.
+    pub fn first_record(member: MemberId, group_size: u64) -> LogRecord {
+        let (voters, data) = ((1..=group_size).collect(), Ledger::default().encode_to_vec());
+        let checkpoint = Some(Checkpoint { index: 0, term: 0, voters, data });
+        LogRecord { checkpoint, member, ..LogRecord::default() }
+    }
+
+    /// Resumes from stored records. `cluster_id` is a random number, used if this member comes to
+    /// found the cluster.
+    pub fn new(
+        records: &[LogRecord],
+        cluster_id: u64,
+        log_limit: u64,
+        now: Time,
+    ) -> anyhow::Result<Self> {
+        let store = Store::replay(records)?;
+        let id = records[0].member;
+        ensure!(store.checkpoint.voters.contains(&id), "it belongs to no member of its group");
+        let ledger =
+            Ledger::decode(&store.checkpoint.data[..]).context("its checkpoint is damaged")?;
+        // A range of one value keeps the library's own random generator out of play.
+        let election_tick = ELECTION_TICKS + TICKS_PER_RANK * (id as usize - 1);
+        let config = raft::Config {
+            id,
+            election_tick: ELECTION_TICKS,
+            min_election_tick: election_tick,
+            max_election_tick: election_tick + 1,
+            heartbeat_tick: HEARTBEAT_TICKS,
+            applied: store.checkpoint.index,
+            max_size_per_msg: 1 << 20,
+            pre_vote: true,
+            check_quorum: true,
+            skip_bcast_commit: true,
+            ..raft::Config::default()
+        };
+        let mut coordinator = Coordinator {
+            raft: RawNode::new(&config, store, &slog::Logger::root(slog::Discard, slog::o!()))?,
+            ledger,
+            planner: Planner::new(cluster_id),
+            in_flight: BTreeMap::new(),
+            log_limit,
+            published: 0,
+            next_tick: now + TICK,
+            hurry: None,
+            actions: Vec::new(),
+        };
+        coordinator.start_hurrying(now, INVALID_ID);
+        Ok(coordinator)
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.ledger.topology
+    }
+
+    /// Whether this member leads and has applied all that earlier leaders committed.
+    pub fn is_leading(&self) -> bool {
+        self.raft.raft.state == StateRole::Leader && self.raft.raft.apply_to_current_term()
+    }
+
+    pub fn state(&self) -> CoordinatorState {
+        let Ledger { topology, events } = self.ledger.clone();
+        CoordinatorState { leading: self.is_leading(), topology, events }
+    }
+
+    pub fn handle_raft(&mut self, envelope: RaftEnvelope) -> anyhow::Result<()> {
+        let (ours, theirs, from) = (self.topology().cluster_id, envelope.cluster_id, envelope.from);
+        ensure!(ours == theirs || ours == 0 || theirs == 0, "member {from} is of another cluster");
+        let is_peer = self.raft.store().checkpoint.voters.contains(&from) && from != envelope.to;
+        ensure!(
+            is_peer && envelope.to == self.raft.raft.id,
+            "member {from} has another list of peers"
+        );
+        if let Some(checkpoint) = &envelope.checkpoint {
+            Ledger::decode(&checkpoint.data[..]).context("a damaged checkpoint arrived")?;
+        }
+        let message = wire::message(envelope).context("a malformed Raft message arrived")?;
+        let presumed = match message.msg_type {
+            MessageType::MsgHeartbeat => message.commit,
+            MessageType::MsgAppendResponse if message.term == self.raft.raft.term => message.index,
+            _ => 0,
+        };
+        ensure!(
+            presumed <= self.raft.raft.raft_log.last_index(),
+            "member {from} knows of log entries that this one has lost; was its directory replaced?"
+        );
+        Ok(self.raft.step(message)?)
+    }
+
+    /// Another coordinator's port refused a connection. If it led, there is no point in waiting.
+    pub fn handle_peer_refused(&mut self, now: Time, peer: MemberId) {
+        let raft = &mut self.raft.raft;
+        if raft.leader_id == peer {
+            raft.become_follower(raft.term, INVALID_ID);
+            self.start_hurrying(now, peer);
+        }
+    }
+
+    pub fn handle_report(&mut self, now: Time, report: Report) {
+        self.planner.handle_report(now, report);
+    }
+
+    pub fn handle_node_refused(&mut self, process: Process) {
+        self.planner.handle_refused(process);
+    }
+
+    pub fn handle_proposal(&mut self, unix_ms: u64, ticket: Ticket, change: Change) {
+        let may_propose = self.is_leading() && self.topology().cluster_id != 0;
+        if !(may_propose && self.propose(unix_ms, Some(ticket), change)) {
+            self.actions.push(Action::Answer(ticket, None));
+        }
+    }
+
+    /// When to call [`Self::poll`] if nothing arrives.
+    pub fn deadline(&self) -> Time {
+        self.hurry.map_or(self.next_tick, |(next, _)| next.min(self.next_tick))
+    }
+
+    pub fn poll(&mut self, now: Time, unix_ms: u64) -> anyhow::Result<Vec<Action>> {
+        let ticked = now >= self.next_tick;
+        if ticked {
+            self.next_tick = now + TICK;
+            self.raft.tick();
+        }
+        self.stand_if_hurried(now)?;
+        self.plan(now, unix_ms);
+        while self.raft.has_ready() {
+            self.advance()?;
+            self.plan(now, unix_ms);
+        }
+        // Followers only fill in for a leader that some node cannot reach, so they can be late.
+        if ticked {
+            self.publish();
+        }
+        self.compact()?;
+        Ok(std::mem::take(&mut self.actions))
+    }
+
+    fn start_hurrying(&mut self, now: Time, absent: MemberId) {
+        let rank = (1..self.raft.raft.id).filter(|&member| member != absent).count();
+        self.hurry =
+            Some((now + HURRIED_STAGGER * rank as u32, now + TICK * ELECTION_TICKS as u32));
+    }
+
+    fn stand_if_hurried(&mut self, now: Time) -> anyhow::Result<()> {
+        let raft = &self.raft.raft;
+        self.hurry = self.hurry.filter(|&(_, until)| raft.leader_id == INVALID_ID && now < until);
+        if let Some((next, _)) = self.hurry.as_mut().filter(|(next, _)| now >= *next) {
+            *next = now + 2 * HURRIED_STAGGER;
+            if raft.state != StateRole::Candidate {
+                self.raft.campaign()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn plan(&mut self, now: Time, unix_ms: u64) {
+        if !self.is_leading() {
+            return self.planner.stand_down();
+        }
+        if self.in_flight.values().any(Option::is_none) {
+            return;
+        }
+        let plan = self.planner.plan(now, &self.ledger.topology);
+        let probes =
+            plan.probes.into_iter().map(|(process, address)| Action::Probe(process, address));
+        self.actions.extend(probes);
+        for change in plan.changes {
+            self.propose(unix_ms, None, change);
+        }
+    }
+
+    fn propose(&mut self, unix_ms: u64, ticket: Option<Ticket>, change: Change) -> bool {
+        let decree = Decree { unix_ms, change }.encode_to_vec();
+        let accepted = self.raft.propose(Vec::new(), decree).is_ok();
+        if accepted {
+            self.in_flight.insert(self.raft.raft.raft_log.last_index(), ticket);
+        }
+        accepted
+    }
+
+    /// Works off one batch from Raft. A leader sends before it stores, so all disks write at once.
+    fn advance(&mut self) -> anyhow::Result<()> {
+        let mut ready = self.raft.ready();
+        if ready.ss().is_some() {
+            let tickets = std::mem::take(&mut self.in_flight).into_values().flatten();
+            self.actions.extend(tickets.map(|ticket| Action::Answer(ticket, None)));
+        }
+        self.send(ready.take_messages());
+        let checkpoint = (!ready.snapshot().is_empty()).then(|| wire::checkpoint(ready.snapshot()));
+        if let Some(checkpoint) = &checkpoint {
+            self.ledger = Ledger::decode(&checkpoint.data[..])?;
+        }
+        self.apply(ready.take_committed_entries());
+        if ready.must_sync() || checkpoint.is_some() {
+            let entries = ready.entries().iter().map(wire::log_entry).collect();
+            self.store(LogRecord { checkpoint, entries, ..LogRecord::default() })?;
+        }
+        self.send(ready.take_persisted_messages());
+        let mut rest = self.raft.advance(ready);
+        self.send(rest.take_messages());
+        self.apply(rest.take_committed_entries());
+        self.raft.advance_apply();
+        Ok(())
+    }
+
+    fn send(&mut self, messages: Vec<Message>) {
+        for message in messages {
+            if message.msg_type == MessageType::MsgSnapshot {
+                // If it is lost after all, the next append is rejected and it is sent again.
+                self.raft.report_snapshot(message.to, SnapshotStatus::Finish);
+            }
+            self.actions.push(Action::Send(wire::envelope(self.topology().cluster_id, &message)));
+        }
+    }
+
+    fn store(&mut self, content: LogRecord) -> anyhow::Result<()> {
+        let raft = &self.raft.raft;
+        let (term, vote, commit) = (raft.term, raft.vote, raft.raft_log.committed);
+        let record = LogRecord { term, vote, commit, member: raft.id, ..content };
+        self.raft.mut_store().absorb(&record)?;
+        self.actions.push(Action::Store(record));
+        Ok(())
+    }
+
+    fn apply(&mut self, entries: Vec<Entry>) {
+        for entry in entries {
+            let Some(decree) =
+                Decree::decode(&entry.data[..]).ok().filter(|_| !entry.data.is_empty())
+            else {
+                continue;
+            };
+            let Ledger { topology, events } = &mut self.ledger;
+            let outcome =
+                topology.apply(&decree.change, decree.unix_ms).map(|event| events.extend(event));
+            events.drain(..events.len().saturating_sub(KEPT_EVENTS));
+            if let Some(Some(ticket)) = self.in_flight.remove(&entry.index) {
+                let verdict = Verdict::new(topology.clone(), outcome);
+                self.actions.push(Action::Answer(ticket, Some(verdict)));
+            }
+        }
+        if self.raft.raft.state == StateRole::Leader {
+            self.publish();
+        }
+    }
+
+    fn publish(&mut self) {
+        if std::mem::replace(&mut self.published, self.ledger.topology.revision) != self.published {
+            self.actions.push(Action::Publish(Arc::new(self.topology().clone())));
+        }
+    }
+
+    fn compact(&mut self) -> anyhow::Result<()> {
+        let (store, index) = (self.raft.store(), self.raft.raft.raft_log.applied);
+        if index < store.checkpoint.index + self.log_limit {
+            return Ok(());
+        }
+        let (voters, data) = (store.checkpoint.voters.clone(), self.ledger.encode_to_vec());
+        let checkpoint = Some(Checkpoint { index, term: store.term(index)?, voters, data });
+        let entries = store.entries_after(index).to_vec();
+        self.store(LogRecord { checkpoint, entries, ..LogRecord::default() })
+    }
+}

@@ -1,0 +1,136 @@
+//! The coordinator's gRPC service, and its links to the other members.
+
+use std::sync::Arc;
+
+use slotwise_proto::control::coordinator_client::CoordinatorClient;
+use slotwise_proto::control::coordinator_server::{self, CoordinatorServer};
+use slotwise_proto::control::{
+    self, Backoff, CoordinatorState, Empty, Proposal, RaftEnvelope, Report, Update, Verdict,
+};
+use slotwise_proto::topology::{Address, Topology};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::{BroadcastStream, ReceiverStream};
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::machine::MemberId;
+use crate::process::{Inbox, Input};
+
+const LINK_CAPACITY: usize = 512;
+
+type Answer<T> = Result<Response<T>, Status>;
+
+/// The way to another member. Raft repeats whatever a broken or slow link drops.
+pub struct Link(broadcast::Sender<RaftEnvelope>);
+
+impl Link {
+    pub fn send(&self, envelope: RaftEnvelope) {
+        self.0.send(envelope).ok();
+    }
+}
+
+pub fn link(peer: MemberId, address: Address, inbox: Inbox) -> Link {
+    let outbox = broadcast::Sender::new(LINK_CAPACITY);
+    let link = Link(outbox.clone());
+    tokio::spawn(async move {
+        let mut backoff = Backoff::default();
+        loop {
+            if let Ok(channel) = control::channel(&address).await {
+                let envelopes = BroadcastStream::new(outbox.subscribe()).filter_map(Result::ok);
+                backoff.during(CoordinatorClient::new(channel).consent(envelopes)).await.ok();
+            }
+            if control::is_refused(&address).await {
+                inbox.post(Input::PeerRefused(peer));
+            }
+            backoff.wait().await;
+        }
+    });
+    link
+}
+
+#[derive(Clone)]
+pub struct Service {
+    pub inbox: Inbox,
+    pub topology: watch::Receiver<Arc<Topology>>,
+}
+
+impl Service {
+    pub fn routes(self) -> Routes {
+        Routes::new(CoordinatorServer::new(self))
+    }
+
+    /// 0 stands for a cluster that one side does not know yet.
+    fn require_cluster(&self, theirs: u64) -> Result<(), Status> {
+        match self.topology.borrow().cluster_id {
+            ours if ours == theirs || ours == 0 || theirs == 0 => Ok(()),
+            ours => Err(Status::permission_denied(format!(
+                "this coordinator belongs to cluster {ours:016x}, not {theirs:016x}"
+            ))),
+        }
+    }
+
+    /// Passes on a node's reports, and sends it each topology that it is part of.
+    async fn attend(
+        mut self,
+        mut reports: Streaming<Report>,
+        updates: &mpsc::Sender<Result<Update, Status>>,
+    ) -> Result<(), Status> {
+        let mut node = None;
+        self.topology.mark_changed();
+        loop {
+            tokio::select! {
+                report = reports.message() => {
+                    let Some(report) = report? else { return Ok(()) };
+                    self.require_cluster(report.cluster_id)?;
+                    node = Some(report.identity.process.node);
+                    self.inbox.post(Input::Report(report));
+                }
+                Ok(()) = self.topology.changed(), if node.is_some() => {
+                    let topology = Arc::clone(&self.topology.borrow_and_update());
+                    if node.and_then(|id| topology.node(id)).is_some() {
+                        let update = Update { topology: Some(Topology::clone(&topology)) };
+                        updates.send(Ok(update)).await.map_err(|_| Status::cancelled("detached"))?;
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl coordinator_server::Coordinator for Service {
+    type AttachStream = ReceiverStream<Result<Update, Status>>;
+
+    async fn attach(&self, request: Request<Streaming<Report>>) -> Answer<Self::AttachStream> {
+        let (service, (updates, stream)) = (self.clone(), mpsc::channel(1));
+        tokio::spawn(async move {
+            if let Err(status) = service.attend(request.into_inner(), &updates).await {
+                updates.send(Err(status)).await.ok();
+            }
+        });
+        Ok(Response::new(stream.into()))
+    }
+
+    async fn propose(&self, request: Request<Proposal>) -> Answer<Verdict> {
+        let Proposal { cluster_id, change } = request.into_inner();
+        self.require_cluster(cluster_id)?;
+        let (answer, verdict) = oneshot::channel();
+        self.inbox.post(Input::Propose(change, answer));
+        verdict.await.map(Response::new).map_err(|_| Status::unavailable("not the leader"))
+    }
+
+    async fn describe(&self, _: Request<Empty>) -> Answer<CoordinatorState> {
+        let (answer, state) = oneshot::channel();
+        self.inbox.post(Input::Describe(answer));
+        state.await.map(Response::new).map_err(|_| Status::unavailable("overloaded"))
+    }
+
+    async fn consent(&self, request: Request<Streaming<RaftEnvelope>>) -> Answer<Empty> {
+        let mut envelopes = request.into_inner();
+        while let Some(envelope) = envelopes.message().await? {
+            self.inbox.post(Input::Raft(envelope));
+        }
+        Ok(Response::new(Empty {}))
+    }
+}

@@ -1,0 +1,251 @@
+//! What the leader decides from the nodes' reports.
+//!
+//! Reports describe a state, not a step, and every change is guarded by a version. So the planner
+//! keeps nothing that matters: a new leader starts from the same reports and carries on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use slotwise_proto::control::{REPORT_INTERVAL, Report, Time};
+use slotwise_proto::topology::{
+    Address, Appointment, Cause, Change, ChangeKind, Failover, Node, NodeId, Position, Process,
+    Reachability, Shard, ShardChange, ShardId, Step, Topology,
+};
+
+const DOWN_AFTER: Duration = REPORT_INTERVAL.saturating_mul(3);
+const FORGET_AFTER: Duration = Duration::from_secs(60);
+const PROBE_INTERVAL: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    pub probes: Vec<(Process, Address)>,
+}
+
+#[derive(Default)]
+pub struct Planner {
+    new_cluster_id: u64,
+    reports: BTreeMap<NodeId, (Time, Report)>,
+    /// Processes whose port refused us, which we take for dead.
+    refused: BTreeSet<Process>,
+    last_probe: BTreeMap<ShardId, Time>,
+    /// For each shard, a round of failover and since when it could have been decided.
+    decidable: BTreeMap<ShardId, (u64, Time)>,
+    leading_since: Option<Time>,
+}
+
+impl Planner {
+    pub fn new(new_cluster_id: u64) -> Self {
+        Planner { new_cluster_id, ..Planner::default() }
+    }
+
+    pub fn handle_report(&mut self, now: Time, report: Report) {
+        let process = report.identity.process;
+        let known = self.reports.get(&process.node).map(|(_, known)| known.identity.process);
+        if known.is_none() {
+            self.reports.retain(|_, (heard, _)| now < *heard + FORGET_AFTER);
+        }
+        if known <= Some(process) {
+            self.reports.insert(process.node, (now, report));
+        }
+    }
+
+    pub fn handle_refused(&mut self, process: Process) {
+        self.refused.insert(process);
+    }
+
+    pub fn stand_down(&mut self) {
+        self.leading_since = None;
+    }
+
+    pub fn plan(&mut self, now: Time, topology: &Topology) -> Plan {
+        let mut plan = Plan::default();
+        if topology.cluster_id == 0 {
+            plan.changes.push(ChangeKind::Found(self.new_cluster_id).into());
+            return plan;
+        }
+        let leading_since = *self.leading_since.get_or_insert(now);
+        self.refused.retain(|&process| topology.is_current(process));
+
+        // Trying each change on a draft keeps those that would be refused out of the log.
+        let mut draft = topology.clone();
+        let mut adopt = |draft: &mut Topology, change: Change| {
+            if draft.apply(&change, 0).is_ok() {
+                plan.changes.push(change);
+            }
+        };
+        for node in &topology.nodes {
+            if let Some(change) = self.news_of(node, topology, now, leading_since) {
+                adopt(&mut draft, change.into());
+            }
+        }
+        for shard in &topology.shards {
+            if let Some(change) = self.next_step(shard, &draft, now) {
+                adopt(&mut draft, change.into());
+            }
+        }
+        plan.probes =
+            draft.shards.iter().filter_map(|shard| self.probe(shard, &draft, now)).collect();
+        plan
+    }
+
+    fn report_of(&self, process: Process, topology: &Topology) -> Option<&Report> {
+        let (_, report) = self.reports.get(&process.node)?;
+        let is_ours = report.cluster_id == topology.cluster_id;
+        (is_ours && report.identity.process == process).then_some(report)
+    }
+
+    fn news_of(
+        &self,
+        node: &Node,
+        topology: &Topology,
+        now: Time,
+        leading_since: Time,
+    ) -> Option<ChangeKind> {
+        let latest = self.reports.get(&node.id());
+        let latest = latest.filter(|(_, report)| report.cluster_id == topology.cluster_id);
+        if let Some((_, report)) =
+            latest.filter(|(_, report)| report.identity.process > node.process())
+        {
+            return Some(ChangeKind::Register(report.identity.clone()));
+        }
+        let down = if self.refused.contains(&node.process()) {
+            true
+        } else if latest.is_some_and(|(heard, _)| now < *heard + DOWN_AFTER) {
+            false
+        } else {
+            node.down || now >= leading_since + DOWN_AFTER
+        };
+        (down != node.down)
+            .then(|| ChangeKind::Reachability(Reachability { process: node.process(), down }))
+    }
+
+    fn next_step(&mut self, shard: &Shard, topology: &Topology, now: Time) -> Option<ShardChange> {
+        let evidence = self.evidence(shard, topology);
+        let step = match (shard.failover(), evidence) {
+            (None, None) => {
+                let wish = self.report_of(shard.primary, topology)?.wish.clone();
+                return wish.filter(|wish| wish.shard == shard.id);
+            }
+            (None, Some(failover)) => Step::BeginFailover(failover),
+            (Some((_, open)), Some(failover)) if failover.primary_dead && !open.primary_dead => {
+                Step::BeginFailover(failover)
+            }
+            (Some((round, open)), _) => {
+                Step::Appoint(self.elect(shard, round, open, topology, now)?)
+            }
+        };
+        Some(shard.change(step))
+    }
+
+    fn accusations<'a>(
+        &'a self,
+        shard: &'a Shard,
+        topology: &'a Topology,
+    ) -> impl Iterator<Item = slotwise_proto::control::Accusation> {
+        let accusation = |&replica| self.report_of(replica, topology)?.accusation;
+        shard
+            .in_sync
+            .iter()
+            .filter_map(accusation)
+            .filter(|accusation| accusation.epoch == shard.epoch)
+    }
+
+    /// The strongest reason to replace the shard's primary.
+    fn evidence(&self, shard: &Shard, topology: &Topology) -> Option<Failover> {
+        let fast = topology.settings.fast_failover;
+        let accusations = || self.accusations(shard, topology);
+        let (cause, primary_dead) = if !topology.is_current(shard.primary) {
+            (Cause::Restarted, fast)
+        } else if fast
+            && self.refused.contains(&shard.primary)
+            && accusations().any(|it| it.refused)
+        {
+            (Cause::Crashed, true)
+        } else if accusations().any(|it| it.timed_out) {
+            (Cause::Silent, false)
+        } else {
+            return None;
+        };
+        let silent_ms = accusations().map(|it| it.silent_ms).max().unwrap_or(0);
+        Some(Failover { cause: cause.into(), primary_dead, forced: false, silent_ms })
+    }
+
+    /// Checks for ourselves a refusal that a replica reports.
+    fn probe(
+        &mut self,
+        shard: &Shard,
+        topology: &Topology,
+        now: Time,
+    ) -> Option<(Process, Address)> {
+        let is_due = topology.settings.fast_failover
+            && self.accusations(shard, topology).any(|it| it.refused)
+            && topology.is_current(shard.primary)
+            && !self.refused.contains(&shard.primary)
+            && self.last_probe.get(&shard.id).is_none_or(|&last| now >= last + PROBE_INTERVAL);
+        let primary = topology.primary_of(shard.id).filter(|_| is_due)?;
+        self.last_probe.insert(shard.id, now);
+        Some((shard.primary, primary.address().clone()))
+    }
+
+    /// Chooses the next primary, once that is safe.
+    fn elect(
+        &mut self,
+        shard: &Shard,
+        round: u64,
+        failover: &Failover,
+        topology: &Topology,
+        now: Time,
+    ) -> Option<Appointment> {
+        let position_of = |node: &Node| {
+            let candidacy = self.report_of(node.process(), topology)?.candidacy?;
+            (candidacy.shard == shard.id && candidacy.round == round).then_some(candidacy.position)
+        };
+        let (mut candidates, mut missing) = (Vec::<(Process, Position)>::new(), Vec::new());
+        for node in topology.members(shard.id) {
+            match position_of(node) {
+                Some(position) => candidates.push((node.process(), position)),
+                None => missing.push(node),
+            }
+        }
+        let &(primary, position) = candidates.iter().max_by_key(|&&(process, position)| {
+            (
+                position,
+                process == shard.primary,
+                shard.trusts(process),
+                process.node == shard.primary.node,
+            )
+        })?;
+
+        let timeout = topology.settings.failure_timeout();
+        let was_trusted = |node: &&Node| {
+            shard.in_sync.iter().chain([&shard.primary]).any(|process| process.node == node.id())
+        };
+        let is_expected = |node: &&Node| !node.down && shard.in_sync.contains(&node.process());
+        let grace = if candidates.iter().any(|&(process, at)| shard.trusts(process) && at.epoch > 0)
+        {
+            // That survivor fences the old primary and has its history; others may have a bit more.
+            if missing.iter().any(is_expected) { timeout / 10 } else { Duration::ZERO }
+        } else if missing.is_empty() {
+            Duration::ZERO
+        } else if failover.forced {
+            timeout
+        } else if position.epoch > 0 && missing.iter().all(|node| node.down && !was_trusted(node)) {
+            Duration::ZERO
+        } else {
+            return None;
+        };
+        let since = self.decidable.entry(shard.id).or_insert((round, now));
+        if since.0 != round {
+            *since = (round, now);
+        }
+        let continues = |&&(process, at): &&(Process, Position)| {
+            process != primary
+                && shard.trusts(process)
+                && at.epoch == position.epoch
+                && at.epoch > 0
+        };
+        let in_sync = candidates.iter().filter(continues).map(|&(process, _)| process).collect();
+        (now >= since.1 + grace).then_some(Appointment { primary, in_sync, position })
+    }
+}
