@@ -1,0 +1,3 @@
+//! What makes a node part of a cluster.
+
+pub mod member;
