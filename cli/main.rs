@@ -1,1 +1,62 @@
-fn main() {}
+//! The `slotwise` binary: every role of a cluster, and the commands that operate one.
+
+mod cluster;
+mod events;
+mod failover;
+mod formation;
+mod keyslot;
+mod local;
+mod output;
+mod roles;
+mod status;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A Redis-compatible cluster that fails over in milliseconds and never forks.
+#[derive(Parser)]
+#[command(name = "slotwise", version)]
+enum Command {
+    /// Run a cluster on this machine, in the foreground
+    Up(up::Arguments),
+    /// Run one node, configured as redis-server is
+    Node(roles::NodeArguments),
+    /// Run one member of the group that owns the topology
+    Coordinator(roles::CoordinatorArguments),
+    /// Make running nodes into a cluster
+    Create(formation::Arguments),
+    /// Show shards, nodes and coordinators
+    Status(cluster::Access),
+    /// Show what happened to the cluster, and why
+    Events(events::Arguments),
+    /// Hand a shard to a replica without losing a write
+    Failover(failover::Arguments),
+    /// Show the slot of each key, and who owns it
+    Keyslot(keyslot::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Node(arguments) => roles::node(arguments),
+        Command::Coordinator(arguments) => block_on(roles::coordinator(arguments)),
+        Command::Up(arguments) => block_on(up::run(arguments)),
+        Command::Create(arguments) => block_on(formation::run(arguments)),
+        Command::Status(access) => block_on(status::run(access)),
+        Command::Events(arguments) => block_on(events::run(arguments)),
+        Command::Failover(arguments) => block_on(failover::run(arguments)),
+        Command::Keyslot(arguments) => block_on(keyslot::run(arguments)),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("slotwise: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

@@ -1,0 +1,125 @@
+//! How operator commands reach a cluster: through any node, which knows the coordinators.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use slotwise_proto::control::coordinator_client::CoordinatorClient;
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{self, CoordinatorState, Coordinators, Empty, NodeState};
+use slotwise_proto::topology::{Address, Change, Node, NodeId, Refusal, Topology};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(clap::Args)]
+pub struct Access {
+    /// Any node of the cluster
+    #[arg(long, default_value = "127.0.0.1:7001", value_name = "HOST:PORT")]
+    pub cluster: Address,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+pub struct Cluster {
+    /// The node through which we came in.
+    pub entry: NodeId,
+    pub coordinators: Coordinators,
+    /// The newest that we have seen.
+    pub topology: Topology,
+}
+
+impl Cluster {
+    pub async fn reach(address: &Address) -> anyhow::Result<Cluster> {
+        let NodeState { identity, topology, coordinators, .. } =
+            describe_node(address.clone()).await?;
+        Ok(Cluster {
+            entry: identity.process.node,
+            coordinators: Coordinators::new(coordinators),
+            topology,
+        })
+    }
+
+    /// Asks every coordinator, and keeps the newest topology.
+    pub async fn survey_coordinators(&mut self) -> Vec<Option<CoordinatorState>> {
+        let states =
+            ask_all(self.coordinators.addresses().iter().cloned(), describe_coordinator).await;
+        states.iter().flatten().for_each(|state| self.learn(&state.topology));
+        states
+    }
+
+    /// Asks every node of the topology, in its order. Another node at the same address is no answer.
+    pub async fn survey_nodes(&self) -> Vec<Option<NodeState>> {
+        let nodes = &self.topology.nodes;
+        let states = ask_all(nodes.iter().map(|node| node.address().clone()), describe_node).await;
+        let own = |(state, node): (Option<NodeState>, &Node)| {
+            state.filter(|state| state.identity.process.node == node.id())
+        };
+        states.into_iter().zip(nodes).map(own).collect()
+    }
+
+    pub fn learn(&mut self, topology: &Topology) {
+        if topology.cluster_id == self.topology.cluster_id
+            && topology.revision > self.topology.revision
+        {
+            self.topology = topology.clone();
+        }
+    }
+
+    /// Commits a change. Returns false if its shard had changed first.
+    pub async fn commit(&mut self, change: impl Into<Change>) -> anyhow::Result<bool> {
+        ensure!(
+            !self.coordinators.addresses().is_empty(),
+            "the node was started without --coordinators"
+        );
+        let verdict = self.coordinators.propose(self.topology.cluster_id, change.into()).await?;
+        self.learn(&verdict.topology);
+        match verdict.outcome() {
+            Err(Refusal::Invalid(reason)) => bail!(reason),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+
+    /// Finds a node by its address or its id.
+    pub fn node(&self, name: &str) -> anyhow::Result<&Node> {
+        let is_meant = |node: &&Node| {
+            name.eq_ignore_ascii_case(&node.address().to_string()) || name.parse() == Ok(node.id())
+        };
+        let node = self.topology.nodes.iter().find(is_meant);
+        node.with_context(|| format!("no node is called {name}; `slotwise status` lists them"))
+    }
+}
+
+pub async fn describe_node(address: Address) -> anyhow::Result<NodeState> {
+    let call = async {
+        anyhow::Ok(NodeClient::new(control::channel(&address).await?).describe(Empty {}).await?)
+    };
+    let state = timeout(PATIENCE, call).await.ok().and_then(Result::ok).with_context(|| {
+        let port = address.control_port;
+        format!("no cluster node answers at {address} (gRPC port {port}); is it running, with cluster-enabled yes?")
+    })?;
+    Ok(state.into_inner())
+}
+
+async fn describe_coordinator(address: Address) -> anyhow::Result<CoordinatorState> {
+    let call = async {
+        anyhow::Ok(
+            CoordinatorClient::new(control::channel(&address).await?).describe(Empty {}).await?,
+        )
+    };
+    Ok(timeout(PATIENCE, call).await??.into_inner())
+}
+
+/// Asks all at once, so that silent ones cost one timeout between them.
+async fn ask_all<T: Send + 'static, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
+    addresses: impl Iterator<Item = Address>,
+    ask: fn(Address) -> F,
+) -> Vec<Option<T>> {
+    let calls =
+        addresses.map(ask).enumerate().map(|(index, call)| async move { (index, call.await.ok()) });
+    let mut answers = calls.collect::<JoinSet<_>>().join_all().await;
+    answers.sort_by_key(|&(index, _)| index);
+    answers.into_iter().map(|(_, answer)| answer).collect()
+}

@@ -1,0 +1,85 @@
+//! One supervised process.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::Context;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::process::Command;
+
+use crate::roles::SUPERVISED;
+
+/// A run of this binary in a directory of its own, which also gets its `log` and `pid` files.
+pub struct Child {
+    pub name: String,
+    pub directory: PathBuf,
+    arguments: Vec<String>,
+    /// Holds the pipe to its standard input, so it stops even if we are killed.
+    process: Option<tokio::process::Child>,
+}
+
+impl Child {
+    pub fn new(name: String, directory: PathBuf, arguments: Vec<String>) -> Self {
+        Child { name, directory, arguments, process: None }
+    }
+
+    pub fn start(&mut self) -> anyhow::Result<()> {
+        let unwritable = || format!("cannot write to {}", self.directory.display());
+        fs::create_dir_all(&self.directory).with_context(unwritable)?;
+        let log =
+            File::options().create(true).append(true).open(self.log()).with_context(unwritable)?;
+        let process = Command::new(std::env::current_exe()?)
+            .args(&self.arguments)
+            .current_dir(&self.directory)
+            .env(SUPERVISED, "1")
+            // Out of reach of the terminal's Ctrl-C, so that we decide the order of stopping.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()
+            .with_context(|| format!("cannot start {}", self.name))?;
+        let pid = self.process.insert(process).id().unwrap_or_default();
+        fs::write(self.directory.join("pid"), format!("{pid}\n")).with_context(unwritable)
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.directory.join("log")
+    }
+
+    /// Its last words, which for a failed start are the reason.
+    pub fn last_log_line(&self) -> String {
+        let log = fs::read(self.log()).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        log.lines().next_back().unwrap_or_default().trim_start_matches("slotwise: ").into()
+    }
+
+    /// Does nothing unless it is running.
+    pub fn signal(&self, signal: Signal) {
+        if let Some(pid) = self.process.as_ref().and_then(tokio::process::Child::id) {
+            kill(Pid::from_raw(pid as i32), signal).ok();
+        }
+    }
+
+    /// Reports an exit once.
+    pub fn take_exit(&mut self) -> Option<ExitStatus> {
+        let status = self.process.as_mut()?.try_wait().ok()??;
+        self.process = None;
+        fs::remove_file(self.directory.join("pid")).ok();
+        Some(status)
+    }
+
+    /// Returns how it ended, unless that was already known.
+    pub async fn wait(&mut self) -> Option<ExitStatus> {
+        while self.process.is_some() {
+            if let Some(status) = self.take_exit() {
+                return Some(status);
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        None
+    }
+}

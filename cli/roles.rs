@@ -1,0 +1,89 @@
+//! `slotwise node` and `slotwise coordinator`: the two kinds of server process.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use slotwise_proto::topology::Address;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Set for the children of `slotwise up`, which stop when their standard input closes.
+pub const SUPERVISED: &str = "SLOTWISE_SUPERVISED";
+
+#[derive(clap::Args)]
+pub struct NodeArguments {
+    /// A configuration file, options such as `--port 7001 --save ""`, or both
+    #[arg(
+        value_name = "[FILE] [--NAME VALUE]",
+        trailing_var_arg = true,
+        allow_hyphen_values = true
+    )]
+    configuration: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct CoordinatorArguments {
+    /// Every coordinator, in the same order on each; gRPC uses each port + 10000
+    #[arg(long, required = true, value_delimiter = ',', value_name = "HOST:PORT,...")]
+    peers: Vec<Address>,
+    /// Which of the peers this is, counted from 1
+    #[arg(long, value_name = "N")]
+    member: u64,
+    /// The interface to listen on
+    #[arg(long, default_value = "127.0.0.1", value_name = "HOST")]
+    bind: String,
+    /// The gRPC port to listen on, if it is not the one that the peers connect to
+    #[arg(long, value_name = "PORT")]
+    control_port: Option<u16>,
+    /// Where to keep the log
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+}
+
+pub fn node(arguments: NodeArguments) -> anyhow::Result<()> {
+    prepare_process();
+    slotwise_server::run(arguments.configuration)
+}
+
+pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
+    let CoordinatorArguments { peers, member, bind, control_port, dir } = arguments;
+    prepare_process();
+    let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
+    let own = own.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
+    let listen = (bind, control_port.unwrap_or(own.control().1));
+    let mut interruptions = Interruptions::new()?;
+    let options = slotwise_coordinator::Options { peers, member, listen, directory: dir };
+    tokio::select! {
+        failure = slotwise_coordinator::run(options) => failure,
+        () = interruptions.next() => Ok(()),
+    }
+}
+
+fn prepare_process() {
+    tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
+    if std::env::var_os(SUPERVISED).is_some() {
+        std::thread::spawn(|| {
+            io::copy(&mut io::stdin(), &mut io::sink()).ok();
+            kill(Pid::this(), Signal::SIGTERM)
+        });
+    }
+}
+
+/// Ctrl-C and SIGTERM, which no longer end the process once this exists.
+pub struct Interruptions([tokio::signal::unix::Signal; 2]);
+
+impl Interruptions {
+    pub fn new() -> io::Result<Self> {
+        Ok(Interruptions([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

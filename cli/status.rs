@@ -1,0 +1,186 @@
+//! `slotwise status`
+
+use serde::Serialize;
+use slotwise_proto::control::NodeState;
+use slotwise_proto::topology::{Node, Shard, SlotRange, Topology};
+
+use crate::cluster::{Access, Cluster};
+use crate::output::{Colour, list, paint, say, table};
+
+#[derive(Serialize)]
+struct Status {
+    cluster_id: String,
+    revision: u64,
+    failure_timeout_ms: u64,
+    durability: String,
+    shards: Vec<ShardStatus>,
+    coordinators: Vec<CoordinatorStatus>,
+    problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ShardStatus {
+    id: u32,
+    epoch: u64,
+    slots: Vec<[u32; 2]>,
+    #[serde(skip)]
+    slot_text: String,
+    /// The primary comes first.
+    nodes: Vec<NodeStatus>,
+}
+
+#[derive(Serialize)]
+struct NodeStatus {
+    id: String,
+    address: String,
+    role: &'static str,
+    state: &'static str,
+    keys: Option<u64>,
+    offset: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct CoordinatorStatus {
+    address: String,
+    state: &'static str,
+}
+
+pub async fn run(access: Access) -> anyhow::Result<()> {
+    let status = gather(Cluster::reach(&access.cluster).await?).await;
+    match access.json {
+        true => say(serde_json::to_string_pretty(&status)?),
+        false => print(&status),
+    }
+    Ok(())
+}
+
+async fn gather(mut cluster: Cluster) -> Status {
+    let states = cluster.survey_coordinators().await;
+    let describe = |(address, leading): (_, Option<bool>)| CoordinatorStatus {
+        address: ToString::to_string(address),
+        state: leading
+            .map_or("unreachable", |leading| if leading { "leading" } else { "following" }),
+    };
+    let leading = states.iter().map(|state| state.as_ref().map(|state| state.leading));
+    let coordinators: Vec<_> =
+        cluster.coordinators.addresses().iter().zip(leading).map(describe).collect();
+
+    let (states, topology) = (cluster.survey_nodes().await, &cluster.topology);
+    let describe = |shard: &Shard| {
+        let members = topology.nodes.iter().zip(&states).filter(|(node, _)| node.shard == shard.id);
+        let mut nodes: Vec<_> =
+            members.map(|(node, state)| node_status(shard, node, state.as_ref())).collect();
+        nodes.sort_by_key(|node| node.role);
+        let slots = shard.slots.iter().map(|range| [range.first, range.last]).collect();
+        ShardStatus {
+            id: shard.id,
+            epoch: shard.epoch,
+            slots,
+            slot_text: list(&shard.slots, ","),
+            nodes,
+        }
+    };
+    let shards: Vec<_> = topology.shards.iter().map(describe).collect();
+    Status {
+        cluster_id: format!("{:016x}", topology.cluster_id),
+        revision: topology.revision,
+        failure_timeout_ms: topology.settings.failure_timeout_ms,
+        durability: topology.settings.durability().as_str_name().to_lowercase(),
+        problems: problems(topology, &shards, &coordinators),
+        shards,
+        coordinators,
+    }
+}
+
+fn node_status(shard: &Shard, node: &Node, answer: Option<&NodeState>) -> NodeStatus {
+    let is_primary = shard.primary.node == node.id();
+    let state = match answer {
+        None => "unreachable",
+        Some(NodeState { position: None, .. }) => "loading",
+        Some(NodeState { serving: true, .. }) => "serving",
+        Some(_) if is_primary => "holding",
+        Some(answer) if shard.in_sync.contains(&answer.identity.process) => "in sync",
+        Some(_) => "catching up",
+    };
+    NodeStatus {
+        id: node.id().to_string(),
+        address: node.address().to_string(),
+        role: if is_primary { "primary" } else { "replica" },
+        state,
+        keys: answer.map(|answer| answer.keys),
+        offset: answer.and_then(|answer| Some(answer.position?.offset)),
+    }
+}
+
+fn problems(
+    topology: &Topology,
+    shards: &[ShardStatus],
+    coordinators: &[CoordinatorStatus],
+) -> Vec<String> {
+    let mut problems = Vec::new();
+    for (shard, ShardStatus { id, nodes, .. }) in topology.shards.iter().zip(shards) {
+        let absent = nodes.iter().filter(|node| matches!(node.state, "unreachable" | "loading"));
+        let absent = list(absent.map(|node| &node.address), ", ");
+        let is_stranded =
+            nodes.iter().all(|node| !matches!(node.state, "serving" | "holding" | "in sync"));
+        if !absent.is_empty() && (shard.failover().is_some() || is_stranded) {
+            problems.push(format!(
+                "Shard {id} has no primary and waits for {absent}, which may hold its newest data. \
+                 `slotwise failover --shard {id} --force` goes on without."
+            ));
+        } else if nodes.iter().all(|node| node.state != "serving") {
+            problems.push(format!(
+                "Shard {id} holds requests: it is changing its primary, or that lacks a lease."
+            ));
+        } else if nodes.len() > 1 && nodes.iter().all(|node| node.state != "in sync") {
+            problems.push(format!("Shard {id} has no replica in sync, so it cannot fail over."));
+        }
+    }
+    for migration in &topology.migrations {
+        let (slot, source, target) = (migration.slot, migration.source, migration.target);
+        problems
+            .push(format!("Slot {slot} is part of the way from shard {source} to shard {target}."));
+    }
+    match SlotRange::ALL.count() - topology.shards.iter().map(Shard::slot_count).sum::<u32>() {
+        0 => {}
+        unassigned => problems.push(format!("{unassigned} slots have no owner.")),
+    }
+    if !coordinators.is_empty() && coordinators.iter().all(|it| it.state != "leading") {
+        problems
+            .push("No coordinator leads, so nothing can fail over until a majority runs.".into());
+    }
+    problems
+}
+
+fn print(status: &Status) {
+    let Status { cluster_id, failure_timeout_ms, durability, .. } = status;
+    say(format!(
+        "Cluster {cluster_id}, failure timeout {failure_timeout_ms} ms, durability {durability}\n"
+    ));
+    let number = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
+    let rows = status.shards.iter().flat_map(|shard| {
+        shard.nodes.iter().enumerate().map(move |(index, node)| {
+            let once = |text: String| if index == 0 { text } else { String::new() };
+            let (id, slots) = (once(shard.id.to_string()), once(shard.slot_text.clone()));
+            let (keys, offset) = (number(node.keys), number(node.offset));
+            [id, slots, node.address.clone(), node.role.into(), keys, offset, painted(node.state)]
+        })
+    });
+    table(["SHARD", "SLOTS", "NODE", "ROLE", "KEYS", "OFFSET", "STATE"], rows);
+    if !status.coordinators.is_empty() {
+        say("");
+        let rows = status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state)]);
+        table(["COORDINATOR", "STATE"], rows);
+    }
+    if !status.problems.is_empty() {
+        say(format!("\n{}", paint(&status.problems.join("\n"), Colour::Yellow)));
+    }
+}
+
+fn painted(state: &str) -> String {
+    match state {
+        "serving" | "in sync" | "leading" | "following" => paint(state, Colour::Green),
+        "unreachable" => paint(state, Colour::Red),
+        _ => paint(state, Colour::Yellow),
+    }
+}

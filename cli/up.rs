@@ -1,0 +1,206 @@
+//! `slotwise up`
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, Serialize};
+use slotwise_proto::topology::Topology;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::formation::Policy;
+use crate::local::{Layout, LocalCluster};
+use crate::output::{Colour, list, paint, say, table};
+use crate::roles::Interruptions;
+
+/// The port below the coordinators' is kept for the router.
+const MOST_NODES: u32 = Layout::COORDINATOR_OFFSET as u32 - 1;
+const SHAPE_FILE: &str = "cluster.json";
+const SHAPE_VERSION: u32 = 1;
+/// After this long, say what we are waiting for.
+const A_WHILE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Primaries, which share the slots [default: 3, or as in --dir]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    shards: Option<u16>,
+    /// Replicas per shard [default: 1, or as in --dir]
+    #[arg(long, value_name = "N")]
+    replicas: Option<u16>,
+    /// The first node's port; the coordinators start 100 above it
+    #[arg(long, default_value_t = 7001, value_parser = clap::value_parser!(u16).range(1..))]
+    port: u16,
+    /// Has no effect: there is no router
+    #[arg(long, value_name = "PORT")]
+    router_port: Option<u16>,
+    /// Where the data and logs go
+    #[arg(long, default_value = "slotwise-data")]
+    dir: PathBuf,
+    #[command(flatten)]
+    policy: Policy,
+    /// When to start a process again after it dies
+    #[arg(long, default_value = "200ms", value_name = "TIME|never", value_parser = parse_restart)]
+    restart_after: Restart,
+    /// Options for every node, such as `-- --maxmemory 1gb`
+    #[arg(last = true, value_name = "NODE-OPTION")]
+    node_options: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Restart {
+    After(Duration),
+    Never,
+}
+
+fn parse_restart(text: &str) -> Result<Restart, humantime::DurationError> {
+    match text.eq_ignore_ascii_case("never") {
+        true => Ok(Restart::Never),
+        false => humantime::parse_duration(text).map(Restart::After),
+    }
+}
+
+/// What the directory remembers, so that a resumed cluster has the same processes.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Shape {
+    version: u32,
+    shards: u16,
+    replicas: u16,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    if arguments.router_port.is_some() {
+        eprintln!("slotwise: --router-port has no effect, as this version has no router");
+    }
+    let directory = &arguments.dir;
+    let unusable = || format!("cannot use the directory {}", directory.display());
+    let stored = stored_shape(directory).with_context(unusable)?;
+    let shape = choose_shape(&arguments, stored)?;
+    let mut layout = Layout::consecutive(arguments.port, shape.shards, shape.replicas)?;
+    layout.node_options.clone_from(&arguments.node_options);
+    layout.require_free_ports().context("a port is not free; choose others with --port")?;
+    let _lock = claim(directory, stored.is_none().then_some(shape)).with_context(unusable)?;
+
+    let mut interruptions = Interruptions::new()?;
+    let mut cluster = LocalCluster::new(layout, directory);
+    let served = tokio::select! {
+        failure = serve(&mut cluster, &arguments) => failure,
+        () = interruptions.next() => Ok(()),
+    };
+    if served.is_ok() {
+        say("Saving and stopping. Press Ctrl-C again to stop without saving.");
+    }
+    let slow = format!("Still saving; the logs are in {}.", directory.display());
+    let stopped = tokio::select! {
+        stopped = remarking(cluster.stop(), slow) => stopped,
+        () = interruptions.next() => Err(anyhow::anyhow!("stopped without saving")),
+    };
+    cluster.kill().await;
+    served.and(stopped)
+}
+
+fn stored_shape(directory: &Path) -> anyhow::Result<Option<Shape>> {
+    let shape: Shape = match fs::read(directory.join(SHAPE_FILE)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => {
+            serde_json::from_slice(&bytes?).with_context(|| format!("{SHAPE_FILE} is damaged"))?
+        }
+    };
+    ensure!(shape.version == SHAPE_VERSION, "a newer Slotwise wrote {SHAPE_FILE}");
+    Ok(Some(shape))
+}
+
+fn choose_shape(arguments: &Arguments, stored: Option<Shape>) -> anyhow::Result<Shape> {
+    let usual = stored.unwrap_or(Shape { version: SHAPE_VERSION, shards: 3, replicas: 1 });
+    let shards = arguments.shards.unwrap_or(usual.shards);
+    let shape = Shape { shards, replicas: arguments.replicas.unwrap_or(usual.replicas), ..usual };
+    if stored.is_some_and(|stored| stored != shape) {
+        let (directory, Shape { shards, replicas, .. }) = (arguments.dir.display(), usual);
+        bail!(
+            "{directory} holds a cluster of --shards {shards} --replicas {replicas}; use those, or another --dir"
+        );
+    }
+    let nodes = u32::from(shards) * (u32::from(shape.replicas) + 1);
+    ensure!(
+        (1..=MOST_NODES).contains(&nodes),
+        "that is {nodes} nodes, and `up` runs 1 to {MOST_NODES}"
+    );
+    Ok(shape)
+}
+
+/// Keeps a second `up` out for as long as the result lives.
+fn claim(directory: &Path, new_shape: Option<Shape>) -> anyhow::Result<File> {
+    fs::create_dir_all(directory)?;
+    let lock = File::open(directory)?;
+    lock.try_lock().context("another `slotwise up` is using it")?;
+    if let Some(shape) = new_shape {
+        let mut file = File::create(directory.join(SHAPE_FILE))?;
+        writeln!(file, "{}", serde_json::to_string(&shape)?)?;
+        file.sync_all()?;
+    }
+    Ok(lock)
+}
+
+async fn remarking<T>(work: impl Future<Output = T>, remark: String) -> T {
+    tokio::pin!(work);
+    tokio::select! {
+        outcome = &mut work => return outcome,
+        () = sleep(A_WHILE) => say(remark),
+    }
+    work.await
+}
+
+async fn serve(cluster: &mut LocalCluster, arguments: &Arguments) -> anyhow::Result<()> {
+    let entry = cluster.layout.nodes[0].announced.clone();
+    let slow = format!("Still starting; `slotwise status --cluster {entry}` shows how far it is.");
+    let ready = remarking(cluster.start(arguments.policy), slow).await?;
+    print_shards(&ready.topology);
+    say(format!("\nCoordinators: {}", list(ready.coordinators.addresses(), ", ")));
+    say(format!("Data and logs: {}\n", arguments.dir.display()));
+    say(format!(
+        "{} Try: redis-cli -c -p {} set greeting hello",
+        paint("Ready.", Colour::Green),
+        entry.port
+    ));
+    say("Ctrl-C saves and stops; the same command resumes.");
+    supervise(cluster, arguments.restart_after).await
+}
+
+fn print_shards(topology: &Topology) {
+    let rows = topology.shards.iter().map(|shard| {
+        let replicas = topology.members(shard.id).filter(|node| node.id() != shard.primary.node);
+        let replicas = list(replicas.map(|node| node.address()), ", ");
+        [shard.id.to_string(), list(&shard.slots, ","), topology.name(shard.primary.node), replicas]
+    });
+    table(["SHARD", "SLOTS", "PRIMARY", "REPLICAS"], rows);
+}
+
+async fn supervise(cluster: &mut LocalCluster, restart: Restart) -> anyhow::Result<()> {
+    let mut deaths = signal(SignalKind::child())?;
+    let mut due: Vec<Option<Instant>> = cluster.children().map(|_| None).collect();
+    loop {
+        for (child, due) in cluster.children().zip(&mut due) {
+            if let Some(status) = child.take_exit() {
+                say(format!(
+                    "{} ended ({status}); its log is {}",
+                    child.name,
+                    child.log().display()
+                ));
+                if let Restart::After(pause) = restart {
+                    *due = Instant::now().checked_add(pause);
+                }
+            }
+            if due.take_if(|due| *due <= Instant::now()).is_some() {
+                child.start().unwrap_or_else(|error| say(format!("{error:#}")));
+            }
+        }
+        let next = due.iter().flatten().min().copied();
+        tokio::select! {
+            _ = deaths.recv() => {}
+            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
+        }
+    }
+}
