@@ -1,1 +1,3 @@
 //! Whole-process tests: real binaries, sockets and clients.
+
+mod simulator;
