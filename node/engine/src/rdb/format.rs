@@ -94,4 +94,4 @@ pub mod container {
 }
 
 /// The latest deadline that a hash field can have.
-pub const MAX_FIELD_DEADLINE: u64 = (1 << 48) - 1;
+pub const MAX_FIELD_DEADLINE: u64 = (1 << 46) - 1;
