@@ -92,6 +92,3 @@ pub mod container {
     pub const ELEMENT: u64 = 1;
     pub const LISTPACK: u64 = 2;
 }
-
-/// The latest deadline that a hash field can have.
-pub const MAX_FIELD_DEADLINE: u64 = (1 << 46) - 1;

@@ -114,6 +114,7 @@ impl<R: BufRead> Source<R> {
     pub fn bytes(&mut self, len: u64) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         self.read(self.string_len(len)?, |piece| bytes.extend_from_slice(piece))?;
+        bytes.shrink_to_fit();
         Ok(bytes)
     }
 

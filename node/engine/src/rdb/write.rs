@@ -39,9 +39,9 @@ pub fn select_db(out: &mut Vec<u8>, index: usize) {
 }
 
 /// The deadline of the next key, in Unix milliseconds.
-pub fn expiry(out: &mut Vec<u8>, deadline: u64) {
+pub fn expiry(out: &mut Vec<u8>, deadline: i64) {
     out.push(opcode::EXPIRY_MILLIS);
-    millis(out, deadline);
+    millis(out, deadline as u64);
 }
 
 /// How long the next key has gone unused.

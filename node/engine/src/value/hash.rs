@@ -7,8 +7,12 @@ use std::collections::BTreeSet;
 use slotwise_collections::listpack::{self, Text};
 use slotwise_collections::{Dict, Element, Listpack, Record};
 
+use super::Kind;
 use super::sample::Population;
-use super::{Kind, Limits};
+use crate::Limits;
+
+/// The latest deadline that a field can have.
+pub const MAX_DEADLINE: i64 = (1 << 46) - 1;
 
 #[derive(Clone)]
 pub enum Hash {
@@ -30,28 +34,25 @@ pub struct Field<'a> {
     pub name: Text<'a>,
     pub value: Text<'a>,
     /// In Unix milliseconds.
-    pub deadline: Option<u64>,
+    pub deadline: Option<i64>,
 }
 
 impl<'a> Field<'a> {
     /// Reads a record of a [`FieldTable`].
-    pub fn from_record(name: &'a [u8], stored: &'a [u8]) -> Field<'a> {
+    pub fn of(record: &'a Record) -> Field<'a> {
+        let (name, stored) = (record.key(), record.value());
         let (deadline, value) = match stored[1..].split_first_chunk() {
             Some((deadline, value)) if stored[0] == 1 => {
-                (Some(u64::from_le_bytes(*deadline)), value)
+                (Some(i64::from_le_bytes(*deadline)), value)
             }
             _ => (None, &stored[1..]),
         };
         Field { name: Text::Borrowed(name), value: Text::Borrowed(value), deadline }
     }
 
-    fn of(record: &'a Record) -> Field<'a> {
-        Field::from_record(record.key(), record.value())
-    }
-
     fn next_packed(elements: &mut listpack::Iter<'a>, stride: usize) -> Option<Field<'a>> {
         let (name, value) = elements.next_pair()?;
-        let deadline = if stride == 3 { elements.next()?.as_int()? as u64 } else { 0 };
+        let deadline = if stride == 3 { elements.next()?.as_int()? } else { 0 };
         let deadline = (deadline != 0).then_some(deadline);
         Some(Field { name: name.text(), value: value.text(), deadline })
     }
@@ -61,11 +62,11 @@ impl<'a> Field<'a> {
 pub struct FieldTable {
     /// A record's value is a byte that says whether a deadline follows, and then the field's value.
     pub records: Dict,
-    deadlines: BTreeSet<(u64, Box<[u8]>)>,
+    deadlines: BTreeSet<(i64, Box<[u8]>)>,
 }
 
 impl FieldTable {
-    fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<u64>) -> bool {
+    fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
         let mut flagged = [1; 9];
         flagged[1..].copy_from_slice(&deadline.unwrap_or(0).to_le_bytes());
         let head = if deadline.is_some() { &flagged[..] } else { &[0] };
@@ -142,7 +143,7 @@ impl Hash {
         &mut self,
         name: &[u8],
         value: &[u8],
-        deadline: Option<u64>,
+        deadline: Option<i64>,
         limits: &Limits,
     ) -> bool {
         match self {
@@ -183,7 +184,7 @@ impl Hash {
     }
 
     /// The fields that have a deadline, the soonest first.
-    pub fn by_deadline(&self) -> impl Iterator<Item = (u64, Text<'_>)> {
+    fn by_deadline(&self) -> impl Iterator<Item = (i64, Text<'_>)> {
         let (mut packed, table) = match self {
             Hash::Packed(_) => Default::default(),
             Hash::Expiring(listpack) => (listpack.iter(), Default::default()),
@@ -194,8 +195,12 @@ impl Hash {
             .chain(table.map(|(deadline, name)| (*deadline, Text::Borrowed(name))))
     }
 
-    #[inline]
-    pub fn next_deadline(&self) -> Option<u64> {
+    /// The names of the fields whose deadline is before `now`.
+    pub fn expired(&self, now: i64) -> impl Iterator<Item = Text<'_>> {
+        self.by_deadline().map_while(move |(deadline, name)| (deadline < now).then_some(name))
+    }
+
+    pub fn next_deadline(&self) -> Option<i64> {
         self.by_deadline().next().map(|(deadline, _)| deadline)
     }
 
@@ -222,10 +227,10 @@ fn insert_triple(
     listpack: &mut Listpack,
     name: &[u8],
     value: &[u8],
-    deadline: Option<u64>,
+    deadline: Option<i64>,
 ) -> bool {
     let old = listpack.find(name, 3);
-    let stored = Element::Int(deadline.unwrap_or(0) as i64);
+    let stored = Element::Int(deadline.unwrap_or(0));
     if let Some(offset) = old {
         if listpack.get(listpack.skip(offset, 2)) == Some(stored) {
             listpack.replace(listpack.skip(offset, 1), value);
@@ -283,7 +288,7 @@ impl Kind for Hash {
             Hash::Packed(listpack) | Hash::Expiring(listpack) => listpack.memory_usage(),
             Hash::Table(table) => {
                 let name_len = table.deadlines.first().map_or(0, |(_, name)| name.len());
-                let deadlines = table.deadlines.len() * (size_of::<(u64, Box<[u8]>)>() + name_len);
+                let deadlines = table.deadlines.len() * (size_of::<(i64, Box<[u8]>)>() + name_len);
                 size_of::<FieldTable>() + table.records.memory_usage() + deadlines
             }
         }
@@ -305,5 +310,19 @@ impl Kind for Hash {
 
     fn unpack(_variant: u8, bytes: &[u8]) -> Hash {
         Hash::Packed(Listpack::from_elements(bytes))
+    }
+
+    #[inline]
+    fn due(&self) -> Option<i64> {
+        if let Hash::Packed(_) = self { None } else { self.next_deadline() }
+    }
+
+    fn expire_parts(&mut self, now: i64, limit: usize) -> Vec<Vec<u8>> {
+        let expired = self.expired(now).take(limit);
+        let names: Vec<_> = expired.map(|name| name.to_vec()).collect();
+        for name in &names {
+            self.remove(name);
+        }
+        names
     }
 }

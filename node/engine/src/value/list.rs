@@ -6,7 +6,8 @@ pub use slotwise_collections::quicklist::End;
 use slotwise_collections::quicklist::{Shape, remove_equal};
 use slotwise_collections::{Element, Listpack, Quicklist};
 
-use super::{Kind, Limits};
+use super::Kind;
+use crate::Limits;
 
 #[derive(Clone)]
 pub enum List {

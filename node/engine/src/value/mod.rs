@@ -1,7 +1,16 @@
 //! The types that a key can hold. Each hides its encodings from the command handlers.
 
+pub mod hash;
+pub mod list;
+pub mod sample;
+pub mod set;
+pub mod sorted_set;
 mod string;
 
+pub use hash::Hash;
+pub use list::List;
+pub use set::Set;
+pub use sorted_set::SortedSet;
 pub use string::{RawString, Str};
 
 use crate::db::EventClass;
@@ -138,7 +147,6 @@ macro_rules! values {
                 }
             }
 
-            #[allow(irrefutable_let_patterns)]
             impl Variant for $kind {
                 const TYPE: Type = Type::$case;
 
@@ -158,4 +166,8 @@ macro_rules! values {
 
 values! {
     String(RawString),
+    List(List),
+    Set(Set),
+    SortedSet(SortedSet),
+    Hash(Hash),
 }

@@ -3,8 +3,9 @@
 use slotwise_collections::listpack::Text;
 use slotwise_collections::{Dict, Element, Intset, Listpack, Record};
 
+use super::Kind;
 use super::sample::Population;
-use super::{Kind, Limits};
+use crate::Limits;
 
 #[derive(Clone)]
 pub enum Set {

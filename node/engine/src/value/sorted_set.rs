@@ -8,8 +8,9 @@ use slotwise_collections::listpack::{self, Text};
 use slotwise_collections::ranked::{self, Builder, compare_scores, stored_score};
 use slotwise_collections::{Element, Listpack, RankedSet};
 
+use super::Kind;
 use super::sample::Population;
-use super::{Kind, Limits};
+use crate::Limits;
 
 pub enum SortedSet {
     /// Each member, then its score: an integer if it is one, or else the float's eight bytes.

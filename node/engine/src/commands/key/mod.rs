@@ -1,5 +1,6 @@
 //! Commands on keys of any type.
 
+mod dump;
 mod expire;
 mod inspect;
 mod scan;
@@ -20,6 +21,7 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::Copy => transfer::copy,
         CommandId::Dbsize => inspect::dbsize,
         CommandId::Del | CommandId::Unlink => transfer::del,
+        CommandId::Dump => dump::dump,
         CommandId::Exists => inspect::exists,
         CommandId::Expire => |call| expire::expire(call, TimeFormat::SECONDS),
         CommandId::Expireat => |call| expire::expire(call, TimeFormat::UNIX_SECONDS),
@@ -39,6 +41,7 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::Randomkey => scan::randomkey,
         CommandId::Rename => transfer::rename,
         CommandId::Renamenx => transfer::renamenx,
+        CommandId::Restore | CommandId::RestoreAsking => dump::restore,
         CommandId::Scan => scan::scan,
         CommandId::Touch => inspect::touch,
         CommandId::Ttl => |call| expire::ttl(call, TimeFormat::SECONDS),
