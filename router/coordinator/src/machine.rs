@@ -137,9 +137,10 @@ impl Coordinator {
             Ledger::decode(&checkpoint.data[..]).context("a damaged checkpoint arrived")?;
         }
         let message = wire::message(envelope).context("a malformed Raft message arrived")?;
+        let leads_in = |term| self.raft.raft.state == StateRole::Leader && self.raft.raft.term == term;
         let presumed = match message.msg_type {
             MessageType::MsgHeartbeat => message.commit,
-            MessageType::MsgAppendResponse if message.term == self.raft.raft.term => message.index,
+            MessageType::MsgAppendResponse if leads_in(message.term) => message.index,
             _ => 0,
         };
         ensure!(
