@@ -1,0 +1,175 @@
+"""Runs stock clients and tools, with their default settings, against `slotwise up`."""
+
+import argparse
+import contextlib
+import json
+import subprocess
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from redis import Redis
+from redis.cluster import RedisCluster
+
+HOST = "127.0.0.1"
+PATIENCE_SECONDS = 300
+RESHARDED_SLOTS = 2000
+
+
+@dataclass(frozen=True)
+class Cluster:
+    binary: str
+    port: int
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.port}"
+
+    def client(self) -> Any:
+        return RedisCluster(host=HOST, port=self.port)
+
+    def slotwise(self, *words: str) -> Any:
+        return json.loads(run(self.binary, *words, "--cluster", self.address, "--json"))
+
+    def primaries(self) -> list[dict[str, Any]]:
+        return [shard["nodes"][0] for shard in self.slotwise("status")["shards"]]
+
+
+def run(*command: str) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    if result.returncode != 0:
+        raise AssertionError(f"{command} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
+    return result.stdout
+
+
+def expect(actual: object, expected: object) -> None:
+    if actual != expected:
+        raise AssertionError(f"expected {expected!r:.500}, got {actual!r:.500}")
+
+
+@contextlib.contextmanager
+def counting(cluster: Cluster, keys: list[str]) -> Iterator[Counter[str]]:
+    """Increments the keys in turn meanwhile. Any error, or any lost or doubled write, fails."""
+    counts: Counter[str] = Counter()
+    client, done = cluster.client(), threading.Event()
+
+    def count() -> None:
+        while not done.is_set():
+            key = keys[counts.total() % len(keys)]
+            counts[key] += 1
+            expect((key, client.incr(key)), (key, counts[key]))
+
+    with ThreadPoolExecutor() as pool:
+        counter = pool.submit(count)
+        try:
+            yield counts
+        finally:
+            done.set()
+        counter.result()
+    expect([int(value or 0) for value in client.mget_nonatomic(keys)], [counts[k] for k in keys])
+
+
+def redis_py(cluster: Cluster) -> str:
+    client = cluster.client()
+    pairs = {f"py:{number}": str(number).encode() for number in range(1000)}
+    client.mset_nonatomic(pairs)
+    expect(client.mget_nonatomic(list(pairs)), list(pairs.values()))
+    expect(len(set(client.scan_iter("py:*"))), len(pairs))
+    queue = "{film}:waiting"
+    expect(client.pipeline().zadd(queue, {"b": 2, "a": 1}).zrank(queue, "b").execute(), [2, 1])
+    with counting(cluster, [f"count:{number}" for number in range(30)]) as counts:
+        for shard in "123":
+            cluster.slotwise("failover", "--shard", shard)
+    return f"{counts.total()} increments across three switchovers"
+
+
+def redis_cli(cluster: Cluster) -> str:
+    cli = ["redis-cli", "-c", "-p", str(cluster.port)]
+    for key in "abc":
+        expect(run(*cli, "set", key, key), "OK\n")
+        expect(run(*cli, "get", key), f"{key}\n")
+    report = run("redis-cli", "--cluster", "check", cluster.address)
+    expect("All 16384 slots covered" in report, True)
+    return "-c and --cluster check"
+
+
+def redis_benchmark(cluster: Cluster) -> str:
+    report = run(*f"redis-benchmark --cluster -p {cluster.port} -n 3000 -r 1000 --csv".split())
+    rows = [line for line in report.splitlines() if line.startswith('"')][1:]
+    expect(len(rows) >= 15, True)
+    return f"{len(rows)} tests"
+
+
+def reshard(cluster: Cluster) -> str:
+    client = cluster.client()
+    client.flushall()
+    source, target, _ = cluster.primaries()
+    candidates = (f"move:{number}" for number in range(100_000))
+    moving = [key for key in candidates if client.keyslot(key) < RESHARDED_SLOTS]
+    resting = {key: key.encode() for key in moving[1::2]}
+    client.mset_nonatomic(resting)
+
+    def redirections() -> Counter[str]:
+        node: Any = Redis(HOST, int(source["address"].split(":")[1]))
+        stats = node.info("errorstats")
+        return Counter({kind: stats.get(f"errorstat_{kind}", {}).get("count", 0) for kind in KINDS})
+
+    before, start = redirections(), time.monotonic()
+    with counting(cluster, moving[::2]) as counts:
+        options = f"--cluster-from {source['id']} --cluster-to {target['id']} --cluster-yes"
+        options += f" --cluster-slots {RESHARDED_SLOTS}"
+        run("redis-cli", "--cluster", "reshard", cluster.address, *options.split())
+        seconds = time.monotonic() - start
+    seen = redirections() - before
+    expect(set(seen), set(KINDS))
+    expect(client.mget_nonatomic(list(resting)), list(resting.values()))
+    expect(cluster.slotwise("status")["shards"][1]["slots"][0], [0, RESHARDED_SLOTS - 1])
+    run("redis-cli", "--cluster", "check", cluster.address)
+    return f"{RESHARDED_SLOTS} slots in {seconds:.1f} s, {counts.total()} increments, {dict(seen)}"
+
+
+def node_script(name: str) -> Callable[[Cluster], str]:
+    script = str(Path(__file__).with_name(f"{name}.js"))
+    return lambda cluster: run("node", script, cluster.binary, str(cluster.port)).strip()
+
+
+KINDS = ("ASK", "MOVED")
+CHECKS = {
+    "redis-py": redis_py,
+    "ioredis": node_script("ioredis"),
+    "redis-cli": redis_cli,
+    "redis-benchmark": redis_benchmark,
+    "reshard": reshard,
+    "bullmq": node_script("bullmq"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slotwise", type=Path)
+    parser.add_argument("--port", type=int, default=7001)
+    parser.add_argument("--only", action="append", choices=CHECKS)
+    arguments = parser.parse_args()
+    cluster = Cluster(str(arguments.slotwise.resolve()), arguments.port)
+    command = [cluster.binary, "up", "--port", str(cluster.port)]
+    with (
+        tempfile.TemporaryDirectory() as home,
+        subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as up,
+    ):
+        try:
+            expect(any(line.startswith("Ready") for line in up.stdout or []), True)
+            for name in arguments.only or CHECKS:
+                print(f"{name}: {CHECKS[name](cluster)}", flush=True)
+        finally:
+            up.terminate()
+            up.communicate()
+
+
+if __name__ == "__main__":
+    main()
