@@ -104,6 +104,14 @@ impl<'a> Call<'a> {
         self.wait.insert(Box::new(wait))
     }
 
+    /// Waits if the command has a timeout and may; or else replies as a timeout would.
+    pub fn block_or_give_up(&mut self, keys: &[&[u8]], wanted: Type, timeout: Option<Timeout>) {
+        match timeout.filter(|_| self.may_block) {
+            Some(timeout) => drop(self.block(keys, wanted, timeout)),
+            None => self.reply.null_array(),
+        }
+    }
+
     /// Runs `handler` and journals its effects. On an error nothing is left in the reply.
     #[inline]
     pub fn run(mut self, handler: Handler) -> Result<Option<Box<Wait>>, Error> {

@@ -1,6 +1,7 @@
 //! One element of a listpack, and its encoding: a tag, the data, then the length of both,
 //! written so that it can be read backwards.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 /// The longest decimal form of an `i64`.
@@ -31,6 +32,20 @@ impl Deref for Text<'_> {
             Text::Borrowed(bytes) => bytes,
             Text::Digits(digits, len) => &digits[..usize::from(*len)],
         }
+    }
+}
+
+impl PartialEq for Text<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Text<'_> {}
+
+impl Hash for Text<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 

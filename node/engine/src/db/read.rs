@@ -75,6 +75,12 @@ impl Db {
         self.lookup(key).map(Stored::typed).transpose()
     }
 
+    /// Like [`Db::read`], but a missing key reads as an empty value.
+    #[inline]
+    pub fn read_or_empty<T: Variant>(&self, key: &[u8]) -> Result<Ref<'_, T>, Error> {
+        self.lookup(key).map_or_else(|| Ok(Ref::Unpacked(T::default())), Stored::typed)
+    }
+
     #[inline]
     pub fn string(&self, key: &[u8]) -> Result<Option<Str<'_>>, Error> {
         self.lookup(key).map(Stored::string).transpose()

@@ -50,6 +50,10 @@ impl<'a> Field<'a> {
         Field { name: Text::Borrowed(name), value: Text::Borrowed(value), deadline }
     }
 
+    pub fn lives_at(&self, time: i64) -> bool {
+        self.deadline.is_none_or(|deadline| deadline >= time)
+    }
+
     fn next_packed(elements: &mut listpack::Iter<'a>, stride: usize) -> Option<Field<'a>> {
         let (name, value) = elements.next_pair()?;
         let deadline = if stride == 3 { elements.next()?.as_int()? } else { 0 };

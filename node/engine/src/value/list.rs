@@ -96,6 +96,13 @@ impl List {
         self.insert(if end == End::Front { 0 } else { self.len() }, element, limits);
     }
 
+    /// Shows `visit` up to `count` elements from an end, and removes them.
+    pub fn pop(&mut self, end: End, count: usize, limits: &Limits, visit: impl FnMut(&[u8])) {
+        let indexes = self.nearest(end, count);
+        self.for_each(indexes.clone(), end, visit);
+        self.remove(indexes, limits);
+    }
+
     /// Inserts an element so that it has `index`.
     pub fn insert(&mut self, index: usize, element: &[u8], limits: &Limits) {
         self.make_room(1, element.len(), limits);

@@ -39,6 +39,11 @@ impl TimeFormat {
         let time = deadline.saturating_sub(if self.relative { now } else { 0 }).max(0);
         time / self.unit + i64::from(time % self.unit * 2 >= self.unit)
     }
+
+    /// The same, with a part of a unit counted as a whole one.
+    pub fn express_rounding_up(self, deadline: i64, now: i64) -> i64 {
+        self.express(deadline + (self.unit - 1) / 2, now)
+    }
 }
 
 /// Gives an existing key a deadline, or deletes it if that has passed.

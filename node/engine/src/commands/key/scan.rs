@@ -5,6 +5,7 @@ use slotwise_proto::glob;
 use slotwise_proto::resp::Reply;
 
 use crate::db::KeyCursor;
+use crate::value::Variant;
 use crate::{Args, Call, Error, Outcome};
 
 /// How many expired keys RANDOMKEY passes over before it settles for one.
@@ -49,8 +50,29 @@ impl<'a> ScanOptions<'a> {
         self.pattern.is_none_or(|pattern| glob::matches(pattern, name))
     }
 
+    /// Runs HSCAN, SSCAN or ZSCAN. `scan` emits what it finds from a cursor and returns the next.
+    pub fn scan_value<T: Variant>(
+        call: &mut Call,
+        scan: impl FnOnce(&T, u64, &ScanOptions, &mut dyn FnMut(&[u8])) -> u64,
+    ) -> Outcome {
+        let (key, cursor) = (call.args.key()?, ScanOptions::cursor(&mut call.args)?);
+        let (start, mut next, mut len) = (call.reply.defer(), 0, 0);
+        if let Some(value) = call.db.read::<T>(key)? {
+            let options = ScanOptions::parse(&mut call.args, call.spec.id)?;
+            next = scan(&value, cursor, &options, &mut |found| {
+                call.reply.bulk(found);
+                len += 1;
+            });
+        }
+        call.reply.finish(start, |reply| {
+            ScanOptions::begin_reply(reply, next);
+            reply.array(len);
+        });
+        Ok(())
+    }
+
     /// Writes the next cursor, to be followed by an array of what was found.
-    pub fn begin_reply(reply: &mut Reply, cursor: u64) {
+    fn begin_reply(reply: &mut Reply, cursor: u64) {
         reply.array(2);
         reply.bulk(itoa::Buffer::new().format(cursor));
     }
