@@ -3,7 +3,7 @@
 use slotwise_proto::command::resolve;
 use slotwise_proto::resp::{Frame, Reply, split_words};
 
-use crate::{Call, Db, commands};
+use crate::{Call, Db, Limits, commands};
 
 pub struct Fixture {
     pub db: Db,
@@ -57,6 +57,27 @@ impl Fixture {
         });
         commands.retain(|command| !command.starts_with("SELECT "));
         commands
+    }
+}
+
+/// One keyspace in which small values are packed, and one in which none is.
+pub fn every_encoding() -> [Fixture; 2] {
+    let mut unpacked = Fixture::new();
+    unpacked.db.limits = Limits {
+        hash_max_listpack_entries: 0,
+        set_max_intset_entries: 0,
+        set_max_listpack_entries: 0,
+        zset_max_listpack_entries: 0,
+        list_max_listpack_size: 1,
+        ..Limits::default()
+    };
+    [Fixture::new(), unpacked]
+}
+
+#[track_caller]
+pub fn in_every_encoding(steps: &[(&str, &str)]) {
+    for mut fixture in every_encoding() {
+        fixture.expect(steps);
     }
 }
 

@@ -193,3 +193,35 @@ fn replicate_result(call: &mut Call, destination: &[u8], list: &List) {
         call.effects.emit(&argv);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Db;
+    use crate::testing::Fixture;
+
+    #[test]
+    fn sorts_by_other_keys_and_fetches_from_them() {
+        Fixture::new().expect(&[
+            ("RPUSH l 10 9 2.5", "3"),
+            ("MSET w10 1 w9 2", "OK"),
+            ("HSET h9 name nine", "1"),
+            ("SORT l", "[2.5 9 10]"),
+            ("SORT l ALPHA", "[10 2.5 9]"),
+            ("SORT l BY nothing DESC", "[2.5 9 10]"),
+            ("SORT l BY w* GET # GET h*->name LIMIT 1 5", "[10 nil 9 nine]"),
+            ("SORT l GET h*->name STORE names", "3"),
+            ("SORT names BY h*->name", "[  nine]"),
+            ("SORT names", "ERR One or more scores can't be converted into double"),
+            ("SORT_RO l STORE names", "ERR syntax error"),
+        ]);
+    }
+
+    #[test]
+    fn in_a_cluster_a_pattern_must_stay_in_the_slot() {
+        let mut fixture = Fixture { db: Db::clustered() };
+        fixture.expect(&[("RPUSH {a}l 2 1", "2"), ("SORT {a}l BY {a}w* GET #", "[1 2]")]);
+        for pattern in ["w*", "{b}w*", "{a*}", "*{a}"] {
+            assert!(fixture.run(&format!("SORT {{a}}l GET {pattern}")).contains("denied"));
+        }
+    }
+}
