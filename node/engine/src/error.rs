@@ -37,6 +37,16 @@ impl Error {
         Error::new(format_args!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    /// For a subcommand whose arguments make no sense.
+    pub fn subcommand_syntax(argv: &[&[u8]]) -> Error {
+        let word = |at: usize| String::from_utf8_lossy(argv.get(at).copied().unwrap_or_default());
+        Error::new(format_args!(
+            "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+            word(1),
+            word(0).to_uppercase()
+        ))
+    }
+
     pub fn expire_time(command: &str) -> Error {
         Error::new(format_args!("ERR invalid expire time in '{command}' command"))
     }

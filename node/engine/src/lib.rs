@@ -2,12 +2,15 @@
 pub mod rdb;
 
 mod args;
+mod bits;
 mod call;
 pub mod commands;
 pub mod db;
 mod error;
+mod hyperloglog;
 mod limits;
 pub mod long_double;
+pub mod script;
 #[cfg(test)]
 mod testing;
 pub mod value;
@@ -17,3 +20,6 @@ pub use call::{Call, Effects, Handler, Timeout, Wait};
 pub use db::Db;
 pub use error::{Error, Outcome};
 pub use limits::Limits;
+
+/// The Redis version whose commands are all here, as clients and scripts are told.
+pub const REDIS_VERSION: &str = "7.4.0";

@@ -1,6 +1,8 @@
 //! The handlers of the commands that need nothing but the keyspace.
 
+mod bitmap;
 mod hash;
+mod hyperloglog;
 mod key;
 mod list;
 mod operands;
@@ -8,6 +10,7 @@ mod random;
 mod set;
 mod sort;
 mod sorted_set;
+mod stream;
 mod string;
 
 use slotwise_proto::command::CommandId;
@@ -19,12 +22,15 @@ use crate::Handler;
 /// The handler for a command, unless it is the server's.
 pub fn handler(id: CommandId) -> Option<Handler> {
     let families = [
+        bitmap::handler,
         hash::handler,
+        hyperloglog::handler,
         key::handler,
         list::handler,
         set::handler,
         sort::handler,
         sorted_set::handler,
+        stream::handler,
         string::handler,
     ];
     families.iter().find_map(|family| family(id))

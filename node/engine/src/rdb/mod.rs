@@ -10,6 +10,7 @@ pub mod payload;
 mod pieces;
 mod reader;
 mod source;
+pub mod stream;
 pub mod write;
 
 pub use checksum::Checksum;

@@ -5,12 +5,14 @@ pub mod list;
 pub mod sample;
 pub mod set;
 pub mod sorted_set;
+pub mod stream;
 mod string;
 
 pub use hash::Hash;
 pub use list::List;
 pub use set::Set;
 pub use sorted_set::SortedSet;
+pub use stream::Stream;
 pub use string::{RawString, Str};
 
 use crate::db::EventClass;
@@ -170,4 +172,5 @@ values! {
     Set(Set),
     SortedSet(SortedSet),
     Hash(Hash),
+    Stream(Stream),
 }

@@ -1,0 +1,166 @@
+//! Stream commands.
+//!
+//! Whatever depends on the clock or on how entries fall into nodes replicates as its result: the
+//! id that `XADD` chose, the length that a trim left, and deliveries as `XCLAIM`.
+
+mod add;
+mod claim;
+mod group;
+mod info;
+mod read;
+mod remove;
+#[cfg(test)]
+mod tests;
+
+use slotwise_proto::command::CommandId;
+use slotwise_proto::number::Digits;
+use slotwise_proto::resp::Reply;
+
+use crate::value::stream::{Entry, Group, References, StreamId};
+use crate::{Effects, Error, Handler};
+
+pub(super) fn handler(id: CommandId) -> Option<Handler> {
+    Some(match id {
+        CommandId::Xack => remove::xack,
+        CommandId::Xackdel => remove::xackdel,
+        CommandId::Xadd => add::xadd,
+        CommandId::Xautoclaim => claim::xautoclaim,
+        CommandId::Xclaim => claim::xclaim,
+        CommandId::Xdel => remove::xdel,
+        CommandId::Xdelex => remove::xdelex,
+        CommandId::XgroupCreate => group::create,
+        CommandId::XgroupCreateconsumer => group::create_consumer,
+        CommandId::XgroupDelconsumer => group::delete_consumer,
+        CommandId::XgroupDestroy => group::destroy,
+        CommandId::XgroupSetid => group::set_id,
+        CommandId::XinfoConsumers => info::consumers,
+        CommandId::XinfoGroups => info::groups,
+        CommandId::XinfoStream => info::stream,
+        CommandId::Xlen => info::xlen,
+        CommandId::Xpending => claim::xpending,
+        CommandId::Xrange | CommandId::Xrevrange => read::xrange,
+        CommandId::Xread | CommandId::Xreadgroup => read::xread,
+        CommandId::Xsetid => add::xsetid,
+        CommandId::Xtrim => add::xtrim,
+        _ => return None,
+    })
+}
+
+const INVALID_ID: Error =
+    Error::fixed("ERR Invalid stream ID specified as stream command argument");
+
+/// An id whose sequence is 0 unless it says otherwise.
+fn exact_id(text: &[u8]) -> Result<StreamId, Error> {
+    StreamId::parse(text, 0).ok_or(INVALID_ID)
+}
+
+/// An id, `-` or `+`.
+fn id_or_end(text: &[u8], default_sequence: u64) -> Result<StreamId, Error> {
+    match text {
+        b"-" => Ok(StreamId::MIN),
+        b"+" => Ok(StreamId::MAX),
+        _ => StreamId::parse(text, default_sequence).ok_or(INVALID_ID),
+    }
+}
+
+/// The first id of a range; after `(` the given one is left out.
+fn range_start(text: &[u8]) -> Result<StreamId, Error> {
+    let Some(text) = text.strip_prefix(b"(") else { return id_or_end(text, 0) };
+    exact_id(text)?.next().ok_or("ERR invalid start ID for the interval".into())
+}
+
+fn range_end(text: &[u8]) -> Result<StreamId, Error> {
+    let Some(text) = text.strip_prefix(b"(") else { return id_or_end(text, u64::MAX) };
+    let id = StreamId::parse(text, u64::MAX).ok_or(INVALID_ID)?;
+    id.previous().ok_or("ERR invalid end ID for the interval".into())
+}
+
+fn references_named(word: &[u8]) -> Option<References> {
+    match word {
+        b"KEEPREF" => Some(References::Keep),
+        b"DELREF" => Some(References::Delete),
+        b"ACKED" => Some(References::Respect),
+        _ => None,
+    }
+}
+
+fn no_key_or_group(key: &[u8], group: &[u8]) -> Error {
+    let (key, group) = (String::from_utf8_lossy(key), String::from_utf8_lossy(group));
+    format!("NOGROUP No such key '{key}' or consumer group '{group}'").into()
+}
+
+fn no_group(key: &[u8], group: &[u8]) -> Error {
+    let (key, group) = (String::from_utf8_lossy(key), String::from_utf8_lossy(group));
+    format!("NOGROUP No such consumer group '{group}' for key name '{key}'").into()
+}
+
+fn reply_entry(reply: &mut Reply, entry: Entry) {
+    reply.array(2);
+    reply.bulk(entry.id.text());
+    reply.array(entry.field_count * 2);
+    for (field, value) in entry.pairs() {
+        reply.bulk(&*field.text());
+        reply.bulk(&*value.text());
+    }
+}
+
+fn reply_entries<'a>(reply: &mut Reply, entries: impl Iterator<Item = Entry<'a>>) {
+    let start = reply.defer();
+    let count = entries.map(|entry| reply_entry(reply, entry)).count();
+    reply.finish(start, |reply| reply.array(count));
+}
+
+/// A consumer of a group of a stream, by their names.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    key: &'a [u8],
+    group: &'a [u8],
+    consumer: &'a [u8],
+}
+
+impl Reader<'_> {
+    /// Notes that the consumer is alive, and tells whether it is new.
+    fn check_in(self, group: &mut Group, now: i64, effects: &mut Effects) -> bool {
+        let new = group.add_consumer(self.consumer, now);
+        if new {
+            effects.emit(&[b"XGROUP", &b"CREATECONSUMER"[..], self.key, self.group, self.consumer]);
+        }
+        if let Some(consumer) = group.consumer_mut(self.consumer) {
+            consumer.seen_ms = now;
+        }
+        new
+    }
+
+    /// Makes entries pending for the consumer.
+    fn take(self, group: &mut Group, ids: &[StreamId], delivery: Delivery, effects: &mut Effects) {
+        for &id in ids {
+            group.assign(id, self.consumer, delivery.at, delivery.count);
+        }
+        let ids: Vec<_> = ids.iter().map(|id| id.text()).collect();
+        let count = Digits::of_i64(delivery.count.try_into().unwrap_or(i64::MAX));
+        let at = Digits::of_i64(delivery.at);
+        let mut argv = vec![b"XCLAIM", self.key, self.group, self.consumer, b"0"];
+        argv.extend(ids.iter().map(|id| &**id));
+        argv.extend([&b"TIME"[..], &at, b"RETRYCOUNT", &count, b"FORCE", b"JUSTID"]);
+        effects.emit(&argv);
+    }
+
+    fn note_activity(self, group: &mut Group, now: i64) {
+        if let Some(consumer) = group.consumer_mut(self.consumer) {
+            consumer.active_ms = Some(now);
+        }
+    }
+
+    fn replicate_position(self, group: &Group, effects: &mut Effects) {
+        let read = Digits::of_i64(group.entries_read.map_or(-1, |read| read as i64));
+        let id = group.last_delivered.text();
+        effects.emit(&[b"XGROUP", &b"SETID"[..], self.key, self.group, &id, b"ENTRIESREAD", &read]);
+    }
+}
+
+/// When an entry was last delivered, and how often in all.
+#[derive(Clone, Copy)]
+struct Delivery {
+    at: i64,
+    count: u64,
+}

@@ -1,0 +1,220 @@
+//! Reading ranges, and following streams alone or in a group.
+
+use slotwise_proto::command::CommandId;
+use slotwise_proto::resp::Reply;
+
+use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start};
+use super::{reply_entries, reply_entry};
+use crate::value::stream::StreamId;
+use crate::value::{Stream, Type};
+use crate::{Call, Error, Outcome, Timeout};
+
+/// XRANGE key start end [COUNT count], and XREVRANGE key end start [COUNT count]
+pub fn xrange(call: &mut Call) -> Outcome {
+    let backwards = call.spec.id == CommandId::Xrevrange;
+    let (key, first, second) = (call.args.key()?, call.args.bytes()?, call.args.bytes()?);
+    let (start, end) = if backwards { (second, first) } else { (first, second) };
+    let (ids, mut count) = (range_start(start)?..=range_end(end)?, usize::MAX);
+    while call.args.accept("COUNT") {
+        count = call.args.integer()?.max(0) as usize;
+    }
+    call.args.finish()?;
+    match call.db.read::<Stream>(key)? {
+        None => call.reply.array(0),
+        Some(_) if count == 0 => call.reply.null_array(),
+        Some(stream) if backwards => {
+            reply_entries(call.reply, stream.range_backwards(ids).take(count))
+        }
+        Some(stream) => reply_entries(call.reply, stream.range(ids).take(count)),
+    }
+    Ok(())
+}
+
+struct Request<'a> {
+    count: usize,
+    timeout: Option<Timeout>,
+    /// The names of the group and the consumer.
+    member: Option<(&'a [u8], &'a [u8])>,
+    acknowledged_at_once: bool,
+    keys: &'a [&'a [u8]],
+    ids: &'a [&'a [u8]],
+}
+
+/// XREAD [option]... STREAMS key... id..., and XREADGROUP GROUP group consumer followed by the same
+pub fn xread(call: &mut Call) -> Outcome {
+    let request = Request::parse(call)?;
+    let positions = request.keys.iter().zip(request.ids);
+    let positions = positions.map(|(key, id)| request.position(call, key, id));
+    let positions = positions.collect::<Result<Vec<_>, _>>()?;
+
+    let (start, mut served) = (call.reply.defer(), 0);
+    for (key, &after) in request.keys.iter().zip(&positions) {
+        served += usize::from(match request.member {
+            None => read_alone(call, key, after.unwrap_or_default(), request.count)?,
+            Some((group, consumer)) => {
+                request.read_as(call, Reader { key, group, consumer }, after)?
+            }
+        });
+    }
+    if served > 0 {
+        let header = if call.reply.is_resp3() { Reply::map } else { Reply::array };
+        call.reply.finish(start, |reply| header(reply, served));
+    } else if let Some(timeout) = request.timeout.filter(|_| call.may_block) {
+        let argv = call.args.all();
+        let wait = call.block(request.keys, Type::Stream, timeout);
+        wait.even_if_gone = request.member.is_some();
+        // `$` means the last id now, not when the wait ends.
+        let head = argv[..argv.len() - positions.len()].iter().map(|word| word.to_vec());
+        let ids =
+            positions.iter().map(|after| after.map_or(b">".to_vec(), |id| id.text().to_vec()));
+        wait.retry = Some(head.chain(ids).collect());
+    } else {
+        call.reply.null_array();
+    }
+    Ok(())
+}
+
+fn reply_key(reply: &mut Reply, key: &[u8]) {
+    if !reply.is_resp3() {
+        reply.array(2);
+    }
+    reply.bulk(key);
+}
+
+fn read_alone(call: &mut Call, key: &[u8], after: StreamId, count: usize) -> Result<bool, Error> {
+    let stream = call.db.peek(key).map(|stored| stored.typed::<Stream>()).transpose()?;
+    let Some(stream) = stream.filter(|stream| stream.top_id() > Some(after)) else {
+        return Ok(false);
+    };
+    reply_key(call.reply, key);
+    reply_entries(call.reply, stream.after(after).take(count));
+    Ok(true)
+}
+
+impl<'a> Request<'a> {
+    fn parse(call: &mut Call<'a>) -> Result<Self, Error> {
+        let (args, in_group) = (&mut call.args, call.spec.id == CommandId::Xreadgroup);
+        let (mut count, mut timeout, mut member, mut acknowledged_at_once) = (0, None, None, false);
+        loop {
+            let word = args.keyword().ok_or(Error::SYNTAX)?;
+            match (&*word, args.len()) {
+                (b"STREAMS", 1..) => break,
+                (b"COUNT", 1..) => count = args.integer()?,
+                (b"BLOCK", 1..) => {
+                    timeout = Some(Timeout::from_milliseconds(args.bytes()?, call.db.now)?)
+                }
+                (b"GROUP", 2..) | (b"NOACK", _) if !in_group => {
+                    return Err(Error::new(format_args!(
+                        "ERR The {} option is only supported by XREADGROUP. You called XREAD instead.",
+                        String::from_utf8_lossy(&word)
+                    )));
+                }
+                (b"GROUP", 2..) => member = Some((args.bytes()?, args.bytes()?)),
+                (b"NOACK", _) => acknowledged_at_once = true,
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        if !args.len().is_multiple_of(2) {
+            return Err(Error::new(format_args!(
+                "ERR Unbalanced '{}' list of streams: for each stream key an ID{} must be specified.",
+                call.spec.name,
+                if in_group { " or '>'" } else { ", '+', or '$'" }
+            )));
+        }
+        if in_group && member.is_none() {
+            return Err("ERR Missing GROUP option for XREADGROUP".into());
+        }
+        let count = if count > 0 { count as usize } else { usize::MAX };
+        let (keys, ids) = (args.take(args.len() / 2)?, args.rest());
+        Ok(Request { count, timeout, member, acknowledged_at_once, keys, ids })
+    }
+
+    /// The id after which to read; `None` for what the group has not been given yet.
+    fn position(&self, call: &Call, key: &[u8], id: &[u8]) -> Result<Option<StreamId>, Error> {
+        let stream = call.db.read::<Stream>(key)?;
+        let stream = stream.as_deref();
+        if let Some((group, _)) = self.member
+            && stream.and_then(|stream| stream.group(group)).is_none()
+        {
+            return Err(
+                format!("{} in XREADGROUP with GROUP option", no_key_or_group(key, group)).into()
+            );
+        }
+        match (id, self.member) {
+            (b">", Some(_)) => Ok(None),
+            (b">", None) => {
+                Err("ERR The > ID can be specified only when calling XREADGROUP using \
+                                 the GROUP <group> <consumer> option."
+                    .into())
+            }
+            (b"$", None) => Ok(Some(stream.map_or(StreamId::MIN, |stream| stream.last_id))),
+            (b"+", None) => {
+                Ok(Some(stream.and_then(|s| s.top_id()?.previous()).unwrap_or_default()))
+            }
+            (&[sign @ (b'$' | b'+')], Some(_)) => Err(Error::new(format_args!(
+                "ERR The {0} ID is meaningless in the context of XREADGROUP: you want to read the \
+                 history of this consumer by specifying a proper ID, or use the > ID to get new \
+                 messages. The {0} ID would just return an empty result set.",
+                char::from(sign)
+            ))),
+            _ => exact_id(id).map(Some),
+        }
+    }
+
+    /// Reads one stream for a consumer, and tells whether that made part of a reply.
+    fn read_as(
+        &self,
+        call: &mut Call,
+        reader: Reader,
+        after: Option<StreamId>,
+    ) -> Result<bool, Error> {
+        let (now, effects, reply) = (call.db.now, &mut call.effects, &mut *call.reply);
+        let missing = || no_key_or_group(reader.key, reader.group);
+        let mut stream = call.db.write::<Stream>(reader.key, "")?.ok_or_else(missing)?;
+        let joined =
+            reader.check_in(stream.group_mut(reader.group).ok_or_else(missing)?, now, effects);
+        if joined {
+            stream.notify("xgroup-createconsumer");
+        }
+        let group = stream.group(reader.group).ok_or_else(missing)?;
+
+        if let Some(after) = after {
+            let held = group.consumers()[reader.consumer].pending().range(after..);
+            let held: Vec<_> = held.copied().filter(|&id| id > after).take(self.count).collect();
+            reply_key(reply, reader.key);
+            reply.array(held.len());
+            for id in held {
+                let Some(entry) = stream.get(id) else {
+                    reply.array(2);
+                    reply.bulk(id.text());
+                    reply.null_array();
+                    continue;
+                };
+                reply_entry(reply, entry);
+                let group = stream.group_mut(reader.group).ok_or_else(missing)?;
+                let count = group.pending()[&id].deliveries.saturating_add(1);
+                reader.take(group, &[id], Delivery { at: now, count }, effects);
+            }
+            stream.changed_if(joined);
+            return Ok(true);
+        }
+
+        let served = stream.top_id() > Some(group.last_delivered);
+        if served {
+            let mut ids = Vec::new();
+            let entries = stream.after(group.last_delivered).take(self.count);
+            reply_key(reply, reader.key);
+            reply_entries(reply, entries.inspect(|entry| ids.push(entry.id)));
+            let entries_read = stream.entries_read_after(group, &ids);
+            let group = stream.group_mut(reader.group).ok_or_else(missing)?;
+            (group.last_delivered, group.entries_read) = (ids[ids.len() - 1], entries_read);
+            if !self.acknowledged_at_once {
+                reader.take(group, &ids, Delivery { at: now, count: 1 }, effects);
+                reader.note_activity(group, now);
+            }
+            reader.replicate_position(group, effects);
+        }
+        stream.changed_if(served || joined);
+        Ok(served)
+    }
+}

@@ -1,0 +1,36 @@
+//! Six bits per register, low bits first: every three bytes hold four registers.
+
+use super::REGISTERS;
+
+pub const BYTES: usize = REGISTERS / 4 * 3;
+
+fn unpack([a, b, c]: [u8; 3]) -> [u8; 4] {
+    [a & 63, (a >> 6 | b << 2) & 63, (b >> 4 | c << 4) & 63, c >> 2]
+}
+
+fn pack([a, b, c, d]: [u8; 4]) -> [u8; 3] {
+    [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2]
+}
+
+pub fn get(body: &[u8], register: usize) -> u8 {
+    unpack(body.as_chunks().0[register / 4])[register % 4]
+}
+
+pub fn raise(body: &mut [u8], register: usize, rank: u8) {
+    let group = &mut body.as_chunks_mut().0[register / 4];
+    let mut ranks = unpack(*group);
+    ranks[register % 4] = ranks[register % 4].max(rank);
+    *group = pack(ranks);
+}
+
+pub fn merge_into(body: &[u8], registers: &mut [u8; REGISTERS]) {
+    for (group, ranks) in body.as_chunks().0.iter().zip(registers.as_chunks_mut::<4>().0) {
+        let ([a, b, c, d], [e, f, g, h]) = (unpack(*group), *ranks);
+        *ranks = [a.max(e), b.max(f), c.max(g), d.max(h)];
+    }
+}
+
+pub fn encode(registers: &[u8; REGISTERS], out: &mut Vec<u8>) {
+    out.reserve_exact(BYTES);
+    out.extend(registers.as_chunks().0.iter().flat_map(|ranks| pack(*ranks)));
+}

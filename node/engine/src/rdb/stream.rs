@@ -1,0 +1,172 @@
+//! Streams. They are written as Redis 7.2 writes them, and read as Redis 5 to 8.8 do.
+
+use std::collections::BTreeMap;
+use std::io::BufRead;
+
+use super::format::kind;
+use super::{Error, Source, write};
+use crate::value::Stream;
+use crate::value::stream::{Group, Node, StreamId};
+
+pub fn write(stream: &Stream, out: &mut Vec<u8>, compress: bool) {
+    let mut part = 0;
+    while write_part(stream, part, out, compress) {
+        part += 1;
+    }
+}
+
+/// Writes one part: the number of nodes, a node, the counters or a group. False past the last.
+pub fn write_part(stream: &Stream, part: usize, out: &mut Vec<u8>, compress: bool) -> bool {
+    let nodes = stream.nodes();
+    if part == 0 {
+        write::length(out, nodes.len() as u64);
+    } else if let Some(node) = nodes.get(part - 1) {
+        write::string(out, &raw(node.base), false);
+        write::listpack(out, &node.to_stored(), compress);
+    } else if part == nodes.len() + 1 {
+        write::length(out, stream.len() as u64);
+        for id in [stream.last_id, stream.first_id().unwrap_or_default(), stream.max_deleted_id] {
+            write_id(out, id);
+        }
+        write::length(out, stream.entries_added);
+        write::length(out, stream.groups().len() as u64);
+    } else {
+        let Some((name, group)) = stream.groups().nth(part - nodes.len() - 2) else { return false };
+        write::string(out, name, false);
+        write_group(out, group);
+    }
+    true
+}
+
+fn raw(id: StreamId) -> [u8; 16] {
+    u128::from(id).to_be_bytes()
+}
+
+fn write_id(out: &mut Vec<u8>, id: StreamId) {
+    write::length(out, id.ms);
+    write::length(out, id.sequence);
+}
+
+fn write_group(out: &mut Vec<u8>, group: &Group) {
+    write_id(out, group.last_delivered);
+    write::length(out, group.entries_read.unwrap_or(u64::MAX));
+    write::length(out, group.pending().len() as u64);
+    for (&id, pending) in group.pending() {
+        out.extend(raw(id));
+        write::millis(out, pending.delivered_ms as u64);
+        write::length(out, pending.deliveries);
+    }
+    write::length(out, group.consumers().len() as u64);
+    for (name, consumer) in group.consumers() {
+        write::string(out, name, false);
+        write::millis(out, consumer.seen_ms as u64);
+        write::millis(out, consumer.active_ms.unwrap_or(-1) as u64);
+        write::length(out, consumer.pending().len() as u64);
+        out.extend(consumer.pending().iter().flat_map(|&id| raw(id)));
+    }
+}
+
+/// Reads a value whose type byte, `version`, is one of the stream kinds.
+pub fn read(source: &mut Source<impl BufRead>, version: u8) -> Result<Stream, Error> {
+    let mut stream = Stream::default();
+    for _ in 0..source.length()? {
+        let base = source.string()?.try_into().map(|raw| u128::from_be_bytes(raw).into());
+        let base = base.map_err(|_| source.corrupt("a stream node's key is not an id"))?;
+        if !Node::from_stored(base, source.listpack()?).is_some_and(|node| stream.push_node(node)) {
+            return Err(source.corrupt("a stream node is malformed or out of order"));
+        }
+    }
+    let (len, last_id) = (source.length()?, read_id(source)?);
+    if len != stream.len() as u64 || Some(last_id) < stream.top_id() {
+        return Err(source.corrupt("a stream's length or last id contradicts its entries"));
+    }
+    stream.set_last_id(last_id);
+    stream.entries_added = len;
+    if version >= kind::STREAM_2 {
+        let _first_id = read_id(source)?;
+        stream.max_deleted_id = read_id(source)?;
+        stream.entries_added = source.length()?;
+    }
+    for _ in 0..source.length()? {
+        let name = source.string()?;
+        let group = read_group(source, &stream, version)?;
+        if !stream.add_group(&name, group) {
+            return Err(source.corrupt("a stream has two groups of one name"));
+        }
+    }
+    if version >= kind::STREAM_4 {
+        skip_producers(source)?;
+    }
+    Ok(stream)
+}
+
+fn read_id(source: &mut Source<impl BufRead>) -> Result<StreamId, Error> {
+    Ok(StreamId { ms: source.length()?, sequence: source.length()? })
+}
+
+fn read_raw_id(source: &mut Source<impl BufRead>) -> Result<StreamId, Error> {
+    Ok(u128::from_be_bytes(source.array()?).into())
+}
+
+fn read_group(
+    source: &mut Source<impl BufRead>,
+    stream: &Stream,
+    version: u8,
+) -> Result<Group, Error> {
+    let last_delivered = read_id(source)?;
+    let entries_read = match version {
+        kind::STREAM_1 => stream.entries_up_to(last_delivered),
+        _ => Some(source.length()?).filter(|&read| read != u64::MAX),
+    };
+    let mut group = Group::new(last_delivered, entries_read);
+    let mut unowned = BTreeMap::new();
+    for _ in 0..source.length()? {
+        if unowned.insert(read_raw_id(source)?, (source.millis()?, source.length()?)).is_some() {
+            return Err(source.corrupt("a stream entry is pending twice"));
+        }
+    }
+    let mut read_holdings = |source: &mut Source<_>, group: &mut Group, owner: &[u8]| {
+        for _ in 0..source.length()? {
+            let id = read_raw_id(source)?;
+            let pending = unowned.remove(&id);
+            let (at, count) =
+                pending.ok_or_else(|| source.corrupt("a consumer holds a stray entry"))?;
+            group.add_consumer(owner, 0);
+            group.assign(id, owner, at as i64, count);
+        }
+        Ok::<_, Error>(())
+    };
+    for _ in 0..source.length()? {
+        let (name, seen) = (source.string()?, source.millis()? as i64);
+        let active = if version >= kind::STREAM_3 { source.millis()? as i64 } else { seen };
+        if !group.add_consumer(&name, seen) {
+            return Err(source.corrupt("a group has two consumers of one name"));
+        }
+        if let Some(consumer) = group.consumer_mut(&name) {
+            consumer.active_ms = Some(active).filter(|&active| active != -1);
+        }
+        read_holdings(source, &mut group, &name)?;
+    }
+    if version >= kind::STREAM_5 {
+        // Entries given back with XNACK go to a consumer without a name, as XPENDING shows them.
+        read_holdings(source, &mut group, b"")?;
+    }
+    if !unowned.is_empty() {
+        return Err(source.corrupt("a pending stream entry has no consumer"));
+    }
+    Ok(group)
+}
+
+/// Skips what Redis remembers for `XADD IDMP`, which is not offered here.
+fn skip_producers(source: &mut Source<impl BufRead>) -> Result<(), Error> {
+    let _duration_and_size = (source.length()?, source.length()?);
+    for _ in 0..source.length()? {
+        source.string()?;
+        for _ in 0..source.length()? {
+            source.string()?;
+            read_id(source)?;
+        }
+    }
+    let _added_and_duplicates = (source.length()?, source.length()?);
+    Ok(())
+}

@@ -1,0 +1,325 @@
+//! A stream: entries in the order of their ids, and the consumer groups that read them.
+//!
+//! Entries arrive at one end and mostly leave at the other, so the nodes sit in a deque that is
+//! searched by bisection, where Redis has a radix tree. Nodes and groups are shared and copied on
+//! write: a snapshot clones the stream cheaply and encodes the clone at its own pace.
+
+mod group;
+mod id;
+mod node;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+pub use group::{Consumer, Group, Pending};
+pub use id::StreamId;
+pub use node::{Entry, Node};
+
+use super::Kind;
+
+/// Keeps a node's listpack far from its format's 4 GB, whatever the settings say.
+const MAX_NODE_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Debug, Default)]
+pub struct Stream {
+    /// None of them is empty.
+    nodes: VecDeque<Rc<Node>>,
+    len: usize,
+    /// New entries need a larger id.
+    pub last_id: StreamId,
+    /// The largest id that was deleted by name.
+    pub max_deleted_id: StreamId,
+    /// How many entries it has ever been given.
+    pub entries_added: u64,
+    groups: BTreeMap<Box<[u8]>, Rc<Group>>,
+}
+
+/// When a node is full. Zero means no limit.
+#[derive(Clone, Copy)]
+pub struct NodeLimits {
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+/// What removing an entry means for the groups that still need it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum References {
+    /// It stays pending.
+    Keep,
+    /// It stops being pending.
+    Delete,
+    /// It is not removed until every group has acknowledged it.
+    Respect,
+}
+
+#[derive(Clone, Copy)]
+pub enum Threshold {
+    MaxLen(usize),
+    MinId(StreamId),
+}
+
+#[derive(Clone, Copy)]
+pub struct Trim {
+    pub threshold: Threshold,
+    /// Whether to stop short rather than cut into a node.
+    pub approximate: bool,
+    /// The most entries to remove.
+    pub limit: usize,
+    pub references: References,
+}
+
+impl Stream {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn nodes(&self) -> &VecDeque<Rc<Node>> {
+        &self.nodes
+    }
+
+    pub fn first_id(&self) -> Option<StreamId> {
+        Some(self.nodes.front()?.entries().next()?.id)
+    }
+
+    /// The id of the newest entry that is still there.
+    pub fn top_id(&self) -> Option<StreamId> {
+        Some(self.nodes.back()?.entries_backwards().next()?.id)
+    }
+
+    /// Adds an entry whose id is above [`Self::last_id`]; `pairs` alternates fields and values.
+    pub fn append(&mut self, id: StreamId, pairs: &[&[u8]], limits: NodeLimits) {
+        let size: usize = pairs.iter().map(|element| element.len()).sum();
+        let max_bytes = if limits.bytes == 0 { MAX_NODE_BYTES } else { limits.bytes };
+        let fits = |node: &Node| {
+            node.last < id
+                && node.bytes() + size < max_bytes.min(MAX_NODE_BYTES)
+                && (limits.entries == 0 || node.appended < limits.entries)
+        };
+        match self.nodes.back_mut() {
+            Some(node) if fits(node) => Rc::make_mut(node).push(id, pairs),
+            _ => {
+                let mut node = Node::new(id, pairs);
+                node.push(id, pairs);
+                self.nodes.push_back(Rc::new(node));
+            }
+        }
+        self.len += 1;
+        self.last_id = id;
+        self.entries_added = self.entries_added.saturating_add(1);
+    }
+
+    /// Moves [`Self::last_id`] to an id that is not below [`Self::top_id`].
+    pub fn set_last_id(&mut self, id: StreamId) {
+        self.last_id = id;
+        if let Some(node) = self.nodes.back_mut().filter(|node| node.last > id) {
+            Rc::make_mut(node).last = id;
+        }
+    }
+
+    /// Adds a node from a file; false if it is out of order.
+    pub fn push_node(&mut self, node: Node) -> bool {
+        let in_order = self.nodes.back().is_none_or(|last| last.last < node.base);
+        if in_order && node.len > 0 {
+            self.len += node.len;
+            self.nodes.push_back(Rc::new(node));
+        }
+        in_order
+    }
+
+    /// The index of the first node that may hold `id` or a larger one.
+    fn node_for(&self, id: StreamId) -> usize {
+        self.nodes.partition_point(|node| node.last < id)
+    }
+
+    pub fn range(&self, ids: RangeInclusive<StreamId>) -> impl Iterator<Item = Entry<'_>> {
+        let (first, last) = ids.into_inner();
+        let entries = self.nodes.range(self.node_for(first)..).flat_map(|node| node.entries());
+        entries.skip_while(move |entry| entry.id < first).take_while(move |entry| entry.id <= last)
+    }
+
+    pub fn range_backwards(
+        &self,
+        ids: RangeInclusive<StreamId>,
+    ) -> impl Iterator<Item = Entry<'_>> {
+        let (first, last) = ids.into_inner();
+        let nodes = self.nodes.range(..self.nodes.partition_point(|node| node.base <= last));
+        let entries = nodes.rev().flat_map(|node| node.entries_backwards());
+        entries.skip_while(move |entry| entry.id > last).take_while(move |entry| entry.id >= first)
+    }
+
+    pub fn after(&self, id: StreamId) -> impl Iterator<Item = Entry<'_>> {
+        id.next().into_iter().flat_map(|next| self.range(next..=StreamId::MAX))
+    }
+
+    pub fn get(&self, id: StreamId) -> Option<Entry<'_>> {
+        self.range(id..=id).next()
+    }
+
+    /// Deletes an entry by name, and tells whether it was there.
+    pub fn delete(&mut self, id: StreamId) -> bool {
+        let removed = self.remove(id);
+        if removed {
+            self.max_deleted_id = self.max_deleted_id.max(id);
+        }
+        removed
+    }
+
+    fn remove(&mut self, id: StreamId) -> bool {
+        let index = self.node_for(id);
+        let removed = self.nodes.get_mut(index).is_some_and(|node| Rc::make_mut(node).remove(id));
+        if removed {
+            self.len -= 1;
+            if self.nodes[index].len == 0 {
+                self.nodes.remove(index);
+            }
+        }
+        removed
+    }
+
+    /// Removes the oldest entries, and tells how many.
+    pub fn trim(&mut self, trim: Trim) -> usize {
+        let before = self.len;
+        // Whether `count` more entries, of which `last` is the newest, lie beyond the threshold.
+        let beyond = |len: usize, count: usize, last: StreamId| match trim.threshold {
+            Threshold::MaxLen(max) => len - count >= max,
+            Threshold::MinId(min) => last < min,
+        };
+        let mut index = 0;
+        while let Some(node) = self.nodes.get(index) {
+            let whole = beyond(self.len, node.len, node.last);
+            if before - self.len + node.len > trim.limit {
+                break;
+            }
+            if trim.references == References::Keep && whole {
+                self.len -= node.len;
+                self.nodes.remove(index);
+                continue;
+            }
+            if trim.references == References::Keep && trim.approximate {
+                break;
+            }
+            let nodes = self.nodes.len();
+            for id in node.entries().map(|entry| entry.id).collect::<Vec<_>>() {
+                if !beyond(self.len, 1, id) {
+                    return before - self.len;
+                }
+                if self.release(id, trim.references) {
+                    self.remove(id);
+                }
+            }
+            index += usize::from(self.nodes.len() == nodes);
+        }
+        before - self.len
+    }
+
+    /// Applies `references` to an entry that is about to go, and tells whether it may.
+    pub fn release(&mut self, id: StreamId, references: References) -> bool {
+        let holds = |group: &Group| group.pending().contains_key(&id);
+        match references {
+            References::Keep => true,
+            References::Delete => {
+                for group in self.groups.values_mut().filter(|group| holds(group)) {
+                    Rc::make_mut(group).acknowledge(id);
+                }
+                true
+            }
+            References::Respect => {
+                !self.groups.values().any(|group| group.last_delivered < id || holds(group))
+            }
+        }
+    }
+
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = (&[u8], &Group)> {
+        self.groups.iter().map(|(name, group)| (&**name, &**group))
+    }
+
+    pub fn group(&self, name: &[u8]) -> Option<&Group> {
+        self.groups.get(name).map(|group| &**group)
+    }
+
+    pub fn group_mut(&mut self, name: &[u8]) -> Option<&mut Group> {
+        self.groups.get_mut(name).map(Rc::make_mut)
+    }
+
+    /// Adds a group, and tells whether the name was free.
+    pub fn add_group(&mut self, name: &[u8], group: Group) -> bool {
+        !self.groups.contains_key(name) && self.groups.insert(name.into(), Rc::new(group)).is_none()
+    }
+
+    pub fn remove_group(&mut self, name: &[u8]) -> bool {
+        self.groups.remove(name).is_some()
+    }
+
+    /// Whether counting entries from `id` on is sure to miss none that were removed.
+    fn is_unbroken_from(&self, id: StreamId) -> bool {
+        self.first_id().is_some_and(|first| first <= id) && self.max_deleted_id < id
+    }
+
+    /// How many entries had been added up to `id`, in the few cases where that can be deduced.
+    pub fn entries_up_to(&self, id: StreamId) -> Option<u64> {
+        if self.entries_added == 0 || id == self.last_id || (self.is_empty() && id < self.last_id) {
+            return Some(self.entries_added);
+        }
+        let first = self.first_id().filter(|&first| self.max_deleted_id < first)?;
+        let gone = self.entries_added.saturating_sub(self.len as u64);
+        (id <= first && (id == StreamId::MIN || self.max_deleted_id <= id))
+            .then(|| gone + u64::from(id == first))
+    }
+
+    /// The value of [`Group::entries_read`] once the entries with these ids are delivered.
+    pub fn entries_read_after(&self, group: &Group, delivered: &[StreamId]) -> Option<u64> {
+        let (mut read, mut last) = (group.entries_read, group.last_delivered);
+        for (index, &id) in delivered.iter().enumerate() {
+            if let Some(read) = read.filter(|_| self.is_unbroken_from(last)) {
+                return Some(read.saturating_add((delivered.len() - index) as u64));
+            }
+            (read, last) = (self.entries_up_to(id), id);
+        }
+        read
+    }
+
+    /// How many entries the group has yet to read, when that is known.
+    pub fn lag(&self, group: &Group) -> Option<i64> {
+        let Some(first) = self.first_id() else { return Some(0) };
+        if group.last_delivered < first && self.max_deleted_id < first {
+            return Some(self.len as i64);
+        }
+        let counted = group.entries_read.filter(|_| self.max_deleted_id < group.last_delivered);
+        let read = counted.or_else(|| self.entries_up_to(group.last_delivered))?;
+        Some(self.entries_added.wrapping_sub(read) as i64)
+    }
+}
+
+impl Kind for Stream {
+    /// A stream without entries still has its last id and its groups.
+    fn is_empty(&self) -> bool {
+        false
+    }
+
+    fn encoding(&self) -> &'static str {
+        "stream"
+    }
+
+    fn duplicate(&self) -> Self {
+        self.clone()
+    }
+
+    fn shed(&mut self) -> bool {
+        self.nodes.truncate(self.nodes.len().saturating_sub(256));
+        self.nodes.is_empty() && self.groups.pop_last().is_none_or(|_| self.groups.is_empty())
+    }
+
+    fn memory_usage(&self) -> usize {
+        let nodes: usize = self.nodes.iter().map(|node| node.memory_usage()).sum();
+        let groups: usize =
+            self.groups().map(|(name, group)| name.len() + group.memory_usage()).sum();
+        self.nodes.capacity() * size_of::<Rc<Node>>() + nodes + groups
+    }
+}
