@@ -7,6 +7,7 @@ mod call;
 pub mod commands;
 pub mod db;
 mod error;
+mod geohash;
 mod hyperloglog;
 mod limits;
 pub mod long_double;

@@ -137,7 +137,8 @@ impl Coordinator {
             Ledger::decode(&checkpoint.data[..]).context("a damaged checkpoint arrived")?;
         }
         let message = wire::message(envelope).context("a malformed Raft message arrived")?;
-        let leads_in = |term| self.raft.raft.state == StateRole::Leader && self.raft.raft.term == term;
+        let leads_in =
+            |term| self.raft.raft.state == StateRole::Leader && self.raft.raft.term == term;
         let presumed = match message.msg_type {
             MessageType::MsgHeartbeat => message.commit,
             MessageType::MsgAppendResponse if leads_in(message.term) => message.index,

@@ -1,6 +1,7 @@
 //! The handlers of the commands that need nothing but the keyspace.
 
 mod bitmap;
+mod geo;
 mod hash;
 mod hyperloglog;
 mod key;
@@ -23,6 +24,7 @@ use crate::Handler;
 pub fn handler(id: CommandId) -> Option<Handler> {
     let families = [
         bitmap::handler,
+        geo::handler,
         hash::handler,
         hyperloglog::handler,
         key::handler,

@@ -33,8 +33,9 @@ fn sparse_and_dense_hold_the_same_registers() {
 
 #[test]
 fn the_standard_error_is_near_the_theoretical_one() {
-    const SETS: u32 = 200;
-    const SIZE: u32 = 100_000;
+    // The figure in the manual comes from a release build.
+    const SETS: u32 = if cfg!(debug_assertions) { 100 } else { 2000 };
+    const SIZE: u32 = if cfg!(debug_assertions) { 100_000 } else { 1_000_000 };
     let squared_error = |set: u32| {
         let mut registers = Registers::default();
         for element in set * SIZE..(set + 1) * SIZE {

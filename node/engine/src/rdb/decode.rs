@@ -8,7 +8,7 @@ use slotwise_collections::{Element, Intset, Listpack};
 use slotwise_proto::number::parse_f64;
 
 use super::format::{Dialect, container, kind};
-use super::{Error, Source, legacy};
+use super::{Error, Source, legacy, stream};
 use crate::Limits;
 use crate::value::hash::MAX_DEADLINE;
 use crate::value::list::End;
@@ -47,7 +47,7 @@ pub fn value<R: BufRead>(
             hash(decoder.packed_expiring_hash(kind)?)
         }
         kind::STREAM_1 | kind::STREAM_2 | kind::STREAM_3 | kind::STREAM_4 | kind::STREAM_5 => {
-            return Err(Error::Unsupported("a stream".into()));
+            Some(stream::read(decoder.source, kind)?.into())
         }
         kind::EARLY_MODULE | kind::MODULE => {
             let name = module_name(decoder.source.length()?);

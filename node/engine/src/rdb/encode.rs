@@ -5,7 +5,7 @@ use slotwise_collections::{Dict, Element, Listpack, Record};
 use slotwise_proto::number::Digits;
 
 use super::format::{container, kind};
-use super::write;
+use super::{stream, write};
 use crate::db::{Access, Stored};
 use crate::value::hash::Field;
 use crate::value::{Hash, List, Set, SortedSet, Value};
@@ -45,6 +45,7 @@ pub(super) fn kind_of(value: &Value) -> u8 {
     match value {
         Value::String(_) => kind::STRING,
         Value::List(_) => kind::LIST_NODES,
+        Value::Stream(_) => kind::STREAM_3,
         Value::Set(Set::Integers(_)) => kind::SET_INTSET,
         Value::Set(Set::Packed(_)) => kind::SET_LISTPACK,
         Value::Set(Set::Table(_)) => kind::SET,
@@ -66,6 +67,7 @@ pub(super) fn body(out: &mut Vec<u8>, value: &Value, compress: bool) {
     }
     match value {
         Value::String(string) => write::string(out, string, compress),
+        Value::Stream(stream) => _ = stream::Writer::new(stream).write(out, usize::MAX, compress),
         Value::List(List::Packed(listpack)) => {
             write::length(out, 1);
             list_node(out, listpack, compress);

@@ -10,7 +10,7 @@ pub mod payload;
 mod pieces;
 mod reader;
 mod source;
-pub mod stream;
+mod stream;
 pub mod write;
 
 pub use checksum::Checksum;

@@ -3,7 +3,7 @@
 use slotwise_collections::{Quicklist, View};
 
 use super::encode::{Layout, kind_of, list_node, table_of};
-use super::write;
+use super::{stream, write};
 use crate::value::{Hash, List, RawString, Set, SortedSet, Value};
 
 /// About how much one piece writes.
@@ -33,6 +33,7 @@ enum Rest {
         view: View,
         layout: Layout,
     },
+    Stream(Box<stream::Writer>),
 }
 
 impl Pieces {
@@ -71,6 +72,7 @@ impl Pieces {
             (Value::Hash(Hash::Table(table)), Some(layout)) => {
                 Rest::Table { view: table.records.freeze(), layout }
             }
+            (Value::Stream(stream), _) => Rest::Stream(Box::new(stream::Writer::new(stream))),
             _ => unreachable!("no other value needs pieces"),
         };
         Some(Pieces { rest, compress })
@@ -81,6 +83,10 @@ impl Pieces {
         match value {
             Value::String(string) => string.len() > 4 * PIECE_BYTES,
             Value::List(List::Nodes(nodes)) => nodes.node_count() > PIECE_NODES,
+            Value::Stream(stream) => {
+                let pending = stream.groups().map(|(_, group)| group.pending().len());
+                stream.nodes().len() > PIECE_NODES || pending.sum::<usize>() > PIECE_RECORDS
+            }
             _ => table_of(value).is_some_and(|(table, _)| {
                 table.len() > PIECE_RECORDS || table.memory_usage() > PIECE_BYTES
             }),
@@ -104,6 +110,7 @@ impl Pieces {
                 }
                 end == nodes.node_count()
             }
+            Rest::Stream(writer) => writer.write(out, full, self.compress),
             Rest::Table { view, layout } => {
                 let (table, _) = table_of(value).expect("a table is never converted");
                 for _ in 0..PIECE_RECORDS / RECORDS_PER_READ {

@@ -123,7 +123,7 @@ fn memory_and_nesting_are_capped() {
         local t = {} t[1] = t return t => ~-ERR reached lua stack limit
         local t = string.rep('x', 999) for _ = 1, 60 do t = {t, t} end return t => -ERR the script's reply is too large
         local t = string.rep('x', 999) for _ = 1, 60 do t = {t, t} end cjson.encode(t) => ~not enough memory
-        local t = {} for i = 1, 99 do t[i] = t end cmsgpack.pack(t, string.rep('x', 99)) => ~not enough memory
+        local t = {string.rep('x', 9999)} for i = 2, 99 do t[i] = t end cmsgpack.pack(t) => ~not enough memory
         cjson.decode(string.rep('[', 99999)) => ~too many nested data structures (1001)
         cmsgpack.unpack(string.rep('\145', 99999)) => ~too deeply nested
         cmsgpack.unpack('\221\255\255\255\255') => ~Missing bytes

@@ -253,6 +253,11 @@ impl Stream {
         !self.groups.contains_key(name) && self.groups.insert(name.into(), Rc::new(group)).is_none()
     }
 
+    /// Takes out the group whose name comes first.
+    pub fn pop_group(&mut self) -> Option<(Box<[u8]>, Rc<Group>)> {
+        self.groups.pop_first()
+    }
+
     pub fn remove_group(&mut self, name: &[u8]) -> bool {
         self.groups.remove(name).is_some()
     }
@@ -313,7 +318,7 @@ impl Kind for Stream {
 
     fn shed(&mut self) -> bool {
         self.nodes.truncate(self.nodes.len().saturating_sub(256));
-        self.nodes.is_empty() && self.groups.pop_last().is_none_or(|_| self.groups.is_empty())
+        self.nodes.is_empty() && self.pop_group().is_none_or(|_| self.groups.is_empty())
     }
 
     fn memory_usage(&self) -> usize {

@@ -1,70 +1,12 @@
-//! Streams. They are written as Redis 7.2 writes them, and read as Redis 5 to 8.8 do.
+//! Reads the five stream encodings, from Redis 5 to 8.8.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
 
-use super::format::kind;
-use super::{Error, Source, write};
+use crate::rdb::format::kind;
+use crate::rdb::{Error, Source};
 use crate::value::Stream;
 use crate::value::stream::{Group, Node, StreamId};
-
-pub fn write(stream: &Stream, out: &mut Vec<u8>, compress: bool) {
-    let mut part = 0;
-    while write_part(stream, part, out, compress) {
-        part += 1;
-    }
-}
-
-/// Writes one part: the number of nodes, a node, the counters or a group. False past the last.
-pub fn write_part(stream: &Stream, part: usize, out: &mut Vec<u8>, compress: bool) -> bool {
-    let nodes = stream.nodes();
-    if part == 0 {
-        write::length(out, nodes.len() as u64);
-    } else if let Some(node) = nodes.get(part - 1) {
-        write::string(out, &raw(node.base), false);
-        write::listpack(out, &node.to_stored(), compress);
-    } else if part == nodes.len() + 1 {
-        write::length(out, stream.len() as u64);
-        for id in [stream.last_id, stream.first_id().unwrap_or_default(), stream.max_deleted_id] {
-            write_id(out, id);
-        }
-        write::length(out, stream.entries_added);
-        write::length(out, stream.groups().len() as u64);
-    } else {
-        let Some((name, group)) = stream.groups().nth(part - nodes.len() - 2) else { return false };
-        write::string(out, name, false);
-        write_group(out, group);
-    }
-    true
-}
-
-fn raw(id: StreamId) -> [u8; 16] {
-    u128::from(id).to_be_bytes()
-}
-
-fn write_id(out: &mut Vec<u8>, id: StreamId) {
-    write::length(out, id.ms);
-    write::length(out, id.sequence);
-}
-
-fn write_group(out: &mut Vec<u8>, group: &Group) {
-    write_id(out, group.last_delivered);
-    write::length(out, group.entries_read.unwrap_or(u64::MAX));
-    write::length(out, group.pending().len() as u64);
-    for (&id, pending) in group.pending() {
-        out.extend(raw(id));
-        write::millis(out, pending.delivered_ms as u64);
-        write::length(out, pending.deliveries);
-    }
-    write::length(out, group.consumers().len() as u64);
-    for (name, consumer) in group.consumers() {
-        write::string(out, name, false);
-        write::millis(out, consumer.seen_ms as u64);
-        write::millis(out, consumer.active_ms.unwrap_or(-1) as u64);
-        write::length(out, consumer.pending().len() as u64);
-        out.extend(consumer.pending().iter().flat_map(|&id| raw(id)));
-    }
-}
 
 /// Reads a value whose type byte, `version`, is one of the stream kinds.
 pub fn read(source: &mut Source<impl BufRead>, version: u8) -> Result<Stream, Error> {

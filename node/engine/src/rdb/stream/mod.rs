@@ -1,0 +1,10 @@
+//! Streams: their nodes as they are in memory, then the counters, then each group with its pending
+//! entries and its consumers.
+
+mod read;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use read::read;
+pub use writer::Writer;
