@@ -1,0 +1,1 @@
+"""Sends the same random commands to Slotwise and to Redis, and reports where they differ."""

@@ -1,0 +1,126 @@
+"""Run as `python3 -m scripts.differential SLOTWISE REDIS_SERVER [--seed N] [--count N]`.
+
+The commands go in rounds, each from an empty keyspace with its own seed, protocol and encoding
+limits. After a round, the data must be the same on Redis, on Slotwise and on Slotwise's replica,
+and must survive DUMP and RESTORE in both directions; after some rounds, an RDB file too.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from os.path import commonprefix
+from pathlib import Path
+from random import Random
+
+from . import contents, workload
+from .compare import agree, comparable
+from .contents import Difference
+from .resp import Argv, Connection, Reply
+from .servers import Server, running
+from .values import UNPREDICTABLE_KEY
+
+ROUND_LENGTH = 2500
+ROUNDS_PER_FILE_EXCHANGE = 20
+SHOWN_CHARACTERS = 240
+
+
+def reply_differences(
+    commands: Sequence[Argv], ours: Sequence[Reply], theirs: Sequence[Reply]
+) -> Iterator[Difference]:
+    queued: list[Argv] = []
+    for argv, our, their in zip(commands, ours, theirs, strict=True):
+        if argv[0] == b"EXEC" and our.items and len(our.items) == len(their.items):
+            yield from reply_differences(queued, our.items, their.items)
+        elif not agree(argv, our, their):
+            yield Difference(argv, our, their)
+        queued = [*queued, argv] if their == Reply("+", b"QUEUED") else queued
+        if argv[0] in (b"EXEC", b"DISCARD"):
+            queued = []
+
+
+class Bench:
+    """Slotwise with a replica, Redis, and a spare of each for payloads to be restored into."""
+
+    def __init__(self, stack: ExitStack, slotwise: Path, redis: Path) -> None:
+        self.our_program, self.their_program = [str(slotwise), "node"], [str(redis)]
+        self.ours, self.replica, self.our_spare = (
+            stack.enter_context(running(self.our_program)) for _ in range(3)
+        )
+        self.theirs, self.their_spare = (
+            stack.enter_context(running(self.their_program)) for _ in range(2)
+        )
+        self.replica.connection.call(f"REPLICAOF 127.0.0.1 {self.ours.port}")
+
+    def play(self, seed: int, length: int) -> list[Difference]:
+        random = Random(seed)
+        settings = workload.settings(random)
+        self.replica.connection.pipeline(settings)
+        commands = settings + workload.commands(random, length)
+
+        def run(server: Server) -> list[Reply]:
+            with closing(Connection(server.port)) as connection:
+                connection.call(f"HELLO {2 + seed % 2}")
+                return connection.pipeline(commands)
+
+        found = []
+        for difference in reply_differences(commands, run(self.ours), run(self.theirs)):
+            found.append(difference)
+            # Unless both refused the command, the data may differ from here on.
+            if not difference.ours.kind == difference.theirs.kind == "-":
+                break
+        return found
+
+    def check_data(self, exchange_files: bool) -> Iterator[tuple[str, list[Difference]]]:
+        ours, theirs = self.ours.connection, self.theirs.connection
+        yield "data", contents.differences(ours, theirs, UNPREDICTABLE_KEY)
+        # WAIT covers this connection's writes, and so all that came before them.
+        ours.call("SET last-write 1")
+        if ours.call("WAIT 1 30000").text != b"1":
+            raise TimeoutError("the replica did not catch up")
+        yield "replica", contents.differences(self.replica.connection, ours)
+        contents.copy_by_dump(ours, self.their_spare.connection)
+        yield "our DUMP", contents.differences(ours, self.their_spare.connection)
+        contents.copy_by_dump(theirs, self.our_spare.connection)
+        yield "their DUMP", contents.differences(self.our_spare.connection, theirs)
+        if exchange_files:
+            with running(self.their_program, self.ours.save()) as loaded:
+                yield "our RDB", contents.differences(ours, loaded.connection)
+            with running(self.our_program, self.theirs.save()) as loaded:
+                yield "their RDB", contents.differences(loaded.connection, theirs)
+
+
+def report(seed: int, stage: str, difference: Difference) -> None:
+    command = " ".join(repr(word[:40])[1:] for word in difference.argv)
+    print(f"seed {seed}, {stage}: {command[:SHOWN_CHARACTERS]}")
+    ours, theirs = (str(comparable(difference.argv, reply)) for reply in difference[1:])
+    start = max(0, len(commonprefix([ours, theirs])) - SHOWN_CHARACTERS // 2)
+    for label, text in (("got     ", ours), ("expected", theirs)):
+        print(f"    {label} {'...' if start else ''}{text[start:][:SHOWN_CHARACTERS]}", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slotwise", type=Path, help="the slotwise binary")
+    parser.add_argument("redis", type=Path, help="the redis-server binary of Redis 8.8")
+    parser.add_argument("--seed", type=int, default=1, help="of the first round")
+    parser.add_argument("--count", type=int, default=100_000, help="commands to send")
+    options = parser.parse_args()
+    total = 0
+    with ExitStack() as stack:
+        bench = Bench(stack, options.slotwise.resolve(), options.redis.resolve())
+        for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
+            seed = options.seed + number
+            stages = [("reply", bench.play(seed, min(ROUND_LENGTH, options.count - sent)))]
+            if not stages[0][1]:
+                stages += bench.check_data(number % ROUNDS_PER_FILE_EXCHANGE == 0)
+            for stage, found in stages:
+                total += len(found)
+                for difference in found:
+                    report(seed, stage, difference)
+    print(f"{total} differences in {options.count} commands from seed {options.seed}")
+    return 1 if total else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,93 @@
+"""Decides whether two replies agree, leaving out only what Redis leaves open."""
+
+from collections.abc import Callable
+
+from .resp import Argv, Reply
+
+View = Callable[[Reply], Reply]
+
+#: How far apart the two servers' clocks may be when they run the same command.
+CLOCK_SLACK_SECONDS = 100
+TIMES = {
+    **dict.fromkeys((b"TTL", b"EXPIRETIME", b"HTTL", b"HEXPIRETIME"), 1),
+    **dict.fromkeys((b"PTTL", b"PEXPIRETIME", b"HPTTL", b"HPEXPIRETIME"), 1000),
+}
+#: Fields of XINFO that hold a time, or describe a structure that only Redis has.
+INCOMPARABLE_FIELDS = {
+    *(b"idle", b"inactive", b"seen-time", b"active-time"),
+    *(b"radix-tree-keys", b"radix-tree-nodes"),
+}
+HIDDEN = Reply("hidden")
+
+
+def unordered(reply: Reply) -> Reply:
+    return reply._replace(items=tuple(sorted(reply.items)))
+
+
+def unordered_pairs(reply: Reply) -> Reply:
+    pairs = sorted(reply.items[at : at + 2] for at in range(0, len(reply.items), 2))
+    return reply._replace(items=sum(pairs, ()))
+
+
+def shape(reply: Reply) -> Reply:
+    return Reply(reply.kind, b"", tuple(map(shape, reply.items)))
+
+
+def scanned(view: View) -> View:
+    return lambda reply: reply._replace(items=(*reply.items[:1], *map(view, reply.items[1:])))
+
+
+def without_delivery_times(entries: Reply) -> Reply:
+    """Each pending entry ends with a time and a delivery count."""
+    hidden = (e._replace(items=(*e.items[:-2], HIDDEN, *e.items[-1:])) for e in entries.items)
+    return entries._replace(items=tuple(hidden))
+
+
+def pending(reply: Reply) -> Reply:
+    is_summary = reply.items and reply.items[0].kind == ":"
+    return reply if is_summary else without_delivery_times(reply)
+
+
+def stream_info(reply: Reply) -> Reply:
+    items = list(map(stream_info, reply.items))
+    for at in range(1, len(items), 2):
+        if items[at - 1].text in INCOMPARABLE_FIELDS:
+            items[at] = HIDDEN
+        elif items[at - 1].text == b"pending":
+            items[at] = without_delivery_times(items[at])
+    return reply._replace(items=tuple(items))
+
+
+VIEWS: dict[bytes, View] = {
+    **dict.fromkeys((b"KEYS", b"HKEYS", b"HVALS"), unordered),
+    **dict.fromkeys((b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"), unordered),
+    **dict.fromkeys((b"RANDOMKEY", b"SPOP"), shape),
+    **dict.fromkeys((b"SRANDMEMBER", b"HRANDFIELD", b"ZRANDMEMBER"), shape),
+    **dict.fromkeys((b"SCAN", b"SSCAN"), scanned(unordered)),
+    **dict.fromkeys((b"HSCAN", b"ZSCAN"), scanned(unordered_pairs)),
+    b"HGETALL": unordered_pairs,
+    b"XPENDING": pending,
+    b"XINFO": stream_info,
+}
+
+
+def times_agree(ours: Reply, theirs: Reply, slack: int) -> bool:
+    if ours.kind == theirs.kind == ":" and min(int(ours.text), int(theirs.text)) > 0:
+        return abs(int(ours.text) - int(theirs.text)) <= slack
+    return (ours[:2], len(ours.items)) == (theirs[:2], len(theirs.items)) and all(
+        times_agree(a, b, slack) for a, b in zip(ours.items, theirs.items, strict=True)
+    )
+
+
+def comparable(argv: Argv, reply: Reply) -> Reply:
+    view = scanned(unordered) if b"NOVALUES" in argv else VIEWS.get(argv[0].upper())
+    return view(reply) if view and reply.kind != "-" else reply
+
+
+def agree(argv: Argv, ours: Reply, theirs: Reply) -> bool:
+    name = argv[0].upper()
+    if ours == theirs:
+        return True
+    if name in TIMES:
+        return times_agree(ours, theirs, CLOCK_SLACK_SECONDS * TIMES[name])
+    return comparable(argv, ours) == comparable(argv, theirs)

@@ -1,0 +1,68 @@
+"""A pipelining client that keeps every distinction of RESP2 and RESP3."""
+
+import socket
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Argv = Sequence[bytes]
+
+TIMEOUT_SECONDS = 60
+
+
+class Reply(NamedTuple):
+    """`kind` is the type byte, or "null" and the type byte for a null of RESP2."""
+
+    kind: str
+    text: bytes = b""
+    items: tuple["Reply", ...] = ()
+
+    def __str__(self) -> str:
+        if self.items:
+            return f"{self.kind}[{', '.join(map(str, self.items))}]"
+        return self.kind + repr(self.text)[2:-1]
+
+
+def words(line: str) -> list[bytes]:
+    return line.encode().split()
+
+
+class Connection:
+    def __init__(self, port: int) -> None:
+        self._socket = socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS)
+        self._input = self._socket.makefile("rb")
+
+    def close(self) -> None:
+        self._input.close()
+        self._socket.close()
+
+    def send(self, commands: Sequence[Argv]) -> None:
+        parts = []
+        for argv in commands:
+            parts.append(b"*%d\r\n" % len(argv))
+            parts.extend(b"$%d\r\n%b\r\n" % (len(word), word) for word in argv)
+        self._socket.sendall(b"".join(parts))
+
+    def receive(self) -> Reply:
+        line = self._input.readline()
+        if not line:
+            raise ConnectionError("the server closed the connection")
+        kind, text = chr(line[0]), line[1:-2]
+        if kind in "$=*~>%" and text == b"-1":
+            return Reply("null " + kind)
+        if kind in "$=":
+            return Reply(kind, self._input.read(int(text) + 2)[:-2])
+        if kind in "*~>%":
+            count = int(text) * (2 if kind == "%" else 1)
+            return Reply(kind, b"", tuple([self.receive() for _ in range(count)]))
+        return Reply(kind, text)
+
+    def pipeline(self, commands: Sequence[Argv]) -> list[Reply]:
+        self.send(commands)
+        return [self.receive() for _ in commands]
+
+    def call(self, line: str, *more: bytes) -> Reply:
+        """Runs one command that must succeed."""
+        [reply] = self.pipeline([[*words(line), *more]])
+        if reply.kind == "-":
+            raise RuntimeError(f"{line}: {reply}")
+        return reply

@@ -1,0 +1,69 @@
+"""Starts and stops the servers under test."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .resp import TIMEOUT_SECONDS, Connection
+
+
+@dataclass
+class Server:
+    port: int
+    directory: Path
+    connection: Connection
+
+    def save(self) -> Path:
+        self.connection.call("SAVE")
+        return self.directory / "dump.rdb"
+
+
+def wait_until(condition: Callable[[], bool], what: str) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.005)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(program: Sequence[str], rdb: Path | None = None) -> Iterator[Server]:
+    """A server in a directory of its own, which starts from `rdb` if there is one."""
+    with tempfile.TemporaryDirectory(prefix="differential-") as name:
+        directory, port = Path(name), free_port()
+        if rdb:
+            shutil.copy(rdb, directory / "dump.rdb")
+        options = ["--port", str(port), "--bind", "127.0.0.1", "--save", ""]
+        with (directory / "log").open("wb") as log:
+            process = subprocess.Popen([*program, *options], cwd=directory, stdout=log, stderr=log)
+
+        def answers() -> bool:
+            if process.poll() is not None:
+                raise ConnectionError(f"{program[0]} did not start")
+            try:
+                with closing(Connection(port)) as connection:
+                    return connection.pipeline([[b"DBSIZE"]])[0].kind == ":"
+            except ConnectionError:
+                return False
+
+        try:
+            wait_until(answers, f"{program[0]} to start")
+            with closing(Connection(port)) as connection:
+                yield Server(port, directory, connection)
+        finally:
+            if process.poll() is not None:
+                print((directory / "log").read_text(errors="replace")[-2000:])
+            process.kill()
+            process.wait()
