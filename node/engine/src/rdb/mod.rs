@@ -11,6 +11,8 @@ mod pieces;
 mod reader;
 mod source;
 mod stream;
+#[cfg(test)]
+mod tests;
 pub mod write;
 
 pub use checksum::Checksum;
