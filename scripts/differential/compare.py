@@ -17,6 +17,8 @@ INCOMPARABLE_FIELDS = {
     *(b"idle", b"inactive", b"seen-time", b"active-time"),
     *(b"radix-tree-keys", b"radix-tree-nodes"),
 }
+#: Fields of XINFO about idempotent producers and XNACK, which Slotwise does not have.
+ABSENT_FIELDS = (b"idmp-", b"pids-", b"iids-", b"nacked-")
 HIDDEN = Reply("hidden")
 
 
@@ -27,6 +29,13 @@ def unordered(reply: Reply) -> Reply:
 def unordered_pairs(reply: Reply) -> Reply:
     pairs = sorted(reply.items[at : at + 2] for at in range(0, len(reply.items), 2))
     return reply._replace(items=sum(pairs, ()))
+
+
+def scores_by_value(reply: Reply) -> Reply:
+    """Redis spells a score in 17 digits when it scans a large sorted set."""
+    items = list(reply.items)
+    items[1::2] = (item._replace(text=b"%r" % float(item.text)) for item in items[1::2])
+    return unordered_pairs(reply._replace(items=tuple(items)))
 
 
 def shape(reply: Reply) -> Reply:
@@ -50,6 +59,9 @@ def pending(reply: Reply) -> Reply:
 
 def stream_info(reply: Reply) -> Reply:
     items = list(map(stream_info, reply.items))
+    for at in reversed(range(0, len(items), 2)):
+        if items[at].text.startswith(ABSENT_FIELDS):
+            del items[at : at + 2]
     for at in range(1, len(items), 2):
         if items[at - 1].text in INCOMPARABLE_FIELDS:
             items[at] = HIDDEN
@@ -64,7 +76,8 @@ VIEWS: dict[bytes, View] = {
     **dict.fromkeys((b"RANDOMKEY", b"SPOP"), shape),
     **dict.fromkeys((b"SRANDMEMBER", b"HRANDFIELD", b"ZRANDMEMBER"), shape),
     **dict.fromkeys((b"SCAN", b"SSCAN"), scanned(unordered)),
-    **dict.fromkeys((b"HSCAN", b"ZSCAN"), scanned(unordered_pairs)),
+    b"HSCAN": scanned(unordered_pairs),
+    b"ZSCAN": scanned(scores_by_value),
     b"HGETALL": unordered_pairs,
     b"XPENDING": pending,
     b"XINFO": stream_info,

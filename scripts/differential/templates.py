@@ -134,7 +134,7 @@ ZRANDMEMBER $zset [$draws [WITHSCORES]]
 
 (ZLEXCOUNT | ZREMRANGEBYLEX) $lex $lex_bound $lex_bound
 (ZRANGEBYLEX | ZREVRANGEBYLEX) $lex $lex_bound $lex_bound {LIMIT}
-(ZRANGE | ZRANGESTORE $lex) $lex $lex_bound $lex_bound BYLEX [REV] {LIMIT} [WITHSCORES]
+(ZRANGE | ZRANGESTORE lex:0) $lex $lex_bound $lex_bound BYLEX [REV] {LIMIT} [WITHSCORES]
 
 (SORT | SORT_RO) $sortable {LIMIT} [ASC | DESC] [ALPHA] [{{GET $sort_get}}] [STORE $list]
 
@@ -142,7 +142,7 @@ ZRANDMEMBER $zset [$draws [WITHSCORES]]
 (GEOPOS | GEOHASH) $geo {{$name}}
 GEODIST $geo $name $name [$unit]
 GEOSEARCH $geo {GEO_AREA} (ASC | DESC) [COUNT $count] {GEO_DETAILS}
-GEOSEARCHSTORE $geo $geo {GEO_AREA} [ASC COUNT $count]
+GEOSEARCHSTORE geo:0 $geo {GEO_AREA} [ASC COUNT $count]
 GEORADIUS $geo $longitude $latitude $distance $unit ASC {GEO_DETAILS}
 GEORADIUSBYMEMBER $geo $name $distance $unit DESC {GEO_DETAILS}
 

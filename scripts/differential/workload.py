@@ -4,6 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 from . import templates
+from .avoided import is_avoided
 from .grammar import Producer, compile_template
 from .resp import Argv, words
 from .values import JUNK, WRONG_TYPE_KEY
@@ -74,7 +75,7 @@ def command(random: Random, choices: list[tuple[Producer, Damage]]) -> Argv:
     produce(random, argv)
     if random.random() < DAMAGED_SHARE:
         damage(random, argv)
-    return argv
+    return command(random, choices) if is_avoided(argv) else argv
 
 
 def transaction(random: Random) -> list[Argv]:

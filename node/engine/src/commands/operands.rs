@@ -59,11 +59,3 @@ pub fn negatable(args: &mut Args) -> Result<i64, Error> {
         number => Ok(number),
     }
 }
-
-/// A number where Redis is more lenient than with a score: it may be empty, indented or too large.
-pub fn lenient_f64(text: &[u8]) -> Option<f64> {
-    if text.is_empty() {
-        return Some(0.0);
-    }
-    str::from_utf8(text.trim_ascii_start()).ok()?.parse().ok().filter(|value: &f64| !value.is_nan())
-}

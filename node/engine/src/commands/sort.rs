@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 
 use slotwise_collections::ranked::compare_scores;
 use slotwise_proto::command::CommandId;
+use slotwise_proto::number::parse_f64;
 use slotwise_proto::slot::Slot;
 
 use super::hash::Visible;
-use super::operands::lenient_f64;
 use crate::value::list::End;
 use crate::value::{List, Value};
 use crate::{Args, Call, Db, Error, Handler, Outcome};
@@ -130,7 +130,7 @@ impl<'a> Options<'a> {
                 return Ok(Weighted { number: 0.0, text, element });
             }
             let source = if self.by.is_some() { text.as_ref() } else { Some(&element) };
-            let number = source.map_or(Some(0.0), |source| lenient_f64(source));
+            let number = source.map_or(Some(0.0), |source| parse_f64(source));
             let number = number.ok_or("ERR One or more scores can't be converted into double")?;
             Ok(Weighted { number, text: None, element })
         };

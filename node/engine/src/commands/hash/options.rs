@@ -83,9 +83,9 @@ impl<'a> ExpireOptions<'a> {
                     );
                 }
                 b"FIELDS" => {
-                    let count =
+                    let count: i32 =
                         args.at_least(1, "ERR Parameter `numFields` should be greater than 0")?;
-                    names = Some(args.take(count).or(Err(TOO_FEW_FIELDS))?);
+                    names = Some(args.take(count as usize).or(Err(TOO_FEW_FIELDS))?);
                     continue;
                 }
                 _ => return Err(format!("ERR unknown argument: {word}").into()),

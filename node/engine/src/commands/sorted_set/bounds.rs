@@ -5,7 +5,7 @@ use std::ops::{Bound, Range};
 use slotwise_proto::number::parse_i64;
 
 use crate::Error;
-use crate::commands::operands::{index_range, lenient_f64};
+use crate::commands::operands::index_range;
 use crate::value::SortedSet;
 use crate::value::sorted_set::{LexBound, ScoreRange};
 
@@ -55,6 +55,14 @@ fn score(text: &[u8]) -> Result<Bound<f64>, Error> {
         number => (Bound::Included, number),
     };
     Ok(bound(lenient_f64(number).ok_or("ERR min or max is not a float")?))
+}
+
+/// Redis is more lenient with a bound than with a score: it may be empty, indented or too large.
+fn lenient_f64(text: &[u8]) -> Option<f64> {
+    if text.is_empty() {
+        return Some(0.0);
+    }
+    str::from_utf8(text.trim_ascii_start()).ok()?.parse().ok().filter(|value: &f64| !value.is_nan())
 }
 
 fn member(text: &[u8]) -> Result<LexBound<'_>, Error> {
