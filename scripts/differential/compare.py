@@ -1,5 +1,6 @@
 """Decides whether two replies agree, leaving out only what Redis leaves open."""
 
+import re
 from collections.abc import Callable
 
 from .resp import Argv, Reply
@@ -19,6 +20,7 @@ INCOMPARABLE_FIELDS = {
 }
 #: Fields of XINFO about idempotent producers and XNACK, which Slotwise does not have.
 ABSENT_FIELDS = (b"idmp-", b"pids-", b"iids-", b"nacked-")
+FLOAT = re.compile(rb"-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+)")
 HIDDEN = Reply("hidden")
 
 
@@ -31,11 +33,10 @@ def unordered_pairs(reply: Reply) -> Reply:
     return reply._replace(items=sum(pairs, ()))
 
 
-def scores_by_value(reply: Reply) -> Reply:
-    """Redis spells a score in 17 digits when it scans a large sorted set."""
-    items = list(reply.items)
-    items[1::2] = (item._replace(text=b"%r" % float(item.text)) for item in items[1::2])
-    return unordered_pairs(reply._replace(items=tuple(items)))
+def floats_by_value(reply: Reply) -> Reply:
+    """Redis at times spells a float with more digits than it takes to read it back."""
+    text = b"%r" % float(reply.text) if FLOAT.fullmatch(reply.text) else reply.text
+    return Reply(reply.kind, text, tuple(map(floats_by_value, reply.items)))
 
 
 def shape(reply: Reply) -> Reply:
@@ -77,7 +78,7 @@ VIEWS: dict[bytes, View] = {
     **dict.fromkeys((b"SRANDMEMBER", b"HRANDFIELD", b"ZRANDMEMBER"), shape),
     **dict.fromkeys((b"SCAN", b"SSCAN"), scanned(unordered)),
     b"HSCAN": scanned(unordered_pairs),
-    b"ZSCAN": scanned(scores_by_value),
+    b"ZSCAN": scanned(lambda found: unordered_pairs(floats_by_value(found))),
     b"HGETALL": unordered_pairs,
     b"XPENDING": pending,
     b"XINFO": stream_info,
@@ -93,7 +94,11 @@ def times_agree(ours: Reply, theirs: Reply, slack: int) -> bool:
 
 
 def comparable(argv: Argv, reply: Reply) -> Reply:
-    view = scanned(unordered) if b"NOVALUES" in argv else VIEWS.get(argv[0].upper())
+    name = argv[0].upper()
+    if name.startswith(b"GEO"):
+        is_ordered = name in (b"GEOPOS", b"GEOHASH") or b"ASC" in argv or b"DESC" in argv
+        return floats_by_value(reply if is_ordered else unordered(reply))
+    view = scanned(unordered) if b"NOVALUES" in argv else VIEWS.get(name)
     return view(reply) if view and reply.kind != "-" else reply
 
 
