@@ -10,7 +10,7 @@ use crate::prefetch;
 
 /// As many entries as fill the allocator's 1 KB class.
 pub(super) const CAPACITY: usize = 72;
-const SCORES_PER_CACHE_LINE: usize = 8;
+const CACHE_LINE: usize = 64;
 
 #[repr(C)]
 pub(super) struct Block {
@@ -43,11 +43,22 @@ impl Block {
         &self.members[..self.len()]
     }
 
+    /// Fetched together, the lines cost one miss rather than one per step of a search.
+    #[inline]
+    pub fn prefetch_scores(&self) {
+        self.scores.iter().step_by(CACHE_LINE / size_of::<f64>()).for_each(|score| prefetch(score));
+    }
+
+    #[inline]
+    pub fn prefetch_all(&self) {
+        self.prefetch_scores();
+        let lines = self.members.iter().step_by(CACHE_LINE / size_of::<Member>());
+        lines.for_each(|member| prefetch(member));
+    }
+
     /// The entries whose scores the probe cannot tell from what it looks for.
     #[inline]
     fn ties(&self, probe: &impl Probe) -> Range<usize> {
-        // Fetched together, the lines cost one miss rather than one per step of the search.
-        self.scores.iter().step_by(SCORES_PER_CACHE_LINE).for_each(|score| prefetch(score));
         let scores = self.scores();
         let start = scores.partition_point(|&score| probe.by_score(score) == Ordering::Less);
         let tied = scores[start..].iter().take_while(|&&score| probe.by_score(score).is_eq());
@@ -65,6 +76,9 @@ impl Block {
     #[inline]
     pub fn position(&self, member: Member, probe: &impl Probe) -> usize {
         let ties = self.ties(probe);
+        if ties.len() == 1 {
+            return ties.start;
+        }
         let tied = self.members[ties.clone()].iter().position(|&other| other == member);
         ties.start + tied.expect("the member is in the list with this score")
     }

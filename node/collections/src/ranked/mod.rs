@@ -118,8 +118,7 @@ impl RankedSet {
         let old = stored_score(record.value());
         if old != score {
             record.value_mut().copy_from_slice(&score.to_le_bytes());
-            self.order.remove(old, Member::of(record));
-            self.order.insert(score, Member::of(record));
+            self.order.rescore(Member::of(record), old, score);
         }
         Some(old)
     }

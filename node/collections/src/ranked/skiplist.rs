@@ -163,7 +163,9 @@ impl SkipList {
     #[inline]
     pub fn passed(&self, probe: &impl Probe) -> usize {
         let path = self.path_to(probe);
-        path.ranks[0] as usize + self.block(path.nodes[0]).passed(probe)
+        let block = self.block(path.nodes[0]);
+        block.prefetch_scores();
+        path.ranks[0] as usize + block.passed(probe)
     }
 
     /// The node that holds the entry of this rank, and the entry's index in its block.
@@ -173,25 +175,28 @@ impl SkipList {
         (path.nodes[0], rank - path.ranks[0] as usize)
     }
 
+    /// The path to a block that is about to change.
     #[inline]
-    fn find(&self, score: f64, member: Member) -> (Path, usize) {
-        let probe = After(score, member);
-        let path = self.path_to(&probe);
-        let index = self.block(path.nodes[0]).position(member, &probe);
-        (path, index)
+    fn approach(&self, entry: &After) -> Path {
+        let path = self.path_to(entry);
+        self.block(path.nodes[0]).prefetch_all();
+        path
     }
 
     /// The rank of an entry that is in the list.
     #[inline]
     pub fn rank(&self, score: f64, member: Member) -> usize {
-        let (path, index) = self.find(score, member);
-        path.ranks[0] as usize + index
+        let probe = After(score, member);
+        let path = self.path_to(&probe);
+        let block = self.block(path.nodes[0]);
+        block.prefetch_scores();
+        path.ranks[0] as usize + block.position(member, &probe)
     }
 
     /// Adds an entry whose member is not in the list.
     pub fn insert(&mut self, score: f64, member: Member) {
         let probe = After(score, member);
-        let path = self.path_to(&probe);
+        let path = self.approach(&probe);
         let node = path.nodes[0];
         let is_last = self.next(node) == END;
         self.adjust_spans(&path, 1);
@@ -218,8 +223,28 @@ impl SkipList {
 
     /// Removes an entry that is in the list.
     pub fn remove(&mut self, score: f64, member: Member) {
-        let (path, index) = self.find(score, member);
+        let probe = After(score, member);
+        let path = self.approach(&probe);
+        let index = self.block(path.nodes[0]).position(member, &probe);
         self.remove_from_block(&path, index..index + 1);
+    }
+
+    /// Gives an entry that is in the list a different score.
+    pub fn rescore(&mut self, member: Member, old: f64, new: f64) {
+        // Both blocks are found before either is read, so that their cache misses overlap.
+        let (before, after) = (After(old, member), After(new, member));
+        let (from, to) = (self.approach(&before), self.approach(&after));
+        let (source, target) = (self.block(from.nodes[0]), self.block(to.nodes[0]));
+        let index = source.position(member, &before);
+        let keeps_links = index > 0 && source.len() > SPARSE && target.len() < CAPACITY;
+        self.remove_from_block(&from, index..index + 1);
+        if keeps_links {
+            self.adjust_spans(&to, 1);
+            let target = self.block_mut(to.nodes[0]);
+            target.insert(target.passed(&after), new, member);
+        } else {
+            self.insert(new, member);
+        }
     }
 
     /// Removes the entries of these ranks, and then hands each member to `removed`.
