@@ -43,13 +43,14 @@ pub struct CoordinatorArguments {
 }
 
 pub fn node(arguments: NodeArguments) -> anyhow::Result<()> {
-    prepare_process();
+    stop_with_supervisor();
     slotwise_server::run(arguments.configuration)
 }
 
 pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
     let CoordinatorArguments { peers, member, bind, control_port, dir } = arguments;
-    prepare_process();
+    tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
+    stop_with_supervisor();
     let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
     let own = own.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
     let listen = (bind, control_port.unwrap_or(own.control().1));
@@ -61,8 +62,7 @@ pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> 
     }
 }
 
-fn prepare_process() {
-    tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
+fn stop_with_supervisor() {
     if std::env::var_os(SUPERVISED).is_some() {
         std::thread::spawn(|| {
             io::copy(&mut io::stdin(), &mut io::sink()).ok();

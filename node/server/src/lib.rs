@@ -1,8 +1,30 @@
 //! A node: connections, configuration, persistence, replication and leases.
 
+mod background;
+mod blocking;
+mod client;
+mod clock;
 pub mod cluster;
+mod commands;
+mod config;
+mod dispatch;
+mod events;
+mod eviction;
+mod files;
+mod lifecycle;
+mod logging;
+mod memory;
+mod monitor;
+mod node;
+mod persistence;
+mod pubsub;
+mod replication;
+mod snapshot;
+mod stats;
+mod tracking;
+mod transaction;
 
-/// Runs a node, given the arguments of `slotwise node`.
-pub fn run(_args: Vec<String>) -> anyhow::Result<()> {
-    anyhow::bail!("this build has no storage engine")
-}
+pub use lifecycle::run;
+
+/// The version of Redis whose commands are all served. Clients choose features by it.
+pub const REDIS_VERSION: &str = "7.4.0";

@@ -8,4 +8,4 @@ mod words;
 pub use frame::{Frame, MalformedFrame};
 pub use reply::{Deferred, Protocol, Reply, encode_command};
 pub use request::{Argv, Parsed, ProtocolError, RequestParser};
-pub use words::split_words;
+pub use words::{quoted, split_words};

@@ -20,6 +20,11 @@ pub fn split_words(mut line: &[u8]) -> Option<Vec<Vec<u8>>> {
     }
 }
 
+/// `word` in double quotes, escaped so that it is printable and [`split_words`] reads it back.
+pub fn quoted(word: &[u8]) -> String {
+    format!("\"{}\"", word.escape_ascii()).replace("\\'", "'")
+}
+
 /// Appends the text before the closing `quote` to `word`, and returns what follows it.
 fn unquote<'a>(quote: u8, mut text: &'a [u8], word: &mut Vec<u8>) -> Option<&'a [u8]> {
     loop {

@@ -20,7 +20,15 @@ impl Db {
     #[inline]
     pub(super) fn open_stored(&mut self, key: &[u8]) -> Spot {
         let locator = self.locate(key);
-        Spot { locator, place: self.database().table(locator).find(locator.0, key) }
+        let database = &self.databases[self.selected];
+        let table = database.table(locator);
+        let place = table.find(locator.0, key);
+        if let Some(entry) = place.map(|place| table.at(place))
+            && entry.marks() != self.snapshots.marks
+        {
+            self.snapshots.pay(database.id, entry, &self.access, self.now);
+        }
+        Spot { locator, place }
     }
 
     /// Opens a key for a command, to which an expired key does not exist.
@@ -62,6 +70,7 @@ impl Db {
     }
 
     pub(super) fn put_entry(&mut self, spot: Spot, entry: Entry) {
+        entry.set_marks(self.snapshots.marks);
         if spot.place.is_none() {
             self.notify(EventClass::NEW, "new", entry.key());
         }

@@ -10,6 +10,7 @@ mod guard;
 mod journal;
 mod read;
 mod reclaim;
+mod snapshot;
 mod stored;
 mod write;
 
@@ -28,6 +29,7 @@ pub use expiry::Expiry;
 pub use guard::Mut;
 pub use journal::Journal;
 use reclaim::Reclaimer;
+pub use snapshot::{Lane, Progress, SnapshotOptions};
 pub use stored::{Ref, Stored};
 pub use write::Ttl;
 
@@ -54,6 +56,7 @@ pub struct Db {
     /// Keys that reads found expired, to be deleted when their command ends.
     found_expired: RefCell<Vec<Vec<u8>>>,
     reclaimer: Reclaimer,
+    snapshots: snapshot::Snapshots,
     eviction_pool: evict::Pool,
 }
 
@@ -105,6 +108,7 @@ impl Db {
             changes: 0,
             found_expired: RefCell::default(),
             reclaimer: Reclaimer::default(),
+            snapshots: snapshot::Snapshots::default(),
             eviction_pool: evict::Pool::default(),
         };
         db.databases = (0..databases.max(1)).map(|_| db.new_database()).collect();
@@ -185,7 +189,7 @@ impl Db {
             let empty = self.new_database();
             let old = mem::replace(&mut self.databases[number], empty);
             self.changes += old.len() as u64;
-            self.reclaimer.add_database(old);
+            self.discard_database(old);
         }
     }
 

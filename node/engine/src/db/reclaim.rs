@@ -58,7 +58,7 @@ impl Db {
             };
             databases.pop_if(|database| database.shed(queue)).is_some()
         } else {
-            return false;
+            return self.sweep();
         };
         self.stats.reclaimed += u64::from(finished);
         true

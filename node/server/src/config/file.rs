@@ -1,0 +1,142 @@
+//! Reading `redis.conf` files and `--name value` arguments.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use slotwise_proto::resp::split_words;
+
+use super::{Config, Known};
+
+/// Stops a file that includes itself.
+const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_FILE_SIZE: u64 = 16 << 20;
+
+#[derive(Default)]
+struct Loader {
+    config: Config,
+    /// The first `save` replaces the default; later ones add to it.
+    save_points: Vec<u8>,
+    depth: usize,
+}
+
+impl Config {
+    /// Reads `[redis.conf] [--name value...]...`; the arguments win over the file.
+    pub fn from_args(args: &[String]) -> Result<Config> {
+        let (mut loader, mut args) = (Loader::default(), args);
+        if let [file, rest @ ..] = args
+            && !file.starts_with("--")
+        {
+            loader.load(Path::new(file))?;
+            loader.config.file = Some(std::path::absolute(file)?);
+            args = rest;
+        }
+        while let [flag, rest @ ..] = args {
+            let Some(name) = flag.strip_prefix("--") else {
+                bail!("expected an option such as --port, but found '{flag}'");
+            };
+            // A first value may start with dashes, as a password might.
+            let is_option = |word: &String| {
+                word.strip_prefix("--").is_some_and(|name| Known::find(name).is_some())
+            };
+            let first = usize::from(rest.first().is_some_and(|word| !is_option(word)));
+            let count =
+                first + rest[first..].iter().take_while(|word| !word.starts_with("--")).count();
+            let values: Vec<_> =
+                rest[..count].iter().map(|word| word.clone().into_bytes()).collect();
+            loader
+                .apply(name, &values, Path::new(""))
+                .with_context(|| format!("bad argument --{name}"))?;
+            args = &rest[count..];
+        }
+        Ok(loader.config)
+    }
+}
+
+/// The bytes of a text file, without any byte-order mark.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let decoder = |file| {
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(file)
+    };
+    std::fs::File::open(path)
+        .and_then(|file| decoder(file).take(MAX_FILE_SIZE).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the configuration file {}", path.display()))?;
+    ensure!(
+        (bytes.len() as u64) < MAX_FILE_SIZE,
+        "{} is too large to be a configuration file",
+        path.display()
+    );
+    Ok(bytes)
+}
+
+/// The name and values on a line, unless it is blank or a comment.
+pub(super) fn directive(line: &[u8]) -> Result<Option<(String, Vec<Vec<u8>>)>> {
+    if line.trim_ascii_start().starts_with(b"#") {
+        return Ok(None);
+    }
+    let mut words = split_words(line).context("unbalanced quotes")?.into_iter();
+    Ok(words.next().map(|name| (String::from_utf8_lossy(&name).into_owned(), words.collect())))
+}
+
+impl Loader {
+    fn load(&mut self, path: &Path) -> Result<()> {
+        ensure!(self.depth < MAX_INCLUDE_DEPTH, "{} includes itself", path.display());
+        self.depth += 1;
+        for (line, number) in read(path)?.split(|&byte| byte == b'\n').zip(1..) {
+            let applied = directive(line).and_then(|directive| match directive {
+                Some((name, values)) => self.apply(&name, &values, path),
+                None => Ok(()),
+            });
+            applied.with_context(|| format!("{}, line {number}", path.display()))?;
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn apply(&mut self, name: &str, values: &[Vec<u8>], file: &Path) -> Result<()> {
+        let mut value = values.join(&b' ');
+        if name.eq_ignore_ascii_case("include") {
+            return self.include(&String::from_utf8_lossy(&value), file);
+        }
+        let option = Known::find(name).ok_or_else(|| unknown_option(name))?;
+        if let Known::Effective(setting) = option {
+            ensure!(
+                setting.is_words || values.len() == 1,
+                "'{name}' takes one value, but has {}; quote a value with spaces, and put comments on lines of their own",
+                values.len()
+            );
+            if setting.name() == "save" {
+                self.save_points = if value.is_empty() {
+                    vec![]
+                } else {
+                    [&self.save_points[..], &value].join(&b' ')
+                };
+                value.clone_from(&self.save_points);
+            }
+        }
+        self.config
+            .set(option, &value)
+            .map_err(|problem| anyhow!("bad value for '{name}': {problem}"))
+    }
+
+    /// A relative path is tried from the working directory, as in Redis, and then from the file.
+    fn include(&mut self, pattern: &str, file: &Path) -> Result<()> {
+        if pattern.contains(['*', '?', '[']) {
+            return glob::glob(pattern)?.try_for_each(|path| self.load(&path?));
+        }
+        let beside = file.with_file_name(pattern);
+        self.load(if Path::new(pattern).exists() { Path::new(pattern) } else { &beside })
+    }
+}
+
+fn unknown_option(name: &str) -> anyhow::Error {
+    let lower = name.to_lowercase();
+    let known = Config::names().chain(["include".into()]);
+    let nearest =
+        known.min_by_key(|known| strsim::damerau_levenshtein(&lower, known)).unwrap_or_default();
+    anyhow!("unknown option '{}'; the nearest is '{nearest}'", name.escape_debug())
+}

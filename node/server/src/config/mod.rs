@@ -1,0 +1,151 @@
+//! A node's options, with Redis's names and defaults.
+
+mod codec;
+mod file;
+mod foreign;
+mod rewrite;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::path::{Path, PathBuf};
+
+use slotwise_engine::Limits;
+
+pub use codec::{Notifications, OutputLimit, SavePoint};
+pub use table::{Change, Fsync, Permission, Values};
+use table::{SETTINGS, Setting};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    values: Values,
+    /// The options without effect that were set, and their values.
+    inert: BTreeMap<&'static str, Vec<u8>>,
+    /// The file that `CONFIG REWRITE` updates.
+    pub file: Option<PathBuf>,
+}
+
+/// What a name refers to.
+#[derive(Clone, Copy)]
+pub enum Known {
+    Effective(&'static Setting),
+    Inert(&'static str),
+    Unsupported,
+}
+
+impl Known {
+    /// In any letter case, by any of its names.
+    pub fn find(name: &str) -> Option<Known> {
+        let name = name.to_ascii_lowercase();
+        let alias = foreign::ALIASES.iter().find(|(alias, _)| *alias == name);
+        let name = alias.map_or(name.as_str(), |(_, current)| current);
+        let effective =
+            SETTINGS.iter().find(|setting| setting.name() == name).map(Known::Effective);
+        effective
+            .or_else(|| {
+                foreign::inert()
+                    .find(|(inert, _)| *inert == name)
+                    .map(|(name, _)| Known::Inert(name))
+            })
+            .or_else(|| foreign::UNSUPPORTED.contains(&name).then_some(Known::Unsupported))
+    }
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        let mut values = Values::default();
+        for setting in SETTINGS {
+            (setting.parse)(&mut values, setting.default.as_bytes()).expect("defaults are valid");
+        }
+        Config { values, inert: BTreeMap::new(), file: None }
+    }
+}
+
+impl Config {
+    pub fn set(&mut self, option: Known, value: &[u8]) -> Result<(), String> {
+        match option {
+            Known::Effective(setting) => (setting.parse)(&mut self.values, value)?,
+            Known::Inert(name) => drop(self.inert.insert(name, value.to_vec())),
+            Known::Unsupported if matches!(&*value.to_ascii_lowercase(), b"" | b"0" | b"no") => {}
+            Known::Unsupported => {
+                return Err("Slotwise has no ACL users, renamed commands or TLS, and will not \
+                    start less protected than this asks; remove it, and use requirepass"
+                    .into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The value of the option called `name`, as `CONFIG GET` shows it.
+    pub fn get(&self, name: &str) -> Option<Vec<u8>> {
+        match Known::find(name)? {
+            Known::Effective(setting) => Some((setting.render)(self)),
+            Known::Inert(name) => {
+                self.inert.get(name).cloned().or_else(|| {
+                    foreign::inert().find(|(inert, _)| *inert == name)?.1.map(Vec::from)
+                })
+            }
+            Known::Unsupported => None,
+        }
+    }
+
+    /// Every name that an option goes by.
+    pub fn names() -> impl Iterator<Item = String> {
+        let foreign = foreign::ALIASES.iter().map(|(alias, _)| *alias);
+        let foreign = foreign.chain(foreign::inert().map(|(name, _)| name)).map(String::from);
+        SETTINGS.iter().map(Setting::name).chain(foreign)
+    }
+
+    /// The options that were set although they have no effect.
+    pub fn inert_names(&self) -> Vec<&'static str> {
+        self.inert.keys().copied().collect()
+    }
+
+    /// The path of a file in the data directory.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new(&self.dir).join(name)
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits {
+            hash_max_listpack_entries: self.hash_max_listpack_entries,
+            hash_max_listpack_value: self.hash_max_listpack_value,
+            set_max_intset_entries: self.set_max_intset_entries,
+            set_max_listpack_entries: self.set_max_listpack_entries,
+            set_max_listpack_value: self.set_max_listpack_value,
+            zset_max_listpack_entries: self.zset_max_listpack_entries,
+            zset_max_listpack_value: self.zset_max_listpack_value,
+            list_max_listpack_size: self.list_max_listpack_size,
+            list_compress_depth: self.list_compress_depth,
+            stream_node_max_entries: self.stream_node_max_entries,
+            stream_node_max_bytes: self.stream_node_max_bytes,
+            hll_sparse_max_bytes: self.hll_sparse_max_bytes,
+            proto_max_bulk_len: self.proto_max_bulk_len,
+        }
+    }
+
+    /// Makes `dir` absolute, and checks that it is a directory.
+    pub fn resolve_dir(&mut self) -> std::io::Result<()> {
+        let dir = Path::new(&self.dir).canonicalize()?;
+        dir.read_dir()?;
+        self.dir = dir.to_string_lossy().into_owned();
+        Ok(())
+    }
+}
+
+impl Deref for Config {
+    type Target = Values;
+
+    #[inline]
+    fn deref(&self) -> &Values {
+        &self.values
+    }
+}
+
+impl DerefMut for Config {
+    fn deref_mut(&mut self) -> &mut Values {
+        &mut self.values
+    }
+}

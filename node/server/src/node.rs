@@ -1,0 +1,164 @@
+//! The state of a node. One thread owns it; its tasks borrow it between their awaits.
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+use slotwise_engine::Db;
+use slotwise_engine::db::{Eviction, Expiry, Victim};
+use tokio::sync::Notify;
+
+use crate::blocking::Waiters;
+use crate::client::Clients;
+use crate::clock::{Clock, Moment};
+use crate::commands::pause::Pause;
+use crate::commands::slowlog::Slowlog;
+use crate::config::Config;
+use crate::dispatch::Handlers;
+use crate::memory::Meter;
+use crate::monitor::Monitors;
+use crate::persistence::Persistence;
+use crate::pubsub::Subscriptions;
+use crate::replication::Replication;
+use crate::snapshot::Snapshots;
+use crate::stats::Stats;
+use crate::tracking::Tracking;
+use crate::transaction::Watchers;
+
+pub type Shared = Rc<RefCell<Node>>;
+
+pub struct Node {
+    pub config: Config,
+    pub db: Db,
+    pub clock: Clock,
+    pub clients: Clients,
+    pub handlers: Handlers,
+    pub replication: Replication,
+    pub persistence: Persistence,
+    pub snapshots: Snapshots,
+    pub subscriptions: Subscriptions,
+    pub waiters: Waiters,
+    pub watchers: Watchers,
+    pub tracking: Tracking,
+    pub monitors: Monitors,
+    pub slowlog: Slowlog,
+    pub stats: Stats,
+    pub memory: Meter,
+    pub pause: Option<Pause>,
+    /// While set, the node writes nothing by itself: no expiry, eviction or ping moves its offset.
+    pub frozen: bool,
+    pub active_expiry: bool,
+    pub shutting_down: bool,
+    pub run_id: String,
+    pub started: Moment,
+    /// Wakes the task that does background work.
+    pub work: Arc<Notify>,
+    /// Ends the process.
+    pub exit: Rc<Notify>,
+    pub spare_events: slotwise_engine::db::Events,
+    this: Weak<RefCell<Node>>,
+}
+
+impl Node {
+    pub fn new(config: Config) -> Shared {
+        let db =
+            if config.cluster_enabled { Db::clustered() } else { Db::standalone(config.databases) };
+        let clock = Clock::default();
+        Rc::new_cyclic(|this| {
+            let mut node = Node {
+                db,
+                clients: Clients::default(),
+                handlers: Handlers::new(),
+                replication: Replication::default(),
+                persistence: Persistence::new(&clock),
+                snapshots: Snapshots::default(),
+                subscriptions: Subscriptions::default(),
+                waiters: Waiters::default(),
+                watchers: Watchers::default(),
+                tracking: Tracking::default(),
+                monitors: Monitors::default(),
+                slowlog: Slowlog::default(),
+                stats: Stats::default(),
+                memory: Meter::new(),
+                pause: None,
+                frozen: false,
+                active_expiry: true,
+                shutting_down: false,
+                run_id: random_id(),
+                started: clock.moment,
+                work: Arc::default(),
+                exit: Rc::default(),
+                spare_events: Default::default(),
+                this: this.clone(),
+                clock,
+                config,
+            };
+            node.memory.at_startup = node.memory.used();
+            node.apply_config();
+            RefCell::new(node)
+        })
+    }
+
+    /// A handle for a task to keep.
+    pub fn shared(&self) -> Shared {
+        self.this.upgrade().expect("the node is alive while it is borrowed")
+    }
+
+    /// Reads the clock for what follows.
+    #[inline]
+    pub fn tick(&mut self) {
+        self.clock.tick();
+        self.db.now = self.clock.unix_millis();
+    }
+
+    /// Brings everything that keeps a copy of an option up to date.
+    pub fn apply_config(&mut self) {
+        self.db.limits = self.config.limits();
+        let access = &mut self.db.access;
+        access.by_frequency =
+            matches!(self.config.maxmemory_policy, Some(Eviction(_, Victim::LeastFrequent)));
+        access.log_factor = self.config.lfu_log_factor;
+        access.decay_minutes = self.config.lfu_decay_time;
+        crate::logging::set_level(self.config.loglevel);
+        self.refresh_interest();
+        self.refresh_role();
+        self.work.notify_one();
+    }
+
+    /// Whether the node may change data on its own initiative.
+    pub fn may_write_unasked(&self) -> bool {
+        self.replication.is_primary()
+            && self.pause.is_none()
+            && !self.frozen
+            && !self.persistence.is_loading()
+    }
+
+    /// To be called after a change of role, pause, [`Node::frozen`] or who reads the journal.
+    pub fn refresh_role(&mut self) {
+        self.db.expiry = if self.may_write_unasked() { Expiry::Delete } else { Expiry::Hide };
+        let has_reader = self.replication.wants_journal() || self.persistence.aof.is_some();
+        self.db.journal.enabled = has_reader && !self.persistence.is_loading();
+    }
+
+    /// Hands what commands have written to the append-only file and the replicas' sockets. This
+    /// comes before their replies leave, so that a crash loses nothing that was acknowledged.
+    #[inline]
+    pub fn publish_journal(&mut self) {
+        if !self.db.journal.is_empty() {
+            let Node { db, replication, persistence, clients, config, .. } = self;
+            db.journal.drain(|commands| {
+                if replication.is_primary() {
+                    replication.feed(commands, clients, config);
+                }
+                persistence.append(commands);
+            });
+            self.write_append_only_file();
+            self.flush_replicas();
+        }
+    }
+}
+
+/// Forty random hexadecimal digits.
+pub fn random_id() -> String {
+    hex::encode(rand::random::<[u8; 20]>())
+}
