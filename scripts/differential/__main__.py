@@ -1,8 +1,9 @@
 """Run as `python3 -m scripts.differential SLOTWISE REDIS_SERVER [--seed N] [--count N]`.
 
 The commands go in rounds, each from an empty keyspace with its own seed, protocol and encoding
-limits. After a round, the data must be the same on Redis, on Slotwise and on Slotwise's replica,
-and must survive DUMP and RESTORE in both directions; after some rounds, an RDB file too.
+limits. Replies and keyspace notifications must agree. After a round, the data must be the same on
+Redis, on Slotwise and on Slotwise's replica, and must survive DUMP and RESTORE in both directions;
+after some rounds, an RDB file too.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from .resp import Argv, Connection, Reply
 from .servers import Server, running
 from .values import UNPREDICTABLE_KEY
 
+EVENTS = b"__keyevent@0__:*"
 ROUND_LENGTH = 2500
 ROUNDS_PER_FILE_EXCHANGE = 20
 SHOWN_CHARACTERS = 240
@@ -37,6 +39,21 @@ def reply_differences(
         queued = [*queued, argv] if their == Reply("+", b"QUEUED") else queued
         if argv[0] in (b"EXEC", b"DISCARD"):
             queued = []
+
+
+def run(server: Server, commands: Sequence[Argv], protocol: int) -> tuple[list[Reply], Reply]:
+    """The replies to the commands, and the keyspace notifications that they caused."""
+    with closing(Connection(server.port)) as client, closing(Connection(server.port)) as listener:
+        client.call(f"HELLO {protocol}")
+        client.call("CONFIG SET notify-keyspace-events EA")
+        listener.call("PSUBSCRIBE", EVENTS)
+        replies = client.pipeline(commands)
+        listener.send([[b"PING"]])
+        events = []
+        while len(message := listener.receive().items) == 4:
+            name = message[2].text.removeprefix(EVENTS[:-1])
+            events.append(Reply("", name + b" " + message[3].text))
+        return replies, Reply("", b"", tuple(events))
 
 
 class Bench:
@@ -58,17 +75,17 @@ class Bench:
         self.replica.connection.pipeline(settings)
         commands = settings + workload.commands(random, length)
 
-        def run(server: Server) -> list[Reply]:
-            with closing(Connection(server.port)) as connection:
-                connection.call(f"HELLO {2 + seed % 2}")
-                return connection.pipeline(commands)
-
+        (our_replies, our_events), (their_replies, their_events) = (
+            run(server, commands, protocol=2 + seed % 2) for server in (self.ours, self.theirs)
+        )
         found = []
-        for difference in reply_differences(commands, run(self.ours), run(self.theirs)):
+        for difference in reply_differences(commands, our_replies, their_replies):
             found.append(difference)
             # Unless both refused the command, the data may differ from here on.
             if not difference.ours.kind == difference.theirs.kind == "-":
                 break
+        if not found and our_events != their_events:
+            found.append(Difference([b"PSUBSCRIBE", EVENTS], our_events, their_events))
         return found
 
     def check_data(self, exchange_files: bool) -> Iterator[tuple[str, list[Difference]]]:
