@@ -189,9 +189,9 @@ impl Area {
             within(cell.longitudes(), longitude, across) && within(cell.latitudes(), latitude, up)
         };
         let cell = |bits| Cell::around(self.centre, bits, MAX_LATITUDE);
-        let Some(centre) = (1..=grid_bits(reach, latitude)).rev().map(cell).find(covers) else {
-            return vec![Range { start: 0.0, end: f64::INFINITY }];
-        };
+        let centre = (2..=grid_bits(reach, latitude)).rev().map(cell).find(covers);
+        // The four cells of the coarsest grid are all neighbours, and cover the world.
+        let centre = centre.unwrap_or(cell(1));
 
         let mut cells = Vec::with_capacity(9);
         let needed = |by: i32, edges: Range<f64>, middle: f64, extent: f64| match by {
