@@ -105,7 +105,7 @@ impl Libraries {
     }
 
     /// The name that a library's source declares, if a library of that name is installed.
-    pub fn installed_name(&self, source: &[u8]) -> Option<String> {
+    pub(super) fn installed_name(&self, source: &[u8]) -> Option<String> {
         let (name, _) = shebang::of_library(source).ok()?;
         self.libraries.contains_key(&name).then_some(name)
     }

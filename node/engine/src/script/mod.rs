@@ -7,6 +7,7 @@ mod functions;
 mod interpreter;
 mod library;
 mod lua;
+mod manage;
 mod sandbox;
 mod shebang;
 #[cfg(test)]
