@@ -4,7 +4,7 @@ mod checksum;
 mod decode;
 pub mod encode;
 mod error;
-mod format;
+pub(crate) mod format;
 mod legacy;
 pub mod payload;
 mod pieces;
