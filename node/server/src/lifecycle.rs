@@ -14,7 +14,7 @@ use crate::commands::pause::Pause;
 use crate::config::Config;
 use crate::dispatch::Request;
 use crate::node::{Node, Shared};
-use crate::{background, logging, persistence};
+use crate::{background, cluster, logging, persistence};
 
 /// Descriptors for files, listeners and links, beyond those for clients.
 const RESERVED_DESCRIPTORS: u64 = 64;
@@ -62,6 +62,9 @@ async fn serve(config: Config) -> Result<()> {
     // Passing the limit on file size is then an error like a full disk, not the end.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let node = Node::new(config);
+    if node.borrow().config.cluster_enabled {
+        cluster::start(&node)?;
+    }
     let exit = node.borrow().exit.clone();
     for listener in listeners {
         spawn_local(client::accept_clients(node.clone(), listener));
@@ -84,6 +87,7 @@ async fn start(node: Shared) -> Result<()> {
     persistence::load_at_start(&node).await?;
     let mut node = node.borrow_mut();
     match node.config.replicaof.clone() {
+        _ if node.cluster.is_some() => node.begin_obeying(),
         Some((host, port)) => node.follow(host, port),
         None => node.promote(crate::node::random_id()),
     }
@@ -106,6 +110,9 @@ async fn shut_down(node: Shared, options: Shutdown) {
     let start = Moment::now();
     if std::mem::replace(&mut node.borrow_mut().shutting_down, true) {
         return;
+    }
+    if !options.now {
+        cluster::hand_over(&node).await;
     }
     let previous_pause = node.borrow_mut().set_pause(Some(Pause::WRITES_FOR_EVER));
     node.borrow_mut().request_acks();

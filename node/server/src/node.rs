@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use crate::blocking::Waiters;
 use crate::client::Clients;
 use crate::clock::{Clock, Moment};
+use crate::cluster::Cluster;
 use crate::commands::pause::Pause;
 use crate::commands::slowlog::Slowlog;
 use crate::config::Config;
@@ -35,6 +36,8 @@ pub struct Node {
     pub handlers: Handlers,
     pub replication: Replication,
     pub persistence: Persistence,
+    /// `None` on a standalone node.
+    pub cluster: Option<Cluster>,
     pub snapshots: Snapshots,
     pub subscriptions: Subscriptions,
     pub waiters: Waiters,
@@ -81,6 +84,7 @@ impl Node {
                 stats: Stats::default(),
                 memory: Meter::new(),
                 pause: None,
+                cluster: None,
                 frozen: false,
                 active_expiry: true,
                 shutting_down: false,

@@ -222,10 +222,13 @@ fn unsubscribe(Request { node, client, args, .. }: &mut Request, topic: Topic) -
 
 /// PUBLISH channel message, and SPUBLISH
 fn publish(Request { node, client, args, .. }: &mut Request, scope: Scope) -> Outcome {
-    client.reply.count(node.publish(scope, args.bytes()?, args.bytes()?));
+    let (channel, message) = (args.bytes()?, args.bytes()?);
+    client.reply.count(node.publish(scope, channel, message));
     // In a cluster, a global message goes straight to every node instead.
     if scope == Scope::Shard || !node.config.cluster_enabled {
         node.replicate_only(args.all());
+    } else {
+        node.relay(channel, message);
     }
     Ok(())
 }

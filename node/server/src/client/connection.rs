@@ -157,6 +157,7 @@ impl Node {
     #[inline]
     fn may_reply(&mut self, client: &mut Client) -> bool {
         self.persistence.may_acknowledge(client.write_offset, &self.config)
+            && self.cluster_allows_reply(client)
     }
 }
 

@@ -19,6 +19,7 @@ pub use registry::Clients;
 
 use crate::blocking::Blocked;
 use crate::clock::Moment;
+use crate::cluster::Passage;
 use crate::pubsub::Subscribed;
 use crate::replication::{Awaited, Handshake};
 use crate::tracking::Tracker;
@@ -90,6 +91,7 @@ pub struct Client {
     pub reads_replicas: bool,
     /// Sent `ASKING`, which lasts for one command or transaction.
     pub asking: bool,
+    pub passage: Passage,
     pub no_touch: bool,
     pub no_evict: bool,
     /// Is inside `EXEC`, where nothing blocks.
@@ -134,6 +136,7 @@ impl Client {
             authenticated: true,
             reads_replicas: false,
             asking: false,
+            passage: Passage::default(),
             no_touch: false,
             no_evict: false,
             in_exec: false,

@@ -1,3 +1,204 @@
 //! What makes a node part of a cluster.
+//!
+//! [`member`] decides what the node is to be, and `control` runs it on a thread of its own. The rest
+//! is the engine thread's side: `duty` obeys it, `routing` decides which commands run here and which
+//! replies may leave, and `migration` moves slots.
 
 pub mod member;
+
+mod changes;
+mod commands;
+mod control;
+mod duty;
+mod lease;
+mod migration;
+mod relay;
+mod routing;
+mod state_file;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use slotwise_proto::slot::Slot;
+use slotwise_proto::topology::{Address, Process, Shard, Topology};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::spawn_local;
+use tonic::transport::Channel;
+
+pub(crate) use changes::hand_over;
+pub(crate) use commands::handler;
+pub(crate) use routing::Passage;
+
+use crate::config::Config;
+use crate::node::{Node, Shared};
+use control::{Call, Control};
+use member::Duty;
+
+/// The engine thread's knowledge of the cluster.
+pub(crate) struct Cluster {
+    /// The slots that this node serves with no more ado, given a lease.
+    plain: Box<[bool; Slot::COUNT]>,
+    /// As of the start of the running batch of commands.
+    has_lease: bool,
+    /// With `durability replicated`, the offset up to which replies may leave.
+    safe_offset: u64,
+    topology: Arc<Topology>,
+    /// Ours, as in `topology`.
+    shard: Shard,
+    duty: Duty,
+    /// The serial of the orders that gave us `duty`.
+    serial: u64,
+    /// The cluster and epoch that the duty is for, unless that is to stand.
+    term: Option<(u64, u64)>,
+    has_started: bool,
+    control: Control,
+    /// Wakes the tasks in [`until`].
+    changed: Rc<Notify>,
+    peers: HashMap<Address, Channel>,
+    moves: migration::Moves,
+    relay: relay::Relay,
+}
+
+impl Cluster {
+    pub fn me(&self) -> Process {
+        self.control.me
+    }
+
+    fn is_primary(&self) -> bool {
+        self.shard.primary == self.me()
+    }
+
+    fn is_leading(&self) -> bool {
+        matches!(self.duty, Duty::Lead { paused: false, .. })
+    }
+
+    /// Whether this node may change data and answer for it right now.
+    fn is_serving(&self) -> bool {
+        self.is_leading() && self.control.lease.is_valid()
+    }
+}
+
+impl Node {
+    /// For code that runs only with `cluster-enabled yes`.
+    fn cluster(&self) -> &Cluster {
+        self.cluster.as_ref().expect("cluster mode is on")
+    }
+
+    fn cluster_mut(&mut self) -> &mut Cluster {
+        self.cluster.as_mut().expect("cluster mode is on")
+    }
+
+    /// Lets every held client and waiting task look again.
+    fn cluster_changed(&mut self) {
+        self.clients.wake_held();
+        self.cluster().changed.notify_waiters();
+    }
+}
+
+/// Takes up the node's identity and starts its tasks. It serves no key until it is ordered to.
+pub(crate) fn start(node: &Shared) -> anyhow::Result<()> {
+    let (control, calls) = Control::start(options(&node.borrow().config)?)?;
+    let topology = Arc::clone(&control.orders.borrow().topology);
+    tracing::info!("this is cluster node {}", control.me.node);
+    node.borrow_mut().replication.process = Some(control.me);
+    node.borrow_mut().cluster = Some(Cluster {
+        plain: Box::new([false; _]),
+        has_lease: false,
+        safe_offset: 0,
+        shard: topology.shard_of(control.me.node).cloned().unwrap_or_default(),
+        topology,
+        duty: Duty::Stand,
+        serial: 0,
+        term: None,
+        has_started: false,
+        control: control.clone(),
+        changed: Rc::default(),
+        peers: HashMap::new(),
+        moves: migration::Moves::default(),
+        relay: relay::Relay::default(),
+    });
+    spawn_local(duty::run(node.clone(), control));
+    spawn_local(duty::watch_replicas(node.clone()));
+    spawn_local(answer_calls(node.clone(), calls));
+    Ok(())
+}
+
+fn options(config: &Config) -> anyhow::Result<control::Options> {
+    let names = config.coordinators.split([',', ' ']).filter(|name| !name.is_empty());
+    let coordinators: Vec<Address> =
+        names.map(str::parse).collect::<Result<_, _>>().context("coordinators")?;
+    ensure!(config.replicaof.is_none(), "replicaof is not allowed in cluster mode");
+    let bind = match config.bind.first().map_or("*", |name| name.trim_start_matches('-')) {
+        "*" => "0.0.0.0",
+        "::*" => "::",
+        name => name,
+    };
+    let control_port = match config.cluster_port {
+        0 => Address::new(bind, config.port).context("set cluster-port")?.control().1,
+        port => port,
+    };
+    // To clients, an empty host means the one that they are talking to.
+    let is_wildcard = bind.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+    let host = match config.cluster_announce_ip.as_str() {
+        "" if !is_wildcard => bind,
+        announced => announced,
+    };
+    ensure!(
+        !host.is_empty() || coordinators.is_empty(),
+        "a node that binds every interface needs cluster-announce-ip, so that others can reach it"
+    );
+    let announced = |port, bound| u32::from(if port == 0 { bound } else { port });
+    Ok(control::Options {
+        bind: (bind.into(), control_port),
+        announced: Address {
+            host: host.into(),
+            port: announced(config.cluster_announce_port, config.port),
+            control_port: announced(config.cluster_announce_bus_port, control_port),
+        },
+        coordinators,
+        state_file: config.cluster_config_file.clone().into(),
+        stall_timeout: Duration::from_secs(config.stall_timeout),
+    })
+}
+
+async fn answer_calls(node: Shared, mut calls: mpsc::Receiver<Call>) {
+    while let Some(call) = calls.recv().await {
+        let node = node.clone();
+        spawn_local(async move {
+            match call {
+                Call::Import(shipment, answer) => {
+                    drop(answer.send(migration::import(&node, shipment).await))
+                }
+                Call::Claim(transfer, answer) => {
+                    drop(answer.send(migration::claim(&node, transfer).await))
+                }
+                Call::Release(transfer, answer) => {
+                    drop(answer.send(migration::release(&node, transfer).await))
+                }
+                Call::Share(scripts, answer) => {
+                    drop(answer.send(migration::learn_scripts(&node, scripts).await))
+                }
+                Call::Publish(messages, answer) => {
+                    node.borrow_mut().deliver_relayed(&messages);
+                    answer.send(Ok(())).ok();
+                }
+            }
+        });
+    }
+}
+
+/// Waits until `look` finds something. It looks again whenever the topology, the duty, the lease or
+/// a replica's offset has changed, and otherwise ten times a second.
+async fn until<T>(node: &Shared, mut look: impl FnMut(&mut Node) -> Option<T>) -> T {
+    let changed = Rc::clone(&node.borrow().cluster().changed);
+    loop {
+        if let Some(found) = look(&mut node.borrow_mut()) {
+            return found;
+        }
+        changed.notified().await;
+    }
+}

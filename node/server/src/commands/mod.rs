@@ -14,12 +14,13 @@ use slotwise_engine::Outcome;
 use slotwise_proto::command::{self, CommandId, Spec};
 
 use crate::dispatch::{Request, ServerHandler};
-use crate::{lifecycle, monitor, persistence, pubsub, replication, tracking, transaction};
+use crate::{cluster, lifecycle, monitor, persistence, pubsub, replication, tracking, transaction};
 
 /// The handler for a command, unless it is the engine's or is not served.
 pub fn handler(spec: &Spec) -> Option<ServerHandler> {
     let families = [
         clients::handler,
+        cluster::handler,
         config::handler,
         connection::handler,
         databases::handler,

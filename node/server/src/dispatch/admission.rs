@@ -39,7 +39,6 @@ impl Node {
         if !client.authenticated && !spec.flags.contains(Flags::NO_AUTH) {
             return Err("NOAUTH Authentication required.".into());
         }
-        let _ = argv;
         let flags = match &client.transaction {
             Some(transaction) => transaction.flags_with(spec)?,
             None => spec.flags,
@@ -49,6 +48,7 @@ impl Node {
         {
             return Err("ERR Replica can't interact with the keyspace".into());
         }
+        self.route(client, spec, argv, flags)?;
         if self.config.maxmemory > 0 && !self.make_room() && flags.contains(Flags::DENYOOM) {
             return Err(crate::eviction::OUT_OF_MEMORY.into());
         }
@@ -81,7 +81,8 @@ impl Node {
     #[inline]
     pub fn check_writable(&self) -> Result<(), Error> {
         self.persistence.check_disk(&self.config)?;
-        if self.config.min_replicas_to_write > 0 && !self.has_enough_replicas() {
+        let lacks_replicas = self.config.min_replicas_to_write > 0 && !self.has_enough_replicas();
+        if lacks_replicas || self.lacks_required_replica() {
             return Err("NOREPLICAS Not enough good replicas to write.".into());
         }
         if !self.replication.is_primary() && self.config.replica_read_only {

@@ -51,6 +51,7 @@ impl Node {
             self.db.select(client.database);
             let stop = self.prepare(client, input, used, &mut argv, &mut batch);
             self.tick();
+            self.check_lease();
             client.last_active = self.clock.moment;
             for request in &batch {
                 if !(client.is_runnable()

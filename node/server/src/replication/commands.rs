@@ -160,7 +160,7 @@ fn replconf(Request { node, client, args, .. }: &mut Request) -> Outcome {
         match &option.to_ascii_lowercase()[..] {
             b"listening-port" => handshake.port = text.parse().or(Err(Error::NOT_INTEGER))?,
             b"ip-address" if is_word => handshake.ip = Some(text.into_owned()),
-            b"slotwise-process" if is_word => handshake.process = Some(text.into_owned()),
+            b"slotwise-process" => handshake.process = text.parse().ok(),
             b"rdb-only" => handshake.snapshot_only = text == "1",
             b"capa" => {
                 handshake.takes_marker |= text.eq_ignore_ascii_case("eof");

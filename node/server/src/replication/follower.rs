@@ -90,7 +90,7 @@ async fn attach(node: &Shared, host: &str, port: u16) -> Result<()> {
             .into_iter()
             .flat_map(|ability| ["capa", ability]),
     );
-    let process = node.borrow().replication.process.clone();
+    let process = node.borrow().replication.process.map(|process| process.to_string());
     introduction.extend(process.iter().flat_map(|process| ["slotwise-process", process]));
     connection.ask(&introduction.iter().map(|word| word.as_bytes()).collect::<Vec<_>>()).await?;
 

@@ -10,6 +10,7 @@ mod wait;
 
 use std::rc::Rc;
 
+use slotwise_proto::topology::Process;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
@@ -66,7 +67,7 @@ pub struct Replication {
     /// Our primary has sent `REPLCONF GETACK`.
     ack_requested: bool,
     /// How this process introduces itself to its primary.
-    pub process: Option<String>,
+    pub process: Option<Process>,
     /// Notified when a replica acknowledges or goes.
     pub changed: Rc<Notify>,
     /// Clients in `WAIT` or `WAITAOF`.

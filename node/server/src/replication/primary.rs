@@ -1,6 +1,7 @@
 //! Feeding replicas. A replica is a client whose output is the stream.
 
 use slotwise_proto::resp::encode_command;
+use slotwise_proto::topology::Process;
 
 use super::Replication;
 use super::transfer::Framing;
@@ -16,7 +17,7 @@ pub struct Handshake {
     pub ip: Option<String>,
     pub port: u16,
     /// Which process of a cluster it is.
-    pub process: Option<String>,
+    pub process: Option<Process>,
     /// Understands a snapshot that ends in a marker.
     pub takes_marker: bool,
     /// Understands commands between the pieces of a snapshot.

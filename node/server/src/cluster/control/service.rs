@@ -1,0 +1,103 @@
+//! The node's gRPC service.
+
+use slotwise_proto::control::node_server::{self, NodeServer};
+use slotwise_proto::control::{
+    Empty, LeaseGrant, LeaseRequest, NodeState, Publications, Scripts, Shipment, SlotTransfer,
+    Update,
+};
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Call, Control, Input, Responder};
+
+/// Room for the largest string, and for what travels with it.
+const LARGEST_MESSAGE: usize = 1 << 30;
+
+type Answer<T> = Result<Response<T>, Status>;
+
+pub struct Service {
+    pub control: Control,
+    pub calls: mpsc::Sender<Call>,
+}
+
+impl Service {
+    pub fn routes(self) -> Routes {
+        Routes::new(NodeServer::new(self).max_decoding_message_size(LARGEST_MESSAGE))
+    }
+
+    async fn ask_engine<T>(&self, call: impl FnOnce(Responder<T>) -> Call) -> Result<T, Status> {
+        let (responder, answer) = oneshot::channel();
+        self.calls.send(call(responder)).await.ok();
+        answer.await.map_err(|_| Status::unavailable("the node is stopping"))?
+    }
+}
+
+fn require_cluster(control: &Control, theirs: u64) -> Result<(), Status> {
+    match control.cluster_id() {
+        0 => Err(Status::unavailable("this node has not joined a cluster")),
+        ours if ours == theirs => Ok(()),
+        ours => Err(Status::permission_denied(format!("this node belongs to cluster {ours:016x}"))),
+    }
+}
+
+#[tonic::async_trait]
+impl node_server::Node for Service {
+    type LeaseStream = ReceiverStream<Result<LeaseRequest, Status>>;
+
+    async fn describe(&self, _: Request<Empty>) -> Answer<NodeState> {
+        let (answer, state) = oneshot::channel();
+        self.control.post(Input::Describe(answer)).await;
+        state.await.map(Response::new).map_err(|_| Status::unavailable("the node is stopping"))
+    }
+
+    async fn lease(&self, request: Request<Streaming<LeaseGrant>>) -> Answer<Self::LeaseStream> {
+        let (mut grants, control) = (request.into_inner(), self.control.clone());
+        let greeting = grants.message().await?.ok_or_else(|| Status::cancelled("no greeting"))?;
+        require_cluster(&control, greeting.cluster_id)?;
+        let (requests, stream) = mpsc::channel(2);
+        control.post(Input::Linked(greeting.replica.node, requests)).await;
+        control.post(Input::Grant(greeting)).await;
+        tokio::spawn(async move {
+            while let Ok(Some(grant)) = grants.message().await {
+                control.post(Input::Grant(grant)).await;
+            }
+        });
+        Ok(Response::new(stream.into()))
+    }
+
+    async fn import(&self, request: Request<Shipment>) -> Answer<Empty> {
+        require_cluster(&self.control, request.get_ref().cluster_id)?;
+        self.ask_engine(|responder| Call::Import(request.into_inner(), responder)).await?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn claim(&self, request: Request<SlotTransfer>) -> Answer<Update> {
+        require_cluster(&self.control, request.get_ref().cluster_id)?;
+        let topology =
+            self.ask_engine(|responder| Call::Claim(request.into_inner(), responder)).await?;
+        Ok(Response::new(Update { topology: Some(topology) }))
+    }
+
+    async fn release(&self, request: Request<SlotTransfer>) -> Answer<Update> {
+        require_cluster(&self.control, request.get_ref().cluster_id)?;
+        let topology =
+            self.ask_engine(|responder| Call::Release(request.into_inner(), responder)).await?;
+        Ok(Response::new(Update { topology: Some(topology) }))
+    }
+
+    async fn share(&self, request: Request<Scripts>) -> Answer<Empty> {
+        require_cluster(&self.control, request.get_ref().cluster_id)?;
+        self.ask_engine(|responder| Call::Share(request.into_inner(), responder)).await?;
+        Ok(Response::new(Empty {}))
+    }
+
+    /// Answers once the engine has delivered, so the sender's bounded queue takes the strain.
+    async fn relay(&self, request: Request<Publications>) -> Answer<Empty> {
+        require_cluster(&self.control, request.get_ref().cluster_id)?;
+        self.ask_engine(|responder| Call::Publish(request.into_inner().messages, responder))
+            .await?;
+        Ok(Response::new(Empty {}))
+    }
+}

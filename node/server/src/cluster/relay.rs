@@ -1,0 +1,99 @@
+//! Carries `PUBLISH` to every other node. Each link has a connection of its own and a bounded queue,
+//! so a flood of messages can neither delay a lease nor use up memory.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Publication, Publications, channel};
+use slotwise_proto::topology::Address;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+use tonic::transport::Channel;
+
+use super::Cluster;
+use crate::node::Node;
+use crate::pubsub::Scope;
+
+const QUEUE_BYTES: usize = 32 << 20;
+/// Keeps the receiver's engine from being busy with one batch for long.
+const BATCH_MESSAGES: usize = 1000;
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub struct Relay(HashMap<Address, Rc<RefCell<Link>>>);
+
+#[derive(Default)]
+struct Link {
+    queue: VecDeque<Rc<Publication>>,
+    bytes: usize,
+    is_sending: bool,
+    client: Option<NodeClient<Channel>>,
+}
+
+fn size(message: &Publication) -> usize {
+    size_of::<Publication>() + message.channel.len() + message.payload.len()
+}
+
+impl Node {
+    /// Sends a message to the other nodes of the cluster, if there are any.
+    pub(crate) fn relay(&mut self, channel: &[u8], payload: &[u8]) {
+        let Some(Cluster { topology, relay, control, .. }) = &mut self.cluster else { return };
+        let message = Rc::new(Publication { channel: channel.into(), payload: payload.into() });
+        for peer in topology.nodes.iter().filter(|peer| peer.id() != control.me.node) {
+            let shared = relay.0.entry(peer.address().clone()).or_default();
+            let mut link = shared.borrow_mut();
+            if link.bytes < QUEUE_BYTES {
+                link.bytes += size(&message);
+                link.queue.push_back(Rc::clone(&message));
+            }
+            if !std::mem::replace(&mut link.is_sending, true) {
+                spawn_local(send_queued(
+                    Rc::clone(shared),
+                    peer.address().clone(),
+                    topology.cluster_id,
+                ));
+            }
+        }
+    }
+
+    pub(super) fn deliver_relayed(&mut self, messages: &[Publication]) {
+        for Publication { channel, payload } in messages {
+            self.publish(Scope::Global, channel, payload);
+        }
+    }
+}
+
+impl Link {
+    fn take_batch(&mut self) -> Option<(Vec<Publication>, Option<NodeClient<Channel>>)> {
+        let batch = self.queue.drain(..self.queue.len().min(BATCH_MESSAGES));
+        let batch: Vec<_> = batch.map(Rc::unwrap_or_clone).collect();
+        self.bytes -= batch.iter().map(size).sum::<usize>();
+        self.is_sending = !batch.is_empty();
+        self.is_sending.then(|| (batch, self.client.take()))
+    }
+}
+
+/// One batch at a time keeps the order. Delivery is at most once, so a failed batch is dropped.
+async fn send_queued(link: Rc<RefCell<Link>>, address: Address, cluster_id: u64) {
+    let take_batch = || link.borrow_mut().take_batch();
+    while let Some((messages, client)) = take_batch() {
+        let send = async {
+            let mut client = match client {
+                Some(client) => client,
+                None => NodeClient::new(channel(&address).await.ok()?),
+            };
+            client.relay(Publications { cluster_id, messages }).await.ok().map(|_| client)
+        };
+        match timeout(PATIENCE, send).await {
+            Ok(Some(client)) => link.borrow_mut().client = Some(client),
+            _ => {
+                *link.borrow_mut() = Link { is_sending: true, ..Link::default() };
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+}

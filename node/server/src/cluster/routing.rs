@@ -1,0 +1,274 @@
+//! Whether a command runs on this node, and whether its reply may leave.
+
+use std::time::Duration;
+
+use slotwise_engine::Error;
+use slotwise_proto::command::{CommandId, Flags, Spec};
+use slotwise_proto::slot::Slot;
+use slotwise_proto::topology::{Migration, ShardId};
+use smallvec::SmallVec;
+
+use super::Cluster;
+use crate::client::{Client, Closing, Suspension};
+use crate::clock::Moment;
+use crate::dispatch::Refusal;
+use crate::node::Node;
+
+const CROSS_SLOT: Error = Error::fixed("CROSSSLOT Keys in request don't hash to the same slot");
+const TRY_AGAIN: Error = Error::fixed("TRYAGAIN Multiple keys request during rehashing of slot");
+const NOT_SERVED: Error = Error::fixed("CLUSTERDOWN Hash slot not served");
+/// Most clients cope with a wait better than with an error, so this outlasts a failover.
+const SHORTEST_HOLD: Duration = Duration::from_secs(5);
+
+/// What the cluster remembers about a client between its commands and their replies.
+#[derive(Default)]
+pub struct Passage {
+    /// It has a reply coming that only a primary may give.
+    needs_lease: bool,
+    held_since: Option<Moment>,
+}
+
+/// What routing needs to know about a command or a whole transaction.
+struct Demand<'a> {
+    keys: SmallVec<[&'a [u8]; 8]>,
+    /// The keys are shard channels, which stay with the source while their slot moves.
+    is_channel: bool,
+    may_use_replica: bool,
+    is_asking: bool,
+    is_migrate: bool,
+}
+
+enum Route {
+    AsPrimary,
+    AsReplica,
+    Hold,
+}
+
+impl Cluster {
+    pub(super) fn redirection(&self, code: &str, slot: Slot, shard: ShardId) -> Error {
+        match self.topology.primary_of(shard) {
+            Some(primary) => format!("{code} {slot} {}", primary.address()).into(),
+            None => NOT_SERVED,
+        }
+    }
+
+    pub(super) fn owns(&self, slot: Slot) -> bool {
+        self.shard.slots.iter().any(|range| range.contains(slot.number().into()))
+    }
+
+    fn moved(&self, slot: Slot) -> Error {
+        let owner = self.topology.owner(slot.number().into());
+        owner.map_or(NOT_SERVED, |owner| self.redirection("MOVED", slot, owner.id))
+    }
+
+    /// Notes that a client waits, and says whether it has waited too long.
+    fn is_overdue(&self, passage: &mut Passage) -> bool {
+        let limit = SHORTEST_HOLD.max(self.topology.settings.failure_timeout() * 3);
+        passage.held_since.get_or_insert_with(Moment::now).elapsed() > limit
+    }
+}
+
+impl Node {
+    /// To be called before each batch of commands, which spares each of them a look at the clock.
+    #[inline]
+    pub(crate) fn check_lease(&mut self) {
+        if let Some(cluster) = &mut self.cluster {
+            cluster.has_lease = cluster.control.lease.is_valid();
+        }
+    }
+
+    /// `flags` are the command's, or for `EXEC` the transaction's.
+    #[inline]
+    pub(crate) fn route(
+        &mut self,
+        client: &mut Client,
+        spec: &Spec,
+        argv: &[&[u8]],
+        flags: Flags,
+    ) -> Result<(), Refusal> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let has_one_key = spec.last_key > 0 && spec.first_key == spec.last_key as u8;
+        if has_one_key
+            && !spec.flags.contains(Flags::MOVABLE_KEYS)
+            && cluster.plain[self.db.locate(argv[usize::from(spec.first_key)]).slot().index()]
+            && cluster.has_lease
+        {
+            client.passage.needs_lease = true;
+            return Ok(());
+        }
+        self.route_in_full(client, spec, argv, flags)
+    }
+
+    fn route_in_full(
+        &mut self,
+        client: &mut Client,
+        spec: &Spec,
+        argv: &[&[u8]],
+        flags: Flags,
+    ) -> Result<(), Refusal> {
+        let route = match Demand::of(client, spec, argv, flags) {
+            Some(demand) => self.route_keys(&demand)?,
+            None if !flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) => return Ok(()),
+            None if spec.id == CommandId::Publish => return Ok(()),
+            None if self.cluster().shard.primary.node != self.cluster().me().node => {
+                Route::AsReplica
+            }
+            None if self.cluster().is_serving() => Route::AsPrimary,
+            None => Route::Hold,
+        };
+        match route {
+            Route::AsPrimary => client.passage.needs_lease = true,
+            Route::AsReplica => {}
+            Route::Hold if self.cluster().is_overdue(&mut client.passage) => {
+                let shard = self.cluster().shard.id;
+                let advice = "`slotwise status` says why";
+                return Err(format!(
+                    "CLUSTERDOWN Shard {shard} cannot serve this request now; {advice}"
+                )
+                .into());
+            }
+            Route::Hold => return Err(Refusal::Hold),
+        }
+        Ok(())
+    }
+
+    fn route_keys(&mut self, demand: &Demand) -> Result<Route, Error> {
+        let (cluster, slot) = (self.cluster(), self.db.locate(demand.keys[0]).slot());
+        if demand.keys[1..].iter().any(|key| Slot::of(key) != slot) {
+            return Err(CROSS_SLOT);
+        }
+        if cluster.plain[slot.index()] && cluster.has_lease {
+            return Ok(Route::AsPrimary);
+        }
+        let is_imported = (demand.is_asking || demand.is_migrate) && cluster.is_importing(slot);
+        if cluster.moves.is_held(slot) {
+            return Ok(Route::Hold);
+        }
+        if !cluster.owns(slot) && !is_imported {
+            return Err(cluster.moved(slot));
+        }
+        let has_copy = || self.position().is_some_and(|position| position.epoch > 0);
+        let route = if cluster.shard.primary.node == cluster.me().node {
+            match cluster.is_serving() {
+                true => Route::AsPrimary,
+                false => return Ok(Route::Hold),
+            }
+        } else if demand.may_use_replica && has_copy() {
+            Route::AsReplica
+        } else if cluster.shard.handover.is_some() {
+            // We may be about to take over, and the primary that we would name may be dead.
+            return Ok(Route::Hold);
+        } else {
+            return Err(cluster.redirection(
+                if is_imported { "ASK" } else { "MOVED" },
+                slot,
+                cluster.shard.id,
+            ));
+        };
+
+        let migration = cluster.topology.migration(slot.number().into()).copied();
+        if demand.is_channel || demand.is_migrate || (migration.is_none() && !is_imported) {
+            return Ok(route);
+        }
+        let present = demand.keys.iter().filter(|key| self.db.peek(key).is_some()).count();
+        let is_complete = present == demand.keys.len();
+        match migration.filter(|_| !is_imported) {
+            None if is_complete || demand.keys.iter().all(|key| *key == demand.keys[0]) => {
+                Ok(route)
+            }
+            None => Err(TRY_AGAIN),
+            Some(Migration { target, .. }) if present == 0 => {
+                Err(cluster.redirection("ASK", slot, target))
+            }
+            Some(_) if cluster.moves.is_doubtful(slot) && matches!(route, Route::AsPrimary) => {
+                drop(self.start_transfer(slot, &demand.keys));
+                Ok(Route::Hold)
+            }
+            Some(_) if is_complete => Ok(route),
+            Some(_) => Err(TRY_AGAIN),
+        }
+    }
+
+    /// Whether a script may touch `slot`, which its declared keys may not have named.
+    #[allow(dead_code)]
+    pub(crate) fn serves_slot(&self, client: &Client, slot: Slot) -> bool {
+        self.cluster.as_ref().is_none_or(|cluster| {
+            let is_ours = cluster.owns(slot) || (client.asking && cluster.is_importing(slot));
+            is_ours && !cluster.moves.is_held(slot)
+        })
+    }
+
+    /// With `durability replicated`, a write needs a replica to confirm it.
+    #[inline]
+    pub(crate) fn lacks_required_replica(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| self.frozen && cluster.is_leading())
+    }
+
+    /// The gate that every reply passes on its way out.
+    #[inline]
+    pub(crate) fn cluster_allows_reply(&self, client: &mut Client) -> bool {
+        let Some(cluster) = &self.cluster else { return true };
+        let is_safe =
+            || !cluster.topology.settings.is_replicated() || client.offset <= cluster.safe_offset;
+        if !client.passage.needs_lease || (cluster.control.lease.is_valid() && is_safe()) {
+            let needs_lease = client.passage.needs_lease
+                && matches!(client.suspension, Some(Suspension::Blocked(_)));
+            client.passage = Passage { needs_lease, held_since: None };
+            return true;
+        }
+        if cluster.is_overdue(&mut client.passage) {
+            // The command has run, so neither its reply nor an error would be true.
+            client.close(Closing::Now);
+        }
+        false
+    }
+
+    /// The one routine for losing a slot or the shard: each client that waits gets one answer.
+    pub(super) fn redirect_waiting_clients(&mut self, is_deposed: bool) {
+        if is_deposed {
+            for client in self.clients.iter_mut() {
+                if std::mem::take(&mut client.passage.needs_lease) && client.unsent() > 0 {
+                    client.close(Closing::Now);
+                }
+            }
+        }
+        self.interrupt_blocked(|node, _, blocked| {
+            let slot = Slot::of(blocked.wait.keys.first()?);
+            let cluster = node.cluster();
+            (is_deposed || !(cluster.owns(slot) || cluster.is_importing(slot)))
+                .then(|| cluster.moved(slot))
+        });
+        let kept = if is_deposed { Vec::new() } else { self.cluster().shard.slots.clone() };
+        self.drop_shard_channels(|channel| {
+            let slot = Slot::of(channel).number().into();
+            !kept.iter().any(|range| range.contains(slot))
+        });
+    }
+}
+
+impl<'a> Demand<'a> {
+    /// `None` for a command without keys.
+    fn of(client: &'a Client, spec: &Spec, argv: &[&'a [u8]], flags: Flags) -> Option<Self> {
+        let mut keys: SmallVec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
+        let mut is_channel = !spec.has_keys();
+        for (spec, words) in client
+            .transaction
+            .iter()
+            .filter(|_| spec.id == CommandId::Exec)
+            .flat_map(|it| &it.commands)
+        {
+            let argv: SmallVec<[&[u8]; 8]> = words.iter().map(Vec::as_slice).collect();
+            keys.extend(spec.key_positions(&argv).map(|at| argv[at]));
+            is_channel &= !spec.has_keys();
+        }
+        let is_subscription = matches!(spec.id, CommandId::Ssubscribe | CommandId::Sunsubscribe);
+        let only_reads = !flags.contains(Flags::WRITE) && spec.id != CommandId::Spublish;
+        (!keys.is_empty()).then_some(Demand {
+            keys,
+            is_channel,
+            may_use_replica: is_subscription || (client.reads_replicas && only_reads),
+            is_asking: client.asking || spec.flags.contains(Flags::ASKING),
+            is_migrate: spec.id == CommandId::Migrate,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! What a cluster node keeps on disk about itself: its id, its incarnation and the last topology.
+//!
+//! A line that names the format and its version, then a `StoredNode`.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use prost::Message;
+use slotwise_proto::control::{StoredNode, unix_ms};
+use slotwise_proto::topology::{NodeId, Process, Topology};
+
+const HEADER: &[u8] = b"slotwise node state 1\n";
+
+pub struct StateFile {
+    path: PathBuf,
+    pub process: Process,
+    /// Keeps a second process from taking the same identity.
+    _lock: File,
+}
+
+impl StateFile {
+    /// Starts a new incarnation, which is durable before anyone can hear of it.
+    pub fn open(path: &Path) -> anyhow::Result<(StateFile, Topology)> {
+        let path = std::path::absolute(path)?;
+        let lock = File::create(path.with_added_extension("lock"))?;
+        lock.try_lock().context("another node is using it")?;
+        let StoredNode { mut process, topology } = match fs::read(&path) {
+            Ok(bytes) => {
+                let body = bytes.strip_prefix(HEADER);
+                let body = body.context(
+                    "Redis or a newer Slotwise wrote it; move it away to start as a new node",
+                )?;
+                StoredNode::decode(body).context("it is damaged")?
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let node =
+                    NodeId { high: rand::random(), middle: rand::random(), low: rand::random() };
+                StoredNode {
+                    process: Process { node, incarnation: 0 },
+                    topology: Topology::default(),
+                }
+            }
+            Err(error) => return Err(error.into()),
+        };
+        // The wall clock keeps it rising even when the file comes back from a backup.
+        process.incarnation = process.incarnation.saturating_add(1).max(unix_ms());
+        let file = StateFile { path, process, _lock: lock };
+        file.save(&topology)?;
+        Ok((file, topology))
+    }
+
+    pub fn save(&self, topology: &Topology) -> io::Result<()> {
+        let body = StoredNode { process: self.process, topology: topology.clone() }.encode_to_vec();
+        let temporary = self.path.with_added_extension("new");
+        fs::write(&temporary, [HEADER, &body].concat())?;
+        File::open(&temporary)?.sync_all()?;
+        fs::rename(&temporary, &self.path)?;
+        self.path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_keeps_the_id_and_the_topology_and_raises_the_incarnation() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("nodes.conf");
+        let (first, _) = StateFile::open(&path).unwrap();
+        first.save(&Topology { revision: 9, ..Topology::default() }).unwrap();
+        assert!(StateFile::open(&path).is_err(), "the file is in use");
+        let before = first.process;
+        drop(first);
+
+        let (second, topology) = StateFile::open(&path).unwrap();
+        assert_eq!((second.process.node, topology.revision), (before.node, 9));
+        assert!(second.process.incarnation > before.incarnation);
+    }
+
+    #[test]
+    fn a_file_of_redis_is_left_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "vars currentEpoch 0 lastVoteEpoch 0\n").unwrap();
+        assert!(StateFile::open(file.path()).err().unwrap().to_string().contains("Redis"));
+        assert!(fs::read_to_string(&file).unwrap().starts_with("vars"));
+    }
+}
