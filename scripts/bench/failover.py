@@ -122,7 +122,9 @@ def peer_cluster(system: System, port: int, directory: str) -> Iterator[None]:
             if system.timeout_ms is not None:
                 options += ["--cluster-node-timeout", str(system.timeout_ms)]
             home = tempfile.mkdtemp(dir=directory)
-            server = subprocess.Popen([system.binary, *options], cwd=home, stdout=subprocess.DEVNULL)
+            server = subprocess.Popen(
+                [system.binary, *options], cwd=home, stdout=subprocess.DEVNULL
+            )
             servers.enter_context(server)
             servers.callback(server.kill)
         wait_for("the servers", lambda: all(Connection(p).call("PING") for p in ports))
@@ -167,7 +169,11 @@ def measure(fault: str, port: int) -> Run:
 
     def successor_writes() -> bool:
         owner = witness.owner(slot)
-        return owner is not None and owner != victim and Connection(owner).call(f"SADD {KEY} first") == 1
+        return (
+            owner is not None
+            and owner != victim
+            and Connection(owner).call(f"SADD {KEY} first") == 1
+        )
 
     start = time.perf_counter()
     os.kill(pid, FAULTS[fault])
