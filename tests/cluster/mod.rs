@@ -1,0 +1,10 @@
+//! Clusters of real processes.
+
+mod command_line;
+mod failover;
+mod load;
+mod resharding;
+mod routing;
+mod switchover;
+mod up;
+mod waiting_room;

@@ -1,0 +1,83 @@
+//! A connection to one node, which follows no redirection and hides nothing.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use slotwise_proto::resp::{Frame, encode_command, split_words};
+
+use super::PATIENCE;
+
+pub struct Client {
+    socket: TcpStream,
+    received: Vec<u8>,
+}
+
+impl Client {
+    #[track_caller]
+    pub fn connect(port: u16) -> Client {
+        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_nodelay(true).unwrap();
+        Client { socket, received: Vec::new() }
+    }
+
+    /// Takes a command as one would type it in `redis-cli`.
+    #[track_caller]
+    pub fn send(&mut self, command: &str) {
+        let mut request = Vec::new();
+        encode_command(&mut request, &split_words(command.as_bytes()).unwrap());
+        self.socket.write_all(&request).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&mut self) -> Frame {
+        loop {
+            if let Some((frame, len)) = Frame::parse(&self.received).unwrap() {
+                self.received.drain(..len);
+                return frame;
+            }
+            let mut buffer = [0; 16 << 10];
+            let len = self.socket.read(&mut buffer).unwrap();
+            assert!(len > 0, "the node closed the connection");
+            self.received.extend(&buffer[..len]);
+        }
+    }
+
+    /// The next reply, with all that is in it joined by spaces.
+    #[track_caller]
+    pub fn read_text(&mut self) -> String {
+        flatten(&self.read())
+    }
+
+    #[track_caller]
+    pub fn text(&mut self, command: &str) -> String {
+        self.send(command);
+        self.read_text()
+    }
+
+    #[track_caller]
+    pub fn info(&mut self, field: &str) -> String {
+        let report = self.text("INFO everything");
+        report.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap().into()
+    }
+
+    /// Whether nothing has arrived so far.
+    pub fn is_silent(&mut self) -> bool {
+        self.socket.set_nonblocking(true).unwrap();
+        let is_silent = self.received.is_empty() && self.socket.peek(&mut [0]).is_err();
+        self.socket.set_nonblocking(false).unwrap();
+        is_silent
+    }
+}
+
+fn flatten(frame: &Frame) -> String {
+    let join = |frames: Vec<&Frame>| frames.into_iter().map(flatten).collect::<Vec<_>>().join(" ");
+    match frame {
+        Frame::Simple(text) | Frame::Error(text) => text.clone(),
+        Frame::Integer(number) => number.to_string(),
+        Frame::Bulk(bytes) => String::from_utf8_lossy(bytes).into(),
+        Frame::Null => "nil".into(),
+        Frame::Array(items) => join(items.iter().collect()),
+        Frame::Map(pairs) => join(pairs.iter().flat_map(|(key, value)| [key, value]).collect()),
+    }
+}
