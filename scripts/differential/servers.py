@@ -18,6 +18,7 @@ class Server:
     port: int
     directory: Path
     connection: Connection
+    pid: int
 
     def save(self) -> Path:
         self.connection.call("SAVE")
@@ -33,9 +34,12 @@ def wait_until(condition: Callable[[], bool], what: str) -> None:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """One that leaves room for a cluster's port, 10,000 above."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            if (port := int(probe.getsockname()[1])) < 55_000:
+                return port
 
 
 @contextmanager
@@ -61,7 +65,7 @@ def running(program: Sequence[str], rdb: Path | None = None) -> Iterator[Server]
         try:
             wait_until(answers, f"{program[0]} to start")
             with closing(Connection(port)) as connection:
-                yield Server(port, directory, connection)
+                yield Server(port, directory, connection, process.pid)
         finally:
             if process.poll() is not None:
                 print((directory / "log").read_text(errors="replace")[-2000:])

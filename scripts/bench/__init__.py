@@ -1,0 +1,1 @@
+"""Measures Slotwise beside Redis and Valkey."""
