@@ -21,7 +21,7 @@ impl Load {
     /// Adds one new number after another to a set, through the `redis` crate's cluster client.
     pub fn start(cluster: &Cluster) -> Load {
         let (mut client, progress) = (cluster.client(), Arc::<(AtomicU64, AtomicBool)>::default());
-        let shared = Arc::clone(&progress);
+        let (shared, connector) = (Arc::clone(&progress), cluster.connector());
         let writer = thread::spawn(move || {
             let (mut acknowledged, mut errors) = (Vec::new(), Vec::new());
             // Also ends when a failing test drops the other reference.
@@ -30,7 +30,11 @@ impl Load {
             {
                 match client.sadd::<_, _, ()>(KEY, number) {
                     Ok(()) => acknowledged.push(number),
-                    Err(error) => errors.push(error.to_string()),
+                    Err(error) => {
+                        errors.push(error.to_string());
+                        // This client asks for a new slot map only when it connects or is redirected.
+                        client = connector.get_connection().unwrap_or(client);
+                    }
                 }
                 shared.0.store(acknowledged.len() as u64, SeqCst);
             }

@@ -57,8 +57,12 @@ impl Cluster {
     }
 
     pub fn client(&self) -> ClusterConnection {
+        self.connector().get_connection().unwrap()
+    }
+
+    pub fn connector(&self) -> ClusterClient {
         let seeds = (0..2).map(|index| format!("redis://127.0.0.1:{}", self.ports.first + index));
-        ClusterClient::new(seeds).unwrap().get_connection().unwrap()
+        ClusterClient::new(seeds).unwrap()
     }
 
     /// Runs an operator command through the first node that answers.

@@ -68,7 +68,7 @@ impl Cluster {
 
     pub(super) fn refresh_plain_slots(&mut self) {
         self.plain.fill(false);
-        if self.is_leading() {
+        if self.is_leading() && !self.lacks_replica() {
             for range in self.shard.slots.iter().filter(|range| range.is_valid()) {
                 self.plain[range.first as usize..=range.last as usize].fill(true);
             }
@@ -151,7 +151,7 @@ impl Node {
             (topology.settings.is_replicated(), shard.handover.is_some());
         let has_replicas = topology.members(shard.id).count() > 1;
         // With no replica to confirm it, even an expiry would keep reads waiting.
-        self.frozen = !self.cluster().is_leading() || (is_replicated && shard.in_sync.is_empty());
+        self.frozen = !self.cluster().is_leading() || self.cluster().lacks_replica();
         if !std::mem::replace(&mut self.replication.eager_acks, is_replicated || is_handing_over) {
             self.acknowledge_primary();
         }

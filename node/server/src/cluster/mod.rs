@@ -76,6 +76,11 @@ impl Cluster {
         matches!(self.duty, Duty::Lead { paused: false, .. })
     }
 
+    /// With `durability replicated`, a write needs a replica to confirm it.
+    fn lacks_replica(&self) -> bool {
+        self.topology.settings.is_replicated() && self.shard.in_sync.is_empty()
+    }
+
     /// Whether this node may change data and answer for it right now.
     fn is_serving(&self) -> bool {
         self.is_leading() && self.control.lease.is_valid()

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::Cluster;
 use crate::client::{Client, Closing, Suspension};
 use crate::clock::Moment;
-use crate::dispatch::Refusal;
+use crate::dispatch::{NO_REPLICAS, Refusal};
 use crate::node::Node;
 
 const CROSS_SLOT: Error = Error::fixed("CROSSSLOT Keys in request don't hash to the same slot");
@@ -117,6 +117,10 @@ impl Node {
             None => Route::Hold,
         };
         match route {
+            // Refused here, as the refusal itself would otherwise wait for a replica.
+            Route::AsPrimary if flags.contains(Flags::WRITE) && self.cluster().lacks_replica() => {
+                return Err(NO_REPLICAS.into());
+            }
             Route::AsPrimary => client.passage.needs_lease = true,
             Route::AsReplica => {}
             Route::Hold if self.cluster().is_overdue(&mut client.passage) => {
@@ -198,10 +202,10 @@ impl Node {
         })
     }
 
-    /// With `durability replicated`, a write needs a replica to confirm it.
+    /// For the writes that do not pass routing: those of scripts and of other nodes.
     #[inline]
     pub(crate) fn lacks_required_replica(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|cluster| self.frozen && cluster.is_leading())
+        self.cluster.as_ref().is_some_and(|cluster| cluster.lacks_replica() && cluster.is_leading())
     }
 
     /// The gate that every reply passes on its way out.

@@ -7,6 +7,8 @@ use crate::client::{Client, Kind};
 use crate::config::Permission;
 use crate::node::Node;
 
+pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
+
 pub enum Refusal {
     Error(Error),
     /// Try it again after [`Clients::wake_held`](crate::client::Clients::wake_held).
@@ -83,7 +85,7 @@ impl Node {
         self.persistence.check_disk(&self.config)?;
         let lacks_replicas = self.config.min_replicas_to_write > 0 && !self.has_enough_replicas();
         if lacks_replicas || self.lacks_required_replica() {
-            return Err("NOREPLICAS Not enough good replicas to write.".into());
+            return Err(NO_REPLICAS);
         }
         if !self.replication.is_primary() && self.config.replica_read_only {
             return Err("READONLY You can't write against a read only replica.".into());
