@@ -23,6 +23,7 @@ const ELECTION_TICKS: usize = 8;
 /// Members stand for election one after another, so that they seldom split the vote.
 const TICKS_PER_RANK: usize = 2;
 const HURRIED_STAGGER: Duration = Duration::from_millis(25);
+const FOLLOWER_DELAY: Duration = Duration::from_millis(250);
 const KEPT_EVENTS: usize = 1000;
 
 /// A coordinator's place in its group, counted from 1.
@@ -54,6 +55,7 @@ pub struct Coordinator {
     /// Entries that may pile up before a checkpoint replaces them.
     log_limit: u64,
     published: u64,
+    next_publication: Time,
     next_tick: Time,
     /// With no leader to wait for, stand for election at the first time, and until the second.
     hurry: Option<(Time, Time)>,
@@ -103,6 +105,7 @@ impl Coordinator {
             in_flight: BTreeMap::new(),
             log_limit,
             published: 0,
+            next_publication: now,
             next_tick: now + TICK,
             hurry: None,
             actions: Vec::new(),
@@ -181,8 +184,7 @@ impl Coordinator {
     }
 
     pub fn poll(&mut self, now: Time, unix_ms: u64) -> anyhow::Result<Vec<Action>> {
-        let ticked = now >= self.next_tick;
-        if ticked {
+        if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.raft.tick();
         }
@@ -193,7 +195,8 @@ impl Coordinator {
             self.plan(now, unix_ms);
         }
         // Followers only fill in for a leader that some node cannot reach, so they can be late.
-        if ticked {
+        if now >= self.next_publication {
+            self.next_publication = now + FOLLOWER_DELAY;
             self.publish();
         }
         self.compact()?;

@@ -100,12 +100,16 @@ impl Node {
             let before = std::mem::take(&mut cluster.shard);
             cluster.shard = topology.shard_of(cluster.me().node).cloned().unwrap_or_default();
             cluster.topology = topology;
+            let term_ended = before.primary == cluster.me() && before.epoch != cluster.shard.epoch;
             let is_deposed = before.primary == cluster.me() && !cluster.is_primary();
-            let lost_slots = before.slots != cluster.shard.slots;
+            let may_have_lost_slots = before.version != cluster.shard.version;
+            if is_deposed || (term_ended && cluster.lacks_replica()) {
+                self.close_unanswered_clients();
+            }
             self.take_up(serial, duty);
             self.refresh_moves();
             self.refresh_replication();
-            if is_deposed || lost_slots {
+            if is_deposed || may_have_lost_slots {
                 self.redirect_waiting_clients(is_deposed);
                 self.answer_waits();
             }

@@ -227,14 +227,21 @@ impl Node {
         false
     }
 
+    /// Their commands have run, but nobody can say whether the effects will last.
+    pub(super) fn close_unanswered_clients(&mut self) {
+        for client in self
+            .clients
+            .iter_mut()
+            .filter(|client| client.passage.needs_lease && client.unsent() > 0)
+        {
+            client.close(Closing::Now);
+        }
+    }
+
     /// The one routine for losing a slot or the shard: each client that waits gets one answer.
     pub(super) fn redirect_waiting_clients(&mut self, is_deposed: bool) {
         if is_deposed {
-            for client in self.clients.iter_mut() {
-                if std::mem::take(&mut client.passage.needs_lease) && client.unsent() > 0 {
-                    client.close(Closing::Now);
-                }
-            }
+            self.clients.iter_mut().for_each(|client| client.passage.needs_lease = false);
         }
         self.interrupt_blocked(|node, _, blocked| {
             let slot = Slot::of(blocked.wait.keys.first()?);

@@ -16,7 +16,7 @@ use crate::cluster::member::{Action, Duty, Member, Observation, Orders};
 use crate::cluster::state_file::StateFile;
 
 /// The stored topology only spares a restarted node a moment of ignorance, so it may lag.
-const SAVE_INTERVAL: Duration = Duration::from_millis(500);
+const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Driver {
     member: Member,
