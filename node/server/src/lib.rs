@@ -19,12 +19,11 @@ mod node;
 mod persistence;
 mod pubsub;
 mod replication;
+mod scripting;
 mod snapshot;
 mod stats;
 mod tracking;
 mod transaction;
 
 pub use lifecycle::run;
-
-/// The version of Redis whose commands are all served. Clients choose features by it.
-pub const REDIS_VERSION: &str = "7.4.0";
+pub use slotwise_engine::REDIS_VERSION;

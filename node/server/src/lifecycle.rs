@@ -170,6 +170,11 @@ pub fn shutdown(Request { node, client, args, .. }: &mut Request) -> Outcome {
             _ => return Err(Error::SYNTAX),
         }
     }
+    if node.scripting.is_busy() {
+        // The script will not give way to a task. Its writes are in no file or replica yet.
+        node.finish_shutdown(Shutdown { force: true, ..options });
+        std::process::exit(0);
+    }
     client.suspend(Suspension::Deferred, None);
     let (shared, id) = (node.shared(), client.id);
     spawn_local(async move {

@@ -21,6 +21,7 @@ use crate::monitor::Monitors;
 use crate::persistence::Persistence;
 use crate::pubsub::Subscriptions;
 use crate::replication::Replication;
+use crate::scripting::Scripting;
 use crate::snapshot::Snapshots;
 use crate::stats::Stats;
 use crate::tracking::Tracking;
@@ -44,9 +45,12 @@ pub struct Node {
     pub watchers: Watchers,
     pub tracking: Tracking,
     pub monitors: Monitors,
+    pub scripting: Scripting,
     pub slowlog: Slowlog,
     pub stats: Stats,
     pub memory: Meter,
+    /// Whether memory was over its limit, with nothing to evict, when the command was admitted.
+    pub is_out_of_memory: bool,
     pub pause: Option<Pause>,
     /// While set, the node writes nothing by itself: no expiry, eviction or ping moves its offset.
     pub frozen: bool,
@@ -80,9 +84,11 @@ impl Node {
                 watchers: Watchers::default(),
                 tracking: Tracking::default(),
                 monitors: Monitors::default(),
+                scripting: Scripting::default(),
                 slowlog: Slowlog::default(),
                 stats: Stats::default(),
                 memory: Meter::new(),
+                is_out_of_memory: false,
                 pause: None,
                 cluster: None,
                 frozen: false,

@@ -30,6 +30,7 @@ pub struct Stats {
     pub errors: BTreeMap<String, u64>,
     pub input_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
+    pub evicted_scripts: u64,
     pub full_syncs: u64,
     pub partial_syncs: u64,
     pub refused_partial_syncs: u64,

@@ -43,7 +43,7 @@ pub struct Tracking {
     readers: BTreeMap<Vec<u8>, SmallVec<[ClientId; 2]>>,
     broadcasts: Vec<(Vec<u8>, ClientId)>,
     /// The tracking client whose command is running.
-    running: Option<ClientId>,
+    pub running: Option<ClientId>,
     /// The same client, if the keys that it reads now are to be remembered.
     pub reader: Option<ClientId>,
 }

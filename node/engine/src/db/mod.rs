@@ -161,6 +161,11 @@ impl Db {
         self.changes
     }
 
+    /// Counts a change to something that is saved with the keys, such as a function library.
+    pub fn count_change(&mut self) {
+        self.changes += 1;
+    }
+
     /// The keys in the selected database, expired ones that still await deletion included.
     pub fn key_count(&self) -> usize {
         self.database().len()

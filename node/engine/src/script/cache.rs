@@ -116,8 +116,8 @@ impl ScriptCache {
     }
 
     /// Runs a script that was just found or compiled, and writes exactly one reply.
-    pub fn run(&mut self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
-        self.interpreter().run(invocation, host, reply);
+    pub fn run(&self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
+        self.interpreter.as_ref().expect("it compiled the code").run(invocation, host, reply);
     }
 
     fn interpreter(&mut self) -> &mut Interpreter {

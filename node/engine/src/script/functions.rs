@@ -70,8 +70,8 @@ impl Libraries {
     }
 
     /// Runs a function that was just found, and writes exactly one reply.
-    pub fn run(&mut self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
-        self.interpreter().run(invocation, host, reply);
+    pub fn run(&self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
+        self.interpreter.as_ref().expect("it compiled the code").run(invocation, host, reply);
     }
 
     /// Installs all of the libraries or none, and gives their names. `host` only logs and limits

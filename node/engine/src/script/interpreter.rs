@@ -77,7 +77,7 @@ impl Interpreter {
     }
 
     /// Runs the code and writes exactly one reply.
-    pub fn run(&mut self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
+    pub fn run(&self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
         let dialect = self.dialect;
         self.state.with_host(host, |lua| {
             lua.session().protocol.take();

@@ -155,7 +155,7 @@ impl Node {
     /// Whether the client's replies may leave. If not, it asks again after
     /// [`Clients::wake_held`](super::Clients::wake_held).
     #[inline]
-    fn may_reply(&mut self, client: &mut Client) -> bool {
+    pub(super) fn may_reply(&mut self, client: &mut Client) -> bool {
         self.persistence.may_acknowledge(client.write_offset, &self.config)
             && self.cluster_allows_reply(client)
     }

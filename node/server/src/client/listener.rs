@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -52,6 +53,8 @@ fn bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
 }
 
 pub async fn accept_clients(node: Shared, listener: TcpListener) {
+    let listener = Rc::new(listener);
+    node.borrow_mut().clients.listeners.push(listener.clone());
     loop {
         match listener.accept().await {
             Ok((socket, _)) => node.borrow_mut().add_connection(socket),

@@ -1,6 +1,7 @@
 //! A client: its connection's buffers and all that its commands have set up.
 
 mod connection;
+mod direct;
 mod listener;
 mod registry;
 

@@ -3,6 +3,9 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::rc::Rc;
+
+use tokio::net::TcpListener;
 
 use super::{Client, ClientId, Closing, Kind, Suspension};
 use crate::config::Config;
@@ -21,6 +24,7 @@ pub struct Clients {
     errands: Vec<(ClientId, Errand)>,
     /// Every connection reads into this, so an idle one needs no buffer of its own.
     pub read_buffer: Vec<u8>,
+    pub listeners: Vec<Rc<TcpListener>>,
 }
 
 impl Clients {

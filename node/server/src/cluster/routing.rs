@@ -193,13 +193,27 @@ impl Node {
         }
     }
 
-    /// Whether a script may touch `slot`, which its declared keys may not have named.
-    #[allow(dead_code)]
-    pub(crate) fn serves_slot(&self, client: &Client, slot: Slot) -> bool {
-        self.cluster.as_ref().is_none_or(|cluster| {
-            let is_ours = cluster.owns(slot) || (client.asking && cluster.is_importing(slot));
-            is_ours && !cluster.moves.is_held(slot)
-        })
+    /// Whether a script may touch `slot`, and these keys of it that it did not declare.
+    #[inline]
+    pub(crate) fn serves_script<'a>(
+        &self,
+        client: &Client,
+        slot: Slot,
+        mut undeclared: impl Iterator<Item = &'a [u8]>,
+    ) -> bool {
+        let Some(cluster) = self.cluster.as_ref().filter(|cluster| !cluster.plain[slot.index()])
+        else {
+            return true;
+        };
+        if cluster.moves.is_held(slot) {
+            return false;
+        }
+        if !cluster.owns(slot) {
+            return client.asking && cluster.is_importing(slot);
+        }
+        // While the slot moves, a key that is not here may be on the target.
+        cluster.topology.migration(slot.number().into()).is_none()
+            || undeclared.all(|key| !cluster.moves.is_doubtful(slot) && self.db.peek(key).is_some())
     }
 
     /// For the writes that do not pass routing: those of scripts and of other nodes.

@@ -45,7 +45,7 @@ fn echo(Request { client, args, .. }: &mut Request) -> Outcome {
 
 /// TIME
 fn time(Request { node, client, .. }: &mut Request) -> Outcome {
-    let micros = node.clock.unix_micros();
+    let micros = node.scripting.frozen_time.unwrap_or(node.clock.unix_micros());
     client.reply.bulks([micros / 1_000_000, micros % 1_000_000].map(|part| part.to_string()));
     Ok(())
 }

@@ -133,6 +133,15 @@ fn memory(node: &mut Node, asking: &Client, report: &mut Report) {
     report.add("used_memory_overhead", usage.overhead());
     report.add("used_memory_startup", usage.startup);
     report.add("used_memory_dataset", usage.dataset());
+    let (scripts, libraries) = (node.scripting.scripts.borrow(), node.scripting.libraries.borrow());
+    report.bytes("used_memory_lua", scripts.interpreter_bytes());
+    report.add("used_memory_vm_eval", scripts.interpreter_bytes());
+    report.add("used_memory_vm_functions", libraries.interpreter_bytes());
+    report.bytes("used_memory_scripts", scripts.source_bytes() + libraries.source_bytes());
+    report.add("number_of_cached_scripts", scripts.count());
+    report.add("number_of_functions", libraries.function_count());
+    report.add("number_of_libraries", libraries.iter().len());
+    drop((scripts, libraries));
     report.bytes("maxmemory", node.config.maxmemory);
     report.add(
         "maxmemory_policy",
@@ -211,6 +220,7 @@ fn stats(node: &mut Node, _: &Client, report: &mut Report) {
     report.add("expired_subkeys", keys.expired_parts);
     report.add("expired_keys", keys.expired_keys);
     report.add("evicted_keys", keys.evicted_keys);
+    report.add("evicted_scripts", node.stats.evicted_scripts);
     report.add("keyspace_hits", keys.hits.get());
     report.add("keyspace_misses", keys.misses.get());
     report.add("pubsub_channels", node.subscriptions.count(Topic::Channel));

@@ -14,7 +14,9 @@ use slotwise_engine::Outcome;
 use slotwise_proto::command::{self, CommandId, Spec};
 
 use crate::dispatch::{Request, ServerHandler};
-use crate::{cluster, lifecycle, monitor, persistence, pubsub, replication, tracking, transaction};
+use crate::{
+    cluster, lifecycle, monitor, persistence, pubsub, replication, scripting, tracking, transaction,
+};
 
 /// The handler for a command, unless it is the engine's or is not served.
 pub fn handler(spec: &Spec) -> Option<ServerHandler> {
@@ -28,6 +30,7 @@ pub fn handler(spec: &Spec) -> Option<ServerHandler> {
         persistence::handler,
         pubsub::handler,
         replication::handler,
+        scripting::handler,
         slowlog::handler,
         tracking::handler,
         transaction::handler,

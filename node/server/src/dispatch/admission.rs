@@ -8,6 +8,9 @@ use crate::config::Permission;
 use crate::node::Node;
 
 pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
+pub const STALE: Error = Error::fixed(
+    "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
+);
 
 pub enum Refusal {
     Error(Error),
@@ -50,8 +53,12 @@ impl Node {
         {
             return Err("ERR Replica can't interact with the keyspace".into());
         }
+        if self.scripting.is_busy() {
+            return Ok(self.scripting.admit_while_busy(spec, argv)?);
+        }
         self.route(client, spec, argv, flags)?;
-        if self.config.maxmemory > 0 && !self.make_room() && flags.contains(Flags::DENYOOM) {
+        self.is_out_of_memory = self.config.maxmemory > 0 && !self.make_room();
+        if self.is_out_of_memory && flags.contains(Flags::DENYOOM) {
             return Err(crate::eviction::OUT_OF_MEMORY.into());
         }
         if flags.contains(Flags::WRITE) {
@@ -61,10 +68,7 @@ impl Node {
             crate::pubsub::check_subscriber_command(client, spec)?;
         }
         if !flags.contains(Flags::STALE) && self.refuses_stale_reads() {
-            return Err(
-                "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'."
-                    .into(),
-            );
+            return Err(STALE.into());
         }
         if self.persistence.is_loading() && !flags.contains(Flags::LOADING) {
             return Err("LOADING Redis is loading the dataset in memory".into());

@@ -7,7 +7,7 @@ mod replay;
 use slotwise_engine::{Args, Call, Error, Outcome};
 use slotwise_proto::command::{self, CommandId, Flags, Spec};
 
-pub use admission::{NO_REPLICAS, Refusal};
+pub use admission::{NO_REPLICAS, Refusal, STALE};
 pub use replay::Replayer;
 
 use crate::client::{Client, Suspension};
@@ -148,6 +148,10 @@ impl Node {
     /// the clients that it unblocked are served.
     #[inline]
     pub fn settle(&mut self) {
+        // What runs beside a busy script must not cut its unit in two.
+        if self.scripting.is_busy() {
+            return;
+        }
         self.db.journal.commit();
         self.announce_events();
         if self.waiters.has_ready_keys() {

@@ -88,6 +88,10 @@ impl RdbLoader {
                     format!("it has keys in database {number}, but this node has only {count}")
                 })?;
             }
+            Item::Aux { name, value } if name == crate::scripting::SCRIPT_FIELD => {
+                node.run_internal(0, &[b"SCRIPT", b"LOAD", &value])
+                    .context("a script in it is refused")?;
+            }
             Item::Aux { name, value } => {
                 let text = String::from_utf8_lossy(&value);
                 match &name[..] {

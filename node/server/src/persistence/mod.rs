@@ -172,6 +172,7 @@ impl Node {
     /// Empties the keyspace, and refuses commands until [`Node::end_loading`].
     pub fn begin_loading(&mut self) {
         self.replace_databases(|_| true, |node| node.db.flush_all());
+        self.scripting.libraries.take();
         self.persistence.loading = Some((Moment::now(), 0, 0));
         self.refresh_role();
     }

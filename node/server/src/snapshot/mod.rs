@@ -124,6 +124,7 @@ impl Node {
         fields
             .iter()
             .for_each(|(name, value)| write::aux(&mut out, name.as_bytes(), value.as_bytes()));
+        self.scripting.save(&mut out);
         out
     }
 

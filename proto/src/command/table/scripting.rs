@@ -49,12 +49,12 @@ commands! {
         : "<YES | SYNC | NO>" "Chooses the Lua debugger's mode.";
     ScriptExists "script|exists" -3 "2.6.0" [NOSCRIPT] acl[SCRIPTING] tips[ALL_SHARDS AGG_LOGICAL_AND]
         : "sha1..." "Tells which scripts are cached.";
-    ScriptFlush "script|flush" -2 "2.6.0" [NOSCRIPT] acl[SCRIPTING] tips[ALL_NODES ALL_SUCCEEDED]
+    ScriptFlush "script|flush" -2 "2.6.0" [NOSCRIPT MAY_REPLICATE] acl[SCRIPTING] tips[ALL_NODES ALL_SUCCEEDED]
         : "[ASYNC | SYNC]" "Empties the script cache.";
     ScriptHelp "script|help" 2 "5.0.0" [LOADING STALE] acl[SCRIPTING]
         : "" "Explains the subcommands.";
     ScriptKill "script|kill" 2 "2.6.0" [NOSCRIPT ALLOW_BUSY] acl[SCRIPTING] tips[ALL_SHARDS ONE_SUCCEEDED]
         : "" "Stops the running script, unless it has written.";
-    ScriptLoad "script|load" 3 "2.6.0" [NOSCRIPT STALE] acl[SCRIPTING] tips[ALL_NODES ALL_SUCCEEDED]
+    ScriptLoad "script|load" 3 "2.6.0" [NOSCRIPT STALE MAY_REPLICATE] acl[SCRIPTING] tips[ALL_NODES ALL_SUCCEEDED]
         : "script" "Caches a script for good and tells its SHA-1.";
 }

@@ -98,7 +98,7 @@ impl State {
     }
 
     /// Runs `action` with `host` within reach of callbacks.
-    pub fn with_host<T>(&mut self, host: &mut dyn Host, action: impl FnOnce(Lua) -> T) -> T {
+    pub fn with_host<T>(&self, host: &mut dyn Host, action: impl FnOnce(Lua) -> T) -> T {
         let lua = self.lua();
         // SAFETY: only the lifetime changes, and the pointer is withdrawn before it ends.
         let host = unsafe { std::mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) };

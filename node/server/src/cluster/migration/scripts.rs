@@ -15,8 +15,10 @@ use crate::node::{Node, Shared};
 pub async fn share_scripts(node: &Shared, shard: ShardId) -> Outcome {
     let (message, stamp) = {
         let node = node.borrow();
-        let (cluster, (scripts, libraries)) =
-            (node.cluster(), (Vec::<Vec<u8>>::new(), Vec::<Vec<u8>>::new()));
+        let cluster = node.cluster();
+        let scripts: Vec<_> = node.scripting.scripts.borrow().pinned().map(Vec::from).collect();
+        let libraries = node.scripting.libraries.borrow();
+        let libraries: Vec<_> = libraries.iter().map(|library| library.source.to_vec()).collect();
         let mut digest = DefaultHasher::new();
         (&scripts, &libraries).hash(&mut digest);
         let stamp = (cluster.topology.shard(shard).map_or(0, |shard| shard.epoch), digest.finish());
