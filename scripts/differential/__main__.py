@@ -8,52 +8,21 @@ after some rounds, an RDB file too.
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack
 from os.path import commonprefix
 from pathlib import Path
 from random import Random
 
-from . import contents, workload
-from .compare import agree, comparable
+from . import contents, transcript, workload
+from .compare import comparable
 from .contents import Difference
-from .resp import Argv, Connection, Reply
-from .servers import Server, running
+from .servers import running
 from .values import UNPREDICTABLE_KEY
 
-EVENTS = b"__keyevent@0__:*"
 ROUND_LENGTH = 2500
 ROUNDS_PER_FILE_EXCHANGE = 20
 SHOWN_CHARACTERS = 240
-
-
-def reply_differences(
-    commands: Sequence[Argv], ours: Sequence[Reply], theirs: Sequence[Reply]
-) -> Iterator[Difference]:
-    queued: list[Argv] = []
-    for argv, our, their in zip(commands, ours, theirs, strict=True):
-        if argv[0] == b"EXEC" and our.items and len(our.items) == len(their.items):
-            yield from reply_differences(queued, our.items, their.items)
-        elif not agree(argv, our, their):
-            yield Difference(argv, our, their)
-        queued = [*queued, argv] if their == Reply("+", b"QUEUED") else queued
-        if argv[0] in (b"EXEC", b"DISCARD"):
-            queued = []
-
-
-def run(server: Server, commands: Sequence[Argv], protocol: int) -> tuple[list[Reply], Reply]:
-    """The replies to the commands, and the keyspace notifications that they caused."""
-    with closing(Connection(server.port)) as client, closing(Connection(server.port)) as listener:
-        client.call(f"HELLO {protocol}")
-        client.call("CONFIG SET notify-keyspace-events EA")
-        listener.call("PSUBSCRIBE", EVENTS)
-        replies = client.pipeline(commands)
-        listener.send([[b"PING"]])
-        events = []
-        while len(message := listener.receive().items) == 4:
-            name = message[2].text.removeprefix(EVENTS[:-1])
-            events.append(Reply("", name + b" " + message[3].text))
-        return replies, Reply("", b"", tuple(events))
 
 
 class Bench:
@@ -74,19 +43,11 @@ class Bench:
         settings = workload.settings(random)
         self.replica.connection.pipeline(settings)
         commands = settings + workload.commands(random, length)
-
-        (our_replies, our_events), (their_replies, their_events) = (
-            run(server, commands, protocol=2 + seed % 2) for server in (self.ours, self.theirs)
+        ours, theirs = (
+            transcript.record(server.port, commands, protocol=2 + seed % 2)
+            for server in (self.ours, self.theirs)
         )
-        found = []
-        for difference in reply_differences(commands, our_replies, their_replies):
-            found.append(difference)
-            # Unless both refused the command, the data may differ from here on.
-            if not difference.ours.kind == difference.theirs.kind == "-":
-                break
-        if not found and our_events != their_events:
-            found.append(Difference([b"PSUBSCRIBE", EVENTS], our_events, their_events))
-        return found
+        return transcript.differences(commands, ours, theirs)
 
     def check_data(self, exchange_files: bool) -> Iterator[tuple[str, list[Difference]]]:
         ours, theirs = self.ours.connection, self.theirs.connection
