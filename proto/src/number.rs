@@ -23,13 +23,21 @@ pub fn parse_i64(text: &[u8]) -> Option<i64> {
 /// Reads a double. NaN is refused, as are numbers that overflow or round to zero.
 #[inline]
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
-    let value: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+    let Ok(value) = str::from_utf8(text).ok()?.parse::<f64>() else { return parse_hex(text) };
     if value.is_finite() && value != 0.0 {
         return Some(value);
     }
     let mut mantissa = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
     let out_of_range = mantissa.any(|byte| matches!(byte, b'1'..=b'9'));
     (!value.is_nan() && !out_of_range).then_some(value)
+}
+
+/// C's `strtod` also takes hexadecimal numbers. This reads the whole, unsigned ones.
+#[cold]
+fn parse_hex(text: &[u8]) -> Option<f64> {
+    let [b'0', b'x' | b'X', digits @ ..] = text else { return None };
+    let digits = str::from_utf8(digits).ok().filter(|digits| !digits.starts_with('+'))?;
+    u128::from_str_radix(digits, 16).ok().map(|number| number as f64)
 }
 
 /// The text of a number, on the stack.

@@ -1,5 +1,7 @@
 """Commands that are never sent, because Slotwise differs on purpose (see docs/commands.md)."""
 
+from itertools import pairwise
+
 from .resp import Argv
 
 LARGEST = b"9223372036854775807"
@@ -14,5 +16,8 @@ def is_avoided(argv: Argv) -> bool:
     # Redis's own overflow check overflows, and saturates in the wrong direction.
     if name == b"BITFIELD":
         return SMALLEST in argv
+    # Given a deadline that has passed, Redis stores the keys and announces their expiry later.
+    if name == b"MSETEX":
+        return any(word in (b"EXAT", b"PXAT") and time == b"1" for word, time in pairwise(argv))
     # Redis passes over blanks before a stream ID.
     return name.startswith(b"X") and b" 1" in argv

@@ -133,7 +133,7 @@ impl<T: Variant> Drop for Mut<'_, T> {
             self.db.changed(self.key, T::TYPE.event_class(), self.event);
         }
         if emptied && self.db.remove(self.spot) {
-            self.db.changed(self.key, EventClass::GENERIC, "del");
+            self.db.notify(EventClass::GENERIC, "del", self.key);
         }
     }
 }

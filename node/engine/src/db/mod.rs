@@ -166,6 +166,14 @@ impl Db {
         self.changes += 1;
     }
 
+    /// Runs `action`, whose changes count as one.
+    pub fn as_one_change<R>(&mut self, action: impl FnOnce(&mut Db) -> R) -> R {
+        let before = self.changes;
+        let result = action(self);
+        self.changes = self.changes.min(before + 1);
+        result
+    }
+
     /// The keys in the selected database, expired ones that still await deletion included.
     pub fn key_count(&self) -> usize {
         self.database().len()

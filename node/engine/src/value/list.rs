@@ -113,7 +113,7 @@ impl List {
     }
 
     pub fn replace(&mut self, index: usize, element: &[u8], limits: &Limits) {
-        self.make_room(0, element.len(), limits);
+        self.make_room(1, element.len(), limits);
         match self {
             List::Packed(listpack) => drop(listpack.replace(listpack.seek(index), element)),
             List::Nodes(nodes) => nodes.replace(index, element.into(), shape(limits)),

@@ -111,8 +111,11 @@ pub fn lmove(call: &mut Call, ends: Option<(End, End)>) -> Outcome {
     drop(list);
 
     // Pushing first keeps a list of one, and so its deadline, alive while it is rotated.
-    call.db.write_or_create::<List>(destination, push_event(to))?.push(to, &element, &limits);
-    call.db.write_or_create::<List>(source, pop_command(from))?.pop(from, 1, &limits, |_| ());
+    call.db.as_one_change(|db| -> Outcome {
+        db.write_or_create::<List>(destination, push_event(to))?.push(to, &element, &limits);
+        db.write_or_create::<List>(source, pop_command(from))?.pop(from, 1, &limits, |_| ());
+        Ok(())
+    })?;
     if timeout.is_some() {
         let mut argv = call.args.all().to_vec();
         argv.pop();
