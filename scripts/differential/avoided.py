@@ -13,9 +13,10 @@ def is_avoided(argv: Argv) -> bool:
     # Redis cuts the index of a small list to 32 bits, and then sets the wrong element.
     if name == b"LSET":
         return LARGEST in argv[2:3] or SMALLEST in argv[2:3]
-    # Redis's own overflow check overflows, and saturates in the wrong direction.
+    # Redis's own overflow check overflows, and saturates in the wrong direction. And when every
+    # write fails, it lengthens the string but tells neither its replicas nor its watchers.
     if name == b"BITFIELD":
-        return SMALLEST in argv
+        return SMALLEST in argv or b"FAIL" in map(bytes.upper, argv[:4])
     # Given a deadline that has passed, Redis stores the keys and announces their expiry later.
     if name == b"MSETEX":
         return any(word in (b"EXAT", b"PXAT") and time == b"1" for word, time in pairwise(argv))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from .resp import Argv, Reply
 
@@ -20,7 +21,7 @@ INCOMPARABLE_FIELDS = {
 }
 #: Fields of XINFO about idempotent producers and XNACK, which Slotwise does not have.
 ABSENT_FIELDS = (b"idmp-", b"pids-", b"iids-", b"nacked-")
-FLOAT = re.compile(rb"-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+)")
+FLOAT = re.compile(rb"-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+|\d{17})")
 HIDDEN = Reply("hidden")
 
 
@@ -58,13 +59,23 @@ def pending(reply: Reply) -> Reply:
     return reply if is_summary else without_delivery_times(reply)
 
 
-def stream_info(reply: Reply) -> Reply:
-    items = list(map(stream_info, reply.items))
+def field(reply: Reply, name: bytes, default: int | None) -> int | None:
+    values = (value for key, value in pairwise(reply.items) if key.text == name)
+    return next((int(value.text) for value in values if value.kind == ":"), default)
+
+
+def stream_info(reply: Reply, entries_added: int | None = None) -> Reply:
+    entries_added = field(reply, b"entries-added", entries_added)
+    # A client can set a group's count beyond the stream's, but no snapshot may hold that.
+    read = field(reply, b"entries-read", None)
+    is_beyond = read is not None and entries_added is not None and read >= entries_added
+    hidden = INCOMPARABLE_FIELDS | ({b"entries-read", b"lag"} if is_beyond else set())
+    items = [stream_info(item, entries_added) for item in reply.items]
     for at in reversed(range(0, len(items), 2)):
         if items[at].text.startswith(ABSENT_FIELDS):
             del items[at : at + 2]
     for at in range(1, len(items), 2):
-        if items[at - 1].text in INCOMPARABLE_FIELDS:
+        if items[at - 1].text in hidden:
             items[at] = HIDDEN
         elif items[at - 1].text == b"pending":
             items[at] = without_delivery_times(items[at])

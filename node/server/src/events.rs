@@ -35,9 +35,11 @@ impl Node {
         self.db.events.get_mut().hand_over(&mut events);
         for event in events.iter() {
             if event.class.contains(EventClass::CHANGE) {
-                self.watchers.key_changed(&event);
                 self.waiters.key_changed(event.database, event.key);
-                self.invalidate(event.key);
+                if !event.class.contains(EventClass::BOOKKEEPING) {
+                    self.watchers.key_changed(&event);
+                    self.invalidate(event.key);
+                }
             }
             if self.config.notify_keyspace_events.classes.intersects(event.class)
                 && !event.name.is_empty()

@@ -21,6 +21,8 @@ bitflags! {
         const STREAM = 1 << 8;
         const KEY_MISS = 1 << 9;
         const NEW = 1 << 10;
+        /// Not a class to subscribe to: set on a change that WATCH and tracking pass over.
+        const BOOKKEEPING = 1 << 14;
         /// Not a class to subscribe to: set on the one event that stands for a change.
         const CHANGE = 1 << 15;
     }

@@ -130,7 +130,9 @@ impl<T: Variant> Drop for Mut<'_, T> {
             self.store_unpacked();
         }
         if self.changed && (self.existed() || !emptied) {
-            self.db.changed(self.key, T::TYPE.event_class(), self.event);
+            let mut class = T::TYPE.event_class();
+            class.set(EventClass::BOOKKEEPING, T::is_bookkeeping(self.event) && self.existed());
+            self.db.changed(self.key, class, self.event);
         }
         if emptied && self.db.remove(self.spot) {
             self.db.notify(EventClass::GENERIC, "del", self.key);

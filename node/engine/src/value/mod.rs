@@ -46,6 +46,11 @@ pub trait Kind: Default {
         unreachable!("this type is never packed")
     }
 
+    /// Whether a change with this notification leaves the value's own contents as they were.
+    fn is_bookkeeping(_event: &str) -> bool {
+        false
+    }
+
     /// The earliest deadline of a part, such as a hash field. Such a value is never packed.
     fn due(&self) -> Option<i64> {
         None

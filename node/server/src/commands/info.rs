@@ -223,6 +223,8 @@ fn stats(node: &mut Node, _: &Client, report: &mut Report) {
     report.add("evicted_scripts", node.stats.evicted_scripts);
     report.add("keyspace_hits", keys.hits.get());
     report.add("keyspace_misses", keys.misses.get());
+    // MIGRATE closes its connection when it is done.
+    report.add("migrate_cached_sockets", 0);
     report.add("pubsub_channels", node.subscriptions.count(Topic::Channel));
     report.add("pubsub_patterns", node.subscriptions.count(Topic::Pattern));
     report.add("pubsubshard_channels", node.subscriptions.count(Topic::ShardChannel));

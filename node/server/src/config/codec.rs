@@ -263,7 +263,11 @@ const EVENT_LETTERS: [(u8, EventClass); 11] = [
 ];
 
 fn class_a() -> EventClass {
-    EventClass::all() - EventClass::NEW - EventClass::KEY_MISS - EventClass::CHANGE
+    EventClass::all()
+        - EventClass::NEW
+        - EventClass::KEY_MISS
+        - EventClass::CHANGE
+        - EventClass::BOOKKEEPING
 }
 
 impl Codec<Notifications> for Text {

@@ -6,7 +6,7 @@ use slotwise_proto::resp::Reply;
 use super::Visible;
 use super::options::{AccessOptions, Clock, ExpireOptions, field_list};
 use crate::commands::TimeFormat;
-use crate::db::Ttl;
+use crate::db::{EventClass, Ttl};
 use crate::value::hash::Field;
 use crate::value::{Hash, Type};
 use crate::{Call, Effects, Error, Outcome};
@@ -147,26 +147,26 @@ pub fn hsetex(call: &mut Call) -> Outcome {
         return Ok(());
     }
     for [name, value] in pairs {
-        match ttl {
-            Ttl::At(_) if is_past => hash.remove(name),
-            Ttl::At(deadline) => hash.insert(name, value, Some(deadline), &limits),
-            Ttl::Clear => hash.insert(name, value, None, &limits),
-            Ttl::Keep => {
-                let deadline = hash.get(name).and_then(|field| field.deadline);
-                hash.insert(name, value, deadline, &limits)
-            }
+        let deadline = match ttl {
+            Ttl::At(deadline) => Some(deadline).filter(|_| !is_past),
+            Ttl::Clear => None,
+            Ttl::Keep => hash.get(name).and_then(|field| field.deadline),
         };
+        hash.insert(name, value, deadline, &limits);
     }
-    if let Ttl::At(deadline) = ttl {
-        hash.notify("hset");
-        hash.set_event(if is_past { "hdel" } else { "hexpire" });
-        if is_past {
-            let names = pairs.iter().map(|[name, _]| *name);
+    drop(hash);
+    match ttl {
+        Ttl::At(_) if is_past => {
+            let mut hash = call.db.write_or_create::<Hash>(key, "hdel")?;
+            let names = pairs.iter().map(|[name, _]| *name).filter(|name| hash.remove(name));
             call.effects.emit(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
-        } else {
+        }
+        Ttl::At(deadline) => {
+            call.db.notify(EventClass::HASH, "hexpire", key);
             let head = [b"HSETEX", key, b"PXAT", &Digits::of_i64(deadline)];
             emit_with_fields(&mut call.effects, &head, pairs.len(), fields);
         }
+        Ttl::Clear | Ttl::Keep => {}
     }
     Ok(())
 }

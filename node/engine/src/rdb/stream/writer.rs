@@ -70,7 +70,9 @@ impl Writer {
         let Some((name, group)) = self.stream.pop_group() else { return Step::Done };
         write::string(out, &name, false);
         write_id(out, group.last_delivered);
-        write::length(out, group.entries_read.unwrap_or(u64::MAX));
+        // Clients can push the count beyond the stream's own, and Redis refuses to load that.
+        let entries_read = group.entries_read.map(|read| read.min(self.stream.entries_added));
+        write::length(out, entries_read.unwrap_or(u64::MAX));
         write::length(out, group.pending().len() as u64);
         self.group = group;
         Step::Pending(Unbounded)

@@ -303,6 +303,10 @@ impl Stream {
 }
 
 impl Kind for Stream {
+    fn is_bookkeeping(event: &str) -> bool {
+        !matches!(event, "xadd" | "xtrim" | "xdel")
+    }
+
     /// A stream without entries still has its last id and its groups.
     fn is_empty(&self) -> bool {
         false
