@@ -66,5 +66,7 @@ def differences(commands: Sequence[Argv], ours: Transcript, theirs: Transcript) 
     for argv, our, their in zip(commands, ours.events, theirs.events, strict=True):
         # Redis's MSETEX, unlike its SET, announces the deadline before the value.
         if our != their and not (argv[0].upper() == b"MSETEX" and sorted(our) == sorted(their)):
-            found.append(Difference([b"events of", *argv], *(Reply("", b"", tuple(e)) for e in (our, their))))
+            found.append(
+                Difference([b"events of", *argv], *(Reply("", b"", tuple(e)) for e in (our, their)))
+            )
     return found

@@ -15,6 +15,7 @@ const FILES: &[(&str, bool)] = &[
     ("redis-7.4.rdb", true),
     ("redis-8.8.rdb", true),
     ("valkey-9.1.rdb", true),
+    ("slotwise-0.1.rdb", true),
 ];
 
 fn fixture_file(name: &str) -> Vec<u8> {
