@@ -1,5 +1,7 @@
 //! Whole-process tests: real binaries, sockets and clients.
 
 mod cluster;
+mod manual;
+mod scripting;
 mod simulator;
 mod support;
