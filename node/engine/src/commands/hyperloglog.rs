@@ -13,6 +13,7 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::Pfcount => pfcount,
         CommandId::Pfdebug => pfdebug,
         CommandId::Pfmerge => pfmerge,
+        CommandId::Pfselftest => pfselftest,
         _ => return None,
     })
 }
@@ -83,9 +84,7 @@ fn cached_estimate(db: &mut Db, key: &[u8]) -> Result<u64, Error> {
         if let Some(estimate) = sketch.cached_estimate() {
             return Ok(estimate);
         }
-        let mut registers = Registers::default();
-        registers.merge(sketch)?;
-        registers.estimate()
+        sketch.estimate()?
     };
     // The cache is part of the value, so a replica's or a paused node's reader leaves it alone.
     if db.expiry != Expiry::Hide
@@ -131,6 +130,30 @@ fn pfdebug(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+/// PFSELFTEST: both encodings agree, and stay within six standard errors, as a sketch fills.
+fn pfselftest(call: &mut Call) -> Outcome {
+    let mut sketches =
+        [0, call.db.limits.hll_sparse_max_bytes].map(|limit| (hyperloglog::empty(), limit));
+    let mut added = 0;
+    for size in [10, 100, 1000, 10_000, 100_000_u64] {
+        let mut estimates = [0; 2];
+        for ((bytes, limit), estimate) in sketches.iter_mut().zip(&mut estimates) {
+            for element in added..size {
+                hyperloglog::add(bytes, Observation::of(&element.to_le_bytes()), *limit)?;
+            }
+            *estimate = sketch(bytes)?.estimate()?;
+        }
+        added = size;
+        if estimates[0] != estimates[1] || estimates[0].abs_diff(size) > size / 20 {
+            return Err(
+                format!("TESTFAILED {size} elements were estimated as {estimates:?}").into()
+            );
+        }
+    }
+    call.reply.ok();
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use crate::db::Expiry;
@@ -147,6 +170,7 @@ mod tests {
             ("PFMERGE a b", "OK"),
             ("PFDEBUG ENCODING a", "dense"),
             ("PFCOUNT a", "4"),
+            ("PFSELFTEST", "OK"),
             ("SET s text", "OK"),
             ("PFADD s 1", "WRONGTYPE Key is not a valid HyperLogLog string value."),
             ("PFADD c", "1"),

@@ -66,6 +66,11 @@ impl<'a> Sketch<'a> {
         (cache[7] & STALE == 0).then(|| u64::from_le_bytes(cache))
     }
 
+    pub fn estimate(self) -> Result<u64, Corrupt> {
+        let mut registers = Registers::default();
+        registers.merge(self).map(|()| registers.estimate())
+    }
+
     /// Whether [`add`] would change anything.
     pub fn would_learn(self, seen: Observation) -> Result<bool, Corrupt> {
         let body = &self.0[HEADER..];

@@ -76,7 +76,8 @@ impl Node {
         let pauses = |pause: &crate::commands::pause::Pause| {
             pause.holds(flags) && spec.id != CommandId::ClientUnpause
         };
-        let throttled = self.snapshots.congested && flags.contains(Flags::WRITE);
+        let throttled =
+            self.snapshots.congested && flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
         if client.kind == Kind::Normal && (throttled || self.pause.as_ref().is_some_and(pauses)) {
             return Err(Refusal::Hold);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use slotwise_engine::script::{Host, LogLevel, Propagation, ScriptFlags};
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::{CommandId, Flags, Spec};
+use slotwise_proto::command::{self, CommandId, Flags, ResolveError, Spec};
 use slotwise_proto::resp::Reply;
 use slotwise_proto::slot::Slot;
 
@@ -18,6 +18,8 @@ use crate::node::Node;
 /// How long a busy script runs between two rounds of the other clients.
 const BUSY_TURN: Duration = Duration::from_millis(2);
 const LOAD_TIMEOUT: Duration = Duration::from_millis(500);
+
+const UNKNOWN_COMMAND: Error = Error::fixed("ERR Unknown Redis command called from script");
 
 /// One run of a script or function.
 pub struct Run<'a> {
@@ -41,14 +43,12 @@ pub struct Run<'a> {
 
 impl Host for Run<'_> {
     fn call(&mut self, argv: &[&[u8]], propagation: Propagation, reply: &mut Reply) {
-        let spec = match self.node.handlers.resolve(argv) {
+        let spec = match command::resolve(argv) {
             Ok(spec) => spec,
-            Err((_, spec)) => {
-                let text = match spec {
-                    Some(_) => "ERR Wrong number of args calling Redis command from script",
-                    None => "ERR Unknown Redis command called from script",
-                };
-                return self.refuse(spec, text.into(), reply);
+            Err(ResolveError::Unknown(_)) => return self.refuse(None, UNKNOWN_COMMAND, reply),
+            Err(ResolveError::WrongArity(spec)) => {
+                let error = "ERR Wrong number of args calling Redis command from script".into();
+                return self.refuse(Some(spec), error, reply);
             }
         };
         // The slot check and the command then share one hashing of the key.
@@ -90,6 +90,9 @@ impl Run<'_> {
     fn admit(&mut self, spec: &Spec, argv: &[&[u8]]) -> Outcome {
         if spec.flags.contains(Flags::NOSCRIPT) {
             return Err("ERR This Redis command is not allowed from script".into());
+        }
+        if !self.node.handlers.serves(spec.id) {
+            return Err(UNKNOWN_COMMAND);
         }
         if self.flags.contains(ScriptFlags::NO_WRITES)
             && spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)

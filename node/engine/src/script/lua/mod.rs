@@ -26,6 +26,7 @@ use super::{Host, Session};
 
 /// How many instructions run between two questions to the host.
 const POLL_INTERVAL: c_int = 10_000;
+const COLLECTED_KB_PER_COMPILE: c_int = 16;
 
 /// An error whose value is on top of the stack.
 pub struct Raised;
@@ -196,6 +197,9 @@ impl<'a> Lua<'a> {
             ffi::luaL_loadbuffer(self.state, source.as_ptr().cast(), source.len(), name)
         });
         self.remove(-2);
+        // Compiling leaves several times more garbage than code, and nothing may run to collect it.
+        // SAFETY: scripts cannot make finalizers, so collecting runs no code.
+        unsafe { ffi::lua_gc(self.state, ffi::LUA_GCSTEP, COLLECTED_KB_PER_COMPILE) };
         self.outcome(status)
     }
 
