@@ -56,13 +56,12 @@ fn pfadd(call: &mut Call) -> Outcome {
     let (key, sparse_limit) = (call.args.key()?, call.db.limits.hll_sparse_max_bytes);
     let mut string = open(call.db, key)?;
     let mut changed = !string.existed();
-    for element in call.args.rest() {
-        let seen = Observation::of(element);
-        if sketch(&string)?.would_learn(seen)? {
-            hyperloglog::add(&mut string, seen, sparse_limit)?;
-            changed = true;
-        }
-    }
+    let outcome = call.args.rest().iter().try_for_each(|element| {
+        hyperloglog::add(&mut string, Observation::of(element), sparse_limit)
+            .map(|new| changed |= new)
+    });
+    string.changed_if(changed);
+    outcome?;
     call.reply.flag(changed);
     Ok(())
 }

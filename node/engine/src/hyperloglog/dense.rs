@@ -12,15 +12,15 @@ fn pack([a, b, c, d]: [u8; 4]) -> [u8; 3] {
     [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2]
 }
 
-pub fn get(body: &[u8], register: usize) -> u8 {
-    unpack(body.as_chunks().0[register / 4])[register % 4]
-}
-
-pub fn raise(body: &mut [u8], register: usize, rank: u8) {
+/// Raises a register to `rank`, and tells whether it was lower.
+pub fn raise(body: &mut [u8], register: usize, rank: u8) -> bool {
     let group = &mut body.as_chunks_mut().0[register / 4];
     let mut ranks = unpack(*group);
-    ranks[register % 4] = ranks[register % 4].max(rank);
-    *group = pack(ranks);
+    let was_lower = std::mem::replace(&mut ranks[register % 4], rank) < rank;
+    if was_lower {
+        *group = pack(ranks);
+    }
+    was_lower
 }
 
 pub fn merge_into(body: &[u8], registers: &mut [u8; REGISTERS]) {

@@ -71,17 +71,6 @@ impl<'a> Sketch<'a> {
         registers.merge(self).map(|()| registers.estimate())
     }
 
-    /// Whether [`add`] would change anything.
-    pub fn would_learn(self, seen: Observation) -> Result<bool, Corrupt> {
-        let body = &self.0[HEADER..];
-        let rank = if self.is_dense() {
-            dense::get(body, seen.register)
-        } else {
-            sparse::get(body, seen.register)?
-        };
-        Ok(rank < seen.rank)
-    }
-
     /// The runs of a sparse sketch, as `PFDEBUG DECODE` shows them.
     pub fn describe_runs(self) -> String {
         sparse::describe(&self.0[HEADER..])
@@ -103,17 +92,21 @@ fn header(encoding: u8) -> Vec<u8> {
     bytes
 }
 
-/// Records an observation in `sketch`, which [`Sketch::parse`] accepts. A sparse one turns dense
-/// rather than grow past `sparse_limit` bytes.
-pub fn add(sketch: &mut Vec<u8>, seen: Observation, sparse_limit: usize) -> Result<(), Corrupt> {
-    if sketch[ENCODING] == SPARSE && !sparse::raise(sketch, seen, sparse_limit)? {
+/// Records an observation in `sketch`, which [`Sketch::parse`] accepts, and tells whether that
+/// changed it. A sparse one turns dense rather than grow past `sparse_limit` bytes.
+pub fn add(sketch: &mut Vec<u8>, seen: Observation, sparse_limit: usize) -> Result<bool, Corrupt> {
+    let changed = if sketch[ENCODING] == DENSE {
+        dense::raise(&mut sketch[HEADER..], seen.register, seen.rank)
+    } else if let Some(changed) = sparse::raise(sketch, seen, sparse_limit)? {
+        changed
+    } else {
         make_dense(sketch)?;
+        dense::raise(&mut sketch[HEADER..], seen.register, seen.rank)
+    };
+    if changed {
+        sketch[CACHE.end - 1] |= STALE;
     }
-    if sketch[ENCODING] == DENSE {
-        dense::raise(&mut sketch[HEADER..], seen.register, seen.rank);
-    }
-    sketch[CACHE.end - 1] |= STALE;
-    Ok(())
+    Ok(changed)
 }
 
 pub fn make_dense(sketch: &mut Vec<u8>) -> Result<(), Corrupt> {

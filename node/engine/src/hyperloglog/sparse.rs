@@ -49,12 +49,13 @@ pub fn push_run(out: &mut Vec<u8>, rank: u8, length: usize) {
     }
 }
 
-pub fn get(body: &[u8], register: usize) -> Result<u8, Corrupt> {
-    runs(body).find(|run| register < run.registers.end).map(|run| run.rank).ok_or(Corrupt)
-}
-
-/// Raises a register of a whole sketch. Returns false, changing nothing, if that does not fit.
-pub fn raise(sketch: &mut Vec<u8>, seen: Observation, limit: usize) -> Result<bool, Corrupt> {
+/// Raises a register of a whole sketch, and tells whether it was lower. `None`, with nothing
+/// changed, if the result would not fit.
+pub fn raise(
+    sketch: &mut Vec<u8>,
+    seen: Observation,
+    limit: usize,
+) -> Result<Option<bool>, Corrupt> {
     let mut previous = 0;
     let run = runs(&sketch[HEADER..])
         .find(|run| {
@@ -66,10 +67,10 @@ pub fn raise(sketch: &mut Vec<u8>, seen: Observation, limit: usize) -> Result<bo
         })
         .ok_or(Corrupt)?;
     if run.rank >= seen.rank {
-        return Ok(true);
+        return Ok(Some(false));
     }
     if seen.rank > MAX_RANK {
-        return Ok(false);
+        return Ok(None);
     }
     let mut pieces = Vec::with_capacity(5);
     push_run(&mut pieces, run.rank, seen.register - run.registers.start);
@@ -77,11 +78,11 @@ pub fn raise(sketch: &mut Vec<u8>, seen: Observation, limit: usize) -> Result<bo
     push_run(&mut pieces, run.rank, run.registers.end - seen.register - 1);
     let growth = pieces.len().saturating_sub(run.bytes.len());
     if growth > 0 && sketch.len() + growth > limit {
-        return Ok(false);
+        return Ok(None);
     }
     sketch.splice(HEADER + run.bytes.start..HEADER + run.bytes.end, pieces);
     join_neighbours(sketch, HEADER + previous);
-    Ok(true)
+    Ok(Some(true))
 }
 
 /// Joins equal runs among the five from `at` on, which are all that a split can have affected.

@@ -151,9 +151,9 @@ impl Run<'_> {
     fn execute(&mut self, spec: &'static Spec, argv: &[&[u8]], to: Propagation, reply: &mut Reply) {
         self.has_written |= spec.flags.contains(Flags::WRITE);
         // One journal feeds both the replicas and the append-only file.
-        let is_muted = !to.contains(Propagation::REPLICAS)
-            && !(to.contains(Propagation::AOF) && self.node.config.appendonly);
-        let was_enabled = is_muted && mem::take(&mut self.node.db.journal.enabled);
+        let is_sent = to.contains(Propagation::REPLICAS)
+            || (to.contains(Propagation::AOF) && self.node.config.appendonly);
+        let was_enabled = !is_sent && mem::take(&mut self.node.db.journal.enabled);
         mem::swap(&mut self.client.reply, reply);
         if let Err(error) = self.node.execute(self.client, spec, argv) {
             self.last_error = Some(error);
