@@ -1,3 +1,6 @@
+use std::io::Write;
+use std::net::TcpStream;
+
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 
 use super::load::{KEY, Load};
@@ -163,4 +166,32 @@ fn replicated_durability_answers_only_for_writes_that_a_replica_has() {
     assert!(writer.is_silent(), "the reply must wait for a replica");
     cluster.signal_node(shard.replicas[0], SIGCONT);
     assert_eq!(writer.read_text(), "OK");
+}
+
+#[test]
+fn after_a_power_cut_the_newest_copy_on_any_disk_wins() {
+    let cluster = Cluster::up("--shards 1 --failure-timeout 5s");
+    let (shard, mut primary) = (cluster.shard(1), cluster.primary(1));
+    primary.expect(&[("SET b old", "OK"), ("SAVE", "OK"), ("SET b new", "OK"), ("WAIT 1 0", "1")]);
+    assert_eq!(Client::connect(shard.replicas[0]).text("SAVE"), "OK");
+    cluster.signal_node(shard.replicas[0], SIGSTOP);
+    cluster.signal_coordinators(SIGKILL);
+    cluster.signal_node(shard.primary, SIGKILL);
+    cluster.signal_node(shard.replicas[0], SIGKILL);
+    wait_until("the nodes to listen", || TcpStream::connect(("127.0.0.1", shard.primary)).is_ok());
+    cluster.settle();
+    assert_eq!(cluster.shard(1).primary, shard.replicas[0]);
+    assert_eq!(cluster.primary(1).text("GET b"), "new");
+}
+
+#[test]
+fn a_flood_of_messages_for_a_frozen_node_takes_bounded_memory() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let mut publisher = cluster.primary(1);
+    cluster.signal_node(cluster.shard(2).primary, SIGSTOP);
+    let request = format!("*3\r\n$7\r\nPUBLISH\r\n$4\r\nnews\r\n$100000\r\n{}\r\n", "x".repeat(100_000));
+let mut flood = TcpStream::connect(("127.0.0.1", cluster.ports.first)).unwrap();
+(0..1500).for_each(|_| flood.write_all(request.as_bytes()).unwrap());
+    assert!(publisher.info("used_memory").parse::<u64>().unwrap() < 100 << 20);
+    assert_eq!(publisher.text("SET b 1"), "OK");
 }

@@ -3,6 +3,7 @@
 mod command_line;
 mod failover;
 mod load;
+mod lone_node;
 mod resharding;
 mod routing;
 mod switchover;

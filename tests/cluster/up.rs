@@ -73,3 +73,15 @@ fn a_failed_start_names_its_cause_and_leaves_no_process() {
     assert!(complaint.contains("maxmemory"), "{complaint}");
     assert!(nothing_listens(ports.first));
 }
+
+#[test]
+fn nodes_that_come_back_on_other_ports_are_the_same_nodes() {
+    let mut cluster = Cluster::up("--shards 2");
+    let id = cluster.primary(1).text("CLUSTER MYID");
+    cluster.client().set::<_, _, ()>("a", "kept").unwrap();
+    assert!(cluster.stop(SIGINT));
+    cluster.ports = Ports::claim();
+    cluster.resume();
+    assert_eq!(cluster.primary(1).text("CLUSTER MYID"), id);
+    assert_eq!(cluster.client().get::<_, String>("a").unwrap(), "kept");
+}
