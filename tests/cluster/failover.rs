@@ -189,9 +189,10 @@ fn a_flood_of_messages_for_a_frozen_node_takes_bounded_memory() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     let mut publisher = cluster.primary(1);
     cluster.signal_node(cluster.shard(2).primary, SIGSTOP);
-    let request = format!("*3\r\n$7\r\nPUBLISH\r\n$4\r\nnews\r\n$100000\r\n{}\r\n", "x".repeat(100_000));
-let mut flood = TcpStream::connect(("127.0.0.1", cluster.ports.first)).unwrap();
-(0..1500).for_each(|_| flood.write_all(request.as_bytes()).unwrap());
+    let request =
+        format!("*3\r\n$7\r\nPUBLISH\r\n$4\r\nnews\r\n$100000\r\n{}\r\n", "x".repeat(100_000));
+    let mut flood = TcpStream::connect(("127.0.0.1", cluster.ports.first)).unwrap();
+    (0..1500).for_each(|_| flood.write_all(request.as_bytes()).unwrap());
     assert!(publisher.info("used_memory").parse::<u64>().unwrap() < 100 << 20);
     assert_eq!(publisher.text("SET b 1"), "OK");
 }

@@ -31,7 +31,8 @@ fn a_node_on_its_own_takes_slots_and_keeps_them_across_a_restart() {
 
 #[test]
 fn migrate_moves_keys_between_standalone_nodes() {
-    let (source, target, nobody) = (Node::start(""), Node::start("--requirepass secret"), Ports::claim());
+    let (source, target, nobody) =
+        (Node::start(""), Node::start("--requirepass secret"), Ports::claim());
     let migrate = |rest: &str| format!("MIGRATE 127.0.0.1 {} {rest}", target.port);
     source.client().expect(&[
         ("CLUSTER INFO", "ERR This instance has cluster support disabled"),
@@ -40,13 +41,21 @@ fn migrate_moves_keys_between_standalone_nodes() {
         (&format!("MIGRATE 127.0.0.1 {} a 0 1000", nobody.first), "IOERR*"),
         (&migrate("a 2 9000"), "ERR Target instance replied with error: NOAUTH*"),
         (&migrate("a 2 9000 COPY AUTH secret"), "OK"),
-        (&migrate("'' 2 9000 AUTH secret KEYS a b c"), "ERR Target instance replied with error: BUSYKEY*"),
+        (
+            &migrate("'' 2 9000 AUTH secret KEYS a b c"),
+            "ERR Target instance replied with error: BUSYKEY*",
+        ),
         ("KEYS *", "a"),
         (&migrate("a 2 9000 REPLACE AUTH secret"), "OK"),
         (&migrate("a 2 9000"), "NOKEY"),
     ]);
     let mut target = target.client();
-    target.expect(&[("AUTH secret", "OK"), ("SELECT 2", "OK"), ("LRANGE b 0 -1", "x y"), ("PERSIST a", "1")]);
+    target.expect(&[
+        ("AUTH secret", "OK"),
+        ("SELECT 2", "OK"),
+        ("LRANGE b 0 -1", "x y"),
+        ("PERSIST a", "1"),
+    ]);
 }
 
 #[test]
@@ -58,12 +67,19 @@ fn create_joins_empty_nodes_and_never_those_of_another_cluster() {
     // It stops when this pipe closes, also if the test fails.
     let coordinator = coordinator.env("SLOTWISE_SUPERVISED", "1").stdin(Stdio::piped());
     let mut coordinator = coordinator.stdout(Stdio::null()).spawn().unwrap();
-    let nodes = [(); 2].map(|()| Node::start(&format!("--cluster-enabled yes --coordinators {peer}")));
+    let nodes =
+        [(); 2].map(|()| Node::start(&format!("--cluster-enabled yes --coordinators {peer}")));
     let create = |ports: [u16; 2]| {
-        let output = slotwise().arg("create").args(ports.map(|port| format!("127.0.0.1:{port}"))).output().unwrap();
+        let output = slotwise()
+            .arg("create")
+            .args(ports.map(|port| format!("127.0.0.1:{port}")))
+            .output()
+            .unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     };
-    wait_until("the coordinator", || !create([nodes[0].port, nodes[1].port]).contains("no coordinator"));
+    wait_until("the coordinator", || {
+        !create([nodes[0].port, nodes[1].port]).contains("no coordinator")
+    });
     nodes[0].client().expect(&[("SET a 1", "OK"), ("WAIT 1 0", "1")]);
 
     let other = Cluster::up("--shards 1");

@@ -18,8 +18,8 @@ use crate::node::Node;
 use crate::pubsub::Scope;
 
 const QUEUE_BYTES: usize = 32 << 20;
-/// Keeps the receiver's engine from being busy with one batch for long.
-const BATCH_MESSAGES: usize = 1000;
+/// Keeps either thread of the receiver from being busy with one batch for long.
+const BATCH_BYTES: usize = 128 << 10;
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
@@ -69,9 +69,11 @@ impl Node {
 
 impl Link {
     fn take_batch(&mut self) -> Option<(Vec<Publication>, Option<NodeClient<Channel>>)> {
-        let batch = self.queue.drain(..self.queue.len().min(BATCH_MESSAGES));
-        let batch: Vec<_> = batch.map(Rc::unwrap_or_clone).collect();
-        self.bytes -= batch.iter().map(size).sum::<usize>();
+        let (mut batch, rest) = (Vec::new(), self.bytes.saturating_sub(BATCH_BYTES));
+        while let Some(message) = self.queue.pop_front_if(|_| self.bytes > rest) {
+            self.bytes -= size(&message);
+            batch.push(Rc::unwrap_or_clone(message));
+        }
         self.is_sending = !batch.is_empty();
         self.is_sending.then(|| (batch, self.client.take()))
     }
