@@ -189,8 +189,17 @@ async fn supervise(cluster: &mut LocalCluster, restart: Restart) -> anyhow::Resu
                     child.name,
                     child.log().display()
                 ));
+                let gave_up = status.code().is_some_and(|code| code != 0);
+                if gave_up {
+                    say(format!("  {}", child.last_log_line()));
+                }
                 if let Restart::After(pause) = restart {
-                    *due = Instant::now().checked_add(pause);
+                    // One that ended with an error will probably meet it again.
+                    *due = Instant::now().checked_add(if gave_up {
+                        pause.max(A_WHILE)
+                    } else {
+                        pause
+                    });
                 }
             }
             if due.take_if(|due| *due <= Instant::now()).is_some() {
