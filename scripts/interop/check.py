@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import random
 import subprocess
 import tempfile
 import threading
@@ -112,6 +113,9 @@ def reshard(cluster: Cluster) -> str:
     source, target, _ = cluster.primaries()
     candidates = (f"move:{number}" for number in range(100_000))
     moving = [key for key in candidates if client.keyslot(key) < RESHARDED_SLOTS]
+    # One crowded slot stays open for long enough that the client is sure to be sent an ASK.
+    moving += [f"{{{moving[0]}}}{number}" for number in range(len(moving))]
+    random.Random(1).shuffle(moving)
     resting = {key: key.encode() for key in moving[1::2]}
     client.mset_nonatomic(resting)
 
