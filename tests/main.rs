@@ -3,5 +3,6 @@
 mod cluster;
 mod manual;
 mod scripting;
+mod node;
 mod simulator;
 mod support;

@@ -2,12 +2,14 @@
 
 mod client;
 mod cluster;
+mod node;
 mod ports;
 
 use std::time::{Duration, Instant};
 
 pub use client::Client;
 pub use cluster::{Cluster, slotwise};
+pub use node::Node;
 pub use ports::Ports;
 
 /// Only a failing test waits this long.

@@ -278,6 +278,7 @@ fn replication(node: &mut Node, _: &Client, report: &mut Report) {
         );
     }
     let backlog = state.backlog.as_ref().map_or(0, |backlog| backlog.len() as u64);
+    report.add("master_failover_state", node.failover_state());
     report.add("master_replid", &state.id);
     report.add(
         "master_replid2",

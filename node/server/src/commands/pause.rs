@@ -62,7 +62,7 @@ pub fn pause(request: &mut Request) -> Outcome {
 
 /// CLIENT UNPAUSE
 pub fn unpause(Request { node, client, .. }: &mut Request) -> Outcome {
-    if !node.shutting_down {
+    if !node.shutting_down && node.failover_state() == "no-failover" {
         node.set_pause(None);
     }
     client.reply.ok();

@@ -15,6 +15,7 @@ pub(super) const ROLE_CHANGED: Error = Error::fixed(
 
 pub fn handler(id: CommandId) -> Option<ServerHandler> {
     Some(match id {
+        CommandId::Failover => super::failover::failover,
         CommandId::Psync | CommandId::Sync => sync,
         CommandId::Replconf => replconf,
         CommandId::Replicaof | CommandId::Slaveof => replicaof,
@@ -32,6 +33,9 @@ fn replicaof(Request { node, client, args, .. }: &mut Request) -> Outcome {
     }
     if matches!(client.kind, Kind::Replica | Kind::Replay) {
         return Err("ERR Command is not valid when client is a replica.".into());
+    }
+    if node.replication.failover.is_some() {
+        return Err("ERR REPLICAOF not allowed while failing over.".into());
     }
     let host = args.text()?.into_owned();
     let target = if host.eq_ignore_ascii_case("no") && args.accept("one") {
@@ -56,7 +60,7 @@ fn replicaof(Request { node, client, args, .. }: &mut Request) -> Outcome {
 }
 
 impl Node {
-    fn demote(&mut self, host: String, port: u16) {
+    pub(super) fn demote(&mut self, host: String, port: u16) {
         self.follow(host, port);
         self.interrupt_blocked(|_, _, _| Some(ROLE_CHANGED));
         self.answer_waits();
@@ -97,10 +101,25 @@ impl Node {
     }
 }
 
-/// PSYNC id offset, and SYNC
+/// PSYNC id offset [FAILOVER], and SYNC
 fn sync(Request { node, client, args, spec }: &mut Request) -> Outcome {
     if client.kind != Kind::Normal {
         return Ok(());
+    }
+    if let [_, id, _, word] = args.all()
+        && word.eq_ignore_ascii_case(b"FAILOVER")
+    {
+        if node.config.cluster_enabled
+            || node.replication.is_primary()
+            || *id != node.replication.id.as_bytes()
+        {
+            return Err(
+                "ERR PSYNC FAILOVER needs a standalone replica with the same replication id."
+                    .into(),
+            );
+        }
+        node.config.replicaof = None;
+        node.promote(random_id());
     }
     if !node.replication.is_primary() && !node.replication.link_is_up() {
         return Err("NOMASTERLINK Can't SYNC while not connected with my master".into());

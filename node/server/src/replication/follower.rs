@@ -42,6 +42,7 @@ pub(super) async fn follow(node: Shared, host: String, port: u16) {
             Err(error) => error,
         };
         node.borrow_mut().close_link();
+        node.borrow_mut().end_failover(false);
         let error = format!("{error:#}");
         if error != last_error {
             tracing::warn!("no link to the primary {host}:{port}: {error}");
@@ -97,7 +98,10 @@ async fn attach(node: &Shared, host: &str, port: u16) -> Result<()> {
     let history = node.borrow().replication.history();
     let (id, next) =
         history.map_or(("?".into(), "-1".into()), |at| (at.id, (at.offset + 1).to_string()));
-    let answer = connection.ask(&[b"PSYNC", id.as_bytes(), next.as_bytes()]).await?;
+    let mut request = vec![b"PSYNC", id.as_bytes(), next.as_bytes()];
+    request.extend(node.borrow().replication.failover.as_ref().map(|_| &b"FAILOVER"[..]));
+    let answer = connection.ask(&request).await?;
+    node.borrow_mut().end_failover(true);
     let is_id = |id: &str| id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
     match answer.split(' ').collect::<Vec<_>>()[..] {
         ["+CONTINUE"] => {}

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod commands;
+mod failover;
 mod follower;
 mod link;
 mod primary;
@@ -73,6 +74,7 @@ pub struct Replication {
     /// Clients in `WAIT` or `WAITAOF`.
     waiting: Vec<ClientId>,
     last_ping: Moment,
+    failover: Option<failover::Failover>,
 }
 
 impl Default for Replication {
@@ -92,6 +94,7 @@ impl Default for Replication {
             changed: Rc::default(),
             waiting: Vec::new(),
             last_ping: Moment::now(),
+            failover: None,
         }
     }
 }

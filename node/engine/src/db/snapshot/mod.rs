@@ -5,6 +5,9 @@
 //! are not. A cursor pays the debts in order, and the door for writes pays a key's debt before it
 //! changes. Large values are frozen at that point and encoded later, a piece at a time.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 
 use super::database::Database;

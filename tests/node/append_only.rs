@@ -1,0 +1,143 @@
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use crate::support::Node;
+
+const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
+
+/// A stopped node whose increment ends in a transaction; and that file's content.
+fn written() -> (Node, Vec<u8>) {
+    let mut node = Node::start("--appendonly yes");
+    node.client().expect(&[
+        ("SET a 1", "OK"),
+        ("MULTI", "OK"),
+        ("INCR a", "QUEUED"),
+        ("INCR a", "QUEUED"),
+        ("EXEC", "2 3"),
+    ]);
+    node.stop(Signal::SIGKILL);
+    let bytes = fs::read(node.path(INCREMENT)).unwrap();
+    (node, bytes)
+}
+
+#[test]
+fn turning_it_on_and_rewriting_keep_every_write() {
+    let mut node = Node::start("");
+    let mut client = node.client();
+    client.expect(&[
+        ("DEBUG POPULATE 5000", "OK"),
+        ("SELECT 1", "OK"),
+        ("CONFIG SET appendonly yes", "OK"),
+        ("INCR n", "1"),
+    ]);
+    node.await_info("aof_rewrites", "1");
+    client.expect(&[("INCR n", "2"), ("BGREWRITEAOF", "Background*"), ("INCR n", "3")]);
+    node.await_info("aof_rewrites", "2");
+    client.expect(&[("INCR n", "4")]);
+    node.stop(Signal::SIGKILL);
+    assert_eq!(
+        fs::read_to_string(node.path("appendonlydir/appendonly.aof.manifest")).unwrap(),
+        "file appendonly.aof.2.base.rdb seq 2 type b\nfile appendonly.aof.2.incr.aof seq 2 type i\n"
+    );
+    node.options = "--appendonly yes".into();
+    node.resume();
+    node.client().expect(&[("DBSIZE", "5000"), ("SELECT 1", "OK"), ("GET n", "4")]);
+}
+
+#[test]
+fn starting_with_it_on_keeps_the_data_of_a_snapshot_or_a_single_file() {
+    let mut node = Node::start("");
+    node.client().expect(&[("SET from snapshot", "OK"), ("SAVE", "OK")]);
+    node.options = "--appendonly yes".into();
+    for expected in ["snapshot", "single"] {
+        node.stop(Signal::SIGKILL);
+        node.resume();
+        node.client().expect(&[("GET from", expected)]);
+        fs::remove_dir_all(node.path("appendonlydir")).unwrap();
+        fs::write(node.path("appendonly.aof"), "*3\r\n$3\r\nSET\r\n$4\r\nfrom\r\n$6\r\nsingle\r\n")
+            .unwrap();
+    }
+}
+
+#[test]
+fn a_cut_tail_is_reported_and_kept() {
+    let (mut node, bytes) = written();
+    let start = bytes.windows(15).position(|window| window == b"*1\r\n$5\r\nMULTI\r\n").unwrap();
+    let cut = &bytes[..bytes.len() - 3];
+    fs::write(node.path(INCREMENT), cut).unwrap();
+    node.options += " --aof-load-truncated no";
+    assert!(!node.try_resume() && node.log().contains(&format!("at offset {start}")));
+    node.options = "--appendonly yes".into();
+    node.resume();
+    let mut client = node.client();
+    assert_eq!(client.info("aof_truncated_offset"), start.to_string());
+    assert_eq!(client.info("aof_truncated_bytes"), (cut.len() - start).to_string());
+    assert_eq!(fs::read(client.info("aof_truncated_kept_in")).unwrap(), cut[start..]);
+    client.expect(&[("INCR a", "2")]);
+    node.stop(Signal::SIGKILL);
+    node.resume();
+    node.client().expect(&[("GET a", "2")]);
+}
+
+#[test]
+fn damage_in_the_middle_stops_the_start_with_its_place() {
+    let (mut node, mut bytes) = written();
+    let start = bytes.windows(13).position(|window| window == b"*3\r\n$3\r\nSET\r\n").unwrap();
+    bytes[start + 4] = b'!';
+    fs::write(node.path(INCREMENT), &bytes).unwrap();
+    assert!(!node.try_resume());
+    assert!(
+        node.log().contains(&format!("{INCREMENT}: it is damaged at offset {start}")),
+        "{}",
+        node.log()
+    );
+    assert_eq!(fs::read(node.path(INCREMENT)).unwrap(), bytes);
+}
+
+#[test]
+fn every_truncation_loads_a_prefix_and_no_changed_byte_crashes() {
+    let (mut node, bytes) = written();
+    for at in 0..bytes.len() {
+        fs::write(node.path(INCREMENT), &bytes[..at]).unwrap();
+        node.resume();
+        assert!(["nil", "1"].contains(&node.client().text("GET a").as_str()), "cut at {at}");
+        node.stop(Signal::SIGKILL);
+        let mut changed = bytes.clone();
+        changed[at] = if changed[at] == b'9' { b'-' } else { b'9' };
+        fs::write(node.path(INCREMENT), changed).unwrap();
+        if node.try_resume() {
+            node.stop(Signal::SIGKILL);
+        } else {
+            assert!(node.log().contains("damaged at offset"), "{}", node.log());
+        }
+    }
+}
+
+#[test]
+fn files_of_the_first_release_still_load() {
+    for options in ["", "--appendonly yes"] {
+        let mut node = Node::prepare(options);
+        let fixtures =
+            std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/node-0.1");
+        fs::create_dir(node.path("appendonlydir")).unwrap();
+        let names = ["manifest", "2.base.rdb", "2.incr.aof"]
+            .map(|part| format!("appendonlydir/appendonly.aof.{part}"));
+        for name in names.iter().map(String::as_str).chain(options.is_empty().then_some("dump.rdb"))
+        {
+            fs::copy(fixtures.join(name), node.path(name)).unwrap();
+        }
+        node.resume();
+        node.client().expect(&[
+            ("GET counter", "2"),
+            ("EXPIRETIME session", "4000000000"),
+            ("LRANGE jobs 0 -1", "a b"),
+            ("ZRANGE waiting 0 -1 WITHSCORES", "ann 1 bob 2.5"),
+            ("HEXPIRETIME user FIELDS 2 name token", "-1 4000000000"),
+            ("XRANGE log - +", "1-1 event start"),
+            ("FCALL answer 0", "42"),
+            ("SELECT 1", "OK"),
+            ("SMEMBERS seats", "7"),
+        ]);
+    }
+}

@@ -1,0 +1,94 @@
+//! `maxmemory`, and the limits on buffers.
+
+use std::io::Write;
+
+use crate::support::{Client, Node, wait_until};
+
+fn used(client: &mut Client) -> usize {
+    client.info("used_memory").parse().unwrap()
+}
+
+/// Allows about 20 of the values that `fill` writes.
+fn limit_memory(client: &mut Client, policy: &str) {
+    let limit = used(client) + (4 << 20);
+    client.expect(&[(&format!("CONFIG SET maxmemory {limit} maxmemory-policy {policy}"), "OK")]);
+}
+
+fn fill(client: &mut Client, key: &str) -> String {
+    client.text(&format!("SETRANGE {key} 99999 x"))
+}
+
+#[test]
+fn without_eviction_a_full_node_refuses_writes_and_serves_the_rest() {
+    let node = Node::start("");
+    let mut client = node.client();
+    limit_memory(&mut client, "noeviction");
+    let stored =
+        (0..100).take_while(|n| !fill(&mut client, &n.to_string()).starts_with("OOM")).count();
+    assert!((5..50).contains(&stored), "{stored}");
+    client.expect(&[
+        ("DBSIZE", &stored.to_string()),
+        ("STRLEN 0", "100000"),
+        ("DEL 0 1 2 3 4", "5"),
+        ("SET a 1", "OK"),
+    ]);
+}
+
+#[test]
+fn every_policy_keeps_the_limit_and_volatile_ones_spare_lasting_keys() {
+    let allkeys = ["allkeys-lru", "allkeys-lfu", "allkeys-random"];
+    for policy in allkeys.into_iter().chain([
+        "volatile-lru",
+        "volatile-lfu",
+        "volatile-random",
+        "volatile-ttl",
+    ]) {
+        let node = Node::start("");
+        let mut client = node.client();
+        limit_memory(&mut client, policy);
+        client.expect(&[("MSET a 1 b 1 c 1", "OK")]);
+        for n in 0..200 {
+            assert_eq!(fill(&mut client, &n.to_string()), "100000", "{policy}");
+            client.text(&format!("EXPIRE {n} {}", 1000 + n));
+        }
+        let left: usize = client.text("DBSIZE").parse().unwrap();
+        assert!((4..50).contains(&left), "{policy} left {left} keys");
+        if policy.starts_with("volatile") {
+            client.expect(&[("EXISTS a b c", "3")]);
+        }
+        if policy == "volatile-ttl" {
+            client.expect(&[("EXISTS 0 100 150", "0"), ("EXISTS 198 199", "2")]);
+        }
+    }
+}
+
+#[test]
+fn flushed_memory_is_reclaimed_in_the_background() {
+    let node = Node::start("");
+    let mut client = node.client();
+    let before = used(&mut client);
+    client.expect(&[("DEBUG POPULATE 50000 key 400", "OK")]);
+    assert!(used(&mut client) > before + (20 << 20));
+    client.expect(&[("FLUSHALL", "OK"), ("DBSIZE", "0")]);
+    wait_until("the memory to come back", || used(&mut client) < before + (4 << 20));
+}
+
+#[test]
+fn a_subscriber_that_never_reads_is_dropped() {
+    let node = Node::start("--client-output-buffer-limit pubsub 1mb 0 0");
+    let (mut subscriber, mut publisher) = (node.client(), node.client());
+    subscriber.text("SUBSCRIBE news");
+    let publish = format!("PUBLISH news {}", "x".repeat(200_000));
+    assert!((0..500).any(|_| publisher.text(&publish) == "0"));
+    assert_eq!(publisher.info("client_output_buffer_limit_disconnections"), "1");
+}
+
+#[test]
+fn a_request_past_the_query_buffer_limit_closes_its_connection() {
+    let node = Node::start("--client-query-buffer-limit 1mb");
+    let request = [b"*2\r\n$4\r\nECHO\r\n$9000000\r\n", &[b'x'; 2_000_000][..]].concat();
+    let mut socket = node.socket();
+    // The node may close it before the end.
+    socket.write_all(&request).ok();
+    node.await_info("client_query_buffer_limit_disconnections", "1");
+}

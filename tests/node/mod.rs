@@ -1,0 +1,13 @@
+//! Single nodes, and pairs that replicate without coordinators.
+
+mod append_only;
+mod blocking;
+mod cases;
+mod clients;
+#[cfg(target_os = "linux")]
+mod disk_faults;
+mod memory;
+mod protocol;
+mod replication;
+mod snapshots;
+mod transactions;

@@ -1,0 +1,134 @@
+use nix::sys::signal::Signal;
+
+use crate::support::{Node, wait_until};
+
+fn replica_of(primary: &Node, options: &str) -> Node {
+    let replica = Node::start(&format!("--replicaof 127.0.0.1 {} {options}", primary.port));
+    replica.await_info("master_link_status", "up");
+    replica
+}
+
+/// Waits until the replica has all that the primary has written.
+fn catch_up(replica: &Node, primary: &Node) {
+    let (mut replica, mut primary) = (replica.client(), primary.client());
+    wait_until("the replica", || {
+        ["master_replid", "master_repl_offset"]
+            .iter()
+            .all(|field| replica.info(field) == primary.info(field))
+    });
+}
+
+fn syncs(node: &Node) -> [String; 2] {
+    ["sync_full", "sync_partial_ok"].map(|field| node.client().info(field))
+}
+
+#[test]
+fn writes_during_a_full_sync_arrive_exactly_once() {
+    let primary = Node::start("");
+    let mut client = primary.client();
+    client.expect(&[("DEBUG POPULATE 40000", "OK"), ("SELECT 2", "OK")]);
+    let replica = Node::start(&format!("--replicaof 127.0.0.1 {}", primary.port));
+    let (mut observer, mut count) = (replica.client(), String::new());
+    wait_until("the sync", || {
+        (0..20).for_each(|_| count = client.text("INCR counter"));
+        observer.info("master_link_status") == "up"
+    });
+    client.expect(&[("WAIT 1 0", "1")]);
+    observer.expect(&[
+        ("DBSIZE", "40000"),
+        ("SELECT 2", "OK"),
+        ("GET counter", &count),
+        ("DEL counter", "READONLY*"),
+    ]);
+    assert_eq!(syncs(&primary), ["1", "0"]);
+}
+
+#[test]
+fn a_broken_link_resumes_from_the_backlog_if_that_reaches_back() {
+    let primary = Node::start("--repl-backlog-size 20kb");
+    let replica = replica_of(&primary, "");
+    let mut client = primary.client();
+    for (write, expected) in
+        [("SET a 1".into(), ["1", "1"]), (format!("SET b {}", "x".repeat(99_000)), ["2", "1"])]
+    {
+        replica.signal(Signal::SIGSTOP);
+        client.expect(&[("CLIENT KILL TYPE replica", "1"), (&write, "OK")]);
+        replica.signal(Signal::SIGCONT);
+        primary.await_info("connected_slaves", "1");
+        catch_up(&replica, &primary);
+        replica.await_info("master_link_status", "up");
+        assert_eq!(syncs(&primary), expected);
+    }
+    replica.client().expect(&[("EXISTS a b", "2")]);
+}
+
+#[test]
+fn roles_can_be_swapped_and_restarted_without_a_full_sync() {
+    let mut first = Node::start("--save 3600 1");
+    let second = replica_of(&first, "");
+    first.client().expect(&[("SET a 1", "OK"), ("WAIT 1 0", "1")]);
+    assert!(first.stop(Signal::SIGTERM));
+    second.client().expect(&[("REPLICAOF NO ONE", "OK"), ("INCR a", "2")]);
+    first.options = format!("--replicaof 127.0.0.1 {}", second.port);
+    first.resume();
+    catch_up(&first, &second);
+    first.client().expect(&[
+        ("GET a", "2"),
+        ("ROLE", &format!("slave 127.0.0.1 {} connected*", second.port)),
+    ]);
+    assert_eq!(syncs(&second), ["0", "1"]);
+}
+
+#[test]
+fn failover_swaps_roles_and_loses_nothing() {
+    let first = Node::start("");
+    let second = replica_of(&first, "");
+    first.client().expect(&[
+        ("SET a 1", "OK"),
+        ("WAIT 1 0", "1"),
+        ("INCR a", "2"),
+        ("FAILOVER", "OK"),
+    ]);
+    second.await_info("role", "master");
+    first.await_info("master_failover_state", "no-failover");
+    second.client().expect(&[("INCR a", "3"), ("WAIT 1 0", "1")]);
+    first.client().expect(&[("GET a", "3"), ("INCR a", "READONLY*")]);
+    assert_eq!(syncs(&second), ["0", "1"]);
+}
+
+#[test]
+fn effects_flow_down_a_chain_and_expiry_is_the_primarys() {
+    let primary = Node::start("");
+    let middle = replica_of(&primary, "");
+    let last = replica_of(&middle, "");
+    let mut client = primary.client();
+    client.expect(&[
+        ("DEBUG SET-ACTIVE-EXPIRE 0", "OK"),
+        ("SADD s a b c d e f", "6"),
+        ("SET brief 1 PX 1", "OK"),
+    ]);
+    client.text("SPOP s 3");
+    catch_up(&last, &primary);
+    let mut reader = last.client();
+    assert_eq!(reader.text("SORT_RO s ALPHA"), client.text("SORT_RO s ALPHA"));
+    wait_until("the key to be hidden", || reader.text("GET brief") == "nil");
+    reader.expect(&[("DBSIZE", "2")]);
+    client.expect(&[("DEBUG SET-ACTIVE-EXPIRE 1", "OK")]);
+    wait_until("the deletion", || reader.text("DBSIZE") == "1");
+}
+
+#[test]
+fn wait_and_waitaof_count_only_replicas_that_have_the_write() {
+    let primary = Node::start("--appendonly yes");
+    let replica = replica_of(&primary, "--appendonly yes");
+    let mut client = primary.client();
+    client.expect(&[("SET a 1", "OK"), ("WAITAOF 1 1 0", "1 1")]);
+    replica.signal(Signal::SIGSTOP);
+    client.expect(&[("SET a 2", "OK"), ("WAIT 1 20", "0"), ("WAITAOF 1 0 0", "1 0")]);
+    replica.signal(Signal::SIGCONT);
+    client.expect(&[
+        ("WAIT 1 0", "1"),
+        ("CONFIG SET min-replicas-to-write 2", "OK"),
+        ("SET a 3", "NOREPLICAS*"),
+    ]);
+}
