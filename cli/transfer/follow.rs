@@ -1,0 +1,199 @@
+//! Following one live primary, as its replica.
+//!
+//! Its commands are repeated on the target where that is certain to give the same result. Where it
+//! is not (keys in several slots, a failover or redirection, a key that may have expired on the
+//! way), the keys are copied afresh, and commands that the copy already contains are passed over.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, ErrorKind, Read};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use slotwise_proto::command::{CommandId, Flags, Group, resolve};
+use slotwise_proto::resp::{Argv, Frame, Parsed, RequestParser};
+use slotwise_proto::slot::Slot;
+
+use super::connection::{Connection, Credentials, LONGEST_MESSAGE, info_field};
+use super::progress::Progress;
+use super::snapshot::{self, Selection};
+use super::target::{Request, Target, refused};
+
+const POLL: Duration = Duration::from_millis(100);
+const READ_SIZE: usize = 256 << 10;
+const COPIES_AT_ONCE: usize = 100;
+
+pub struct Follower<'a> {
+    stream: Connection,
+    /// An ordinary connection to the same server.
+    source: Connection,
+    target: Target,
+    selection: Selection,
+    progress: &'a Progress,
+    /// Of the stream: how far it has been dealt with, and the database that it has selected.
+    offset: u64,
+    database: u64,
+    /// Commands to repeat, each with whether the answer 0 means that its key needs a copy.
+    batch: Vec<(Request, bool)>,
+    /// The keys of those that have several, which a failed command may have led astray.
+    entangled: Vec<Vec<u8>>,
+    to_copy: BTreeSet<Vec<u8>>,
+    /// Keys that were copied at a later offset than the stream has reached.
+    ahead: HashMap<Vec<u8>, u64>,
+}
+
+impl<'a> Follower<'a> {
+    /// Loads the primary's snapshot into the target.
+    pub fn start(address: &str, credentials: &Credentials, mut target: Target, selection: Selection, progress: &'a Progress) -> Result<Self> {
+        let mut stream = Connection::open(address, credentials)?;
+        let (offset, marker_len) = stream.request_snapshot()?;
+        snapshot::load(&mut stream.socket, &mut target, selection, progress)?;
+        io::copy(&mut stream.socket.by_ref().take(marker_len), &mut io::sink())?;
+        stream.socket.get_ref().set_read_timeout(Some(POLL))?;
+        let mut source = Connection::open(address, credentials)?;
+        if let Some(number @ 1..) = selection.db {
+            source.call(&["SELECT", &number.to_string()])?;
+        }
+        let (batch, entangled, to_copy, ahead) = Default::default();
+        Ok(Follower { stream, source, target, selection, progress, offset, database: 0, batch, entangled, to_copy, ahead })
+    }
+
+    /// Follows until `stop` is set, and then until the target has all that the source had then.
+    pub fn follow(&mut self, stop: &AtomicBool, on_caught_up: impl FnOnce()) -> Result<()> {
+        let (mut input, mut parser) = (Vec::new(), RequestParser::new(LONGEST_MESSAGE));
+        let (mut goal, mut is_last_goal, mut on_caught_up) = (self.source_offset()?, false, Some(on_caught_up));
+        loop {
+            if self.offset >= goal {
+                if is_last_goal {
+                    return Ok(());
+                }
+                on_caught_up.take().into_iter().for_each(|announce| announce());
+            }
+            if !is_last_goal && stop.load(Relaxed) {
+                (goal, is_last_goal) = (self.source_offset()?, true);
+                continue;
+            }
+            self.receive(&mut input)?;
+            let mut used = 0;
+            loop {
+                let mut argv = Argv::new();
+                let (Parsed::Request { len } | Parsed::Inline { len, .. }) = parser.parse(&input[used..], &mut argv)? else { break };
+                (used, self.offset) = (used + len, self.offset + len as u64);
+                if !argv.is_empty() {
+                    self.handle(&argv)?;
+                }
+            }
+            input.drain(..used);
+            self.flush()?;
+        }
+    }
+
+    fn receive(&mut self, input: &mut Vec<u8>) -> Result<()> {
+        const DROPPED: &str = "the source has dropped the link; if that was for its replica output \
+            buffer, raise its client-output-buffer-limit and import again with --replace";
+        self.stream.send(&["REPLCONF", "ACK", &self.offset.to_string()]).context(DROPPED)?;
+        ensure!(input.len() < LONGEST_MESSAGE, "the source sent a command without end");
+        let mut buffer = vec![0; READ_SIZE];
+        match self.stream.socket.read(&mut buffer) {
+            Ok(len @ 1..) => input.extend_from_slice(&buffer[..len]),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
+            _ => bail!(DROPPED),
+        }
+        Ok(())
+    }
+
+    fn source_offset(&mut self) -> Result<u64> {
+        offset_in(&self.source.call(&["INFO", "replication"])?)
+    }
+
+    fn handle(&mut self, argv: &[&[u8]]) -> Result<()> {
+        let spec = resolve(argv).context("the source ran a command that Slotwise lacks")?;
+        let keys: Vec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
+        let crosses_databases = match spec.id {
+            CommandId::Copy => argv.iter().skip(3).any(|word| word.eq_ignore_ascii_case(b"db")),
+            id => matches!(id, CommandId::Flushall | CommandId::Swapdb | CommandId::Move),
+        };
+        match spec.id {
+            CommandId::Select => self.database = str::from_utf8(argv[1])?.parse()?,
+            _ if spec.group == Group::Scripting && !spec.has_keys() => self.target.broadcast(argv)?,
+            _ if !spec.flags.contains(Flags::WRITE) && spec.group != Group::Scripting => {}
+            _ if !crosses_databases && !self.selection.takes(self.database)? => {}
+            _ if crosses_databases || keys.is_empty() => {
+                bail!("the source ran {}, which cannot be followed; import again", spec.name.to_uppercase());
+            }
+            id => self.repeat(id, argv, &keys),
+        }
+        Ok(())
+    }
+
+    fn repeat(&mut self, id: CommandId, argv: &[&[u8]], keys: &[&[u8]]) {
+        self.progress.changes.add(1);
+        let is_in_copy = |key: &&[u8]| self.ahead.get(*key).is_some_and(|&offset| offset >= self.offset);
+        let is_safe = |key: &&[u8]| !is_in_copy(key) && !self.to_copy.contains(*key) && Slot::of(key) == Slot::of(keys[0]);
+        // A field whose deadline is put off may have expired here before the news came.
+        if !keys.iter().all(is_safe) || matches!(id, CommandId::Hpexpireat | CommandId::Hpersist) {
+            let stale: Vec<_> = keys.iter().filter(|key| !is_in_copy(key)).map(|key| key.to_vec()).collect();
+            return self.to_copy.extend(stale);
+        }
+        if keys.len() > 1 {
+            self.entangled.extend(keys.iter().map(|key| key.to_vec()));
+        }
+        // So may a key, and then it is missing or has come back without a deadline.
+        self.batch.push(match id {
+            CommandId::Pexpireat => (Request::new(keys[0], &[argv[0], argv[1], argv[2], b"XX"]), true),
+            _ => (Request::new(keys[0], argv), id == CommandId::Persist),
+        });
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let (requests, zero_is_bad): (Vec<_>, Vec<_>) = std::mem::take(&mut self.batch).into_iter().unzip();
+        let (replies, mut entangled) = (self.target.attempt(&requests), std::mem::take(&mut self.entangled));
+        for ((request, reply), zero_is_bad) in requests.into_iter().zip(replies).zip(zero_is_bad) {
+            if matches!(reply, None | Some(Frame::Error(_))) || (zero_is_bad && reply == Some(Frame::Integer(0))) {
+                self.to_copy.extend(entangled.drain(..).chain([request.key]));
+            }
+        }
+        let keys: Vec<_> = std::mem::take(&mut self.to_copy).into_iter().collect();
+        keys.chunks(COPIES_AT_ONCE).try_for_each(|keys| self.copy(keys))?;
+        self.ahead.retain(|_, offset| *offset > self.offset);
+        Ok(())
+    }
+
+    /// Copies keys as they are now, and notes where in the stream that is.
+    fn copy(&mut self, keys: &[Vec<u8>]) -> Result<()> {
+        // One transaction for each slot, since the source may be a cluster.
+        let groups: Vec<_> = keys.chunk_by(|a, b| Slot::of(a) == Slot::of(b)).collect();
+        for keys in &groups {
+            self.source.send(&["MULTI"])?;
+            for key in *keys {
+                self.source.send(&[b"DUMP", &key[..]])?;
+                self.source.send(&[b"PTTL", &key[..]])?;
+            }
+            self.source.send(&["INFO", "replication"])?;
+            self.source.send(&["EXEC"])?;
+        }
+        let mut requests = Vec::new();
+        for keys in groups {
+            let replies = (0..2 * keys.len() + 3).map(|_| self.source.receive()).collect::<Result<Vec<_>>>()?;
+            let Some([dumps @ .., report]) = replies.last().and_then(Frame::as_array) else {
+                let error = replies.iter().find(|reply| matches!(reply, Frame::Error(_)));
+                bail!("the source does not give the key '{}': {error:?}", keys[0].escape_ascii());
+            };
+            let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
+            for (key, [payload, ttl]) in keys.iter().zip(dumps.as_chunks().0) {
+                let deadline = ttl.as_integer().filter(|&ttl| ttl >= 0).map(|ttl| now.saturating_add(ttl));
+                requests.push(match payload {
+                    Frame::Bulk(payload) => Request::restore(key, payload, deadline, true),
+                    Frame::Null => Request::new(key, &[b"DEL", &key[..]]),
+                    other => bail!("the source does not give the key '{}': {other:?}", key.escape_ascii()),
+                });
+                self.ahead.insert(key.clone(), offset_in(report)?);
+            }
+        }
+        self.target.insist(requests, refused)
+    }
+}
+
+fn offset_in(report: &Frame) -> Result<u64> {
+    info_field(report, "master_repl_offset").context("the source's INFO has no master_repl_offset")
+}

@@ -1,0 +1,159 @@
+//! The cluster that data goes into. Requests are pipelined to the owners of their slots.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use slotwise_proto::resp::{Frame, encode_command};
+use slotwise_proto::slot::Slot;
+
+use super::connection::{Assignment, Connection, Credentials, primaries};
+
+/// Outlasts a failover.
+const PATIENCE: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_millis(20);
+
+pub struct Request {
+    pub key: Vec<u8>,
+    encoded: Vec<u8>,
+    /// Where an `ASK` has sent it.
+    detour: Option<String>,
+    /// An earlier attempt may have run.
+    pub in_doubt: bool,
+}
+
+impl Request {
+    pub fn new(key: &[u8], argv: &[impl AsRef<[u8]>]) -> Request {
+        let mut encoded = Vec::new();
+        encode_command(&mut encoded, argv);
+        Request { key: key.into(), encoded, detour: None, in_doubt: false }
+    }
+
+    /// `deadline` is in Unix milliseconds.
+    pub fn restore(key: &[u8], payload: &[u8], deadline: Option<i64>, replace: bool) -> Request {
+        let deadline = deadline.map_or(0, |deadline| deadline.max(1)).to_string();
+        let argv = [b"RESTORE", key, deadline.as_bytes(), payload, b"ABSTTL", b"REPLACE"];
+        Request::new(key, &argv[..argv.len() - usize::from(!replace)])
+    }
+
+    pub fn size(&self) -> usize {
+        self.encoded.len()
+    }
+}
+
+pub struct Target {
+    seed: String,
+    credentials: Credentials,
+    assignments: Vec<Assignment>,
+    connections: HashMap<String, Connection>,
+}
+
+impl Target {
+    pub fn reach(seed: &str) -> Result<Target> {
+        let credentials = Credentials::of_cluster();
+        let assignments = Connection::open(seed, &credentials)?.assignments()?;
+        Ok(Target { seed: seed.into(), credentials, assignments, connections: HashMap::new() })
+    }
+
+    /// Asks the nodes that it knows for the slot map, until one answers.
+    pub fn refresh(&mut self) {
+        let mut known = primaries(&self.assignments).into_iter().chain([self.seed.clone()]);
+        let ask = |address: String| Connection::open(&address, &self.credentials).ok()?.assignments().ok();
+        if let Some(assignments) = known.find_map(ask) {
+            self.assignments = assignments;
+        }
+    }
+
+    fn owner(&self, key: &[u8]) -> &str {
+        let slot = Slot::of(key).number();
+        let index = self.assignments.partition_point(|(slots, _)| *slots.end() < slot);
+        // Any node can say that a slot has no owner.
+        self.assignments.get(index).map_or(&self.seed, |(_, address)| address)
+    }
+
+    fn connection(&mut self, address: &str) -> Result<&mut Connection> {
+        if !self.connections.contains_key(address) {
+            self.connections.insert(address.into(), Connection::open(address, &self.credentials)?);
+        }
+        self.connections.get_mut(address).context("the connection was just opened")
+    }
+
+    /// Sends each request once. It has no reply if its connection failed.
+    pub fn attempt(&mut self, requests: &[Request]) -> Vec<Option<Frame>> {
+        let mut groups: HashMap<String, (Vec<u8>, Vec<usize>)> = HashMap::new();
+        for (index, request) in requests.iter().enumerate() {
+            let address = request.detour.as_deref().unwrap_or_else(|| self.owner(&request.key));
+            let (encoded, indexes) = groups.entry(address.into()).or_default();
+            if request.detour.is_some() {
+                encode_command(encoded, &["ASKING"]);
+            }
+            encoded.extend(&request.encoded);
+            indexes.push(index);
+        }
+        // Every node gets its share before any is waited for.
+        let sent: Vec<_> = groups.iter().map(|(address, (encoded, _))| self.connection(address)?.send_encoded(encoded)).collect();
+        let mut replies = vec![None; requests.len()];
+        for ((address, (_, indexes)), sent) in groups.iter().zip(sent) {
+            let received = sent.and_then(|()| {
+                let connection = self.connection(address)?;
+                indexes.iter().try_for_each(|&index| {
+                    requests[index].detour.as_ref().map(|_| connection.receive()).transpose()?;
+                    connection.receive().map(|reply| replies[index] = Some(reply))
+                })
+            });
+            if received.is_err() {
+                self.connections.remove(address);
+            }
+        }
+        replies
+    }
+
+    /// Runs requests that may safely run twice, through redirections and failovers, and hands
+    /// each one's error, if any, to `check`.
+    pub fn insist(&mut self, mut requests: Vec<Request>, mut check: impl FnMut(&Request, &str) -> Result<()>) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let (replies, mut obstacle) = (self.attempt(&requests), None);
+            for (mut request, reply) in std::mem::take(&mut requests).into_iter().zip(replies) {
+                let error = match reply {
+                    Some(Frame::Error(error)) => error,
+                    Some(_) => continue,
+                    None => {
+                        request.in_doubt = true;
+                        "UNREACHABLE its node does not answer".into()
+                    }
+                };
+                request.detour = match error.split(' ').collect::<Vec<_>>()[..] {
+                    ["ASK", _, address] => Some(address.into()),
+                    ["MOVED" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "BUSY" | "UNREACHABLE", ..] => None,
+                    _ => {
+                        check(&request, &error)?;
+                        continue;
+                    }
+                };
+                obstacle = Some(format!("cannot write the key '{}': {error}", request.key.escape_ascii()));
+                requests.push(request);
+            }
+            match obstacle {
+                None => return Ok(()),
+                Some(obstacle) if start.elapsed() > PATIENCE => bail!(obstacle),
+                Some(_) if requests.iter().all(|request| request.detour.is_some()) => {}
+                Some(_) => {
+                    std::thread::sleep(RETRY_DELAY);
+                    self.refresh();
+                }
+            }
+        }
+    }
+
+    /// Runs a command on every primary.
+    pub fn broadcast(&mut self, argv: &[&[u8]]) -> Result<()> {
+        self.refresh();
+        primaries(&self.assignments).iter().try_for_each(|address| self.connection(address)?.call(argv).map(drop))
+    }
+}
+
+pub fn refused(request: &Request, error: &str) -> Result<()> {
+    let advice = if error.starts_with("BUSYKEY") { " Pass --replace to overwrite what the cluster has." } else { "" };
+    bail!("the cluster refuses the key '{}': {error}{advice}", request.key.escape_ascii())
+}
