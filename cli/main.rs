@@ -9,6 +9,7 @@ mod local;
 mod output;
 mod roles;
 mod status;
+mod transfer;
 mod up;
 
 use std::process::ExitCode;
@@ -35,6 +36,12 @@ enum Command {
     Failover(failover::Arguments),
     /// Show the slot of each key, and who owns it
     Keyslot(keyslot::Arguments),
+    /// Load RDB files, or follow a live Redis until cut-over
+    Import(transfer::import::Arguments),
+    /// Save a snapshot of every shard to a directory
+    Backup(transfer::backup::BackupArguments),
+    /// Load a backup, into any number of shards
+    Restore(transfer::backup::RestoreArguments),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +53,9 @@ fn main() -> ExitCode {
         Command::Status(access) => block_on(status::run(access)),
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
+        Command::Import(arguments) => block_on(transfer::import::run(arguments)),
+        Command::Backup(arguments) => transfer::backup::backup(arguments),
+        Command::Restore(arguments) => transfer::backup::restore(arguments),
         Command::Keyslot(arguments) => block_on(keyslot::run(arguments)),
     };
     outcome.map_or_else(

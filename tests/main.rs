@@ -6,3 +6,4 @@ mod scripting;
 mod node;
 mod simulator;
 mod support;
+mod transfer;

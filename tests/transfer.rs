@@ -40,17 +40,22 @@ fn a_file_is_imported_whole_or_not_at_all() {
     let summary = cluster.operate(&import);
     assert_eq!((&summary["keys"], &summary["left_out"]), (&3000.into(), &1.into()));
     assert_eq!(key_count(&cluster, 3), 3000);
-    assert_eq!(redis::cmd("EXPIRETIME").arg("key:1").query(&mut cluster.client()), Ok(4_000_000_000u64));
+    assert_eq!(
+        redis::cmd("EXPIRETIME").arg("key:1").query(&mut cluster.client()),
+        Ok(4_000_000_000u64)
+    );
     assert!(complaint(&cluster, &import).contains("--replace"));
     cluster.operate(&format!("{import} --replace"));
 }
 
 #[test]
 fn a_backup_restores_into_another_number_of_shards() {
-    let (old, new) = (Cluster::up("--shards 2 --replicas 0"), Cluster::up("--shards 3 --replicas 0"));
+    let (old, new) =
+        (Cluster::up("--shards 2 --replicas 0"), Cluster::up("--shards 3 --replicas 0"));
     let mut client = old.client();
     (0..500).for_each(|n| client.zadd(format!("room:{n}"), "ann", n).unwrap());
-    let library = r#"FUNCTION LOAD "#.to_owned() + r##""#!lua name=lib\nredis.register_function('answer', function() return 42 end)""##;
+    let library = r#"FUNCTION LOAD "#.to_owned()
+        + r##""#!lua name=lib\nredis.register_function('answer', function() return 42 end)""##;
     old.primary(0).expect(&[(&library, "lib")]);
     let directory = old.directory.path().join("backup");
     assert_eq!(old.operate(&format!("backup {}", directory.display()))["keys"], 500);
@@ -68,19 +73,36 @@ fn a_live_source_is_followed_exactly_across_slots_and_a_switchover() {
     let (source, cluster) = (Node::start(""), Cluster::up("--shards 2"));
     let mut writer = source.client();
     writer.expect(&[("DEBUG POPULATE 2000", "OK")]);
-    let options = format!("import --follow 127.0.0.1:{} --cluster 127.0.0.1:{}", source.port, cluster.ports.first);
-    let mut import = slotwise().args(options.split(' ')).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let options = format!(
+        "import --follow 127.0.0.1:{} --cluster 127.0.0.1:{}",
+        source.port, cluster.ports.first
+    );
+    let mut import = slotwise()
+        .args(options.split(' '))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut messages = BufReader::new(import.stderr.take().unwrap()).lines().map(Result::unwrap);
     let mut write = |round: usize| {
         for n in 0..100 {
-            let commands = ["INCR count".into(), format!("RPUSH todo {round}:{n}"), "LMOVE todo done LEFT RIGHT".into()];
-            commands.iter().chain([&format!("RENAME key:{} moved:{n}", round * 100 + n)]).for_each(|command| drop(writer.text(command)));
+            let commands = [
+                "INCR count".into(),
+                format!("RPUSH todo {round}:{n}"),
+                "LMOVE todo done LEFT RIGHT".into(),
+            ];
+            commands
+                .iter()
+                .chain([&format!("RENAME key:{} moved:{n}", round * 100 + n)])
+                .for_each(|command| drop(writer.text(command)));
         }
     };
     write(0);
     assert!(messages.any(|line| line.contains("In sync")));
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..2).for_each(|shard| drop(cluster.operate(&format!("failover --shard {shard}")))));
+        scope.spawn(|| {
+            (0..2).for_each(|shard| drop(cluster.operate(&format!("failover --shard {shard}"))))
+        });
         (1..6).for_each(&mut write);
     });
     writer.expect(&[("EXPIRE count 1000", "1")]);
@@ -90,7 +112,10 @@ fn a_live_source_is_followed_exactly_across_slots_and_a_switchover() {
     let mut client = cluster.client();
     assert_eq!(client.get("count"), Ok(600));
     assert!(client.ttl::<_, i64>("count").unwrap() > 0);
-    assert_eq!(client.lrange::<_, Vec<String>>("done", 0, -1).unwrap().join(" "), writer.text("LRANGE done 0 -1"));
+    assert_eq!(
+        client.lrange::<_, Vec<String>>("done", 0, -1).unwrap().join(" "),
+        writer.text("LRANGE done 0 -1")
+    );
     assert_eq!(client.get("moved:7"), Ok("value:507".to_owned()));
     assert_eq!(key_count(&cluster, 2).to_string(), writer.text("DBSIZE"));
 }

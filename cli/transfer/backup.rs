@@ -49,19 +49,31 @@ pub struct RestoreArguments {
 
 pub fn backup(BackupArguments { directory, access }: BackupArguments) -> Result<()> {
     let manifest_path = directory.join(MANIFEST);
-    ensure!(!manifest_path.exists(), "{} holds a backup already; choose another directory", directory.display());
+    ensure!(
+        !manifest_path.exists(),
+        "{} holds a backup already; choose another directory",
+        directory.display()
+    );
     let before = settled_assignments(&access.cluster.to_string())?;
-    fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
+    fs::create_dir_all(&directory)
+        .with_context(|| format!("cannot create {}", directory.display()))?;
     Progress::show("Backed up", access.json, |progress| {
         let shards = primaries(&before);
         let files: Vec<_> = (0..shards.len()).map(|shard| format!("shard-{shard}.rdb")).collect();
         // All at once, so that the shards' moments lie close together.
         std::thread::scope(|scope| {
             let jobs = shards.iter().zip(files.iter().map(|name| directory.join(name)));
-            let threads: Vec<_> = jobs.map(|(address, path)| scope.spawn(move || {
-                download(address, &path, progress).with_context(|| format!("cannot copy {address} to {}", path.display()))
-            })).collect();
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            let threads: Vec<_> = jobs
+                .map(|(address, path)| {
+                    scope.spawn(move || {
+                        download(address, &path, progress)
+                            .with_context(|| format!("cannot copy {address} to {}", path.display()))
+                    })
+                })
+                .collect();
+            threads.into_iter().try_for_each(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
         })?;
         let after = settled_assignments(&access.cluster.to_string())?;
         ensure!(after == before, "slots changed hands during the backup; run it again");
@@ -81,8 +93,12 @@ fn settled_assignments(seed: &str) -> Result<Vec<Assignment>> {
     if let addresses @ [_, _, ..] = &primaries(&assignments)[..] {
         for address in addresses {
             let nodes = Connection::open(address, &credentials)?.call(&["CLUSTER", "NODES"])?;
-            let is_moving = nodes.as_str().is_some_and(|nodes| nodes.contains("->-") || nodes.contains("-<-"));
-            ensure!(!is_moving, "{address} has a slot on the move; back up once the reshard is over");
+            let is_moving =
+                nodes.as_str().is_some_and(|nodes| nodes.contains("->-") || nodes.contains("-<-"));
+            ensure!(
+                !is_moving,
+                "{address} has a slot on the move; back up once the reshard is over"
+            );
         }
     }
     Ok(assignments)
@@ -101,7 +117,8 @@ impl<R: Read> Read for Tee<'_, R> {
 
 /// The snapshot is decoded as it arrives, so a backup that succeeds is known to be readable.
 fn download(address: &str, path: &Path, progress: &Progress) -> Result<()> {
-    let (mut connection, file) = (Connection::open(address, &Credentials::of_cluster())?, File::create(path)?);
+    let (mut connection, file) =
+        (Connection::open(address, &Credentials::of_cluster())?, File::create(path)?);
     connection.call(&["REPLCONF", "rdb-only", "1"])?;
     connection.request_snapshot()?;
     let input = BufReader::with_capacity(256 << 10, Tee(&mut connection.socket, &file));
@@ -115,10 +132,19 @@ fn download(address: &str, path: &Path, progress: &Progress) -> Result<()> {
 
 pub fn restore(RestoreArguments { directory, selection, access }: RestoreArguments) -> Result<()> {
     let path = directory.join(MANIFEST);
-    let manifest = File::open(&path).map_err(anyhow::Error::from).and_then(|file| Ok(serde_json::from_reader(BufReader::new(file))?));
-    let Manifest { version, files } = manifest.with_context(|| format!("no finished backup: cannot read {}", path.display()))?;
-    ensure!(version == VERSION, "{} has format {version}, which needs a newer Slotwise", path.display());
+    let manifest = File::open(&path)
+        .map_err(anyhow::Error::from)
+        .and_then(|file| Ok(serde_json::from_reader(BufReader::new(file))?));
+    let Manifest { version, files } =
+        manifest.with_context(|| format!("no finished backup: cannot read {}", path.display()))?;
+    ensure!(
+        version == VERSION,
+        "{} has format {version}, which needs a newer Slotwise",
+        path.display()
+    );
     let paths: Vec<_> = files.iter().map(|name| directory.join(name)).collect();
     let mut target = Target::reach(&access.cluster.to_string())?;
-    Progress::show("Restored", access.json, |progress| load_files(&paths, &mut target, selection, progress))
+    Progress::show("Restored", access.json, |progress| {
+        load_files(&paths, &mut target, selection, progress)
+    })
 }

@@ -20,7 +20,11 @@ pub struct Credentials(Vec<String>);
 
 impl Credentials {
     pub fn from_environment(variable: &str, user: Option<String>) -> Credentials {
-        Credentials(std::env::var(variable).map(|password| user.into_iter().chain([password]).collect()).unwrap_or_default())
+        Credentials(
+            std::env::var(variable)
+                .map(|password| user.into_iter().chain([password]).collect())
+                .unwrap_or_default(),
+        )
     }
 
     pub fn of_cluster() -> Credentials {
@@ -40,8 +44,11 @@ pub struct Connection {
 impl Connection {
     pub fn open(address: &str, credentials: &Credentials) -> Result<Connection> {
         let connect = || {
-            let attempts = address.to_socket_addrs()?.map(|found| TcpStream::connect_timeout(&found, CONNECT_TIMEOUT));
-            let socket = attempts.reduce(|first, next| first.or(next)).context("it has no address")??;
+            let attempts = address
+                .to_socket_addrs()?
+                .map(|found| TcpStream::connect_timeout(&found, CONNECT_TIMEOUT));
+            let socket =
+                attempts.reduce(|first, next| first.or(next)).context("it has no address")??;
             socket.set_nodelay(true)?;
             socket.set_read_timeout(Some(PATIENCE))?;
             socket.set_write_timeout(Some(PATIENCE))?;
@@ -62,7 +69,10 @@ impl Connection {
     }
 
     pub fn send_encoded(&mut self, requests: &[u8]) -> Result<()> {
-        self.socket.get_mut().write_all(requests).with_context(|| format!("cannot write to {}", self.address))
+        self.socket
+            .get_mut()
+            .write_all(requests)
+            .with_context(|| format!("cannot write to {}", self.address))
     }
 
     pub fn receive(&mut self) -> Result<Frame> {
@@ -71,9 +81,16 @@ impl Connection {
                 self.received.drain(..len);
                 return Ok(frame);
             }
-            let more = self.socket.fill_buf().with_context(|| format!("cannot read from {}", self.address))?;
+            let more = self
+                .socket
+                .fill_buf()
+                .with_context(|| format!("cannot read from {}", self.address))?;
             ensure!(!more.is_empty(), "{} closed the connection", self.address);
-            ensure!(self.received.len() < LONGEST_MESSAGE, "{} sent a reply without end", self.address);
+            ensure!(
+                self.received.len() < LONGEST_MESSAGE,
+                "{} sent a reply without end",
+                self.address
+            );
             let len = more.len();
             self.received.extend_from_slice(more);
             self.socket.consume(len);
@@ -84,7 +101,9 @@ impl Connection {
     pub fn call(&mut self, argv: &[impl AsRef<[u8]>]) -> Result<Frame> {
         self.send(argv)?;
         match self.receive()? {
-            Frame::Error(error) => bail!("{} answered {} with: {error}", self.address, argv[0].as_ref().escape_ascii()),
+            Frame::Error(error) => {
+                bail!("{} answered {} with: {error}", self.address, argv[0].as_ref().escape_ascii())
+            }
             reply => Ok(reply),
         }
     }
@@ -98,12 +117,16 @@ impl Connection {
         let own_host = self.address.rsplit_once(':').map_or("", |(host, _)| host);
         let assignment = |range: &Frame| {
             let [first, last, Frame::Array(primary), ..] = range.as_array()? else { return None };
-            let [first, last, port] = [first, last, primary.get(1)?].map(|number| u16::try_from(number.as_integer()?).ok());
-            let host = primary.first()?.as_str().filter(|host| !host.is_empty()).unwrap_or(own_host);
+            let [first, last, port] = [first, last, primary.get(1)?]
+                .map(|number| u16::try_from(number.as_integer()?).ok());
+            let host =
+                primary.first()?.as_str().filter(|host| !host.is_empty()).unwrap_or(own_host);
             Some((first?..=last?, format!("{host}:{}", port?)))
         };
-        let assignments: Option<Vec<_>> = reply.as_array().and_then(|ranges| ranges.iter().map(assignment).collect());
-        let mut assignments = assignments.with_context(|| format!("{} has an unreadable slot map", self.address))?;
+        let assignments: Option<Vec<_>> =
+            reply.as_array().and_then(|ranges| ranges.iter().map(assignment).collect());
+        let mut assignments =
+            assignments.with_context(|| format!("{} has an unreadable slot map", self.address))?;
         ensure!(!assignments.is_empty(), "the cluster of {} has no slots assigned", self.address);
         assignments.sort_by_key(|(slots, _)| *slots.start());
         Ok(assignments)
@@ -115,9 +138,16 @@ impl Connection {
         self.call(&["REPLCONF", "capa", "eof", "capa", "psync2"])?;
         self.send(&["PSYNC", "?", "-1"])?;
         let answer = self.line()?;
-        let offset = answer.strip_prefix("+FULLRESYNC ").and_then(|rest| rest.split(' ').nth(1)?.parse::<i64>().ok());
-        let offset = offset.with_context(|| format!("{} refuses to be replicated: {}", self.address, answer.escape_debug()))?;
-        Ok((offset.max(0) as u64, self.line()?.strip_prefix("$EOF:").map_or(0, |marker| marker.len() as u64)))
+        let offset = answer
+            .strip_prefix("+FULLRESYNC ")
+            .and_then(|rest| rest.split(' ').nth(1)?.parse::<i64>().ok());
+        let offset = offset.with_context(|| {
+            format!("{} refuses to be replicated: {}", self.address, answer.escape_debug())
+        })?;
+        Ok((
+            offset.max(0) as u64,
+            self.line()?.strip_prefix("$EOF:").map_or(0, |marker| marker.len() as u64),
+        ))
     }
 
     /// The next line, past any that only keep the connection alive.
@@ -136,9 +166,17 @@ impl Connection {
 /// Each primary once.
 pub fn primaries(assignments: &[Assignment]) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
-    assignments.iter().map(|(_, address)| address).filter(|address| seen.insert(*address)).cloned().collect()
+    assignments
+        .iter()
+        .map(|(_, address)| address)
+        .filter(|address| seen.insert(*address))
+        .cloned()
+        .collect()
 }
 
 pub fn info_field(report: &Frame, name: &str) -> Option<u64> {
-    report.as_str()?.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok())
+    report
+        .as_str()?
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok())
 }

@@ -44,7 +44,13 @@ pub struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     /// Loads the primary's snapshot into the target.
-    pub fn start(address: &str, credentials: &Credentials, mut target: Target, selection: Selection, progress: &'a Progress) -> Result<Self> {
+    pub fn start(
+        address: &str,
+        credentials: &Credentials,
+        mut target: Target,
+        selection: Selection,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         let mut stream = Connection::open(address, credentials)?;
         let (offset, marker_len) = stream.request_snapshot()?;
         snapshot::load(&mut stream.socket, &mut target, selection, progress)?;
@@ -55,13 +61,26 @@ impl<'a> Follower<'a> {
             source.call(&["SELECT", &number.to_string()])?;
         }
         let (batch, entangled, to_copy, ahead) = Default::default();
-        Ok(Follower { stream, source, target, selection, progress, offset, database: 0, batch, entangled, to_copy, ahead })
+        Ok(Follower {
+            stream,
+            source,
+            target,
+            selection,
+            progress,
+            offset,
+            database: 0,
+            batch,
+            entangled,
+            to_copy,
+            ahead,
+        })
     }
 
     /// Follows until `stop` is set, and then until the target has all that the source had then.
     pub fn follow(&mut self, stop: &AtomicBool, on_caught_up: impl FnOnce()) -> Result<()> {
         let (mut input, mut parser) = (Vec::new(), RequestParser::new(LONGEST_MESSAGE));
-        let (mut goal, mut is_last_goal, mut on_caught_up) = (self.source_offset()?, false, Some(on_caught_up));
+        let (mut goal, mut is_last_goal, mut on_caught_up) =
+            (self.source_offset()?, false, Some(on_caught_up));
         loop {
             if self.offset >= goal {
                 if is_last_goal {
@@ -77,7 +96,11 @@ impl<'a> Follower<'a> {
             let mut used = 0;
             loop {
                 let mut argv = Argv::new();
-                let (Parsed::Request { len } | Parsed::Inline { len, .. }) = parser.parse(&input[used..], &mut argv)? else { break };
+                let (Parsed::Request { len } | Parsed::Inline { len, .. }) =
+                    parser.parse(&input[used..], &mut argv)?
+                else {
+                    break;
+                };
                 (used, self.offset) = (used + len, self.offset + len as u64);
                 if !argv.is_empty() {
                     self.handle(&argv)?;
@@ -96,7 +119,11 @@ impl<'a> Follower<'a> {
         let mut buffer = vec![0; READ_SIZE];
         match self.stream.socket.read(&mut buffer) {
             Ok(len @ 1..) => input.extend_from_slice(&buffer[..len]),
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+                ) => {}
             _ => bail!(DROPPED),
         }
         Ok(())
@@ -115,11 +142,16 @@ impl<'a> Follower<'a> {
         };
         match spec.id {
             CommandId::Select => self.database = str::from_utf8(argv[1])?.parse()?,
-            _ if spec.group == Group::Scripting && !spec.has_keys() => self.target.broadcast(argv)?,
+            _ if spec.group == Group::Scripting && !spec.has_keys() => {
+                self.target.broadcast(argv)?
+            }
             _ if !spec.flags.contains(Flags::WRITE) && spec.group != Group::Scripting => {}
             _ if !crosses_databases && !self.selection.takes(self.database)? => {}
             _ if crosses_databases || keys.is_empty() => {
-                bail!("the source ran {}, which cannot be followed; import again", spec.name.to_uppercase());
+                bail!(
+                    "the source ran {}, which cannot be followed; import again",
+                    spec.name.to_uppercase()
+                );
             }
             id => self.repeat(id, argv, &keys),
         }
@@ -128,11 +160,15 @@ impl<'a> Follower<'a> {
 
     fn repeat(&mut self, id: CommandId, argv: &[&[u8]], keys: &[&[u8]]) {
         self.progress.changes.add(1);
-        let is_in_copy = |key: &&[u8]| self.ahead.get(*key).is_some_and(|&offset| offset >= self.offset);
-        let is_safe = |key: &&[u8]| !is_in_copy(key) && !self.to_copy.contains(*key) && Slot::of(key) == Slot::of(keys[0]);
+        let is_in_copy =
+            |key: &&[u8]| self.ahead.get(*key).is_some_and(|&offset| offset >= self.offset);
+        let is_safe = |key: &&[u8]| {
+            !is_in_copy(key) && !self.to_copy.contains(*key) && Slot::of(key) == Slot::of(keys[0])
+        };
         // A field whose deadline is put off may have expired here before the news came.
         if !keys.iter().all(is_safe) || matches!(id, CommandId::Hpexpireat | CommandId::Hpersist) {
-            let stale: Vec<_> = keys.iter().filter(|key| !is_in_copy(key)).map(|key| key.to_vec()).collect();
+            let stale: Vec<_> =
+                keys.iter().filter(|key| !is_in_copy(key)).map(|key| key.to_vec()).collect();
             return self.to_copy.extend(stale);
         }
         if keys.len() > 1 {
@@ -140,16 +176,22 @@ impl<'a> Follower<'a> {
         }
         // So may a key, and then it is missing or has come back without a deadline.
         self.batch.push(match id {
-            CommandId::Pexpireat => (Request::new(keys[0], &[argv[0], argv[1], argv[2], b"XX"]), true),
+            CommandId::Pexpireat => {
+                (Request::new(keys[0], &[argv[0], argv[1], argv[2], b"XX"]), true)
+            }
             _ => (Request::new(keys[0], argv), id == CommandId::Persist),
         });
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (requests, zero_is_bad): (Vec<_>, Vec<_>) = std::mem::take(&mut self.batch).into_iter().unzip();
-        let (replies, mut entangled) = (self.target.attempt(&requests), std::mem::take(&mut self.entangled));
+        let (requests, zero_is_bad): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut self.batch).into_iter().unzip();
+        let (replies, mut entangled) =
+            (self.target.attempt(&requests), std::mem::take(&mut self.entangled));
         for ((request, reply), zero_is_bad) in requests.into_iter().zip(replies).zip(zero_is_bad) {
-            if matches!(reply, None | Some(Frame::Error(_))) || (zero_is_bad && reply == Some(Frame::Integer(0))) {
+            if matches!(reply, None | Some(Frame::Error(_)))
+                || (zero_is_bad && reply == Some(Frame::Integer(0)))
+            {
                 self.to_copy.extend(entangled.drain(..).chain([request.key]));
             }
         }
@@ -174,18 +216,24 @@ impl<'a> Follower<'a> {
         }
         let mut requests = Vec::new();
         for keys in groups {
-            let replies = (0..2 * keys.len() + 3).map(|_| self.source.receive()).collect::<Result<Vec<_>>>()?;
+            let replies = (0..2 * keys.len() + 3)
+                .map(|_| self.source.receive())
+                .collect::<Result<Vec<_>>>()?;
             let Some([dumps @ .., report]) = replies.last().and_then(Frame::as_array) else {
                 let error = replies.iter().find(|reply| matches!(reply, Frame::Error(_)));
                 bail!("the source does not give the key '{}': {error:?}", keys[0].escape_ascii());
             };
             let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
             for (key, [payload, ttl]) in keys.iter().zip(dumps.as_chunks().0) {
-                let deadline = ttl.as_integer().filter(|&ttl| ttl >= 0).map(|ttl| now.saturating_add(ttl));
+                let deadline =
+                    ttl.as_integer().filter(|&ttl| ttl >= 0).map(|ttl| now.saturating_add(ttl));
                 requests.push(match payload {
                     Frame::Bulk(payload) => Request::restore(key, payload, deadline, true),
                     Frame::Null => Request::new(key, &[b"DEL", &key[..]]),
-                    other => bail!("the source does not give the key '{}': {other:?}", key.escape_ascii()),
+                    other => bail!(
+                        "the source does not give the key '{}': {other:?}",
+                        key.escape_ascii()
+                    ),
                 });
                 self.ahead.insert(key.clone(), offset_in(report)?);
             }

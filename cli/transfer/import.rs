@@ -15,7 +15,9 @@ use crate::cluster::Access;
 use crate::roles::Interruptions;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  slotwise import dump.rdb\n  slotwise import --follow old-redis:6379")]
+#[command(
+    after_help = "Examples:\n  slotwise import dump.rdb\n  slotwise import --follow old-redis:6379"
+)]
 pub struct Arguments {
     /// RDB files to load
     #[arg(required_unless_present = "follow", conflicts_with = "follow", value_name = "FILE")]
@@ -38,12 +40,16 @@ pub async fn run(arguments: Arguments) -> Result<()> {
     let cluster = access.cluster.to_string();
     let Some(source) = follow else {
         let mut target = Target::reach(&cluster)?;
-        return Progress::show("Imported", access.json, |progress| load_files(&files, &mut target, selection, progress));
+        return Progress::show("Imported", access.json, |progress| {
+            load_files(&files, &mut target, selection, progress)
+        });
     };
     let credentials = Credentials::from_environment("SLOTWISE_SOURCE_AUTH", source_user);
     let (stop, mut interruptions) = (Arc::new(AtomicBool::new(false)), Interruptions::new()?);
     let session = Session { source, credentials, cluster, selection, stop: stop.clone() };
-    let mut work = tokio::task::spawn_blocking(move || Progress::show("Imported", access.json, |progress| session.run(progress)));
+    let mut work = tokio::task::spawn_blocking(move || {
+        Progress::show("Imported", access.json, |progress| session.run(progress))
+    });
     loop {
         tokio::select! {
             outcome = &mut work => return outcome?,
@@ -74,20 +80,29 @@ impl Session {
         let follow = |address: &String| {
             let announce = || {
                 if behind.fetch_sub(1, Relaxed) == 1 {
-                    eprintln!("In sync. Stop the writes to the source, press Ctrl-C, and then switch your clients.");
+                    eprintln!(
+                        "In sync. Stop the writes to the source, press Ctrl-C, and then switch your clients."
+                    );
                 }
             };
-            let follower = Target::reach(&self.cluster)
-                .and_then(|target| Follower::start(address, &self.credentials, target, self.selection, progress));
+            let follower = Target::reach(&self.cluster).and_then(|target| {
+                Follower::start(address, &self.credentials, target, self.selection, progress)
+            });
             let outcome = follower.and_then(|mut follower| follower.follow(&self.stop, announce));
             self.stop.store(true, Relaxed);
             outcome.with_context(|| format!("cannot follow {address}"))
         };
         std::thread::scope(|scope| {
-            let threads: Vec<_> = sources.iter().map(|address| scope.spawn(|| follow(address))).collect();
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            let threads: Vec<_> =
+                sources.iter().map(|address| scope.spawn(|| follow(address))).collect();
+            threads.into_iter().try_for_each(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
         })?;
-        ensure!(assignments()? == before, "the source was resharded or failed over meanwhile; import again with --replace");
+        ensure!(
+            assignments()? == before,
+            "the source was resharded or failed over meanwhile; import again with --replace"
+        );
         Ok(())
     }
 }

@@ -40,30 +40,44 @@ impl Progress {
         let mut text = format!("{} keys, {:.1} MB", self.keys.get(), self.bytes.get() as f64 / 1e6);
         let share = (self.bytes.get() * 100).checked_div(self.total_bytes.get());
         text.extend(share.filter(|&share| share < 100).map(|share| format!(" ({share}%)")));
-        for (counter, what) in [(&self.changes, "later changes"), (&self.left_out, "keys of other databases left out")] {
+        for (counter, what) in
+            [(&self.changes, "later changes"), (&self.left_out, "keys of other databases left out")]
+        {
             text.extend((counter.get() > 0).then(|| format!(", {} {what}", counter.get())));
         }
         text
     }
 
     /// Runs `work`, with a line on standard error now and then, and a summary at the end.
-    pub fn show(verb: &str, as_json: bool, work: impl FnOnce(&Progress) -> Result<()>) -> Result<()> {
+    pub fn show(
+        verb: &str,
+        as_json: bool,
+        work: impl FnOnce(&Progress) -> Result<()>,
+    ) -> Result<()> {
         let (progress, start) = (&Progress::default(), Instant::now());
         let (period, ending) = if stderr().is_terminal() { (200, "\r") } else { (5000, "\n") };
         let outcome = std::thread::scope(|scope| {
             let (_running, finished) = channel::<()>();
             scope.spawn(move || {
-                while finished.recv_timeout(Duration::from_millis(period)) == Err(RecvTimeoutError::Timeout) {
+                while finished.recv_timeout(Duration::from_millis(period))
+                    == Err(RecvTimeoutError::Timeout)
+                {
                     eprint!("{}   {ending}", progress.describe());
                 }
             });
             work(progress)
         });
-        outcome.map_err(|error| anyhow::anyhow!("{error:#} (stopped after {} keys)", progress.keys.get()))?;
+        outcome.map_err(|error| {
+            anyhow::anyhow!("{error:#} (stopped after {} keys)", progress.keys.get())
+        })?;
         let seconds = start.elapsed().as_secs_f64();
         if as_json {
-            let [keys, bytes, changes, left_out] = [&progress.keys, &progress.bytes, &progress.changes, &progress.left_out].map(Counter::get);
-            say(json!({ "keys": keys, "bytes": bytes, "changes": changes, "left_out": left_out, "seconds": seconds }));
+            let [keys, bytes, changes, left_out] =
+                [&progress.keys, &progress.bytes, &progress.changes, &progress.left_out]
+                    .map(Counter::get);
+            say(
+                json!({ "keys": keys, "bytes": bytes, "changes": changes, "left_out": left_out, "seconds": seconds }),
+            );
         } else {
             say(format_args!("{verb} {} in {seconds:.1} s.", progress.describe()));
         }

@@ -29,14 +29,20 @@ impl Selection {
     /// Whether a database's keys are taken. Leaving any out takes `--db`.
     pub fn takes(self, database: u64) -> Result<bool> {
         match self.db {
-            None if database != 0 => bail!("the source has keys in database {database}, and a cluster has only one; choose with --db"),
+            None if database != 0 => bail!(
+                "the source has keys in database {database}, and a cluster has only one; choose with --db"
+            ),
             chosen => Ok(database == chosen.unwrap_or(0)),
         }
     }
 }
 
 /// Hands each item of a snapshot to `visit`, with its database. Returns the snapshot's length.
-pub fn read(input: impl BufRead, progress: &Progress, mut visit: impl FnMut(u64, Item) -> Result<()>) -> Result<u64> {
+pub fn read(
+    input: impl BufRead,
+    progress: &Progress,
+    mut visit: impl FnMut(u64, Item) -> Result<()>,
+) -> Result<u64> {
     let (mut reader, mut database, mut counted) = (Reader::new(input)?, 0, 0);
     loop {
         let item = reader.next(&Limits::default())?;
@@ -54,36 +60,60 @@ fn open(path: &Path) -> Result<BufReader<File>> {
 }
 
 /// Reads every file through before it writes anything, so that a bad one changes nothing.
-pub fn load_files(paths: &[PathBuf], target: &mut Target, selection: Selection, progress: &Progress) -> Result<()> {
+pub fn load_files(
+    paths: &[PathBuf],
+    target: &mut Target,
+    selection: Selection,
+    progress: &Progress,
+) -> Result<()> {
     for path in paths {
-        let check = |database, item| if let Item::Key(_) = item { selection.takes(database).map(drop) } else { Ok(()) };
+        let check = |database, item| {
+            if let Item::Key(_) = item { selection.takes(database).map(drop) } else { Ok(()) }
+        };
         let size = open(path).and_then(|file| read(file, &Progress::default(), check));
         progress.total_bytes.add(size.with_context(|| format!("cannot read {}", path.display()))?);
     }
     paths.iter().try_for_each(|path| load(open(path)?, target, selection, progress))
 }
 
-pub fn load(input: impl BufRead, target: &mut Target, selection: Selection, progress: &Progress) -> Result<()> {
+pub fn load(
+    input: impl BufRead,
+    target: &mut Target,
+    selection: Selection,
+    progress: &Progress,
+) -> Result<()> {
     let (mut batch, mut batch_bytes) = (Vec::new(), 0);
     let flush = |target: &mut Target, batch: Vec<Request>| {
         let count = batch.len() as u64;
-        let is_ours = |request: &Request, error: &str| request.in_doubt && error.starts_with("BUSYKEY");
-        target.insist(batch, |request, error| if is_ours(request, error) { Ok(()) } else { refused(request, error) })?;
+        let is_ours =
+            |request: &Request, error: &str| request.in_doubt && error.starts_with("BUSYKEY");
+        target.insist(batch, |request, error| {
+            if is_ours(request, error) { Ok(()) } else { refused(request, error) }
+        })?;
         progress.keys.add(count);
         anyhow::Ok(())
     };
     read(input, progress, |database, item| {
         match item {
             Item::Key(key) if selection.takes(database)? => {
-                let request = Request::restore(&key.name, &payload::dump(&key.value, false), key.deadline, selection.replace);
+                let request = Request::restore(
+                    &key.name,
+                    &payload::dump(&key.value, false),
+                    key.deadline,
+                    selection.replace,
+                );
                 batch_bytes += request.size();
                 batch.push(request);
             }
             Item::Key(_) => progress.left_out.add(1),
             // Every shard of a source has the same libraries.
             Item::Function(code) => target.broadcast(&[b"FUNCTION", b"LOAD", b"REPLACE", &code])?,
-            Item::Aux { name, value } if name == b"lua" => target.broadcast(&[b"SCRIPT", b"LOAD", &value])?,
-            Item::SkippedModuleData(module) => eprintln!("slotwise: the settings of the module {module} are left out"),
+            Item::Aux { name, value } if name == b"lua" => {
+                target.broadcast(&[b"SCRIPT", b"LOAD", &value])?
+            }
+            Item::SkippedModuleData(module) => {
+                eprintln!("slotwise: the settings of the module {module} are left out")
+            }
             Item::Aux { .. } | Item::SelectDb(_) => {}
         }
         if batch.len() >= BATCH_KEYS || batch_bytes >= BATCH_BYTES {

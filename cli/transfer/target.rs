@@ -58,7 +58,9 @@ impl Target {
     /// Asks the nodes that it knows for the slot map, until one answers.
     pub fn refresh(&mut self) {
         let mut known = primaries(&self.assignments).into_iter().chain([self.seed.clone()]);
-        let ask = |address: String| Connection::open(&address, &self.credentials).ok()?.assignments().ok();
+        let ask = |address: String| {
+            Connection::open(&address, &self.credentials).ok()?.assignments().ok()
+        };
         if let Some(assignments) = known.find_map(ask) {
             self.assignments = assignments;
         }
@@ -91,7 +93,10 @@ impl Target {
             indexes.push(index);
         }
         // Every node gets its share before any is waited for.
-        let sent: Vec<_> = groups.iter().map(|(address, (encoded, _))| self.connection(address)?.send_encoded(encoded)).collect();
+        let sent: Vec<_> = groups
+            .iter()
+            .map(|(address, (encoded, _))| self.connection(address)?.send_encoded(encoded))
+            .collect();
         let mut replies = vec![None; requests.len()];
         for ((address, (_, indexes)), sent) in groups.iter().zip(sent) {
             let received = sent.and_then(|()| {
@@ -110,7 +115,11 @@ impl Target {
 
     /// Runs requests that may safely run twice, through redirections and failovers, and hands
     /// each one's error, if any, to `check`.
-    pub fn insist(&mut self, mut requests: Vec<Request>, mut check: impl FnMut(&Request, &str) -> Result<()>) -> Result<()> {
+    pub fn insist(
+        &mut self,
+        mut requests: Vec<Request>,
+        mut check: impl FnMut(&Request, &str) -> Result<()>,
+    ) -> Result<()> {
         let start = Instant::now();
         loop {
             let (replies, mut obstacle) = (self.attempt(&requests), None);
@@ -125,13 +134,17 @@ impl Target {
                 };
                 request.detour = match error.split(' ').collect::<Vec<_>>()[..] {
                     ["ASK", _, address] => Some(address.into()),
-                    ["MOVED" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "BUSY" | "UNREACHABLE", ..] => None,
+                    [
+                        "MOVED" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "BUSY" | "UNREACHABLE",
+                        ..,
+                    ] => None,
                     _ => {
                         check(&request, &error)?;
                         continue;
                     }
                 };
-                obstacle = Some(format!("cannot write the key '{}': {error}", request.key.escape_ascii()));
+                obstacle =
+                    Some(format!("cannot write the key '{}': {error}", request.key.escape_ascii()));
                 requests.push(request);
             }
             match obstacle {
@@ -149,11 +162,17 @@ impl Target {
     /// Runs a command on every primary.
     pub fn broadcast(&mut self, argv: &[&[u8]]) -> Result<()> {
         self.refresh();
-        primaries(&self.assignments).iter().try_for_each(|address| self.connection(address)?.call(argv).map(drop))
+        primaries(&self.assignments)
+            .iter()
+            .try_for_each(|address| self.connection(address)?.call(argv).map(drop))
     }
 }
 
 pub fn refused(request: &Request, error: &str) -> Result<()> {
-    let advice = if error.starts_with("BUSYKEY") { " Pass --replace to overwrite what the cluster has." } else { "" };
+    let advice = if error.starts_with("BUSYKEY") {
+        " Pass --replace to overwrite what the cluster has."
+    } else {
+        ""
+    };
     bail!("the cluster refuses the key '{}': {error}{advice}", request.key.escape_ascii())
 }

@@ -45,4 +45,9 @@ def run(systems: list[System], _rounds: int, only: str) -> None:
     trace = [b"key:%012d" % n for n in random.Random(1).choices(range(KEYS), weights, k=REQUESTS)]
     for policy in (policy for policy in ["allkeys-lru", "allkeys-lfu"] if only in policy):
         for system in systems:
-            row(policy, system.name, f"{overshoot(system, policy):+.1%}", f"{hit_rate(system, policy, trace):.1%}")
+            row(
+                policy,
+                system.name,
+                f"{overshoot(system, policy):+.1%}",
+                f"{hit_rate(system, policy, trace):.1%}",
+            )

@@ -26,15 +26,36 @@ def small_hash(number: int) -> Argv:
 
 
 SHAPES = [
-    Shape("1M strings, 16-byte key, 32-byte value", 48, 1_000_000,
-          lambda n: [b"SET", b"key:%012d" % n, b"v" * 32]),
-    Shape("1M sessions, 21-byte key, value `1`, a TTL", 30, 1_000_000,
-          lambda n: [b"SET", b"session:%013d" % n, b"1", b"EX", b"3600"]),
-    Shape("10 sorted sets of 100,000 members of 26 bytes", 34, 1_000_000,
-          lambda n: [b"ZADD", b"room:%d" % (n % 10), b"%d" % (1_700_000_000_000 + n), b"person:%019d" % n]),
+    Shape(
+        "1M strings, 16-byte key, 32-byte value",
+        48,
+        1_000_000,
+        lambda n: [b"SET", b"key:%012d" % n, b"v" * 32],
+    ),
+    Shape(
+        "1M sessions, 21-byte key, value `1`, a TTL",
+        30,
+        1_000_000,
+        lambda n: [b"SET", b"session:%013d" % n, b"1", b"EX", b"3600"],
+    ),
+    Shape(
+        "10 sorted sets of 100,000 members of 26 bytes",
+        34,
+        1_000_000,
+        lambda n: [
+            b"ZADD",
+            b"room:%d" % (n % 10),
+            b"%d" % (1_700_000_000_000 + n),
+            b"person:%019d" % n,
+        ],
+    ),
     Shape("500,000 hashes of 4 short fields", 36, 500_000, small_hash),
-    Shape("One set of 1M members of 16 bytes", 16, 1_000_000,
-          lambda n: [b"SADD", b"set", b"member:%09d" % n]),
+    Shape(
+        "One set of 1M members of 16 bytes",
+        16,
+        1_000_000,
+        lambda n: [b"SADD", b"set", b"member:%09d" % n],
+    ),
 ]
 
 

@@ -25,10 +25,20 @@ class Dataset(NamedTuple):
 
 
 DATASETS = [
-    Dataset("4M keys of 200 bytes", 4_000_000,
-            lambda n, salt: [b"SET", b"key:%012d" % n, NOISE[salt % 1_000_000 : salt % 1_000_000 + 200]]),
-    Dataset("One sorted set of 5M members", 5_000_000,
-            lambda n, salt: [b"ZADD", b"ranking", b"%d" % salt, b"member:%019d" % n]),
+    Dataset(
+        "4M keys of 200 bytes",
+        4_000_000,
+        lambda n, salt: [
+            b"SET",
+            b"key:%012d" % n,
+            NOISE[salt % 1_000_000 : salt % 1_000_000 + 200],
+        ],
+    ),
+    Dataset(
+        "One sorted set of 5M members",
+        5_000_000,
+        lambda n, salt: [b"ZADD", b"ranking", b"%d" % salt, b"member:%019d" % n],
+    ),
 ]
 
 
@@ -72,5 +82,11 @@ def run(systems: list[System], rounds: int, only: str) -> None:
                 extra = extra_memory(server, dataset)
                 runs = [save_under_load(server, dataset) for _ in range(rounds)]
             seconds, slowest = (median(column) for column in zip(*runs, strict=True))
-            row(dataset.name, system.name, f"{seconds:.1f} s", f"{extra:.1%}", f"{slowest * 1000:.1f} ms")
+            row(
+                dataset.name,
+                system.name,
+                f"{seconds:.1f} s",
+                f"{extra:.1%}",
+                f"{slowest * 1000:.1f} ms",
+            )
     gc.enable()

@@ -31,9 +31,17 @@ WORKLOADS = [
     Workload("GET", 32, 3_000_000, KEYS, ["GET", f"key:{RANDOM}"]),
     Workload("SET", 32, 3_000_000, KEYS, ["SET", f"key:{RANDOM}", VALUE]),
     Workload("ZRANK", 32, 1_500_000, MEMBERS, ["ZRANK", "ranking", f"member:{RANDOM}"]),
-    Workload("ZADD, new score", 32, 1_000_000, MEMBERS, ["ZADD", "ranking", RANDOM, f"member:{RANDOM}"]),
+    Workload(
+        "ZADD, new score", 32, 1_000_000, MEMBERS, ["ZADD", "ranking", RANDOM, f"member:{RANDOM}"]
+    ),
     Workload("ZRANGE 0 99", 8, 200_000, 1, ["ZRANGE", "ranking", "0", "99"]),
-    Workload("EVAL of ZRANGE, ZREM and ZADD", 32, 400_000, MEMBERS, ["EVAL", ROTATE, "1", "queue", RANDOM]),
+    Workload(
+        "EVAL of ZRANGE, ZREM and ZADD",
+        32,
+        400_000,
+        MEMBERS,
+        ["EVAL", ROTATE, "1", "queue", RANDOM],
+    ),
     Workload("GET", 1, 200_000, KEYS, ["GET", f"key:{RANDOM}"]),
 ]
 
@@ -65,4 +73,9 @@ def run(systems: list[System], rounds: int, only: str) -> None:
             turns = [[measure(server, workload) for server in servers] for _ in range(rounds)]
             ours, *peers = rates = [median(column) for column in zip(*turns, strict=True)]
             cells = [f"{rate / 1000:,.0f}k" for rate in rates]
-            row(workload.name, str(workload.pipeline), *cells, f"{ours / max(peers):.2f}×" if peers else "")
+            row(
+                workload.name,
+                str(workload.pipeline),
+                *cells,
+                f"{ours / max(peers):.2f}×" if peers else "",
+            )

@@ -74,14 +74,16 @@ impl Dict {
 
     /// The first step of a look-up of `key`, to be taken for a whole batch before the second.
     #[inline]
-    pub fn prefetch_bucket(&self, key: &[u8]) {
-        self.table.prefetch_bucket(self.seed.hash(key));
+    pub fn prefetch_bucket(&self, key: &[u8]) -> u64 {
+        let hash = self.seed.hash(key);
+        self.table.prefetch_bucket(hash);
+        hash
     }
 
-    /// The second step of a look-up of `key`.
+    /// The second step, given what the first returned.
     #[inline]
-    pub fn prefetch_record(&self, key: &[u8]) {
-        self.table.prefetch_item(self.seed.hash(key));
+    pub fn prefetch_record(&self, hash: u64) {
+        self.table.prefetch_item(hash);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Record> {

@@ -25,25 +25,6 @@ impl Db {
             located.map_or_else(Default::default, |(key, at)| (key.as_ptr().addr(), key.len(), at));
     }
 
-    /// The first step of a look-up, to be taken for a whole batch before the second.
-    #[inline]
-    pub fn prefetch_bucket(&self, locator: Locator) {
-        self.database().table(locator).prefetch_bucket(locator.0);
-    }
-
-    /// The second step of a look-up.
-    #[inline]
-    pub fn prefetch_entry(&self, locator: Locator) {
-        self.database().table(locator).prefetch_item(locator.0);
-    }
-
-    /// Starts loading a few keys together, for a command that takes many.
-    pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
-        let locators: smallvec::SmallVec<[_; 32]> = keys.map(|key| self.locate(key)).collect();
-        locators.iter().for_each(|&locator| self.prefetch_bucket(locator));
-        locators.iter().for_each(|&locator| self.prefetch_entry(locator));
-    }
-
     /// Finds a live key without counting as a use of it.
     #[inline]
     pub fn peek(&self, key: &[u8]) -> Option<Stored<'_>> {

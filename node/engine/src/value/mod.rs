@@ -179,3 +179,15 @@ values! {
     Hash(Hash),
     Stream(Stream),
 }
+
+impl Value {
+    /// The table of a large hash, set or sorted set.
+    pub(crate) fn members(&self) -> Option<&slotwise_collections::Dict> {
+        match self {
+            Value::Set(Set::Table(table)) => Some(table),
+            Value::SortedSet(SortedSet::Ranked(set)) => Some(set.table()),
+            Value::Hash(Hash::Table(table)) => Some(&table.records),
+            _ => None,
+        }
+    }
+}

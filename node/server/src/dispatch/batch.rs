@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use slotwise_engine::Error;
-use slotwise_engine::db::Locator;
+use slotwise_engine::db::{Locator, member_of};
 use slotwise_proto::command::{CommandId, Spec};
 use slotwise_proto::resp::{Argv, Parsed, ProtocolError};
 use smallvec::SmallVec;
@@ -90,7 +90,7 @@ impl Node {
     ) -> Result<Parsed, ProtocolError> {
         argv.clear();
         batch.clear();
-        let mut end = start;
+        let (mut end, mut members) = (start, SmallVec::<[_; BATCH]>::new());
         let stop = loop {
             let first = argv.len();
             let len = match client.parser.parse(&input[end..], argv) {
@@ -107,6 +107,9 @@ impl Node {
                 .and_then(|spec| words.get(usize::from(spec.first_key)));
             let locator = key.map(|key| self.db.locate(key));
             locator.inspect(|&locator| self.db.prefetch_bucket(locator));
+            if let Some(member) = locator.zip(spec.and_then(|spec| member_of(spec.id, words))) {
+                members.push(member);
+            }
             batch.push(Prepared { words: first..argv.len(), end, spec, locator });
             if batch.len() == BATCH {
                 break Ok(Parsed::Request { len });
@@ -116,6 +119,9 @@ impl Node {
             .iter()
             .filter_map(|request| request.locator)
             .for_each(|locator| self.db.prefetch_entry(locator));
+        if members.len() > 1 {
+            self.db.prefetch_members(&members);
+        }
         stop
     }
 
