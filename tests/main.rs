@@ -2,8 +2,8 @@
 
 mod cluster;
 mod manual;
-mod scripting;
 mod node;
+mod scripting;
 mod simulator;
 mod support;
 mod transfer;
