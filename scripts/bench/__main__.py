@@ -15,7 +15,7 @@ SUITES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m scripts.bench", description=__doc__)
     parser.add_argument("slotwise", type=Path, help="a release build of slotwise")
     parser.add_argument("--redis", type=Path, help="redis-server")
     parser.add_argument("--valkey", type=Path, help="valkey-server")

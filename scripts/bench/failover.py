@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Measures how long writes stop when a primary is killed or frozen, and how many are lost.
 
 Each run gets a fresh cluster of three shards with a replica each. A client pipelines unique SADDs
@@ -11,7 +10,6 @@ import argparse
 import contextlib
 import os
 import signal
-import socket
 import statistics
 import subprocess
 import sys
@@ -21,54 +19,16 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from ..harness.resp import TIMEOUT_SECONDS, Connection, Reply, ReplyError, words
+from ..harness.servers import wait_until
 
 KEY = "failover"
 NODES = 6
 PIPELINE = 32
 LOAD_SECONDS = 1.0
-POLL_SECONDS = 0.005
-PATIENCE_SECONDS = 90.0
+ADDED = Reply(":", b"1")
 FAULTS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}
-
-
-class ReplyError(Exception):
-    """An error reply."""
-
-
-class Connection:
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.replies = self.socket.makefile("rb")
-
-    def send(self, *commands: str) -> None:
-        self.socket.sendall("".join(f"{command}\r\n" for command in commands).encode())
-
-    def read(self) -> Any:
-        line = self.replies.readline().decode()
-        if not line.endswith("\r\n"):
-            raise ConnectionError("closed")
-        kind, text = line[0], line[1:-2]
-        if kind == "-":
-            raise ReplyError(text)
-        if kind == "*":
-            return [self.read() for _ in range(int(text))]
-        if kind == "$":
-            return None if text == "-1" else self.replies.read(int(text) + 2)[:-2].decode()
-        return int(text) if kind == ":" else text
-
-    def call(self, command: str) -> Any:
-        self.send(command)
-        return self.read()
-
-    def info(self) -> dict[str, str]:
-        lines = self.call("INFO").splitlines()
-        return dict(line.split(":", 1) for line in lines if ":" in line)
-
-    def owner(self, slot: int) -> int | None:
-        ranges = self.call("CLUSTER SLOTS")
-        return next((node[1] for first, last, node, *_ in ranges if first <= slot <= last), None)
 
 
 @dataclass(frozen=True)
@@ -88,13 +48,21 @@ class Run:
 
 
 def wait_for(what: str, condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while time.monotonic() < deadline:
+    """A node that is down or not ready is a reason to go on waiting."""
+
+    def holds() -> bool:
         with contextlib.suppress(OSError, ReplyError):
-            if condition():
-                return
-        time.sleep(POLL_SECONDS)
-    raise TimeoutError(f"gave up waiting for {what}")
+            return condition()
+        return False
+
+    wait_until(holds, what)
+
+
+def owner(node: Connection, slot: int) -> int | None:
+    for first, last, primary, *_ in (run.items for run in node.call("CLUSTER SLOTS").items):
+        if int(first.text) <= slot <= int(last.text):
+            return int(primary.items[1].text)
+    return None
 
 
 @contextlib.contextmanager
@@ -139,24 +107,25 @@ def peer_cluster(system: System, port: int, directory: str) -> Iterator[None]:
 def is_settled(node: Connection) -> bool:
     return (
         node.info().get("master_link_status", "up") == "up"
-        and "cluster_state:ok" in node.call("CLUSTER INFO")
-        and node.call("CLUSTER NODES").count("slave") == NODES // 2
+        and b"cluster_state:ok" in node.call("CLUSTER INFO").text
+        and node.call("CLUSTER NODES").text.count(b"slave") == NODES // 2
     )
 
 
 def write_until_cut_off(primary: Connection, acknowledged: list[int]) -> None:
-    with contextlib.suppress(OSError, ReplyError):
+    with contextlib.suppress(OSError):
         while True:
             members = range(len(acknowledged), len(acknowledged) + PIPELINE)
-            primary.send(*(f"SADD {KEY} {member}" for member in members))
+            primary.send([words(f"SADD {KEY} {member}") for member in members])
             for member in members:
-                primary.read()
+                if primary.receive() != ADDED:
+                    return
                 acknowledged.append(member)
 
 
 def measure(fault: str, port: int) -> Run:
-    slot = Connection(port).call(f"CLUSTER KEYSLOT {KEY}")
-    victim = Connection(port).owner(slot)
+    slot = int(Connection(port).call(f"CLUSTER KEYSLOT {KEY}").text)
+    victim = owner(Connection(port), slot)
     if victim is None:
         raise RuntimeError("the slot has no owner")
     witness = Connection(port + 1 if victim == port else port)
@@ -168,12 +137,8 @@ def measure(fault: str, port: int) -> Run:
     time.sleep(LOAD_SECONDS)
 
     def successor_writes() -> bool:
-        owner = witness.owner(slot)
-        return (
-            owner is not None
-            and owner != victim
-            and Connection(owner).call(f"SADD {KEY} first") == 1
-        )
+        successor = owner(witness, slot) or victim
+        return successor != victim and Connection(successor).call(f"SADD {KEY} first") == ADDED
 
     start = time.perf_counter()
     os.kill(pid, FAULTS[fault])
@@ -182,13 +147,14 @@ def measure(fault: str, port: int) -> Run:
 
     accepted_after_thaw = False
     if fault == "freeze":
-        latecomer.send(f"SADD {KEY} late")
+        latecomer.send([words(f"SADD {KEY} late")])
         os.kill(pid, signal.SIGCONT)
-        with contextlib.suppress(OSError, ReplyError):
-            accepted_after_thaw = latecomer.read() == 1
-    writer.join(PATIENCE_SECONDS)
-    stored = set(Connection(witness.owner(slot) or victim).call(f"SMEMBERS {KEY}"))
-    lost = sum(str(member) not in stored for member in acknowledged)
+        with contextlib.suppress(OSError):
+            accepted_after_thaw = latecomer.receive() == ADDED
+    writer.join(TIMEOUT_SECONDS)
+    members = Connection(owner(witness, slot) or victim).call(f"SMEMBERS {KEY}").items
+    stored = {member.text for member in members}
+    lost = sum(b"%d" % member not in stored for member in acknowledged)
     return Run(outage_ms, len(acknowledged), lost, accepted_after_thaw)
 
 

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
-from differential.resp import Argv
-
+from ..harness.resp import Argv
 from .systems import System, header, load, memory_bytes, node, row
 
 # For allocators to return what loading has freed, and for tables to finish growing.

@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from typing import NamedTuple
 
-from differential.resp import Argv
-from differential.servers import Server
-
-from .systems import System, header, info, load, memory_bytes, node, row
+from ..harness.resp import Argv
+from ..harness.servers import Server
+from .systems import System, header, load, memory_bytes, node, row
 
 PIPELINE = 32
 NOISE = random.Random(1).randbytes(1 << 20)
@@ -42,6 +41,10 @@ DATASETS = [
 ]
 
 
+def is_saving(server: Server) -> bool:
+    return server.connection.info("persistence")["rdb_bgsave_in_progress"] == "1"
+
+
 def save_under_load(server: Server, dataset: Dataset) -> tuple[float, float]:
     """The seconds that the save takes, and those of the slowest round trip."""
     start, slowest, turn = time.perf_counter(), 0.0, 0
@@ -51,11 +54,11 @@ def save_under_load(server: Server, dataset: Dataset) -> tuple[float, float]:
         server.connection.pipeline(batch)
         slowest = max(slowest, time.perf_counter() - sent)
         turn += 1
-        if turn % 200 == 0 and info(server, "persistence")["rdb_bgsave_in_progress"] == "0":
+        if turn % 200 == 0 and not is_saving(server):
             break
         numbers = [int(random.random() * dataset.items) for _ in range(PIPELINE + 1)]
         batch = list(map(dataset.write, numbers, numbers[1:]))
-    if info(server, "persistence")["rdb_last_bgsave_status"] != "ok":
+    if server.connection.info("persistence")["rdb_last_bgsave_status"] != "ok":
         raise RuntimeError("the save failed")
     return time.perf_counter() - start, slowest
 

@@ -5,9 +5,8 @@ from contextlib import ExitStack
 from statistics import median
 from typing import NamedTuple
 
-from differential.servers import Server
-
-from .systems import System, cpu_seconds, header, info, load, node, row
+from ..harness.servers import Server
+from .systems import System, cpu_seconds, header, load, node, row
 
 KEYS = 1_000_000
 MEMBERS = 100_000
@@ -55,10 +54,10 @@ def fill(server: Server) -> None:
 def measure(server: Server, workload: Workload) -> float:
     options = f"-p {server.port} -c 50 -P {workload.pipeline} -n {workload.requests}"
     client = f"taskset -c 1 redis-benchmark -q {options} -r {workload.spread}".split()
-    errors, start = info(server, "stats")["total_error_replies"], cpu_seconds(server)
+    errors, start = server.connection.info("stats")["total_error_replies"], cpu_seconds(server)
     subprocess.run([*client, *workload.command], check=True, capture_output=True)
     seconds = cpu_seconds(server) - start
-    if info(server, "stats")["total_error_replies"] != errors:
+    if server.connection.info("stats")["total_error_replies"] != errors:
         raise RuntimeError(f"{workload.name} was answered with errors")
     return workload.requests / seconds
 

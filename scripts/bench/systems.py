@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from differential.resp import Argv
-from differential.servers import Server, running, wait_until
+from ..harness.resp import Argv
+from ..harness.servers import Server, running, wait_until
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,6 @@ def load(server: Server, commands: Iterable[Argv]) -> None:
         for reply in server.connection.pipeline(batch):
             if reply.kind == "-":
                 raise RuntimeError(str(reply))
-
-
-def info(server: Server, section: str) -> dict[str, str]:
-    lines = server.connection.call(f"INFO {section}").text.decode().splitlines()
-    return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
 def cpu_seconds(server: Server) -> float:

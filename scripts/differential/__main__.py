@@ -14,10 +14,10 @@ from os.path import commonprefix
 from pathlib import Path
 from random import Random
 
+from ..harness.servers import running
 from . import contents, transcript, workload
 from .compare import comparable
 from .contents import Difference
-from .servers import running
 from .values import UNPREDICTABLE_KEY
 
 ROUND_LENGTH = 2500

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from .resp import Argv
+from ..harness.resp import Argv
 
 LARGEST = b"9223372036854775807"
 SMALLEST = b"-9223372036854775808"

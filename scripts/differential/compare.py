@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
-from .resp import Argv, Reply
+from ..harness.resp import Argv, Reply
 
 View = Callable[[Reply], Reply]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..harness.resp import Argv, Connection, Reply, words
 from .compare import agree
-from .resp import Argv, Connection, Reply, words
 
 READERS = {
     b"string": ["GET @"],

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
+from ..harness.resp import Argv, Connection, Reply
 from .compare import agree
 from .contents import Difference
-from .resp import Argv, Connection, Reply
 
 EVENTS = b"__keyevent@0__:"
 #: Published with its number before each command, to tell which command caused an event.

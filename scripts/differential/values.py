@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from .resp import words
+from ..harness.resp import words
 
 Value = Callable[[Random], bytes]
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from random import Random
 
+from ..harness.resp import Argv, words
 from . import templates
 from .avoided import is_avoided
 from .grammar import Producer, compile_template
-from .resp import Argv, words
 from .values import JUNK, WRONG_TYPE_KEY
 
 Damage = Callable[[Random, list[bytes]], None]

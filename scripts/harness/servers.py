@@ -45,7 +45,7 @@ def free_port() -> int:
 @contextmanager
 def running(program: Sequence[str], rdb: Path | None = None) -> Iterator[Server]:
     """A server in a directory of its own, which starts from `rdb` if there is one."""
-    with tempfile.TemporaryDirectory(prefix="differential-") as name:
+    with tempfile.TemporaryDirectory(prefix="slotwise-") as name:
         directory, port = Path(name), free_port()
         if rdb:
             shutil.copy(rdb, directory / "dump.rdb")

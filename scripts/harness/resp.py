@@ -22,6 +22,10 @@ class Reply(NamedTuple):
         return self.kind + repr(self.text)[2:-1]
 
 
+class ReplyError(Exception):
+    """A command that had to succeed did not."""
+
+
 def words(line: str) -> list[bytes]:
     return line.encode().split()
 
@@ -29,6 +33,7 @@ def words(line: str) -> list[bytes]:
 class Connection:
     def __init__(self, port: int) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self._socket.makefile("rb")
 
     def close(self) -> None:
@@ -64,5 +69,9 @@ class Connection:
         """Runs one command that must succeed."""
         [reply] = self.pipeline([[*words(line), *more]])
         if reply.kind == "-":
-            raise RuntimeError(f"{line}: {reply}")
+            raise ReplyError(f"{line}: {reply}")
         return reply
+
+    def info(self, section: str = "") -> dict[str, str]:
+        lines = self.call(f"INFO {section}").text.decode().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)

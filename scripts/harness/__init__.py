@@ -1,0 +1,1 @@
+"""A client and a way to run servers, for the other scripts."""
