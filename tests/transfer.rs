@@ -17,7 +17,7 @@ fn complaint(cluster: &Cluster, command: &str) -> String {
 }
 
 fn key_count(cluster: &Cluster, shards: usize) -> usize {
-    (0..shards).map(|shard| cluster.primary(shard).text("DBSIZE").parse::<usize>().unwrap()).sum()
+    (1..=shards).map(|shard| cluster.primary(shard).text("DBSIZE").parse::<usize>().unwrap()).sum()
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_backup_restores_into_another_number_of_shards() {
     (0..500).for_each(|n| client.zadd(format!("room:{n}"), "ann", n).unwrap());
     let library = r#"FUNCTION LOAD "#.to_owned()
         + r##""#!lua name=lib\nredis.register_function('answer', function() return 42 end)""##;
-    old.primary(0).expect(&[(&library, "lib")]);
+    old.primary(1).expect(&[(&library, "lib")]);
     let directory = old.directory.path().join("backup");
     assert_eq!(old.operate(&format!("backup {}", directory.display()))["keys"], 500);
     assert!(complaint(&old, &format!("backup {}", directory.display())).contains("already"));
@@ -65,7 +65,7 @@ fn a_backup_restores_into_another_number_of_shards() {
     let mut client = new.client();
     assert!((0..500).all(|n| client.zscore(format!("room:{n}"), "ann") == Ok(n)));
     assert_eq!(key_count(&new, 3), 500);
-    new.primary(2).expect(&[("FCALL answer 0", "42")]);
+    new.primary(3).expect(&[("FCALL answer 0", "42")]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_live_source_is_followed_exactly_across_slots_and_a_switchover() {
     assert!(messages.any(|line| line.contains("In sync")));
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            (0..2).for_each(|shard| drop(cluster.operate(&format!("failover --shard {shard}"))))
+            (1..=2).for_each(|shard| drop(cluster.operate(&format!("failover --shard {shard}"))))
         });
         (1..6).for_each(&mut write);
     });

@@ -21,8 +21,8 @@ fn contents(fixture: &mut Fixture) -> Contents {
                 "set" => "SORT_RO _ ALPHA",
                 _ => "ZRANGE _ 0 -1 WITHSCORES",
             };
-            let [value, deadline] =
-                [read, "PEXPIRETIME _"].map(|read| fixture.run(&read.replace('_', key)));
+            let [value, deadline] = [read, "PEXPIRETIME _"]
+                .map(|read| fixture.run(&read.replace(" _", &format!(" {key}"))));
             contents.insert((database, key.into()), format!("{value} {deadline}"));
         }
     }
@@ -60,8 +60,14 @@ fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
     let command = match rng.u32(..2000) {
         0 => return fixture.db.flush(fixture.db.selected()),
         1..4 => return fixture.db.swap(0, 1),
-        4..20 => return _ = fixture.db.evict(Eviction(Candidates::AllKeys, Victim::Random), 1),
-        20..60 => return _ = fixture.db.expire_next(3),
+        4..20 => {
+            fixture.db.evict(Eviction(Candidates::AllKeys, Victim::Random), 1);
+            return;
+        }
+        20..60 => {
+            fixture.db.expire_next(3);
+            return;
+        }
         60..64 => format!("SADD set {}", many("")),
         64..68 => format!("ZADD zset {}", many("1 ")),
         68..70 => format!("DEL {}", ["set", "zset", "list"][rng.usize(..3)]),
