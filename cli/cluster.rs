@@ -6,9 +6,13 @@ use anyhow::{Context, bail, ensure};
 use slotwise_proto::control::coordinator_client::CoordinatorClient;
 use slotwise_proto::control::node_client::NodeClient;
 use slotwise_proto::control::{self, CoordinatorState, Coordinators, Empty, NodeState};
+use slotwise_proto::security;
 use slotwise_proto::topology::{Address, Change, Node, NodeId, Refusal, Topology};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
+use tonic::Code;
+
+use crate::credentials;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -92,15 +96,30 @@ impl Cluster {
     }
 }
 
+/// If the node wants the cluster secret and we have none, this asks for it as a client.
 pub async fn describe_node(address: Address) -> anyhow::Result<NodeState> {
-    let call = async {
-        anyhow::Ok(NodeClient::new(control::channel(&address).await?).describe(Empty {}).await?)
+    let call = async || {
+        let mut node = NodeClient::new(control::channel(&address).await?);
+        anyhow::Ok(node.describe(Empty {}).await)
     };
-    let state = timeout(PATIENCE, call).await.ok().and_then(Result::ok).with_context(|| {
-        let port = address.control_port;
-        format!("no cluster node answers at {address} (gRPC port {port}); is it running, with cluster-enabled yes?")
-    })?;
-    Ok(state.into_inner())
+    loop {
+        let problem = match timeout(PATIENCE, call()).await.unwrap_or_else(|late| Err(late.into()))
+        {
+            Ok(Ok(state)) => return Ok(state.into_inner()),
+            Ok(Err(status)) if status.code() == Code::Unauthenticated => {
+                ensure!(security::current().secret.is_none(), "{address}: {}", status.message());
+                credentials::fetch_secret(&address)?;
+                continue;
+            }
+            Ok(Err(status)) => status.into(),
+            Err(error) => error,
+        };
+        let (port, cause) = (address.control_port, problem.root_cause());
+        bail!(
+            "no cluster node answers at {address} (gRPC port {port}: {cause}); is it running, with \
+             cluster-enabled yes and the same choice of TLS?"
+        );
+    }
 }
 
 async fn describe_coordinator(address: Address) -> anyhow::Result<CoordinatorState> {

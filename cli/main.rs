@@ -1,6 +1,7 @@
 //! The `slotwise` binary: every role of a cluster, and the commands that operate one.
 
 mod cluster;
+mod credentials;
 mod events;
 mod failover;
 mod formation;
@@ -14,7 +15,7 @@ mod up;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 /// A Redis-compatible cluster that fails over in milliseconds and never forks.
 #[derive(Parser)]
@@ -45,7 +46,33 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    parse().and_then(run).map_or_else(
+        |error| {
+            eprintln!("slotwise: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+/// Reads the command line, and takes up the credentials that it names.
+fn parse() -> anyhow::Result<Command> {
+    let with_credentials = credentials::Arguments::augment_args;
+    // A node's options are Redis's, so it has only the variables.
+    let matches = Command::command()
+        .mut_subcommands(|command| {
+            if command.get_name() == "node" { command } else { with_credentials(command) }
+        })
+        .get_matches();
+    let variables = || with_credentials(clap::Command::new("node")).get_matches_from(["node"]);
+    let own = matches.subcommand().filter(|(name, _)| *name != "node");
+    credentials::Arguments::from_arg_matches(&own.map_or_else(variables, |(_, own)| own.clone()))?
+        .install()?;
+    Ok(Command::from_arg_matches(&matches)?)
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
         Command::Node(arguments) => roles::node(arguments),
         Command::Coordinator(arguments) => block_on(roles::coordinator(arguments)),
         Command::Up(arguments) => block_on(up::run(arguments)),
@@ -57,14 +84,7 @@ fn main() -> ExitCode {
         Command::Backup(arguments) => transfer::backup::backup(arguments),
         Command::Restore(arguments) => transfer::backup::restore(arguments),
         Command::Keyslot(arguments) => block_on(keyslot::run(arguments)),
-    };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("slotwise: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    }
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {

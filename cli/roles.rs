@@ -11,6 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Set for the children of `slotwise up`, which stop when their standard input closes.
 pub const SUPERVISED: &str = "SLOTWISE_SUPERVISED";
+/// More options for such a node, as a JSON array. They may hold passwords, so they are no arguments.
+pub const NODE_OPTIONS: &str = "SLOTWISE_NODE_OPTIONS";
 
 #[derive(clap::Args)]
 pub struct NodeArguments {
@@ -42,15 +44,19 @@ pub struct CoordinatorArguments {
     dir: PathBuf,
 }
 
-pub fn node(arguments: NodeArguments) -> anyhow::Result<()> {
+pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Result<()> {
     stop_with_supervisor();
-    slotwise_server::run(arguments.configuration)
+    if let Ok(options) = std::env::var(NODE_OPTIONS) {
+        configuration.extend(serde_json::from_str::<Vec<String>>(&options).context(NODE_OPTIONS)?);
+    }
+    slotwise_server::run(configuration)
 }
 
 pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
     let CoordinatorArguments { peers, member, bind, control_port, dir } = arguments;
     tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
     stop_with_supervisor();
+    crate::credentials::require_certificate()?;
     let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
     let own = own.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
     let listen = (bind, control_port.unwrap_or(own.control().1));

@@ -84,6 +84,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     layout.require_free_ports().context("a port is not free; choose others with --port")?;
     let _lock = claim(directory, stored.is_none().then_some(shape)).with_context(unusable)?;
 
+    crate::credentials::require_certificate()?;
+    crate::credentials::keep_secret(&directory.join("secret"))?;
+
     let mut interruptions = Interruptions::new()?;
     let mut cluster = LocalCluster::new(layout, directory);
     let served = tokio::select! {

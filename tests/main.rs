@@ -4,6 +4,7 @@ mod cluster;
 mod manual;
 mod node;
 mod scripting;
+mod security;
 mod simulator;
 mod support;
 mod transfer;

@@ -10,20 +10,27 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::process::Command;
 
-use crate::roles::SUPERVISED;
+use crate::credentials;
+use crate::roles::{NODE_OPTIONS, SUPERVISED};
 
 /// A run of this binary in a directory of its own, which also gets its `log` and `pid` files.
 pub struct Child {
     pub name: String,
     pub directory: PathBuf,
     arguments: Vec<String>,
+    node_options: Vec<String>,
     /// Holds the pipe to its standard input, so it stops even if we are killed.
     process: Option<tokio::process::Child>,
 }
 
 impl Child {
     pub fn new(name: String, directory: PathBuf, arguments: Vec<String>) -> Self {
-        Child { name, directory, arguments, process: None }
+        Child { name, directory, arguments, node_options: Vec::new(), process: None }
+    }
+
+    /// Other users of the machine cannot see these, as they can arguments.
+    pub fn with_node_options(self, node_options: Vec<String>) -> Self {
+        Child { node_options, ..self }
     }
 
     pub fn start(&mut self) -> anyhow::Result<()> {
@@ -35,6 +42,11 @@ impl Child {
             .args(&self.arguments)
             .current_dir(&self.directory)
             .env(SUPERVISED, "1")
+            .env(NODE_OPTIONS, serde_json::to_string(&self.node_options)?)
+            // These paths may be relative to our directory; the child gets their contents.
+            .env_remove("SLOTWISE_SECRET_FILE")
+            .env_remove("SLOTWISE_PASSWORD_FILE")
+            .envs(credentials::environment())
             // Out of reach of the terminal's Ctrl-C, so that we decide the order of stopping.
             .process_group(0)
             .stdin(Stdio::piped())

@@ -12,6 +12,7 @@ use slotwise_proto::topology::Address;
 pub use child::Child;
 
 use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
+use crate::credentials;
 use crate::formation::{self, Policy};
 use crate::output::list;
 
@@ -81,11 +82,12 @@ pub struct LocalCluster {
 impl LocalCluster {
     /// Starts nothing yet.
     pub fn new(layout: Layout, directory: &Path) -> Self {
+        credentials::ensure_secret();
         let peers = |place: &Place| list(place.coordinators.iter().map(Address::in_full), ",");
         let words = |line: String| line.split(' ').map(String::from).collect::<Vec<_>>();
         let node = |(number, place): (usize, &Place)| {
             let Place { bound, announced, .. } = place;
-            let mut arguments = words(format!(
+            let arguments = words(format!(
                 "node --cluster-enabled yes --coordinators {} --bind {} --port {} --cluster-port {} \
                  --cluster-announce-ip {} --cluster-announce-port {} --cluster-announce-bus-port {}",
                 peers(place),
@@ -96,11 +98,13 @@ impl LocalCluster {
                 announced.port,
                 announced.control_port,
             ));
-            arguments.extend_from_slice(&layout.node_options);
             Child::new(
                 format!("node {announced}"),
                 directory.join(format!("node-{number}")),
                 arguments,
+            )
+            .with_node_options(
+                [credentials::tls_options(bound.port), layout.node_options.clone()].concat(),
             )
         };
         let coordinator = |(member, place): (usize, &Place)| {

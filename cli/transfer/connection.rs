@@ -1,12 +1,14 @@
 //! A blocking connection to one server.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use slotwise_proto::net::{Blocking, Tls, TlsFiles};
 use slotwise_proto::resp::{Frame, encode_command};
+use slotwise_proto::security;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -14,21 +16,36 @@ const LONGEST_LINE: u64 = 4096;
 /// No value that a server takes is this long.
 pub const LONGEST_MESSAGE: usize = 2 << 30;
 
-/// Passwords come from the environment, where other users cannot see them.
-#[derive(Clone, Default)]
-pub struct Credentials(Vec<String>);
+#[derive(Clone)]
+pub struct Credentials {
+    /// The command that signs in, or nothing.
+    login: Vec<Vec<u8>>,
+    tls: Option<Tls>,
+}
 
 impl Credentials {
-    pub fn from_environment(variable: &str, user: Option<String>) -> Credentials {
-        Credentials(
-            std::env::var(variable)
-                .map(|password| user.into_iter().chain([password]).collect())
-                .unwrap_or_default(),
-        )
+    pub fn of_cluster() -> Credentials {
+        let security = security::current();
+        let login = security.login().into_iter().flatten().map(Vec::from).collect();
+        Credentials { login, tls: security.tls.clone() }
     }
 
-    pub fn of_cluster() -> Credentials {
-        Credentials::from_environment("REDISCLI_AUTH", None)
+    /// For a server outside the cluster. With an `authority` it is reached by TLS.
+    pub fn of_source(
+        user: Option<String>,
+        password: Option<String>,
+        authority: Option<PathBuf>,
+    ) -> Result<Credentials> {
+        let login =
+            password.map(|password| ["AUTH".into()].into_iter().chain(user).chain([password]));
+        let own = security::current().tls.as_ref().map(|tls| tls.files.clone()).unwrap_or_default();
+        let tls = authority
+            .is_some()
+            .then(|| Tls::load(TlsFiles { authority, ..own }, Default::default()));
+        Ok(Credentials {
+            login: login.into_iter().flatten().map(Vec::from).collect(),
+            tls: tls.transpose()?,
+        })
     }
 }
 
@@ -37,27 +54,23 @@ pub type Assignment = (RangeInclusive<u16>, String);
 
 pub struct Connection {
     pub address: String,
-    pub socket: BufReader<TcpStream>,
+    pub socket: BufReader<Blocking>,
     received: Vec<u8>,
 }
 
 impl Connection {
     pub fn open(address: &str, credentials: &Credentials) -> Result<Connection> {
         let connect = || {
-            let attempts = address
-                .to_socket_addrs()?
-                .map(|found| TcpStream::connect_timeout(&found, CONNECT_TIMEOUT));
-            let socket =
-                attempts.reduce(|first, next| first.or(next)).context("it has no address")??;
-            socket.set_nodelay(true)?;
-            socket.set_read_timeout(Some(PATIENCE))?;
-            socket.set_write_timeout(Some(PATIENCE))?;
+            let (host, port) = address.rsplit_once(':').context("it is not HOST:PORT")?;
+            let (host, tls) = (host.trim_matches(['[', ']']), credentials.tls.as_ref());
+            let socket = Blocking::connect(host, port.parse()?, tls, CONNECT_TIMEOUT)?;
+            socket.set_patience(PATIENCE)?;
             anyhow::Ok(BufReader::with_capacity(256 << 10, socket))
         };
         let socket = connect().with_context(|| format!("cannot connect to {address}"))?;
         let mut connection = Connection { address: address.into(), socket, received: Vec::new() };
-        if !credentials.0.is_empty() {
-            connection.call(&[&["AUTH".into()], &credentials.0[..]].concat())?;
+        if !credentials.login.is_empty() {
+            connection.call(&credentials.login)?;
         }
         Ok(connection)
     }

@@ -55,7 +55,7 @@ impl<'a> Follower<'a> {
         let (offset, marker_len) = stream.request_snapshot()?;
         snapshot::load(&mut stream.socket, &mut target, selection, progress)?;
         io::copy(&mut stream.socket.by_ref().take(marker_len), &mut io::sink())?;
-        stream.socket.get_ref().set_read_timeout(Some(POLL))?;
+        stream.socket.get_ref().tcp().set_read_timeout(Some(POLL))?;
         let mut source = Connection::open(address, credentials)?;
         if let Some(number @ 1..) = selection.db {
             source.call(&["SELECT", &number.to_string()])?;

@@ -29,6 +29,9 @@ pub struct Arguments {
     /// The user to follow as, if not the default one
     #[arg(long, requires = "follow", value_name = "NAME")]
     source_user: Option<String>,
+    /// Follow by TLS, trusting this authority
+    #[arg(long, requires = "follow", value_name = "FILE")]
+    source_ca_cert_file: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -36,7 +39,8 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { files, follow, source_user, selection, access } = arguments;
+    let Arguments { files, follow, source_user, source_ca_cert_file, selection, access } =
+        arguments;
     let cluster = access.cluster.to_string();
     let Some(source) = follow else {
         let mut target = Target::reach(&cluster)?;
@@ -44,7 +48,8 @@ pub async fn run(arguments: Arguments) -> Result<()> {
             load_files(&files, &mut target, selection, progress)
         });
     };
-    let credentials = Credentials::from_environment("SLOTWISE_SOURCE_AUTH", source_user);
+    let password = std::env::var("SLOTWISE_SOURCE_AUTH").ok();
+    let credentials = Credentials::of_source(source_user, password, source_ca_cert_file)?;
     let (stop, mut interruptions) = (Arc::new(AtomicBool::new(false)), Interruptions::new()?);
     let session = Session { source, credentials, cluster, selection, stop: stop.clone() };
     let mut work = tokio::task::spawn_blocking(move || {

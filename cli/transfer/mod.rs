@@ -4,7 +4,7 @@
 //! cluster or a single server.
 
 pub mod backup;
-mod connection;
+pub mod connection;
 mod follow;
 pub mod import;
 mod progress;

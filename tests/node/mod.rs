@@ -6,6 +6,7 @@ mod cases;
 mod clients;
 #[cfg(target_os = "linux")]
 mod disk_faults;
+mod latency;
 mod memory;
 mod protocol;
 mod replication;

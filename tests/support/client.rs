@@ -1,23 +1,26 @@
 //! A connection to one node, which follows no redirection and hides nothing.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
 
+use slotwise_proto::net::{Blocking, Tls};
 use slotwise_proto::resp::{Frame, encode_command, split_words};
 
 use super::PATIENCE;
 
 pub struct Client {
-    socket: TcpStream,
+    socket: Blocking,
     received: Vec<u8>,
 }
 
 impl Client {
     #[track_caller]
     pub fn connect(port: u16) -> Client {
-        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_nodelay(true).unwrap();
+        Client::connect_with(port, None)
+    }
+
+    #[track_caller]
+    pub fn connect_with(port: u16, tls: Option<&Tls>) -> Client {
+        let socket = Blocking::connect("127.0.0.1", port, tls, PATIENCE).unwrap();
         Client { socket, received: Vec::new() }
     }
 
@@ -61,11 +64,16 @@ impl Client {
         report.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap().into()
     }
 
+    /// Waits for the connection to end. False if something arrives first.
+    pub fn is_closed(&mut self) -> bool {
+        matches!(self.socket.read(&mut [0]), Ok(0))
+    }
+
     /// Whether nothing has arrived so far.
     pub fn is_silent(&mut self) -> bool {
-        self.socket.set_nonblocking(true).unwrap();
-        let is_silent = self.received.is_empty() && self.socket.peek(&mut [0]).is_err();
-        self.socket.set_nonblocking(false).unwrap();
+        self.socket.tcp().set_nonblocking(true).unwrap();
+        let is_silent = self.received.is_empty() && self.socket.tcp().peek(&mut [0]).is_err();
+        self.socket.tcp().set_nonblocking(false).unwrap();
         is_silent
     }
 }

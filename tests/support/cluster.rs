@@ -12,13 +12,20 @@ use tempfile::TempDir;
 
 use super::{Client, Ports, wait_until};
 
+/// Every process of a test has this one, so that those started by hand can join those of `up`.
+pub const SECRET: &str = "the-secret-of-all-tests";
+
 pub fn slotwise() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_slotwise"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_slotwise"));
+    command.env("SLOTWISE_SECRET", SECRET);
+    command
 }
 
 pub struct Cluster {
     up: Option<Child>,
     options: String,
+    /// Options for `up` and every operator command.
+    pub credentials: String,
     pub directory: TempDir,
     pub ports: Ports,
 }
@@ -31,9 +38,14 @@ pub struct Shard {
 }
 
 impl Cluster {
-    pub fn up(options: &str) -> Cluster {
+    /// A cluster that is not started yet.
+    pub fn prepare(options: &str) -> Cluster {
         let (directory, ports) = (tempfile::tempdir().unwrap(), Ports::claim());
-        let mut cluster = Cluster { up: None, options: options.into(), directory, ports };
+        Cluster { up: None, options: options.into(), credentials: String::new(), directory, ports }
+    }
+
+    pub fn up(options: &str) -> Cluster {
+        let mut cluster = Cluster::prepare(options);
         cluster.resume();
         cluster
     }
@@ -42,6 +54,7 @@ impl Cluster {
         let up = slotwise()
             .args(["up", "--port", &self.ports.first.to_string(), "--dir"])
             .arg(self.directory.path())
+            .args(self.credentials.split_whitespace())
             .args(self.options.split_whitespace())
             .stdout(Stdio::piped())
             .spawn();
@@ -69,7 +82,11 @@ impl Cluster {
     pub fn attempt(&self, command: &str) -> Output {
         let run = |port| {
             let entry = format!("127.0.0.1:{port}");
-            slotwise().args(command.split(' ')).args(["--cluster", &entry]).output().unwrap()
+            slotwise()
+                .args(command.split(' ').chain(self.credentials.split_whitespace()))
+                .args(["--cluster", &entry])
+                .output()
+                .unwrap()
         };
         let got_in = |it: &Output| !String::from_utf8_lossy(&it.stderr).contains("no cluster node");
         (self.ports.first..self.ports.first + 9).map(run).find(got_in).expect("no node answers")

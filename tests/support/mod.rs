@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod certificates;
 mod client;
 mod cluster;
 mod node;
@@ -7,8 +8,9 @@ mod ports;
 
 use std::time::{Duration, Instant};
 
+pub use certificates::Certificates;
 pub use client::Client;
-pub use cluster::{Cluster, slotwise};
+pub use cluster::{Cluster, SECRET, slotwise};
 pub use node::Node;
 pub use ports::Ports;
 

@@ -6,6 +6,7 @@ use slotwise_collections::slab;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::clock::Slice;
+use crate::commands::latency::Delay;
 use crate::node::{Node, Shared};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -59,6 +60,7 @@ impl Node {
         self.settle();
         self.publish_journal();
         let copying = self.advance_snapshots(slice);
+        self.note_delay(Delay::Background, slice.nanos());
         expiring || evicting || freeing || copying
     }
 }

@@ -8,6 +8,7 @@ use slotwise_engine::db::Expiry;
 use slotwise_engine::{Error, Timeout, Wait};
 use slotwise_proto::command::Spec;
 
+use crate::acl::Context;
 use crate::client::{Client, ClientId, Closing, Suspension};
 use crate::node::Node;
 
@@ -137,8 +138,14 @@ impl Node {
         };
         let argv: Vec<_> = blocked.argv.iter().map(Vec::as_slice).collect();
         self.waiters.retrying = Some(client.id);
-        // The error is in the reply.
-        let _ = self.execute(client, blocked.spec, &argv);
+        match self.authorize(client, blocked.spec, &argv, Context::TopLevel) {
+            // An error is in the reply.
+            Ok(()) => _ = self.execute(client, blocked.spec, &argv),
+            Err(error) => {
+                self.stats.command(blocked.spec.id).rejected += 1;
+                self.reply_error(client, &error);
+            }
+        }
         self.waiters.retrying = None;
         self.db.journal.commit();
         if client.suspension.is_none() {

@@ -87,6 +87,10 @@ impl Slice {
         Slice(Moment::now())
     }
 
+    pub fn nanos(self) -> u64 {
+        Moment::now().nanos_since(self.0)
+    }
+
     pub fn is_over(self) -> bool {
         self.0.elapsed() >= Slice::LENGTH
     }

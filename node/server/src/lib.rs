@@ -1,5 +1,6 @@
 //! A node: connections, configuration, persistence, replication and leases.
 
+mod acl;
 mod background;
 mod blocking;
 mod client;
@@ -11,6 +12,7 @@ mod dispatch;
 mod events;
 mod eviction;
 mod files;
+mod histogram;
 mod lifecycle;
 mod logging;
 mod memory;
@@ -20,6 +22,7 @@ mod persistence;
 mod pubsub;
 mod replication;
 mod scripting;
+mod security;
 mod snapshot;
 mod stats;
 mod tracking;

@@ -8,13 +8,14 @@ use slotwise_engine::{Error, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 
+use crate::acl::Acl;
 use crate::client::{self, Suspension};
 use crate::clock::Moment;
 use crate::commands::pause::Pause;
 use crate::config::Config;
 use crate::dispatch::Request;
 use crate::node::{Node, Shared};
-use crate::{background, cluster, logging, persistence};
+use crate::{background, cluster, logging, persistence, security};
 
 /// Descriptors for files, listeners and links, beyond those for clients.
 const RESERVED_DESCRIPTORS: u64 = 64;
@@ -54,14 +55,16 @@ pub fn allow_clients(clients: usize) -> Result<(), usize> {
     }
 }
 
-async fn serve(config: Config) -> Result<()> {
-    let listeners = client::listen(&config)?;
+async fn serve(mut config: Config) -> Result<()> {
+    let tls = security::prepare(&mut config)?;
+    let acl = Acl::new(&config)?;
+    let listeners = client::listen(&config, tls.as_ref())?;
     persistence::check_directory(&config)?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Passing the limit on file size is then an error like a full disk, not the end.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-    let node = Node::new(config);
+    let node = Node::new(config, acl, tls);
     if node.borrow().config.cluster_enabled {
         cluster::start(&node)?;
     }
@@ -91,7 +94,7 @@ async fn start(node: Shared) -> Result<()> {
         Some((host, port)) => node.follow(host, port),
         None => node.promote(crate::node::random_id()),
     }
-    tracing::info!(port = node.config.port, "Ready to accept connections");
+    tracing::info!(port = node.config.main_port(), "Ready to accept connections");
     Ok(())
 }
 

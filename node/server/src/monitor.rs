@@ -47,6 +47,10 @@ pub fn redacted<'a>(spec: &Spec, argv: &[&'a [u8]]) -> Vec<&'a [u8]> {
     };
     let is_secret = |at: usize| match spec.id {
         CommandId::Auth => at > 0,
+        CommandId::AclSetuser
+        | CommandId::AclGetuser
+        | CommandId::AclDeluser
+        | CommandId::AclDryrun => at > 1,
         CommandId::Hello => follows(at, 1, &["auth"]) || follows(at, 2, &["auth"]),
         CommandId::Migrate => {
             at > 6 && (follows(at, 1, &["auth", "auth2"]) || follows(at, 2, &["auth2"]))

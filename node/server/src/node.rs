@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use slotwise_engine::Db;
 use slotwise_engine::db::{Eviction, Expiry, Victim};
+use slotwise_proto::net::Tls;
 use tokio::sync::Notify;
 
+use crate::acl::Acl;
 use crate::blocking::Waiters;
 use crate::client::Clients;
 use crate::clock::{Clock, Moment};
 use crate::cluster::Cluster;
+use crate::commands::latency::{Delay, Delays};
 use crate::commands::pause::Pause;
 use crate::commands::slowlog::Slowlog;
 use crate::config::Config;
@@ -31,6 +34,8 @@ pub type Shared = Rc<RefCell<Node>>;
 
 pub struct Node {
     pub config: Config,
+    pub acl: Acl,
+    pub tls: Option<Tls>,
     pub db: Db,
     pub clock: Clock,
     pub clients: Clients,
@@ -47,6 +52,9 @@ pub struct Node {
     pub monitors: Monitors,
     pub scripting: Scripting,
     pub slowlog: Slowlog,
+    pub delays: Delays,
+    /// A command that takes this many nanoseconds may be slow or a delay.
+    pub notable_nanos: u64,
     pub stats: Stats,
     pub memory: Meter,
     /// Whether memory was over its limit, with nothing to evict, when the command was admitted.
@@ -67,12 +75,14 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(config: Config) -> Shared {
+    pub fn new(config: Config, acl: Acl, tls: Option<Tls>) -> Shared {
         let db =
             if config.cluster_enabled { Db::clustered() } else { Db::standalone(config.databases) };
         let clock = Clock::default();
         Rc::new_cyclic(|this| {
             let mut node = Node {
+                acl,
+                tls,
                 db,
                 clients: Clients::default(),
                 handlers: Handlers::new(),
@@ -86,6 +96,8 @@ impl Node {
                 monitors: Monitors::default(),
                 scripting: Scripting::default(),
                 slowlog: Slowlog::default(),
+                delays: Delays::default(),
+                notable_nanos: 0,
                 stats: Stats::default(),
                 memory: Meter::new(),
                 is_out_of_memory: false,
@@ -129,6 +141,8 @@ impl Node {
             matches!(self.config.maxmemory_policy, Some(Eviction(_, Victim::LeastFrequent)));
         access.log_factor = self.config.lfu_log_factor;
         access.decay_minutes = self.config.lfu_decay_time;
+        let slow = (self.config.slowlog_log_slower_than as u64).saturating_mul(1000);
+        self.notable_nanos = slow.min(1_000_000);
         crate::logging::set_level(self.config.loglevel);
         self.refresh_interest();
         self.refresh_role();
@@ -162,7 +176,13 @@ impl Node {
                 }
                 persistence.append(commands);
             });
+            let is_timed =
+                self.config.latency_monitor_threshold > 0 && self.persistence.aof.is_some();
+            let start = is_timed.then(Moment::now);
             self.write_append_only_file();
+            if let Some(start) = start {
+                self.note_delay(Delay::AppendOnlyWrite, Moment::now().nanos_since(start));
+            }
             self.flush_replicas();
         }
     }

@@ -52,6 +52,12 @@ impl Subscribed {
     pub fn count(&self, topic: Topic) -> usize {
         self.names[topic as usize].len()
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Topic, &Vec<u8>)> {
+        Topic::ALL
+            .into_iter()
+            .flat_map(|topic| self.names[topic as usize].iter().map(move |name| (topic, name)))
+    }
 }
 
 /// The subscribers of each channel, pattern and shard channel.

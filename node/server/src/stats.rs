@@ -5,17 +5,19 @@ use std::collections::{BTreeMap, VecDeque};
 use slotwise_proto::command::CommandId;
 
 use crate::clock::Moment;
+use crate::histogram::Histogram;
 
 /// Scripts can invent error codes without end.
 const MAX_ERROR_CODES: usize = 128;
 const RATE_SAMPLES: usize = 16;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct CommandStats {
     pub calls: u64,
     pub nanos: u64,
     pub rejected: u64,
     pub failed: u64,
+    pub times: Histogram,
 }
 
 #[derive(Default)]
@@ -30,6 +32,8 @@ pub struct Stats {
     pub errors: BTreeMap<String, u64>,
     pub input_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
+    /// By [`Reason`](crate::acl::Reason).
+    pub denials: [u64; 4],
     pub evicted_scripts: u64,
     pub full_syncs: u64,
     pub partial_syncs: u64,
@@ -42,7 +46,7 @@ pub struct PerCommand(pub Box<[CommandStats; CommandId::COUNT]>);
 
 impl Default for PerCommand {
     fn default() -> PerCommand {
-        PerCommand(Box::new([CommandStats::default(); _]))
+        PerCommand(Box::new(std::array::from_fn(|_| CommandStats::default())))
     }
 }
 

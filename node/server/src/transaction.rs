@@ -5,6 +5,7 @@ use slotwise_engine::db::{Event, EventClass};
 use slotwise_engine::{Error, Outcome};
 use slotwise_proto::command::{CommandId, Flags, Spec};
 
+use crate::acl::Context;
 use crate::client::{Client, ClientId};
 use crate::dispatch::{Request, ServerHandler};
 use crate::node::Node;
@@ -194,8 +195,11 @@ fn exec(Request { node, client, .. }: &mut Request) -> Outcome {
     client.in_exec = true;
     for (spec, words) in &transaction.commands {
         let argv: smallvec::SmallVec<[_; 8]> = words.iter().map(Vec::as_slice).collect();
-        // An error is one of the replies.
-        let _ = node.execute(client, spec, &argv);
+        match node.authorize(client, spec, &argv, Context::Exec) {
+            // An error is one of the replies.
+            Ok(()) => _ = node.execute(client, spec, &argv),
+            Err(error) => node.reply_error(client, &error),
+        }
     }
     client.in_exec = false;
     Ok(())

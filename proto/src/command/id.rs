@@ -15,7 +15,7 @@ pub enum CommandId {
     ClusterFailover, ClusterFlushslots, ClusterForget, ClusterGetkeysinslot, ClusterHelp,
     ClusterInfo, ClusterKeyslot, ClusterLinks, ClusterMeet, ClusterMyid, ClusterMyshardid,
     ClusterNodes, ClusterReplicas, ClusterReplicate, ClusterReset, ClusterSaveconfig,
-    ClusterSetConfigEpoch, ClusterSetslot, ClusterShards, ClusterSlaves, ClusterSlots, Readonly,
+    ClusterSecret, ClusterSetConfigEpoch, ClusterSetslot, ClusterShards, ClusterSlaves, ClusterSlots, Readonly,
     Readwrite,
 
     Auth, Client, ClientCaching, ClientGetname, ClientGetredir, ClientHelp, ClientId, ClientInfo,
@@ -55,7 +55,7 @@ pub enum CommandId {
     Config, ConfigGet, ConfigHelp, ConfigResetstat, ConfigRewrite, ConfigSet, Dbsize, Debug,
     Failover, Flushall, Flushdb, Info, Lastsave, Latency, LatencyDoctor, LatencyGraph, LatencyHelp,
     LatencyHistogram, LatencyHistory, LatencyLatest, LatencyReset, Lolwut, Memory, MemoryDoctor,
-    MemoryHelp, MemoryMallocStats, MemoryPurge, MemoryStats, MemoryUsage, Monitor, Psync, Replconf,
+    MemoryHelp, MemoryMallocStats, MemoryPurge, MemoryStats, MemoryUsage, Module, ModuleHelp, ModuleList, Monitor, Psync, Replconf,
     Replicaof, RestoreAsking, Role, Save, Shutdown, Slaveof, Slowlog, SlowlogGet, SlowlogHelp,
     SlowlogLen, SlowlogReset, Swapdb, Sync, Time,
 

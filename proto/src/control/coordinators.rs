@@ -3,11 +3,10 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Empty, Proposal, Verdict, channel, verdict};
+use super::{Backoff, Channel, Empty, Proposal, Verdict, channel, verdict};
 use crate::topology::{Address, Change, Refusal, Topology};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -57,7 +56,12 @@ impl Coordinators {
                 reached = true;
                 match self.attempt(CoordinatorClient::new(channel), &proposal).await {
                     Ok(verdict) => return Ok(verdict),
-                    Err(status) if status.code() == Code::PermissionDenied => {
+                    Err(status)
+                        if matches!(
+                            status.code(),
+                            Code::PermissionDenied | Code::Unauthenticated
+                        ) =>
+                    {
                         return Err(ProposeError::Foreign(format!(
                             "{address}: {}",
                             status.message()

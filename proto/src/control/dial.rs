@@ -3,12 +3,22 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
-use tonic::service::Routes;
-use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Channel, Endpoint, Error, Server};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::service::interceptor::InterceptedService;
+use tonic::service::{InterceptorLayer, Routes};
+use tonic::transport::server::{Connected, TcpConnectInfo};
+use tonic::transport::{self, Endpoint, Error, Server};
 
+use super::guard::{self, Bearer};
+use crate::net::{self, Listener, Port, Socket};
+use crate::security;
 use crate::topology::Address;
+
+/// A connection whose calls carry the cluster secret.
+pub type Channel = InterceptedService<transport::Channel, Bearer>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a partition, TCP's own retries would leave a connection stuck for far longer.
@@ -20,22 +30,50 @@ pub async fn channel(address: &Address) -> Result<Channel, Error> {
         (host, port) if host.contains(':') => format!("http://[{host}]:{port}"),
         (host, port) => format!("http://{host}:{port}"),
     };
-    Endpoint::from_shared(uri)?
+    let address = address.clone();
+    let connector = tower::service_fn(move |_| {
+        let address = address.clone();
+        async move {
+            let (host, port) = address.control();
+            net::connect(host, port).await.map(TokioIo::new)
+        }
+    });
+    let channel = Endpoint::from_shared(uri)?
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(KEEPALIVE)
         .keep_alive_timeout(KEEPALIVE)
-        .connect()
-        .await
+        .connect_with_connector(connector)
+        .await?;
+    Ok(Channel::new(channel, Bearer::new(&security::current())))
 }
 
 /// Answers calls on a control port until that fails.
 pub async fn serve(listener: TcpListener, routes: Routes) -> Result<(), Error> {
-    Server::builder()
+    let (listener, (accepted, incoming)) =
+        (Listener::new(listener, Port::Control), mpsc::channel(1));
+    let accept = async {
+        while accepted.send(Ok::<_, Error>(listener.accept().await.0)).await.is_ok() {}
+        Ok(())
+    };
+    let serve = Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
         .http2_keepalive_timeout(Some(KEEPALIVE))
+        .layer(InterceptorLayer::new(guard::check))
         .add_routes(routes)
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
-        .await
+        .serve_with_incoming(ReceiverStream::new(incoming));
+    tokio::try_join!(accept, serve).map(drop)
+}
+
+impl Connected for Socket {
+    type ConnectInfo = TcpConnectInfo;
+
+    fn connect_info(&self) -> TcpConnectInfo {
+        let address = |end: fn(&TcpStream) -> _| self.tcp().and_then(end).ok();
+        TcpConnectInfo {
+            local_addr: address(TcpStream::local_addr),
+            remote_addr: address(TcpStream::peer_addr),
+        }
+    }
 }
 
 /// Whether the host is there and says that nothing listens on the control port.

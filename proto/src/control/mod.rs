@@ -2,11 +2,12 @@
 
 mod coordinators;
 mod dial;
+mod guard;
 
 use std::time::Duration;
 
 pub use coordinators::{Coordinators, ProposeError};
-pub use dial::{Backoff, channel, is_refused, serve};
+pub use dial::{Backoff, Channel, channel, is_refused, serve};
 pub use generated::*;
 
 mod generated {

@@ -32,6 +32,7 @@ impl Topology {
         let (notice, shard) = match &change.kind {
             Some(ChangeKind::Found(id)) => (self.found(*id)?, None),
             Some(ChangeKind::Configure(settings)) => (self.configure(*settings)?, None),
+            Some(ChangeKind::SetUsers(users)) => (self.set_users(users)?, None),
             Some(ChangeKind::Join(join)) => {
                 (self.join(join)?, shard_of(self, join.identity.process.node))
             }

@@ -8,6 +8,7 @@ mod names;
 mod ranges;
 #[cfg(test)]
 mod tests;
+mod users;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ pub use generated::{
     SlotRange, Slots, Topology, change::Kind as ChangeKind, failover::Cause,
     handover::Kind as HandoverKind, settings::Durability, shard_change::Step,
 };
+pub use generated::{User, Users};
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
 
 mod generated {

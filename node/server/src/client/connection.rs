@@ -118,8 +118,7 @@ impl Node {
             }
         }
         let queued = client.transaction.as_ref().map_or(0, |transaction| transaction.size());
-        let limit =
-            if client.authenticated { self.config.client_query_buffer_limit } else { READ_SIZE };
+        let limit = self.config.client_query_buffer_limit;
         if client.input.len() + queued > limit {
             tracing::warn!(
                 client = client.address(),
@@ -127,7 +126,15 @@ impl Node {
                 "closing a client that sent too much at once"
             );
             self.stats.input_limit_disconnections += 1;
-            client.close(Closing::Now);
+            (client.input, client.transaction) = Default::default();
+            // It would be taken for the reply to a command that is still waiting.
+            if client.suspension.is_none() {
+                self.reply_error(
+                    client,
+                    &"ERR The request is larger than client-query-buffer-limit".into(),
+                );
+            }
+            client.close(Closing::AfterReply);
         }
     }
 

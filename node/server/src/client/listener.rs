@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use slotwise_proto::net::{self, Listener, Port, Tls};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -17,8 +18,19 @@ const PROTECTED: &str = "DENIED This node is in protected mode: it has no passwo
     only its own machine. Start it with --requirepass, or with --protected-mode no on a network \
     that you trust.";
 
+pub fn listen(config: &Config, tls: Option<&Tls>) -> Result<Vec<Listener>> {
+    let mut listeners = Vec::new();
+    for (port, tls) in
+        [(config.port, None), (config.tls_port, tls)].into_iter().filter(|(port, _)| *port > 0)
+    {
+        let bound = bind_all(config, port)?.into_iter();
+        listeners.extend(bound.map(|tcp| Listener::with(tcp, Port::Clients, tls)));
+    }
+    Ok(listeners)
+}
+
 /// Binds every address of `bind`. One that starts with a dash may be missing from this machine.
-pub fn listen(config: &Config) -> Result<Vec<TcpListener>> {
+fn bind_all(config: &Config, port: u16) -> Result<Vec<TcpListener>> {
     let mut listeners = Vec::new();
     for entry in &config.bind {
         let host = match entry.trim_start_matches('-') {
@@ -26,13 +38,13 @@ pub fn listen(config: &Config) -> Result<Vec<TcpListener>> {
             "::*" => "::",
             host => host,
         };
-        let address = (host, config.port)
+        let address = (host, port)
             .to_socket_addrs()
             .and_then(|mut found| found.next().ok_or(io::ErrorKind::AddrNotAvailable.into()));
         match address.and_then(|address| bind(address, config.tcp_backlog)) {
             Err(error) if entry.starts_with('-') && error.kind() != io::ErrorKind::AddrInUse => {}
             outcome => listeners.push(outcome.with_context(|| {
-                format!("cannot listen on {host}:{}; choose another --port or --bind", config.port)
+                format!("cannot listen on {host}:{port}; choose another --port or --bind")
             })?),
         }
     }
@@ -52,28 +64,22 @@ fn bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-pub async fn accept_clients(node: Shared, listener: TcpListener) {
+pub async fn accept_clients(node: Shared, listener: Listener) {
     let listener = Rc::new(listener);
     node.borrow_mut().clients.listeners.push(listener.clone());
     loop {
-        match listener.accept().await {
-            Ok((socket, _)) => node.borrow_mut().add_connection(socket),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a client");
-                // Usually the process is out of descriptors, and retrying at once would spin.
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
+        let (socket, _) = listener.accept().await;
+        node.borrow_mut().add_connection(socket);
     }
 }
 
 impl Node {
     /// Starts serving a new connection, if only to say why it is refused.
-    pub fn add_connection(&mut self, socket: TcpStream) {
-        let Ok(addresses) = self.tune(&socket) else { return };
+    pub fn add_connection(&mut self, socket: net::Socket) {
+        let Ok(addresses) = socket.tcp().and_then(|tcp| self.tune(tcp)) else { return };
         let mut client = Box::new(Client::new(self.clients.next_id(), Kind::Normal));
         (client.socket, client.addresses) = (Some(socket), Some(addresses));
-        client.authenticated = self.config.requirepass.is_empty();
+        self.acl.sign_out(&mut client);
         let refusal = if self.clients.len() >= self.config.maxclients {
             Some("ERR max number of clients reached")
         } else {
@@ -92,7 +98,6 @@ impl Node {
     }
 
     fn tune(&self, socket: &TcpStream) -> io::Result<(SocketAddr, SocketAddr)> {
-        socket.set_nodelay(true)?;
         if self.config.tcp_keepalive > 0 {
             let time = Duration::from_secs(self.config.tcp_keepalive);
             SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(time))?;

@@ -7,17 +7,19 @@ mod registry;
 
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
 use slotwise_proto::command::Spec;
+use slotwise_proto::net::Socket;
 use slotwise_proto::resp::{Reply, RequestParser};
-use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
 pub use listener::{accept_clients, listen};
 pub use registry::Clients;
 
+use crate::acl::User;
 use crate::blocking::Blocked;
 use crate::clock::Moment;
 use crate::cluster::Passage;
@@ -70,7 +72,7 @@ pub enum ReplyMode {
 pub struct Client {
     pub id: ClientId,
     pub kind: Kind,
-    pub socket: Option<TcpStream>,
+    pub socket: Option<Socket>,
     /// The client's address and ours.
     pub addresses: Option<(SocketAddr, SocketAddr)>,
     /// Received, but not yet run.
@@ -87,6 +89,8 @@ pub struct Client {
     /// The replication offset after its latest write.
     pub write_offset: u64,
     pub database: usize,
+    /// `None` may do anything: it is the node itself, its primary, or knows the cluster secret.
+    pub user: Option<Rc<User>>,
     pub authenticated: bool,
     /// Sent `READONLY`.
     pub reads_replicas: bool,
@@ -134,6 +138,7 @@ impl Client {
             offset: 0,
             write_offset: 0,
             database: 0,
+            user: None,
             authenticated: true,
             reads_replicas: false,
             asking: false,

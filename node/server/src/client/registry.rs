@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::rc::Rc;
 
-use tokio::net::TcpListener;
+use slotwise_proto::net::Listener;
 
 use super::{Client, ClientId, Closing, Kind, Suspension};
 use crate::config::Config;
@@ -24,7 +24,7 @@ pub struct Clients {
     errands: Vec<(ClientId, Errand)>,
     /// Every connection reads into this, so an idle one needs no buffer of its own.
     pub read_buffer: Vec<u8>,
-    pub listeners: Vec<Rc<TcpListener>>,
+    pub listeners: Vec<Rc<Listener>>,
 }
 
 impl Clients {
@@ -77,6 +77,15 @@ impl Clients {
             }
             Some(None) => self.errands.push((id, Box::new(errand))),
             None => {}
+        }
+    }
+
+    pub fn deliver_to_all(&mut self, errand: impl Fn(&mut Client) + Clone + 'static) {
+        for (id, client) in &mut self.all {
+            match client {
+                Some(client) => errand(client),
+                None => self.errands.push((*id, Box::new(errand.clone()))),
+            }
         }
     }
 

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use slotwise_engine::Error;
-use slotwise_proto::control::channel;
 use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Channel, channel};
 use slotwise_proto::topology::{Cause, Failover, Refusal, Shard, ShardId, Step, Topology};
 use tokio::time::{sleep, timeout};
 use tonic::Status;
-use tonic::transport::Channel;
 
 use super::member::Duty;
 use super::{Cluster, until};

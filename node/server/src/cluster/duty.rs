@@ -106,6 +106,7 @@ impl Node {
             if is_deposed || (term_ended && cluster.lacks_replica()) {
                 self.close_unanswered_clients();
             }
+            self.refresh_users();
             self.take_up(serial, duty);
             self.refresh_moves();
             self.refresh_replication();

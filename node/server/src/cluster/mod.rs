@@ -15,6 +15,7 @@ mod migration;
 mod relay;
 mod routing;
 mod state_file;
+mod users;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -23,15 +24,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use slotwise_proto::control::Channel;
 use slotwise_proto::slot::Slot;
 use slotwise_proto::topology::{Address, Process, Shard, Topology};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
-use tonic::transport::Channel;
 
 pub(crate) use changes::hand_over;
 pub(crate) use commands::handler;
 pub(crate) use routing::Passage;
+pub(crate) use users::edit_users;
 
 use crate::config::Config;
 use crate::node::{Node, Shared};
@@ -55,6 +57,8 @@ pub(crate) struct Cluster {
     /// The cluster and epoch that the duty is for, unless that is to stand.
     term: Option<(u64, u64)>,
     has_started: bool,
+    /// Of the topology's users, as far as they are applied.
+    users_version: u64,
     control: Control,
     /// Wakes the tasks in [`until`].
     changed: Rc<Notify>,
@@ -120,12 +124,14 @@ pub(crate) fn start(node: &Shared) -> anyhow::Result<()> {
         serial: 0,
         term: None,
         has_started: false,
+        users_version: 0,
         control: control.clone(),
         changed: Rc::default(),
         peers: HashMap::new(),
         moves: migration::Moves::default(),
         relay: relay::Relay::default(),
     });
+    node.borrow_mut().refresh_users();
     spawn_local(duty::run(node.clone(), control));
     spawn_local(duty::watch_replicas(node.clone()));
     spawn_local(answer_calls(node.clone(), calls));
@@ -143,7 +149,7 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
         name => name,
     };
     let control_port = match config.cluster_port {
-        0 => Address::new(bind, config.port).context("set cluster-port")?.control().1,
+        0 => Address::new(bind, config.main_port()).context("set cluster-port")?.control().1,
         port => port,
     };
     // To clients, an empty host means the one that they are talking to.
@@ -161,7 +167,7 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
         bind: (bind.into(), control_port),
         announced: Address {
             host: host.into(),
-            port: announced(config.cluster_announce_port, config.port),
+            port: announced(config.cluster_announce_port, config.main_port()),
             control_port: announced(config.cluster_announce_bus_port, control_port),
         },
         coordinators,

@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Publication, Publications, channel};
+use slotwise_proto::control::{Channel, Publication, Publications, channel};
 use slotwise_proto::topology::Address;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
-use tonic::transport::Channel;
 
 use super::Cluster;
 use crate::node::Node;

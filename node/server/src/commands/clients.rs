@@ -159,14 +159,14 @@ fn flags(node: &Node, client: &Client) -> String {
 }
 
 /// One line of `CLIENT LIST`.
-fn describe(node: &Node, client: &Client) -> String {
+pub fn describe(node: &Node, client: &Client) -> String {
     let seconds_since = |moment| node.clock.moment.since(moment).as_secs();
     let transaction = client.transaction.as_ref();
     let fields: [(&str, &dyn std::fmt::Display); _] = [
         ("id", &client.id.0),
         ("addr", &client.address()),
         ("laddr", &client.local_address()),
-        ("fd", &client.socket.as_ref().map_or(-1, AsRawFd::as_raw_fd)),
+        ("fd", &client.socket.as_ref().and_then(|it| it.tcp().ok()).map_or(-1, AsRawFd::as_raw_fd)),
         ("name", &client.name),
         ("age", &seconds_since(client.created)),
         ("idle", &seconds_since(client.last_active)),
@@ -189,7 +189,7 @@ fn describe(node: &Node, client: &Client) -> String {
         ("tot-mem", &client.memory_usage()),
         ("events", &if client.unsent() > 0 { "rw" } else { "r" }),
         ("cmd", &client.last_command.map_or("NULL", |spec| spec.name)),
-        ("user", &"default"),
+        ("user", &client.user_name().escape_ascii()),
         ("redir", &client.redirection()),
         ("resp", &if client.reply.is_resp3() { 3 } else { 2 }),
         ("lib-name", &client.library_name),
@@ -259,8 +259,14 @@ fn kill(Request { node, client, args, .. }: &mut Request) -> Outcome {
             Some(b"LADDR") if args.optional().is_some() => {
                 filters.push(Box::new(move |client| client.local_address() == value))
             }
-            Some(b"USER") if args.accept("default") => {}
-            Some(b"USER") => return Err(format!("ERR No such user '{value}'").into()),
+            Some(b"USER") => {
+                let user = node
+                    .acl
+                    .user(args.bytes()?)
+                    .ok_or_else(|| format!("ERR No such user '{value}'"))?;
+                let name = user.name.clone();
+                filters.push(Box::new(move |client| client.user_name() == name));
+            }
             Some(b"SKIPME") if args.accept("yes") || args.accept("no") => {
                 spare_self = value.eq_ignore_ascii_case("yes")
             }

@@ -6,6 +6,7 @@ use slotwise_engine::{Error, Outcome};
 use slotwise_proto::command::CommandId;
 use slotwise_proto::glob;
 
+use crate::acl::{DEFAULT, User};
 use crate::config::{Change, Config, Known};
 use crate::dispatch::{Request, ServerHandler};
 use crate::lifecycle::allow_clients;
@@ -77,7 +78,15 @@ fn set(Request { node, client, args, .. }: &mut Request) -> Outcome {
     }
     allow_clients(new.maxclients)
         .map_err(|allowed| failure("maxclients", format!("`ulimit -n` allows {allowed}")))?;
+    let sets_password = seen.iter().any(|name| name == "requirepass");
+    if sets_password && node.is_shared_user(DEFAULT) {
+        return Err(failure("requirepass", "the cluster keeps the default user; use ACL SETUSER"));
+    }
     let old = std::mem::replace(&mut node.config, new);
+    if sets_password {
+        let user = node.acl.default_user().clone().with_only(&node.config.requirepass);
+        node.edit_users([(DEFAULT.into(), Some(user))].into());
+    }
     if old.appendonly != node.config.appendonly && !node.persistence.is_loading() {
         node.restart_append_only_file();
     }
@@ -89,6 +98,10 @@ fn set(Request { node, client, args, .. }: &mut Request) -> Outcome {
 
 /// CONFIG REWRITE
 fn rewrite(Request { node, client, .. }: &mut Request) -> Outcome {
+    if node.config.aclfile.is_empty() {
+        let implied = User::default_with(&node.config.requirepass);
+        node.config.users = node.acl.users().filter(|user| **user != implied).cloned().collect();
+    }
     node.config.rewrite().map_err(|error| format!("ERR {error:#}"))?;
     client.reply.ok();
     Ok(())

@@ -4,7 +4,8 @@ use slotwise_engine::{Error, Outcome};
 use slotwise_proto::command::CommandId;
 use slotwise_proto::resp::Protocol;
 
-use crate::client::{Client, Closing, Kind, ReplyMode};
+use crate::acl::DEFAULT;
+use crate::client::{Closing, Kind, ReplyMode};
 use crate::dispatch::{Request, ServerHandler};
 use crate::node::Node;
 use crate::replication::Role;
@@ -74,35 +75,24 @@ fn reset(Request { node, client, .. }: &mut Request) -> Outcome {
     (client.database, client.reply.protocol, client.reply_mode) =
         (0, Protocol::Resp2, ReplyMode::On);
     (client.reads_replicas, client.no_touch, client.no_evict) = (false, false, false);
-    client.authenticated = node.config.requirepass.is_empty();
+    node.acl.sign_out(client);
     client.name.clear();
     client.reply.simple("RESET");
-    Ok(())
-}
-
-fn authenticate(node: &Node, client: &mut Client, user: &[u8], password: &[u8]) -> Outcome {
-    let required = &node.config.requirepass;
-    if user != b"default"
-        || !(required.is_empty() || constant_time_eq::constant_time_eq(password, required))
-    {
-        return Err("WRONGPASS invalid username-password pair or user is disabled.".into());
-    }
-    client.authenticated = true;
     Ok(())
 }
 
 /// AUTH [username] password
 fn auth(Request { node, client, args, .. }: &mut Request) -> Outcome {
     match args.rest() {
-        [_] if node.config.requirepass.is_empty() => {
+        [_] if node.acl.default_user().needs_no_password() => {
             return Err(
                 "ERR AUTH <password> called without any password configured for the default \
                 user. Are you sure your configuration is correct?"
                     .into(),
             );
         }
-        [password] => authenticate(node, client, b"default", password)?,
-        [user, password] => authenticate(node, client, user, password)?,
+        [password] => node.authenticate(client, DEFAULT, password)?,
+        [user, password] => node.authenticate(client, user, password)?,
         _ => return Err(Error::SYNTAX),
     }
     client.reply.ok();
@@ -136,9 +126,9 @@ fn hello(Request { node, client, args, .. }: &mut Request) -> Outcome {
         }
     }
     if let Some((user, password)) = credentials {
-        authenticate(node, client, user, password)?;
+        node.authenticate(client, user, password)?;
     }
-    if !client.authenticated {
+    if node.must_authenticate(client) {
         return Err(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the \
             HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \

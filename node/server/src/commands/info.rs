@@ -51,7 +51,7 @@ impl Report {
 
 type Section = fn(&mut Node, &Client, &mut Report);
 
-const SECTIONS: [(&str, Section); 11] = [
+const SECTIONS: [(&str, Section); 13] = [
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
@@ -59,8 +59,10 @@ const SECTIONS: [(&str, Section); 11] = [
     ("Stats", stats),
     ("Replication", replication),
     ("CPU", cpu),
+    ("Modules", |_, _, _| {}),
     ("Commandstats", commandstats),
     ("Errorstats", errorstats),
+    ("Latencystats", latencystats),
     ("Cluster", |node, _, report| report.flag("cluster_enabled", node.config.cluster_enabled)),
     ("Keyspace", keyspace),
 ];
@@ -71,7 +73,8 @@ pub fn info(Request { node, client, args, .. }: &mut Request) -> Outcome {
     let asked = |name: &str| words.iter().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
     let mut report = Report::default();
     for (title, section) in SECTIONS {
-        let by_default = (words.is_empty() || asked("default")) && title != "Commandstats";
+        let by_default = (words.is_empty() || asked("default"))
+            && !matches!(title, "Commandstats" | "Latencystats");
         if by_default || asked(title) || asked("all") || asked("everything") {
             report.0 += &format!("{}# {title}\r\n", if report.0.is_empty() { "" } else { "\r\n" });
             section(node, client, &mut report);
@@ -90,7 +93,7 @@ fn server(node: &mut Node, _: &Client, report: &mut Report) {
     report.add("arch_bits", usize::BITS);
     report.add("process_id", std::process::id());
     report.add("run_id", &node.run_id);
-    report.add("tcp_port", node.config.port);
+    report.add("tcp_port", node.config.main_port());
     report.add("server_time_usec", node.clock.unix_micros());
     report.add("uptime_in_seconds", uptime);
     report.add("uptime_in_days", uptime / 86_400);
@@ -230,6 +233,9 @@ fn stats(node: &mut Node, _: &Client, report: &mut Report) {
     report.add("pubsubshard_channels", node.subscriptions.count(Topic::ShardChannel));
     report.add("tracking_total_keys", node.tracking.key_count());
     report.add("tracking_total_prefixes", node.tracking.prefix_count());
+    for (what, count) in ["auth", "cmd", "key", "channel"].iter().zip(stats.denials) {
+        report.add(format_args!("acl_access_denied_{what}"), count);
+    }
     report.add("total_error_replies", stats.error_replies);
     report.add("client_query_buffer_limit_disconnections", stats.input_limit_disconnections);
     report.add("client_output_buffer_limit_disconnections", stats.output_limit_disconnections);
@@ -311,11 +317,24 @@ fn commandstats(node: &mut Node, _: &Client, report: &mut Report) {
         .iter()
         .zip(&*node.stats.commands.0)
         .filter(|(_, stats)| **stats != Default::default());
-    for (spec, &CommandStats { calls, nanos, rejected, failed }) in used {
+    for (spec, &CommandStats { calls, nanos, rejected, failed, .. }) in used {
         let (micros, mean) = (nanos / 1000, nanos as f64 / 1000.0 / calls.max(1) as f64);
         report.add(
             format_args!("cmdstat_{}", spec.name),
             format_args!("calls={calls},usec={micros},usec_per_call={mean:.2},rejected_calls={rejected},failed_calls={failed}"),
+        );
+    }
+}
+
+fn latencystats(node: &mut Node, _: &Client, report: &mut Report) {
+    let timed = command::all().iter().zip(node.stats.commands.0.iter().map(|stats| &stats.times));
+    for (spec, times) in timed.filter(|(_, times)| times.count() > 0) {
+        let percentiles = node.config.latency_tracking_info_percentiles.iter();
+        let shown =
+            |&percent| format!("p{percent}={:.3}", times.percentile(percent) as f64 / 1000.0);
+        report.add(
+            format_args!("latency_percentiles_usec_{}", spec.name),
+            percentiles.map(shown).collect::<Vec<_>>().join(","),
         );
     }
 }

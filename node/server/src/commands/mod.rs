@@ -6,6 +6,7 @@ mod connection;
 mod databases;
 mod debug;
 mod info;
+pub mod latency;
 mod memory;
 pub mod pause;
 pub mod slowlog;
@@ -13,19 +14,24 @@ pub mod slowlog;
 use slotwise_engine::Outcome;
 use slotwise_proto::command::{self, CommandId, Spec};
 
+pub use clients::describe as describe_client;
+
 use crate::dispatch::{Request, ServerHandler};
 use crate::{
-    cluster, lifecycle, monitor, persistence, pubsub, replication, scripting, tracking, transaction,
+    acl, cluster, lifecycle, monitor, persistence, pubsub, replication, scripting, tracking,
+    transaction,
 };
 
 /// The handler for a command, unless it is the engine's or is not served.
 pub fn handler(spec: &Spec) -> Option<ServerHandler> {
     let families = [
+        acl::handler,
         clients::handler,
         cluster::handler,
         config::handler,
         connection::handler,
         databases::handler,
+        latency::handler,
         memory::handler,
         persistence::handler,
         pubsub::handler,
@@ -38,10 +44,10 @@ pub fn handler(spec: &Spec) -> Option<ServerHandler> {
     Some(match spec.id {
         CommandId::Debug => debug::debug,
         CommandId::Info => info::info,
+        CommandId::ModuleList => modules,
         CommandId::Monitor => monitor::monitor,
         CommandId::Shutdown => lifecycle::shutdown,
         _ if spec.name.split('|').next() == Some("command") => describe,
-        CommandId::AclHelp | CommandId::LatencyHelp => return None,
         _ if spec.short_name() == "help" => help,
         id => return families.iter().find_map(|family| family(id)),
     })
@@ -56,5 +62,11 @@ fn describe(Request { node, client, spec, args }: &mut Request) -> Outcome {
 /// The HELP of any command
 fn help(Request { node, client, spec, .. }: &mut Request) -> Outcome {
     command::reply::help(spec, &mut client.reply, &|id| node.handlers.serves(id));
+    Ok(())
+}
+
+/// MODULE LIST
+fn modules(Request { client, .. }: &mut Request) -> Outcome {
+    client.reply.array(0);
     Ok(())
 }

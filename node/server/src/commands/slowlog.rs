@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use slotwise_engine::Outcome;
 use slotwise_proto::command::{CommandId, Flags, Spec};
 
+use super::latency::Delay;
 use crate::client::Client;
 use crate::dispatch::{Request, ServerHandler};
 use crate::monitor::redacted;
@@ -45,7 +46,10 @@ fn abridged(argv: &[&[u8]]) -> Vec<Vec<u8>> {
 impl Node {
     #[cold]
     pub fn log_slow(&mut self, client: &Client, spec: &Spec, argv: &[&[u8]], nanos: u64) {
-        if spec.flags.contains(Flags::SKIP_SLOWLOG) {
+        let is_fast = spec.flags.contains(Flags::FAST);
+        self.note_delay(if is_fast { Delay::FastCommand } else { Delay::Command }, nanos);
+        let is_slow = nanos / 1000 >= self.config.slowlog_log_slower_than as u64;
+        if !is_slow || spec.flags.contains(Flags::SKIP_SLOWLOG) {
             return;
         }
         self.slowlog.entries.push_front(Entry {

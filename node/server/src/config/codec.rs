@@ -142,6 +142,21 @@ impl Codec<String> for FileName {
 /// A list of words.
 pub(super) struct Words;
 
+impl Codec<Vec<f64>> for Words {
+    const WORDS: bool = true;
+
+    fn parse(&self, text: &[u8], value: &mut Vec<f64>) -> Result<(), String> {
+        let percent =
+            |word: &str| word.parse().ok().filter(|number| (0.0..=100.0).contains(number));
+        let all = words(text)?.into_iter().map(percent).collect::<Option<_>>();
+        all.map(|all| *value = all).ok_or("each argument must be between 0 and 100".into())
+    }
+
+    fn render(&self, value: &Vec<f64>) -> Vec<u8> {
+        joined(value.iter())
+    }
+}
+
 impl Codec<Vec<String>> for Words {
     const WORDS: bool = true;
 

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use slotwise_proto::resp::split_words;
+use slotwise_proto::text;
 
 use super::{Config, Known};
+use crate::acl;
 
 /// Stops a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 16;
-const MAX_FILE_SIZE: u64 = 16 << 20;
 
 #[derive(Default)]
 struct Loader {
@@ -52,25 +53,22 @@ impl Config {
     }
 }
 
-/// The bytes of a text file, without any byte-order mark.
 pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let decoder = |file| {
-        encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(file)
-    };
-    std::fs::File::open(path)
-        .and_then(|file| decoder(file).take(MAX_FILE_SIZE).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the configuration file {}", path.display()))?;
-    ensure!(
-        (bytes.len() as u64) < MAX_FILE_SIZE,
-        "{} is too large to be a configuration file",
-        path.display()
-    );
-    Ok(bytes)
+    text::read(path)
+        .with_context(|| format!("cannot read the configuration file {}", path.display()))
+}
+
+/// An error gains the file and line.
+pub fn for_each_directive(
+    path: &Path,
+    mut apply: impl FnMut(&str, &[Vec<u8>]) -> Result<()>,
+) -> Result<()> {
+    for (line, number) in read(path)?.split(|&byte| byte == b'\n').zip(1..) {
+        let applied = directive(line)
+            .and_then(|found| found.map_or(Ok(()), |(name, values)| apply(&name, &values)));
+        applied.with_context(|| format!("{}, line {number}", path.display()))?;
+    }
+    Ok(())
 }
 
 /// The name and values on a line, unless it is blank or a comment.
@@ -86,13 +84,7 @@ impl Loader {
     fn load(&mut self, path: &Path) -> Result<()> {
         ensure!(self.depth < MAX_INCLUDE_DEPTH, "{} includes itself", path.display());
         self.depth += 1;
-        for (line, number) in read(path)?.split(|&byte| byte == b'\n').zip(1..) {
-            let applied = directive(line).and_then(|directive| match directive {
-                Some((name, values)) => self.apply(&name, &values, path),
-                None => Ok(()),
-            });
-            applied.with_context(|| format!("{}, line {number}", path.display()))?;
-        }
+        for_each_directive(path, |name, values| self.apply(name, values, path))?;
         self.depth -= 1;
         Ok(())
     }
@@ -101,6 +93,14 @@ impl Loader {
         let mut value = values.join(&b' ');
         if name.eq_ignore_ascii_case("include") {
             return self.include(&String::from_utf8_lossy(&value), file);
+        }
+        if name.eq_ignore_ascii_case("user") {
+            let words = match values {
+                [all] => &split_words(all).context("unbalanced quotes")?,
+                words => words,
+            };
+            let all_channels = self.config.acl_pubsub_default;
+            return acl::file::declare(&mut self.config.users, words, all_channels);
         }
         let option = Known::find(name).ok_or_else(|| unknown_option(name))?;
         if let Known::Effective(setting) = option {
@@ -135,7 +135,7 @@ impl Loader {
 
 fn unknown_option(name: &str) -> anyhow::Error {
     let lower = name.to_lowercase();
-    let known = Config::names().chain(["include".into()]);
+    let known = Config::names().chain(["include".into(), "user".into()]);
     let nearest =
         known.min_by_key(|known| strsim::damerau_levenshtein(&lower, known)).unwrap_or_default();
     anyhow!("unknown option '{}'; the nearest is '{nearest}'", name.escape_debug())

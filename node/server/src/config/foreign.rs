@@ -18,13 +18,12 @@ pub(super) const ALIASES: &[(&str, &str)] = &[
 
 /// Ignoring these would leave open a node that its operator believes to be closed, so unless they
 /// are empty or zero they are refused.
-pub(super) const UNSUPPORTED: &[&str] =
-    &["aclfile", "rename-command", "tls-cluster", "tls-port", "tls-replication", "user"];
+pub(super) const UNSUPPORTED: &[&str] = &["rename-command"];
 
 /// Accepted, so that existing files and tools work, and reported as having no effect. `CONFIG GET`
 /// shows those that were set, and those with a value here, which says how this server behaves.
 const INERT: &str = "
-    acl-pubsub-default acllog-max-len active-defrag-cycle-max active-defrag-cycle-min
+    active-defrag-cycle-max active-defrag-cycle-min
     active-defrag-ignore-bytes active-defrag-max-scan-fields active-defrag-threshold-lower
     active-defrag-threshold-upper active-expire-effort activedefrag=no activerehashing=yes
     always-show-logo=no aof-load-corrupt-tail-max-size aof-rewrite-cpulist
@@ -40,7 +39,6 @@ const INERT: &str = "
     cluster-slot-stats-enabled crash-log-enabled crash-memcheck-enabled daemonize=no disable-thp
     dynamic-hz=no enable-module-command=no hide-user-data-from-log hz=10 ignore-warnings
     io-threads=1 io-threads-do-reads jemalloc-bg-thread=yes key-memory-histograms
-    latency-monitor-threshold=0 latency-tracking=no latency-tracking-info-percentiles
     lazyfree-lazy-eviction=yes lazyfree-lazy-expire=yes lazyfree-lazy-server-del=yes
     lazyfree-lazy-user-del=yes lazyfree-lazy-user-flush=yes loadmodule locale-collate lookahead
     lua-replicate-commands max-new-connections-per-cycle max-new-tls-connections-per-cycle
@@ -55,9 +53,9 @@ const INERT: &str = "
     shutdown-on-sigterm slave-announce-ip slave-announce-port slave-ignore-maxmemory
     slave-lazy-flush slave-priority slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128
     socket-mark-id stream-idmp-duration stream-idmp-maxsize supervised=no syslog-enabled=no
-    syslog-facility syslog-ident tls-auth-clients tls-auth-clients-user tls-ca-cert-dir
-    tls-ca-cert-file tls-cert-file tls-ciphers tls-ciphersuites tls-client-cert-file
-    tls-client-key-file tls-client-key-file-pass tls-dh-params-file tls-key-file tls-key-file-pass
+    syslog-facility syslog-ident tls-auth-clients-user tls-ca-cert-dir
+    tls-ciphers tls-ciphersuites tls-client-cert-file
+    tls-client-key-file tls-client-key-file-pass tls-dh-params-file tls-key-file-pass
     tls-prefer-server-ciphers tls-protocols tls-session-cache-size tls-session-cache-timeout
     tls-session-caching unixsocket unixsocketperm vset-force-single-threaded-execution";
 

@@ -15,14 +15,20 @@ use std::path::{Path, PathBuf};
 use slotwise_engine::Limits;
 
 pub use codec::{Notifications, OutputLimit, SavePoint};
+pub use file::for_each_directive;
+pub use rewrite::quote_if_needed;
 pub use table::{Change, Fsync, Permission, Values};
 use table::{SETTINGS, Setting};
+
+use crate::acl::User;
 
 #[derive(Clone, Debug)]
 pub struct Config {
     values: Values,
     /// The options without effect that were set, and their values.
     inert: BTreeMap<&'static str, Vec<u8>>,
+    /// Declared by `user` lines.
+    pub users: Vec<User>,
     /// The file that `CONFIG REWRITE` updates.
     pub file: Option<PathBuf>,
 }
@@ -59,7 +65,7 @@ impl Default for Config {
         for setting in SETTINGS {
             (setting.parse)(&mut values, setting.default.as_bytes()).expect("defaults are valid");
         }
-        Config { values, inert: BTreeMap::new(), file: None }
+        Config { values, inert: BTreeMap::new(), users: Vec::new(), file: None }
     }
 }
 
@@ -70,9 +76,11 @@ impl Config {
             Known::Inert(name) => drop(self.inert.insert(name, value.to_vec())),
             Known::Unsupported if matches!(&*value.to_ascii_lowercase(), b"" | b"0" | b"no") => {}
             Known::Unsupported => {
-                return Err("Slotwise has no ACL users, renamed commands or TLS, and will not \
-                    start less protected than this asks; remove it, and use requirepass"
-                    .into());
+                return Err(
+                    "Slotwise does not rename commands, and will not start less protected \
+                    than this asks; use an ACL rule such as 'user default on -flushall' instead"
+                        .into(),
+                );
             }
         }
         Ok(())

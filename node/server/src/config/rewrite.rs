@@ -7,7 +7,7 @@ use slotwise_proto::resp::quoted;
 
 use super::table::{SETTINGS, Setting};
 use super::{Config, Known, file};
-use crate::files;
+use crate::{acl, files};
 
 impl Config {
     pub fn rewrite(&self) -> Result<()> {
@@ -20,7 +20,9 @@ impl Config {
         let includes =
             lines().filter_map(directives).any(|name| name.eq_ignore_ascii_case("include"));
         let (mut text, mut written) = (Vec::new(), HashSet::new());
-        for line in lines() {
+        let declares_user =
+            |line| directives(line).is_some_and(|name| name.eq_ignore_ascii_case("user"));
+        for line in lines().filter(|&line| !declares_user(line)) {
             match directives(line).and_then(|name| Known::find(&name)) {
                 Some(Known::Effective(_)) if includes => {}
                 Some(Known::Effective(setting)) if written.insert(setting.name()) => {
@@ -36,23 +38,23 @@ impl Config {
                 text.extend(self.line(setting, includes));
             }
         }
+        text.extend(self.users.iter().flat_map(acl::file::line));
         files::replace(path, &text)
             .with_context(|| format!("Rewriting config file {}", path.display()))
     }
 
     fn line(&self, setting: &Setting, after_includes: bool) -> Vec<u8> {
         let (name, value) = (setting.name(), (setting.render)(self));
-        let plain = |byte: &u8| {
-            (byte.is_ascii_graphic() || (setting.is_words && *byte == b' '))
-                && !b"\"'\\".contains(byte)
-        };
-        let value = if !value.is_empty() && value.iter().all(plain) {
-            value
-        } else {
-            quoted(&value).into()
-        };
+        let value = quote_if_needed(value, setting.is_words);
         // Save points add up, so any from an included file are cleared first.
         let reset = if after_includes && name == "save" { "save \"\"\n" } else { "" };
         [reset.as_bytes(), name.as_bytes(), b" ", &value, b"\n"].concat()
     }
+}
+
+pub fn quote_if_needed(value: Vec<u8>, may_have_spaces: bool) -> Vec<u8> {
+    let is_plain = |byte: &u8| {
+        (byte.is_ascii_graphic() || (may_have_spaces && *byte == b' ')) && !b"\"'\\".contains(byte)
+    };
+    if !value.is_empty() && value.iter().all(is_plain) { value } else { quoted(&value).into() }
 }

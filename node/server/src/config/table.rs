@@ -1,6 +1,7 @@
 //! Every option that has an effect. Its name is its field's, with dashes.
 
 use slotwise_engine::db::{Candidates, Eviction, Victim};
+use slotwise_proto::net::ClientCertificates;
 use tracing::level_filters::LevelFilter;
 
 use super::codec::{Codec, FileName, Int, OneOf, Size, Text, Words, YesNo};
@@ -102,18 +103,31 @@ macro_rules! settings {
 
 settings! {
     bind: Vec<String> = "127.0.0.1", Words, AtStart;
-    port: u16 = "6379", Int(1, 65535), AtStart;
+    port: u16 = "6379", Int(0, 65535), AtStart;
     tcp_backlog: i32 = "511", Int(0, INT), AtStart;
     tcp_keepalive: u64 = "300", Int(0, 32767), Live;
     timeout: u64 = "0", Int(0, INT), Live;
     protected_mode: bool = "yes", YesNo, Live;
-    requirepass: Vec<u8> = "", Text, Live;
     maxclients: usize = "10000", Int(1, INT), Live;
     databases: usize = "16", Int(1, 65535), AtStart;
     loglevel: Option<LevelFilter> = "notice", LOG_LEVELS, Live;
     logfile: String = "", Text, AtStart;
     enable_debug_command: Permission = "no", PERMISSIONS, AtStart;
     enable_protected_configs: Permission = "no", PERMISSIONS, AtStart;
+
+    requirepass: Vec<u8> = "", Text, Live;
+    aclfile: String = "", Text, AtStart;
+    acllog_max_len: usize = "128", Int(0, MAX), Live;
+    /// Whether a new user may use every channel.
+    acl_pubsub_default: bool = "resetchannels", OneOf(&[("allchannels", true), ("resetchannels", false)]), Live;
+    cluster_secret_file: String = "", Text, AtStart;
+    tls_port: u16 = "0", Int(0, 65535), AtStart;
+    tls_cert_file: String = "", Text, AtStart;
+    tls_key_file: String = "", Text, AtStart;
+    tls_ca_cert_file: String = "", Text, AtStart;
+    tls_auth_clients: ClientCertificates = "yes", OneOf(&ClientCertificates::NAMES), AtStart;
+    tls_replication: bool = "no", YesNo, AtStart;
+    tls_cluster: bool = "no", YesNo, AtStart;
 
     proto_max_bulk_len: usize = "512mb", Size(1 << 20, u32::MAX as i64 - 64), Live;
     client_query_buffer_limit: usize = "1gb", Size(1 << 20, MAX), Live;
@@ -124,6 +138,10 @@ settings! {
     /// In microseconds; negative for never.
     slowlog_log_slower_than: i64 = "10000", Int(-1, MAX), Live;
     slowlog_max_len: usize = "128", Int(0, MAX), Live;
+    /// In milliseconds; zero for never.
+    latency_monitor_threshold: i64 = "0", Int(0, MAX), Live;
+    latency_tracking: bool = "yes", YesNo, Live;
+    latency_tracking_info_percentiles: Vec<f64> = "50 99 99.9", Words, Live;
     /// In milliseconds.
     busy_reply_threshold: u64 = "5000", Int(0, MAX), Live;
 

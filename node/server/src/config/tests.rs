@@ -35,7 +35,7 @@ fn mistakes_are_named_with_their_place() {
         ("port 70000", "bad value for 'port': argument must be between 1 and 65535"),
         ("dir \"a", "line 1: unbalanced quotes"),
         ("include redis.conf", "includes itself"),
-        ("tls-port 6380", "will not start less protected"),
+        ("rename-command FLUSHALL ''", "will not start less protected"),
     ] {
         let message = format!("{:#}", load(dir.path(), text.as_bytes()).unwrap_err());
         assert!(message.contains(expected), "{message}");

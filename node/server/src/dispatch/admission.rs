@@ -3,6 +3,7 @@
 use slotwise_engine::Error;
 use slotwise_proto::command::{CommandId, Flags, Spec};
 
+use crate::acl::Context;
 use crate::client::{Client, Kind};
 use crate::config::Permission;
 use crate::node::Node;
@@ -41,9 +42,12 @@ impl Node {
         if client.kind == Kind::Replay {
             return Ok(());
         }
-        if !client.authenticated && !spec.flags.contains(Flags::NO_AUTH) {
+        if self.must_authenticate(client) && !spec.flags.contains(Flags::NO_AUTH) {
             return Err("NOAUTH Authentication required.".into());
         }
+        let context =
+            if client.transaction.is_some() { Context::Queueing } else { Context::TopLevel };
+        self.authorize(client, spec, argv, context)?;
         let flags = match &client.transaction {
             Some(transaction) => transaction.flags_with(spec)?,
             None => spec.flags,

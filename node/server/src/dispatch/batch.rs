@@ -49,6 +49,7 @@ impl Node {
         client.has_backlog = true;
         while client.is_runnable() && used < TURN.max(input.len() / 16) {
             self.db.select(client.database);
+            client.parser.is_stranger = self.must_authenticate(client);
             let stop = self.prepare(client, input, used, &mut argv, &mut batch);
             self.tick();
             self.check_lease();
@@ -72,6 +73,8 @@ impl Node {
                 Ok(Parsed::Inline { len, words }) => {
                     used += if self.run_inline(client, &words) { len } else { 0 }
                 }
+                // The batch may have included the password, and with that the limits change.
+                Err(_) if !batch.is_empty() => {}
                 Err(error) => self.refuse_frame(client, error),
             }
         }

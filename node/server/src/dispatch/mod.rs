@@ -106,8 +106,11 @@ impl Node {
         // A blocked command counts once, when it ends.
         if !matches!(client.suspension, Some(Suspension::Blocked(_))) {
             stats.calls += 1;
+            if self.config.latency_tracking {
+                stats.times.record(nanos);
+            }
             self.stats.commands_processed += 1;
-            if nanos / 1000 >= self.config.slowlog_log_slower_than as u64 {
+            if nanos >= self.notable_nanos {
                 self.log_slow(client, spec, argv, nanos);
             }
         }

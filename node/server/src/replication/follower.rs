@@ -5,10 +5,11 @@ use std::io::Seek;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use slotwise_proto::net::Socket;
 use slotwise_proto::resp::encode_command;
+use slotwise_proto::security;
 use tokio::fs::File;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
-use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -54,7 +55,7 @@ pub(super) async fn follow(node: Shared, host: String, port: u16) {
 }
 
 struct Connection {
-    socket: BufReader<TcpStream>,
+    socket: BufReader<Socket>,
     patience: Duration,
     /// Commands that arrive before the data is loaded.
     early: Replayer,
@@ -66,8 +67,8 @@ async fn attach(node: &Shared, host: &str, port: u16) -> Result<()> {
         sleep(FIRST_RETRY).await;
     }
     let config = node.borrow().config.clone();
-    let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect((host, port))).await??;
-    socket.set_nodelay(true)?;
+    let tls = node.borrow().tls.clone().filter(|_| config.replicates_by_tls());
+    let socket = timeout(CONNECT_TIMEOUT, Socket::connect(host, port, tls.as_ref())).await??;
     let mut connection = Connection {
         socket: BufReader::with_capacity(64 << 10, socket),
         patience: Duration::from_secs(config.repl_timeout),
@@ -76,14 +77,20 @@ async fn attach(node: &Shared, host: &str, port: u16) -> Result<()> {
             .filter(|&limit| limit > 0)
             .unwrap_or(DEFAULT_BUFFER_LIMIT),
     };
+    let security = security::current();
     match (&config.masteruser[..], &config.masterauth[..]) {
+        _ if config.cluster_enabled
+            && let Some(login) = security.login().filter(|_| security.secret.is_some()) =>
+        {
+            drop(connection.ask(&login).await?)
+        }
         (_, []) => {}
         ([], password) => drop(connection.ask(&[b"AUTH", password]).await?),
         (user, password) => drop(connection.ask(&[b"AUTH", user, password]).await?),
     }
     let own_port = Some(config.cluster_announce_port)
         .filter(|&port| port > 0)
-        .unwrap_or(config.port)
+        .unwrap_or(config.main_port())
         .to_string();
     let mut introduction = vec!["REPLCONF", "listening-port", &own_port];
     introduction.extend(

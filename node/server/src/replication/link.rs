@@ -1,15 +1,13 @@
 //! A replica's link to its primary, while it carries commands.
 
-use std::io::Read;
 use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use slotwise_proto::net::Socket;
 use slotwise_proto::resp::encode_command;
-use socket2::SockRef;
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
 
 use super::Role;
 use crate::client::{Client, ClientId, Closing, Kind};
@@ -22,7 +20,7 @@ const READ_SIZE: usize = 64 << 10;
 const ACK_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Link {
-    socket: TcpStream,
+    socket: Socket,
     /// The primary is also a client, so that it can be listed and killed.
     client: ClientId,
     replayer: Replayer,
@@ -34,9 +32,10 @@ pub struct Link {
 }
 
 impl Node {
-    pub(super) fn open_link(&mut self, socket: TcpStream, replayer: Replayer) {
+    pub(super) fn open_link(&mut self, socket: Socket, replayer: Replayer) {
         let mut client = Box::new(Client::new(self.clients.next_id(), Kind::Replay));
-        client.addresses = socket.peer_addr().ok().zip(socket.local_addr().ok());
+        client.addresses =
+            socket.tcp().and_then(|tcp| Ok((tcp.peer_addr()?, tcp.local_addr()?))).ok();
         (client.database, client.has_backlog) = (self.replication.database, true);
         let (last_heard, acknowledged) = (Moment::now(), Default::default());
         self.replication.link = Some(Link {
@@ -122,14 +121,14 @@ impl Node {
     /// Applies everything that has reached this machine, and closes the link.
     pub(super) fn drain_link(&mut self) {
         // A primary that is still writing must not keep this going.
-        const MOST_READS: usize = 256;
+        const MOST_READS: usize = 1024;
         for _ in 0..MOST_READS {
             let outcome = std::iter::repeat_with(|| self.apply_received())
                 .find(|more| !matches!(more, Ok(true)));
             let (Some(Ok(_)), Some(link)) = (outcome, &mut self.replication.link) else { break };
             let mut buffer = vec![0; READ_SIZE];
             // The runtime may not have heard yet that the socket is readable.
-            let Ok(read @ 1..) = (&*SockRef::from(&link.socket)).read(&mut buffer) else { break };
+            let Ok(read @ 1..) = link.socket.read_now(&mut buffer) else { break };
             link.replayer.input().extend_from_slice(&buffer[..read]);
         }
         self.close_link();
@@ -145,7 +144,7 @@ impl Node {
                 [self.replication.offset, durable].map(|offset| offset.to_string());
             encode_command(&mut link.unsent, &["REPLCONF", "ACK", &offset, "FACK", &durable]);
         }
-        if let Ok(written) = SockRef::from(&link.socket).send(&link.unsent) {
+        if let Ok(written) = link.socket.write_now(&link.unsent) {
             link.unsent.drain(..written);
         }
     }

@@ -10,6 +10,7 @@ use slotwise_proto::resp::Reply;
 use slotwise_proto::slot::Slot;
 
 use super::Busy;
+use crate::acl::Context;
 use crate::client::Client;
 use crate::clock::Moment;
 use crate::eviction::OUT_OF_MEMORY;
@@ -75,9 +76,10 @@ impl Host for Run<'_> {
         })
     }
 
-    /// A node has one user, who may do everything.
-    fn permits(&mut self, _: &[&[u8]]) -> bool {
-        true
+    fn permits(&mut self, argv: &[&[u8]]) -> bool {
+        let is_allowed =
+            |spec| self.client.user.as_ref().is_none_or(|user| user.check(spec, argv).is_ok());
+        command::resolve(argv).is_ok_and(is_allowed)
     }
 
     fn log(&mut self, level: LogLevel, message: &[u8]) {
@@ -94,6 +96,7 @@ impl Run<'_> {
         if !self.node.handlers.serves(spec.id) {
             return Err(UNKNOWN_COMMAND);
         }
+        self.node.authorize(self.client, spec, argv, Context::Script)?;
         if self.flags.contains(ScriptFlags::NO_WRITES)
             && spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
         {

@@ -66,6 +66,8 @@ fn run(
     }
     let mut stand_in = node.scripting.client.take().unwrap_or_else(|| Box::new(Client::internal()));
     (stand_in.database, stand_in.asking) = (client.database, client.asking);
+    (stand_in.user, stand_in.addresses, stand_in.last_command) =
+        (client.user.clone(), client.addresses, Some(*spec));
     node.scripting.frozen_time = Some(node.clock.unix_micros());
 
     let start = client.reply.bytes.len();

@@ -53,6 +53,8 @@ commands! {
         : "[HARD | SOFT]" "Makes this node leave its cluster.";
     ClusterSaveconfig "cluster|saveconfig" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
         : "" "Writes this node's view of the cluster to disk.";
+    ClusterSecret "cluster|secret" 2 "8.0.0" [ADMIN NOSCRIPT LOADING STALE]
+        : "" "Slotwise only: tells the cluster secret, which operator commands need.";
     ClusterSetConfigEpoch "cluster|set-config-epoch" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
         : "config-epoch" "Gives a new node its first epoch.";
     ClusterSetslot "cluster|setslot" -4 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]

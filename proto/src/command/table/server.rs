@@ -110,6 +110,12 @@ commands! {
         : "" "Breaks memory use down.";
     MemoryUsage "memory|usage" -3 "4.0.0" [READONLY] keys[at(2) => RO]
         : "key [SAMPLES count]" "Tells how many bytes a key takes.";
+    Module "module" -2 "4.0.0" []
+        : "" "Groups the commands about modules, of which Slotwise has none.";
+    ModuleHelp "module|help" 2 "5.0.0" [LOADING STALE]
+        : "" "Explains the subcommands.";
+    ModuleList "module|list" 2 "4.0.0" [ADMIN NOSCRIPT] tips[UNORDERED]
+        : "" "Lists the loaded modules.";
     Monitor "monitor" 1 "1.0.0" [ADMIN NOSCRIPT LOADING STALE]
         : "" "Streams every command that the server runs.";
     Psync "psync" -3 "2.8.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI]

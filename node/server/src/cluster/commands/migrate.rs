@@ -1,12 +1,12 @@
 //! `MIGRATE`. Keys of a migrating slot travel between nodes while other clients are served. Any
 //! other use sends `RESTORE` to a Redis-compatible server and, as in Redis, blocks until it answers.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::time::Duration;
 
 use slotwise_engine::rdb::payload;
 use slotwise_engine::{Args, Error, Outcome};
+use slotwise_proto::net::Blocking;
 use slotwise_proto::resp::encode_command;
 use slotwise_proto::slot::Slot;
 
@@ -94,7 +94,9 @@ impl<'a> Order<'a> {
 
     /// Adds the keys that the target took to `stored`.
     fn send(&self, node: &Node, stored: &mut Vec<&'a [u8]>) -> Outcome {
-        let mut target = BufReader::new(self.connect().or(Err(CANNOT_CONNECT))?);
+        let tls = node.tls.as_ref().filter(|_| node.config.replicates_by_tls());
+        let target = Blocking::connect(&self.host, self.port, tls, self.timeout);
+        let mut target = BufReader::new(target.or(Err(CANNOT_CONNECT))?);
         let mut call = |argv: &[&[u8]]| {
             let mut bytes = Vec::new();
             encode_command(&mut bytes, argv);
@@ -128,16 +130,5 @@ impl<'a> Order<'a> {
             outcome = outcome.and(restored.map(|()| stored.push(key)));
         }
         outcome
-    }
-
-    fn connect(&self) -> io::Result<TcpStream> {
-        let mut addresses = (self.host.as_str(), self.port).to_socket_addrs()?;
-        let socket =
-            addresses.find_map(|address| TcpStream::connect_timeout(&address, self.timeout).ok());
-        let socket = socket.ok_or(io::ErrorKind::NotConnected)?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(self.timeout))?;
-        socket.set_write_timeout(Some(self.timeout))?;
-        Ok(socket)
     }
 }

@@ -50,6 +50,7 @@ fn clustered_handler(id: CommandId) -> Option<ServerHandler> {
         CommandId::ClusterMyshardid => view::my_shard_id,
         CommandId::ClusterNodes => view::nodes,
         CommandId::ClusterReplicas | CommandId::ClusterSlaves => view::replicas,
+        CommandId::ClusterSecret => super::users::secret,
         CommandId::ClusterSetslot => slots::set_slot,
         CommandId::ClusterShards => view::shards,
         CommandId::ClusterSlots => view::slots,

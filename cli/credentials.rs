@@ -1,0 +1,148 @@
+//! The options with which every command proves who it is.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use slotwise_proto::net::{ClientCertificates, Tls, TlsFiles};
+use slotwise_proto::security::{self, Secret, Security};
+use slotwise_proto::topology::Address;
+
+use crate::transfer::connection::{Connection, Credentials};
+
+/// These hold the values themselves, which as arguments any user of the machine could read.
+const SECRET: &str = "SLOTWISE_SECRET";
+const PASSWORD: &str = "SLOTWISE_PASSWORD";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Credentials")]
+#[group(skip)]
+pub struct Arguments {
+    /// A file with the cluster secret [or SLOTWISE_SECRET]
+    #[arg(long, global = true, env = "SLOTWISE_SECRET_FILE", value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+    /// A file with the password to give or, for a server, to ask for [or SLOTWISE_PASSWORD]
+    #[arg(long, global = true, env = "SLOTWISE_PASSWORD_FILE", value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// Whose password that is on the nodes [default: default]
+    #[arg(long, global = true, env = "SLOTWISE_USER", value_name = "NAME")]
+    user: Option<String>,
+    /// Use TLS everywhere, trusting this authority
+    #[arg(long, global = true, env = "SLOTWISE_TLS_CA_CERT_FILE", value_name = "FILE")]
+    tls_ca_cert_file: Option<PathBuf>,
+    /// This process's certificate
+    #[arg(long, global = true, env = "SLOTWISE_TLS_CERT_FILE", value_name = "FILE")]
+    #[arg(requires = "tls_ca_cert_file", requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    /// Its key
+    #[arg(long, global = true, env = "SLOTWISE_TLS_KEY_FILE", value_name = "FILE")]
+    #[arg(requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
+    /// Whether a server's clients need certificates [default: yes]
+    #[arg(long, global = true, env = "SLOTWISE_TLS_AUTH_CLIENTS", value_name = "yes|no|optional")]
+    #[arg(requires = "tls_cert_file")]
+    tls_auth_clients: Option<ClientCertificates>,
+}
+
+impl Arguments {
+    pub fn install(self) -> Result<()> {
+        let secret = |file: Option<PathBuf>, variable| match file {
+            Some(file) => Secret::read(&file).map(Some),
+            None => {
+                Ok(std::env::var(variable).ok().filter(|text| !text.is_empty()).map(Secret::new))
+            }
+        };
+        let absolute = |path: Option<PathBuf>| path.map(std::path::absolute).transpose();
+        let files = TlsFiles {
+            certificate: absolute(self.tls_cert_file)?,
+            key: absolute(self.tls_key_file)?,
+            authority: absolute(self.tls_ca_cert_file)?,
+        };
+        let clients = self.tls_auth_clients.unwrap_or_default();
+        Security {
+            secret: secret(self.secret_file, SECRET)?.map(Secret::for_cluster).transpose()?,
+            user: self.user,
+            password: secret(self.password_file, PASSWORD)?,
+            tls: files.authority.is_some().then(|| Tls::load(files, clients)).transpose()?,
+        }
+        .install();
+        Ok(())
+    }
+}
+
+/// For a command that listens.
+pub fn require_certificate() -> Result<()> {
+    let is_complete =
+        security::current().tls.as_ref().is_none_or(|tls| tls.files.certificate.is_some());
+    ensure!(is_complete, "a server with TLS needs --tls-cert-file and --tls-key-file");
+    Ok(())
+}
+
+/// Gives a child process what this one has.
+pub fn environment() -> Vec<(&'static str, OsString)> {
+    let Security { secret, password, tls, .. } = &*security::current();
+    let text = |secret: &Option<Secret>| secret.as_ref().map(|secret| secret.expose().into());
+    let file =
+        |pick: fn(&TlsFiles) -> &Option<PathBuf>| Some(pick(&tls.as_ref()?.files).clone()?.into());
+    let variables = [
+        (SECRET, text(secret)),
+        (PASSWORD, text(password)),
+        ("SLOTWISE_TLS_CA_CERT_FILE", file(|files| &files.authority)),
+        ("SLOTWISE_TLS_CERT_FILE", file(|files| &files.certificate)),
+        ("SLOTWISE_TLS_KEY_FILE", file(|files| &files.key)),
+        ("SLOTWISE_TLS_AUTH_CLIENTS", tls.as_ref().map(|tls| tls.clients.name().into())),
+    ];
+    variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// Makes a node speak TLS alone on `port`, if this process uses TLS.
+pub fn tls_options(port: u32) -> Vec<String> {
+    let Some(Tls { files, clients, .. }) = &security::current().tls else { return Vec::new() };
+    let path = |path: &Option<PathBuf>| path.clone().unwrap_or_default().display().to_string();
+    let options = [
+        ("--port", "0".into()),
+        ("--tls-port", port.to_string()),
+        ("--tls-cluster", "yes".into()),
+        ("--tls-auth-clients", clients.name().into()),
+        ("--tls-cert-file", path(&files.certificate)),
+        ("--tls-key-file", path(&files.key)),
+        ("--tls-ca-cert-file", path(&files.authority)),
+    ];
+    options.into_iter().flat_map(|(name, value)| [name.into(), value]).collect()
+}
+
+fn adopt(secret: Secret) {
+    Security { secret: Some(secret), ..Security::clone(&security::current()) }.install();
+}
+
+/// Makes up a secret, unless this process has one.
+pub fn ensure_secret() -> Secret {
+    let made_up =
+        || Secret::new(format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()));
+    let secret = security::current().secret.clone().unwrap_or_else(made_up);
+    adopt(secret.clone());
+    secret
+}
+
+/// Keeps the secret in a file that only its owner can read. One that was given replaces it.
+pub fn keep_secret(path: &Path) -> Result<()> {
+    if security::current().secret.is_none() && path.metadata().is_ok_and(|file| file.len() > 0) {
+        adopt(Secret::read(path)?.for_cluster()?);
+        return Ok(());
+    }
+    let file = File::options().create(true).write(true).truncate(true).mode(0o600).open(path);
+    file.and_then(|mut file| writeln!(file, "{}", ensure_secret().expose()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Asks a node for the secret, which it tells to a client that may administer it.
+pub fn fetch_secret(node: &Address) -> Result<()> {
+    let reply = Connection::open(&node.to_string(), &Credentials::of_cluster())
+        .and_then(|mut connection| connection.call(&["CLUSTER", "SECRET"]))
+        .context("this cluster needs --password-file, with an administrator's password, or --secret-file")?;
+    adopt(Secret::new(reply.as_str().with_context(|| format!("{node} has no cluster secret"))?));
+    Ok(())
+}

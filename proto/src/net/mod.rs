@@ -1,0 +1,64 @@
+//! Connections, with or without TLS, for every role.
+
+mod blocking;
+mod socket;
+mod tls;
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+pub use blocking::Blocking;
+pub use socket::Socket;
+pub use tls::{ClientCertificates, Port, Tls, TlsFiles};
+
+use crate::security;
+
+/// Connects to another process of the cluster, by TLS if this one uses it.
+pub async fn connect(host: &str, port: u16) -> io::Result<Socket> {
+    Socket::connect(host, port, security::current().tls.as_ref()).await
+}
+
+pub struct Listener {
+    tcp: TcpListener,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Listener {
+    /// Speaks TLS if this process uses it.
+    pub fn new(tcp: TcpListener, port: Port) -> Listener {
+        Listener::with(tcp, port, security::current().tls.as_ref())
+    }
+
+    pub fn with(tcp: TcpListener, port: Port, tls: Option<&Tls>) -> Listener {
+        Listener { tcp, tls: tls.map(|tls| tls.acceptor(port)) }
+    }
+
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+
+    pub async fn accept(&self) -> (Socket, SocketAddr) {
+        loop {
+            match self.tcp.accept().await {
+                Ok((tcp, peer)) => return (Socket::accepted(tcp, self.tls.as_ref()), peer),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    // Usually the process is out of descriptors, and retrying at once would spin.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    /// Asks the kernel rather than the runtime, which may not have turned for a while.
+    pub fn accept_now(&self) -> io::Result<Socket> {
+        let (tcp, _) = SockRef::from(&self.tcp).accept()?;
+        tcp.set_nonblocking(true)?;
+        Ok(Socket::accepted(TcpStream::from_std(tcp.into())?, self.tls.as_ref()))
+    }
+}

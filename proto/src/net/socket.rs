@@ -1,0 +1,238 @@
+//! One connection. Under TLS it keeps the habits of plain TCP, so callers need not know which it is.
+
+use std::io::{self, ErrorKind, Read};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::{Accept, TlsAcceptor, TlsStream};
+
+use super::Tls;
+
+/// A write that has returned is with the kernel, so there is nothing to flush. One that was
+/// `Pending` must be repeated with the same leading bytes.
+pub struct Socket(State);
+
+enum State {
+    Plain(Wire),
+    /// The handshake is part of the first read or write.
+    Greeting(Box<Accept<Wire>>),
+    Secure(Box<Session>),
+    Failed,
+}
+
+struct Session {
+    stream: TlsStream<Wire>,
+    /// How many of the caller's bytes are encrypted but not yet with the kernel.
+    in_flight: usize,
+}
+
+struct Wire {
+    tcp: TcpStream,
+    /// Goes to the kernel whatever the runtime believes about readiness.
+    is_direct: bool,
+}
+
+impl Socket {
+    pub async fn connect(host: &str, port: u16, tls: Option<&Tls>) -> io::Result<Socket> {
+        let wire = Wire::new(TcpStream::connect((host, port)).await?);
+        let Some(tls) = tls else { return Ok(Socket(State::Plain(wire))) };
+        let name = host.to_owned().try_into().map_err(io::Error::other)?;
+        Ok(Socket(State::secure(tls.connector().connect(name, wire).await?.into())))
+    }
+
+    pub(super) fn accepted(tcp: TcpStream, tls: Option<&TlsAcceptor>) -> Socket {
+        Socket(match tls {
+            None => State::Plain(Wire::new(tcp)),
+            Some(tls) => State::Greeting(Box::new(tls.accept(Wire::new(tcp)))),
+        })
+    }
+
+    /// An error after a failed handshake.
+    pub fn tcp(&self) -> io::Result<&TcpStream> {
+        let wire = match &self.0 {
+            State::Plain(wire) => Some(wire),
+            State::Greeting(accept) => accept.get_ref(),
+            State::Secure(session) => Some(session.stream.get_ref().0),
+            State::Failed => None,
+        };
+        wire.map(|wire| &wire.tcp).ok_or(ErrorKind::NotConnected.into())
+    }
+
+    /// Ready if a read may find something.
+    #[inline]
+    pub fn poll_read_ready(&self, cx: &mut Context) -> Poll<io::Result<()>> {
+        match &self.0 {
+            State::Plain(wire) => wire.tcp.poll_read_ready(cx),
+            State::Secure(session) if !session.stream.get_ref().1.wants_read() => {
+                Poll::Ready(Ok(()))
+            }
+            _ => self.tcp()?.poll_read_ready(cx),
+        }
+    }
+
+    /// Reads without the runtime, which may not have turned for a while.
+    pub fn read_now(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut buffer = ReadBuf::new(buffer);
+        self.directly(|socket, cx| socket.poll_read(cx, &mut buffer))?;
+        Ok(buffer.filled().len())
+    }
+
+    /// Writes without the runtime.
+    pub fn write_now(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.directly(|socket, cx| socket.poll_write(cx, bytes))
+    }
+
+    fn directly<T>(
+        &mut self,
+        poll: impl FnOnce(Pin<&mut Self>, &mut Context) -> Poll<io::Result<T>>,
+    ) -> io::Result<T> {
+        self.set_direct(true);
+        let outcome = poll(Pin::new(self), &mut Context::from_waker(Waker::noop()));
+        self.set_direct(false);
+        match outcome {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => Err(ErrorKind::WouldBlock.into()),
+        }
+    }
+
+    fn set_direct(&mut self, is_direct: bool) {
+        let wire = match &mut self.0 {
+            State::Plain(wire) => Some(wire),
+            State::Greeting(accept) => accept.get_mut(),
+            State::Secure(session) => Some(session.stream.get_mut().0),
+            State::Failed => None,
+        };
+        wire.into_iter().for_each(|wire| wire.is_direct = is_direct);
+    }
+
+    fn poll_session(&mut self, cx: &mut Context) -> Poll<io::Result<&mut Session>> {
+        if let State::Greeting(accept) = &mut self.0 {
+            let outcome = ready!(Pin::new(accept).poll(cx));
+            self.0 = State::Failed;
+            let stream =
+                outcome.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))?;
+            self.0 = State::secure(stream.into());
+        }
+        Poll::Ready(match &mut self.0 {
+            State::Secure(session) => Ok(session),
+            _ => Err(ErrorKind::NotConnected.into()),
+        })
+    }
+}
+
+impl State {
+    fn secure(stream: TlsStream<Wire>) -> State {
+        State::Secure(Box::new(Session { stream, in_flight: 0 }))
+    }
+}
+
+impl AsyncRead for Socket {
+    #[inline]
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        if let State::Plain(wire) = &mut self.0 {
+            return Pin::new(wire).poll_read(cx, buffer);
+        }
+        Pin::new(&mut ready!(self.poll_session(cx))?.stream).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    #[inline]
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        if let State::Plain(wire) = &mut self.0 {
+            return Pin::new(wire).poll_write(cx, bytes);
+        }
+        let Session { stream, in_flight } = ready!(self.poll_session(cx))?;
+        if *in_flight == 0 {
+            *in_flight = ready!(Pin::new(&mut *stream).poll_write(cx, bytes))?;
+        }
+        ready!(Pin::new(stream).poll_flush(cx))?;
+        let written = bytes.len().min(*in_flight);
+        *in_flight -= written;
+        Poll::Ready(Ok(written))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        match &mut self.0 {
+            State::Plain(wire) => Pin::new(wire).poll_shutdown(cx),
+            State::Secure(session) => Pin::new(&mut session.stream).poll_shutdown(cx),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+}
+
+impl Drop for Socket {
+    /// OpenSSL takes an end without a farewell for an error.
+    fn drop(&mut self) {
+        if let State::Secure(_) = self.0 {
+            self.directly(Socket::poll_shutdown).ok();
+        }
+    }
+}
+
+impl Wire {
+    fn new(tcp: TcpStream) -> Wire {
+        // This fails only on a dead connection, which its first read reports.
+        tcp.set_nodelay(true).ok();
+        Wire { tcp, is_direct: false }
+    }
+}
+
+fn pending_if_blocked<T>(outcome: io::Result<T>) -> Poll<io::Result<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
+        outcome => Poll::Ready(outcome),
+    }
+}
+
+impl AsyncRead for Wire {
+    #[inline]
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        if !self.is_direct {
+            return Pin::new(&mut self.tcp).poll_read(cx, buffer);
+        }
+        let read = (&*SockRef::from(&self.tcp)).read(buffer.initialize_unfilled());
+        pending_if_blocked(read.map(|len| buffer.advance(len)))
+    }
+}
+
+impl AsyncWrite for Wire {
+    #[inline]
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        match self.is_direct {
+            false => Pin::new(&mut self.tcp).poll_write(cx, bytes),
+            true => pending_if_blocked(SockRef::from(&self.tcp).send(bytes)),
+        }
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.tcp).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,22 @@
+//! Reading the small files that people edit.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+const LONGEST: u64 = 16 << 20;
+
+/// The bytes of a text file, without any byte-order mark.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let decoder = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(File::open(path)?);
+    let mut bytes = Vec::new();
+    match decoder.take(LONGEST).read_to_end(&mut bytes)? as u64 {
+        LONGEST => Err(io::Error::other("it is longer than 16 MB")),
+        _ => Ok(bytes),
+    }
+}

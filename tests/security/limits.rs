@@ -1,0 +1,82 @@
+//! Each limit gives a clear refusal, takes little memory and leaves other clients alone.
+
+use std::io::{BufRead, BufReader, Write};
+
+use crate::support::{Node, wait_until};
+
+/// The first error that `input` draws, even if the node hangs up before it has all been sent.
+fn refusal(node: &Node, input: &[u8]) -> String {
+    let socket = node.socket();
+    std::thread::scope(|scope| {
+        scope.spawn(|| (&socket).write_all(input).ok());
+        let mut lines = BufReader::new(&socket).lines().map_while(Result::ok);
+        lines.find(|line| line.starts_with('-')).unwrap_or_default()
+    })
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let node =
+        Node::start("--requirepass pw --proto-max-bulk-len 2mb --client-query-buffer-limit 1mb");
+    let mut bystander = node.client();
+    bystander.expect(&[("AUTH pw", "OK")]);
+    let signed = |input: &str| format!("AUTH pw\r\n{input}");
+    let queued = format!("SET k {}\r\n", "v".repeat(60_000));
+    for (input, complaint) in [
+        ("*11\r\n".into(), "unauthenticated multibulk length"),
+        ("*1\r\n$16385\r\n".into(), "unauthenticated bulk length"),
+        (signed("*1\r\n$2097153\r\n"), "invalid bulk length"),
+        (signed("*2147483648\r\n"), "invalid multibulk length"),
+        (signed(&"a".repeat(65_537)), "too big inline request"),
+        (
+            signed(&format!("*1\r\n$2000000\r\n{}", "a".repeat(1 << 20))),
+            "client-query-buffer-limit",
+        ),
+        (signed(&format!("MULTI\r\n{}", queued.repeat(18))), "client-query-buffer-limit"),
+        (signed("EVAL 'local function f() return 1 + f() end f()' 0\r\n"), "stack overflow"),
+        (signed("EVAL 'return cjson.decode(string.rep(\"[\", 1e5))' 0\r\n"), "nested"),
+    ] {
+        let reply = refusal(&node, input.as_bytes());
+        assert!(reply.contains(complaint), "{complaint}: {reply}");
+        bystander.expect(&[("EXISTS k", "0")]);
+    }
+    assert!(bystander.info("used_memory_peak").parse::<usize>().unwrap() < 32 << 20);
+}
+
+#[test]
+fn a_large_request_may_follow_its_password_in_one_write() {
+    let node = Node::start("--requirepass pw");
+    let input = format!(
+        "*2\r\n$4\r\nAUTH\r\n$2\r\npw\r\n*2\r\n$4\r\nLPOP\r\n$20000\r\n{}\r\nNOPE\r\n",
+        "k".repeat(20_000)
+    );
+    assert!(refusal(&node, input.as_bytes()).starts_with("-ERR unknown command 'NOPE'"));
+}
+
+#[test]
+fn a_client_too_many_is_told_so_until_one_leaves() {
+    let node = Node::start("--maxclients 2");
+    let [mut first, mut second] = [node.client(), node.client()];
+    assert_eq!([first.text("PING"), second.text("PING")], ["PONG"; 2]);
+    assert_eq!(refusal(&node, b""), "-ERR max number of clients reached");
+    drop(second);
+    wait_until("the client to go", || first.info("connected_clients") == "1");
+    node.client().expect(&[("PING", "PONG")]);
+}
+
+#[test]
+fn a_hostile_pattern_ends() {
+    let (key, pattern) = ("a".repeat(5000), "a*".repeat(200) + "b");
+    Node::start("")
+        .client()
+        .expect(&[(&format!("SET {key} 1"), "OK"), (&format!("KEYS {pattern}"), "")]);
+}
+
+#[test]
+fn files_and_debug_are_protected_by_default() {
+    Node::start("--enable-debug-command no").client().expect(&[
+        ("CONFIG SET dir /", "ERR CONFIG SET failed (possibly related to argument 'dir') - can't set protected config"),
+        ("CONFIG SET dbfilename x", "ERR CONFIG SET failed (possibly related to argument 'dbfilename') - can't*"),
+        ("DEBUG SLEEP 0", "ERR DEBUG command not allowed*"),
+    ]);
+}
