@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use bstr::ByteSlice;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const LONGEST: u64 = 16 << 20;
 
-/// The bytes of a text file, without any byte-order mark.
+/// The bytes of a text file, without any byte-order mark and with `\n` for every line end.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let decoder = DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -17,6 +18,6 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match decoder.take(LONGEST).read_to_end(&mut bytes)? as u64 {
         LONGEST => Err(io::Error::other("it is longer than 16 MB")),
-        _ => Ok(bytes),
+        _ => Ok(bytes.replace("\r\n", "\n").replace("\r", "\n")),
     }
 }

@@ -3,7 +3,7 @@
 The commands go in rounds, each from an empty keyspace with its own seed, protocol and encoding
 limits. Replies and keyspace notifications must agree. After a round, the data must be the same on
 Redis, on Slotwise and on Slotwise's replica, and must survive DUMP and RESTORE in both directions;
-after some rounds, an RDB file too.
+after some rounds, an RDB file and the append-only files too.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from .values import UNPREDICTABLE_KEY
 ROUND_LENGTH = 2500
 ROUNDS_PER_FILE_EXCHANGE = 20
 SHOWN_CHARACTERS = 240
+APPEND_ONLY = ["--appendonly", "yes"]
 
 
 class Bench:
@@ -31,10 +32,10 @@ class Bench:
     def __init__(self, stack: ExitStack, slotwise: Path, redis: Path) -> None:
         self.our_program, self.their_program = [str(slotwise), "node"], [str(redis)]
         self.ours, self.replica, self.our_spare = (
-            stack.enter_context(running(self.our_program)) for _ in range(3)
+            stack.enter_context(running(self.our_program + more)) for more in (APPEND_ONLY, [], [])
         )
         self.theirs, self.their_spare = (
-            stack.enter_context(running(self.their_program)) for _ in range(2)
+            stack.enter_context(running(self.their_program + more)) for more in (APPEND_ONLY, [])
         )
         self.replica.connection.call(f"REPLICAOF 127.0.0.1 {self.ours.port}")
 
@@ -66,6 +67,17 @@ class Bench:
                 yield "our RDB", contents.differences(ours, loaded.connection)
             with running(self.our_program, self.theirs.save()) as loaded:
                 yield "their RDB", contents.differences(loaded.connection, theirs)
+            for rewritten in (False, True):
+                files = self.ours.append_only_files(rewritten)
+                with running(self.their_program + APPEND_ONLY, files) as loaded:
+                    yield "our AOF", contents.differences(ours, loaded.connection)
+                files = self.theirs.append_only_files(rewritten)
+                # Redis logs no consumer that has read nothing, so it is compared after a restart.
+                with (
+                    running(self.our_program + APPEND_ONLY, files) as loaded,
+                    running(self.their_program + APPEND_ONLY, files) as again,
+                ):
+                    yield "their AOF", contents.differences(loaded.connection, again.connection)
 
 
 def report(seed: int, stage: str, difference: Difference) -> None:

@@ -24,6 +24,21 @@ class Server:
         self.connection.call("SAVE")
         return self.directory / "dump.rdb"
 
+    def append_only_files(self, rewritten: bool) -> Path:
+        files = self.directory / "appendonlydir"
+
+        def is_idle() -> bool:
+            state = self.connection.info("persistence")
+            has_ended = state["aof_rewrite_in_progress"] == state["aof_rewrite_scheduled"] == "0"
+            # A manifest, a base and an increment; older files are removed in the background.
+            return has_ended and len(list(files.iterdir())) == 3
+
+        wait_until(is_idle, "an earlier rewrite")
+        if rewritten:
+            self.connection.call("BGREWRITEAOF")
+            wait_until(is_idle, "the rewrite")
+        return files
+
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
     deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -43,12 +58,14 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(program: Sequence[str], rdb: Path | None = None) -> Iterator[Server]:
-    """A server in a directory of its own, which starts from `rdb` if there is one."""
+def running(program: Sequence[str], data: Path | None = None) -> Iterator[Server]:
+    """A server in a directory of its own, which starts from a copy of `data` if given."""
     with tempfile.TemporaryDirectory(prefix="slotwise-") as name:
         directory, port = Path(name), free_port()
-        if rdb:
-            shutil.copy(rdb, directory / "dump.rdb")
+        if data and data.is_dir():
+            shutil.copytree(data, directory / data.name)
+        elif data:
+            shutil.copy(data, directory)
         options = ["--port", str(port), "--bind", "127.0.0.1", "--save", ""]
         with (directory / "log").open("wb") as log:
             process = subprocess.Popen([*program, *options], cwd=directory, stdout=log, stderr=log)

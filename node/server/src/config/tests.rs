@@ -20,6 +20,7 @@ fn a_file_means_the_same_however_it_was_saved() {
     assert_eq!(expected.maxmemory, 1 << 30);
     assert_eq!(expected.save[1], SavePoint { seconds: 300, changes: 5 });
     assert_eq!(*load(dir.path(), typed.as_bytes()).unwrap(), *expected);
+    assert_eq!(*load(dir.path(), typed.replace("\r\n", "\r").as_bytes()).unwrap(), *expected);
     assert_eq!(*load(dir.path(), &utf16).unwrap(), *expected);
 }
 
@@ -32,7 +33,7 @@ fn mistakes_are_named_with_their_place() {
             "redis.conf, line 2: unknown option 'maxmemroy'; the nearest is 'maxmemory'",
         ),
         ("maxmemory 1 gb", "line 1: 'maxmemory' takes one value, but has 2"),
-        ("port 70000", "bad value for 'port': argument must be between 1 and 65535"),
+        ("port 70000", "bad value for 'port': argument must be between 0 and 65535"),
         ("dir \"a", "line 1: unbalanced quotes"),
         ("include redis.conf", "includes itself"),
         ("rename-command FLUSHALL ''", "will not start less protected"),
