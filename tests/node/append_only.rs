@@ -96,6 +96,13 @@ fn damage_in_the_middle_stops_the_start_with_its_place() {
 }
 
 #[test]
+fn a_file_cannot_run_the_node() {
+    let (mut node, bytes) = written();
+    fs::write(node.path(INCREMENT), [b"*1\r\n$8\r\nSHUTDOWN\r\n", &bytes[..]].concat()).unwrap();
+    assert!(!node.try_resume() && node.log().contains("offset 0: 'shutdown' is not a command that"));
+}
+
+#[test]
 fn every_truncation_loads_a_prefix_and_no_changed_byte_crashes() {
     let (mut node, bytes) = written();
     for at in 0..bytes.len() {

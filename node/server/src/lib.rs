@@ -12,6 +12,8 @@ mod dispatch;
 mod events;
 mod eviction;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod histogram;
 mod lifecycle;
 mod logging;

@@ -1,6 +1,7 @@
 //! Applying commands that already ran elsewhere: a primary's stream, or the append-only file.
 
 use slotwise_engine::db::Expiry;
+use slotwise_proto::command::{CommandId, Flags, Spec};
 use slotwise_proto::resp::{Argv, Parsed};
 
 use super::batch::Batch;
@@ -60,6 +61,8 @@ impl Replayer {
                 let words = &argv[request.words.clone()];
                 if request.spec.is_none() {
                     damage = node.handlers.resolve(words).err().map(|(error, _)| error.to_string());
+                } else if let Some(spec) = request.spec.filter(|spec| !is_replicated(spec)) {
+                    damage = Some(format!("'{}' is not a command that changes data", spec.name));
                 } else if !self.buffer[..request.end].ends_with(b"\r\n") {
                     damage = Some("a command does not end where its lengths say".into());
                 }
@@ -101,5 +104,15 @@ impl Replayer {
         });
         node.refresh_role();
         Replayed { bytes: &self.buffer[start..self.applied], has_more, damage, failure }
+    }
+}
+
+/// A file or a primary may change data, but not run the node.
+fn is_replicated(spec: &Spec) -> bool {
+    use CommandId::{Exec, Migrate, Multi, Ping, Replconf, Select};
+    match spec.id {
+        Exec | Multi | Ping | Replconf | Select => true,
+        Migrate => false,
+        _ => spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE),
     }
 }

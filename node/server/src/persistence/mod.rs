@@ -17,7 +17,8 @@ use crate::config::{Config, Fsync};
 use crate::dispatch::ServerHandler;
 use crate::node::{Node, Shared};
 use crate::snapshot::Purpose;
-use aof::{Aof, AofLoader, CutTail};
+pub(crate) use aof::AofLoader;
+use aof::{Aof, CutTail};
 pub use load::{RdbLoader, load_in_slices};
 
 /// How long after a failed save or rewrite the next automatic one waits.
