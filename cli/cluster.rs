@@ -7,7 +7,7 @@ use slotwise_proto::control::coordinator_client::CoordinatorClient;
 use slotwise_proto::control::node_client::NodeClient;
 use slotwise_proto::control::{self, CoordinatorState, Coordinators, Empty, NodeState};
 use slotwise_proto::security;
-use slotwise_proto::topology::{Address, Change, Node, NodeId, Refusal, Topology};
+use slotwise_proto::topology::{Address, Change, Event, Node, NodeId, Refusal, Topology};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::Code;
@@ -62,6 +62,24 @@ impl Cluster {
             state.filter(|state| state.identity.process.node == node.id())
         };
         states.into_iter().zip(nodes).map(own).collect()
+    }
+
+    /// Waits a moment for every node that answers to know what we know, so that whatever an
+    /// operator does next finds them agreeing.
+    pub async fn await_agreement(&self) {
+        let is_behind = |state: &NodeState| state.topology.revision < self.topology.revision;
+        let agreement = async {
+            while self.survey_nodes().await.iter().flatten().any(is_behind) {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
+        };
+        timeout(PATIENCE, agreement).await.ok();
+    }
+
+    pub async fn events(&mut self) -> anyhow::Result<Vec<Event>> {
+        let states = self.survey_coordinators().await;
+        let newest = states.into_iter().flatten().max_by_key(|state| state.topology.revision);
+        Ok(newest.context("the coordinators keep the events, and none answers")?.events)
     }
 
     pub fn learn(&mut self, topology: &Topology) {

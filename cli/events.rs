@@ -2,7 +2,6 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::Context;
 use serde_json::json;
 use slotwise_proto::topology::Event;
 
@@ -22,9 +21,7 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { access, shard, last }: Arguments) -> anyhow::Result<()> {
-    let states = Cluster::reach(&access.cluster).await?.survey_coordinators().await;
-    let newest = states.into_iter().flatten().max_by_key(|state| state.topology.revision);
-    let mut events = newest.context("the coordinators keep the events, and none answers")?.events;
+    let mut events = Cluster::reach(&access.cluster).await?.events().await?;
     events.retain(|event| shard.is_none() || event.shard == shard);
     events.drain(..events.len().saturating_sub(last));
 

@@ -8,6 +8,7 @@ mod formation;
 mod keyslot;
 mod local;
 mod output;
+mod reshard;
 mod roles;
 mod status;
 mod transfer;
@@ -35,6 +36,8 @@ enum Command {
     Events(events::Arguments),
     /// Hand a shard to a replica without losing a write
     Failover(failover::Arguments),
+    /// Move slots to another shard while they are in use
+    Reshard(reshard::Arguments),
     /// Show the slot of each key, and who owns it
     Keyslot(keyslot::Arguments),
     /// Load RDB files, or follow a live Redis until cut-over
@@ -80,6 +83,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Status(access) => block_on(status::run(access)),
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
+        Command::Reshard(arguments) => block_on(reshard::run(arguments)),
         Command::Import(arguments) => block_on(transfer::import::run(arguments)),
         Command::Backup(arguments) => transfer::backup::backup(arguments),
         Command::Restore(arguments) => transfer::backup::restore(arguments),

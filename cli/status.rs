@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use slotwise_proto::control::NodeState;
-use slotwise_proto::topology::{Node, Shard, SlotRange, Topology};
+use slotwise_proto::topology::{Node, Reshard, Shard, SlotRange, Topology};
 
 use crate::cluster::{Access, Cluster};
 use crate::output::{Colour, list, paint, say, table};
+use crate::reshard;
 
 #[derive(Serialize)]
 struct Status {
@@ -15,7 +16,25 @@ struct Status {
     durability: String,
     shards: Vec<ShardStatus>,
     coordinators: Vec<CoordinatorStatus>,
+    reshards: Vec<ReshardStatus>,
     problems: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ReshardStatus {
+    id: u64,
+    source: u32,
+    target: u32,
+    mode: String,
+    /// Those that have yet to move.
+    slots: Vec<[u32; 2]>,
+    /// This and the counts are absent while the source is not working on the job.
+    phase: Option<String>,
+    keys: Option<u64>,
+    total_keys: Option<u64>,
+    bytes: Option<u64>,
+    #[serde(skip)]
+    text: String,
 }
 
 #[derive(Serialize)]
@@ -81,7 +100,12 @@ async fn gather(mut cluster: Cluster) -> Status {
         }
     };
     let shards: Vec<_> = topology.shards.iter().map(describe).collect();
+    let describe = |job: &Reshard| {
+        let primary = topology.shard(job.source).map(|shard| shard.primary);
+        reshard_status(job, states.iter().flatten().find(|it| Some(it.identity.process) == primary))
+    };
     Status {
+        reshards: topology.reshards.iter().map(describe).collect(),
         cluster_id: format!("{:016x}", topology.cluster_id),
         revision: topology.revision,
         failure_timeout_ms: topology.settings.failure_timeout_ms,
@@ -89,6 +113,22 @@ async fn gather(mut cluster: Cluster) -> Status {
         problems: problems(topology, &shards, &coordinators),
         shards,
         coordinators,
+    }
+}
+
+fn reshard_status(job: &Reshard, source: Option<&NodeState>) -> ReshardStatus {
+    let progress = source.and_then(|it| it.progress.as_ref()).filter(|it| it.reshard == job.id);
+    ReshardStatus {
+        id: job.id,
+        source: job.source,
+        target: job.target,
+        mode: job.mode().as_str_name().to_lowercase(),
+        slots: job.slots.iter().map(|range| [range.first, range.last]).collect(),
+        phase: progress.map(|it| it.phase().as_str_name().to_lowercase()),
+        keys: progress.map(|it| it.keys),
+        total_keys: progress.map(|it| it.total_keys),
+        bytes: progress.map(|it| it.bytes),
+        text: format!("{job}: {}", reshard::describe(job, source)),
     }
 }
 
@@ -136,7 +176,7 @@ fn problems(
             problems.push(format!("Shard {id} has no replica in sync, so it cannot fail over."));
         }
     }
-    for migration in &topology.migrations {
+    for migration in topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none()) {
         let (slot, source, target) = (migration.slot, migration.source, migration.target);
         problems
             .push(format!("Slot {slot} is part of the way from shard {source} to shard {target}."));
@@ -171,6 +211,9 @@ fn print(status: &Status) {
         say("");
         let rows = status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state)]);
         table(["COORDINATOR", "STATE"], rows);
+    }
+    if !status.reshards.is_empty() {
+        say(format!("\n{}", list(status.reshards.iter().map(|job| &job.text), "\n")));
     }
     if !status.problems.is_empty() {
         say(format!("\n{}", paint(&status.problems.join("\n"), Colour::Yellow)));

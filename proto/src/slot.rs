@@ -42,6 +42,63 @@ impl fmt::Display for Slot {
     }
 }
 
+/// A set of slots, one bit each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SlotSet(Box<[u128; Slot::COUNT / SlotSet::GROUP]>);
+
+impl Default for SlotSet {
+    fn default() -> SlotSet {
+        SlotSet(Box::new([0; _]))
+    }
+}
+
+impl SlotSet {
+    /// How many consecutive slots share a word.
+    pub const GROUP: usize = u128::BITS as usize;
+
+    #[inline]
+    pub fn contains(&self, slot: Slot) -> bool {
+        self.0[slot.index() / Self::GROUP] >> (slot.index() % Self::GROUP) & 1 != 0
+    }
+
+    /// Adds `first`, `last` and all between them.
+    pub fn insert(&mut self, first: Slot, last: Slot) {
+        for group in first.index() / Self::GROUP..=last.index() / Self::GROUP {
+            let start = group * Self::GROUP;
+            let below = first.index().saturating_sub(start);
+            let above = (start + Self::GROUP - 1).saturating_sub(last.index());
+            self.0[group] |= u128::MAX << below & u128::MAX >> above;
+        }
+    }
+
+    pub fn remove(&mut self, slot: Slot) {
+        self.0[slot.index() / Self::GROUP] &= !(1 << (slot.index() % Self::GROUP));
+    }
+
+    pub fn remove_all(&mut self, other: &SlotSet) {
+        self.0.iter_mut().zip(&*other.0).for_each(|(ours, theirs)| *ours &= !theirs);
+    }
+
+    pub fn keep_only(&mut self, other: &SlotSet) {
+        self.0.iter_mut().zip(&*other.0).for_each(|(ours, theirs)| *ours &= theirs);
+    }
+
+    pub fn has_whole_group(&self, group: usize) -> bool {
+        self.0[group] == u128::MAX
+    }
+
+    /// The members among the `group`th [`SlotSet::GROUP`] slots, in order.
+    pub fn in_group(&self, group: usize) -> impl Iterator<Item = Slot> + use<> {
+        let rest = std::iter::successors(Some(self.0[group]), |bits| Some(bits & bits.wrapping_sub(1)));
+        rest.take_while(|&bits| bits != 0)
+            .map(move |bits| Slot((group * Self::GROUP) as u16 + bits.trailing_zeros() as u16))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Slot> {
+        (0..self.0.len()).flat_map(|group| self.in_group(group))
+    }
+}
+
 /// What lies between the first `{` and the next `}`, or the whole key if that is nothing.
 #[inline]
 pub fn hashed_part(key: &[u8]) -> &[u8] {
@@ -93,6 +150,16 @@ mod tests {
             assert_eq!(crc(&bytes), crc16::State::<crc16::XMODEM>::calculate(&bytes));
         }
         assert_eq!(crc(b"123456789"), 0x31c3);
+    }
+
+    #[test]
+    fn a_set_holds_exactly_the_ranges_put_into_it() {
+        for (first, last) in [(0, 0), (5, 127), (127, 128), (100, 1000), (128, 16_383)] {
+            let mut set = SlotSet::default();
+            set.insert(Slot(first), Slot(last));
+            assert!(set.iter().eq((first..=last).map(Slot)));
+            assert!(Slot::all().filter(|&slot| set.contains(slot)).eq(set.iter()));
+        }
     }
 
     #[test]

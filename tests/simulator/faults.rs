@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand::seq::SliceRandom;
-use slotwise_proto::topology::{Shard, SlotMove, Step, Topology};
+use slotwise_proto::topology::{Shard, SlotMove, SlotRange, Step, Topology};
 
 use super::engine::{Data, Write};
 use super::network::{Host, Message};
@@ -127,9 +127,9 @@ impl World {
             }
             17 => {
                 let slot = shard.slots[0].first;
-                self.propose(
-                    shard.change(Step::YieldSlot(SlotMove { slot, to_shard: 3 - shard.id })).into(),
-                );
+                let slots = vec![SlotRange::single(slot)];
+                let step = Step::YieldSlots(SlotMove { slots, to_shard: 3 - shard.id });
+                self.propose(shard.change(step).into());
                 self.save(node);
                 format!("slot {slot} moves, and node {node} saves")
             }

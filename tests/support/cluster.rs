@@ -99,7 +99,8 @@ impl Cluster {
     }
 
     pub fn shard(&self, id: usize) -> Shard {
-        let shard = &self.operate("status")["shards"][id - 1];
+        let status = self.operate("status");
+        let shard = status["shards"].as_array().unwrap().iter().find(|it| it["id"] == id).unwrap();
         let port = |node: &Value| node["address"].as_str().unwrap()["127.0.0.1:".len()..].parse();
         let mut ports = shard["nodes"].as_array().unwrap().iter().map(|node| port(node).unwrap());
         let (primary, epoch) = (ports.next().unwrap(), shard["epoch"].as_u64().unwrap());

@@ -43,6 +43,7 @@ impl Node {
             }
             if self.config.notify_keyspace_events.classes.intersects(event.class)
                 && !event.name.is_empty()
+                && !self.db.is_hidden(self.db.locate(event.key).slot())
             {
                 self.publish_notification(&event);
             }

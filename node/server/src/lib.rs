@@ -30,5 +30,6 @@ mod stats;
 mod tracking;
 mod transaction;
 
+pub use config::parse_size;
 pub use lifecycle::run;
 pub use slotwise_engine::REDIS_VERSION;

@@ -160,7 +160,7 @@ impl Node {
     /// To be called after a change of role, pause, [`Node::frozen`] or who reads the journal.
     pub fn refresh_role(&mut self) {
         self.db.expiry = if self.may_write_unasked() { Expiry::Delete } else { Expiry::Hide };
-        let has_reader = self.replication.wants_journal() || self.persistence.aof.is_some();
+        let has_reader = self.replication.wants_journal() || self.persistence.aof.is_some() || self.db.is_exporting();
         self.db.journal.enabled = has_reader && !self.persistence.is_loading();
     }
 
@@ -170,6 +170,9 @@ impl Node {
     pub fn publish_journal(&mut self) {
         if !self.db.journal.is_empty() {
             let Node { db, replication, persistence, clients, config, .. } = self;
+            if db.is_exporting() {
+                db.export_changes();
+            }
             db.journal.drain(|commands| {
                 if replication.is_primary() {
                     replication.feed(commands, clients, config);

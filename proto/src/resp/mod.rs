@@ -6,6 +6,6 @@ mod request;
 mod words;
 
 pub use frame::{Frame, MalformedFrame};
-pub use reply::{Deferred, Protocol, Reply, encode_command};
+pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};
 pub use request::{Argv, Parsed, ProtocolError, RequestParser};
 pub use words::{quoted, split_words};

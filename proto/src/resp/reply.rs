@@ -207,7 +207,7 @@ pub fn encode_command(out: &mut Vec<u8>, argv: &[impl AsRef<[u8]>]) {
 }
 
 #[inline]
-fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
+pub fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     write_header(out, b'$', bytes.len());
     // Room for the terminator too, or a large value would be copied again for its sake.
     out.reserve(bytes.len() + 2);
@@ -216,7 +216,7 @@ fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 #[inline]
-fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
+pub fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
     let digit = |number: usize| b'0' + (number % 10) as u8;
     match number {
         0..10 => out.extend_from_slice(&[marker, digit(number), b'\r', b'\n']),

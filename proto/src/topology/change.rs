@@ -4,8 +4,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Change, ChangeKind, Event, Identity, Join, Migration, Node, Reachability, Settings, Shard,
-    ShardChange, ShardId, SlotMove, SlotRange, Step, Topology, ranges,
+    Change, ChangeKind, Event, Identity, Join, Node, Reachability, Settings, Shard,
+    ShardChange, ShardId, SlotRange, Step, Topology, ranges,
 };
 
 const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
@@ -43,6 +43,11 @@ impl Topology {
                 (self.mark(news)?, shard_of(self, news.process.node))
             }
             Some(ChangeKind::Shard(change)) => (self.step(change, unix_ms)?, Some(change.shard)),
+            Some(ChangeKind::BeginReshards(orders)) => (self.begin_reshards(orders)?, None),
+            Some(ChangeKind::Reshard(change)) => {
+                let source = self.reshard(change.id).map(|reshard| reshard.source);
+                (self.step_reshard(change)?, source)
+            }
             None => return invalid("this version does not know the change"),
         };
         self.revision += 1;
@@ -124,6 +129,7 @@ impl Topology {
         if self.shards[index].version != change.version {
             return Err(Refusal::Outdated);
         }
+        let handover = self.shards[index].handover;
         let notice = match &change.step {
             Some(Step::SetInSync(set)) => self.set_in_sync(index, &set.processes),
             Some(Step::BeginFailover(failover)) => self.begin_failover(index, *failover, unix_ms),
@@ -133,17 +139,20 @@ impl Topology {
             Some(Step::AbortSwitchover(reason)) => self.abort_switchover(index, reason),
             Some(Step::AddSlots(slots)) => self.add_slots(index, &slots.ranges),
             Some(Step::RemoveSlots(slots)) => self.remove_slots(index, &slots.ranges),
-            Some(Step::OpenMigration(slot_move)) => self.open_migration(index, *slot_move),
-            Some(Step::YieldSlot(slot_move)) => self.yield_slot(index, *slot_move),
+            Some(Step::OpenMigration(slot_move)) => self.open_migration(index, slot_move),
+            Some(Step::YieldSlots(slot_move)) => self.yield_slots(index, slot_move),
             None => invalid("this version does not know the change"),
         }?;
         self.shards[index].version += 1;
+        if self.shards[index].handover != handover {
+            self.end_attempts(change.shard);
+        }
         Ok(notice)
     }
 
-    fn shard_index(&self, id: ShardId) -> Result<usize, Refusal> {
-        let index = self.shards.iter().position(|shard| shard.id == id);
-        index.map_or_else(|| invalid(format!("there is no shard {id}")), Ok)
+    pub(super) fn shard_index(&self, id: ShardId) -> Result<usize, Refusal> {
+        let index = self.shards.binary_search_by_key(&id, |shard| shard.id);
+        index.or_else(|_| invalid(format!("there is no shard {id}")))
     }
 
     fn require_unassigned(&self, slots: &[SlotRange]) -> Result<(), Refusal> {
@@ -169,7 +178,7 @@ impl Topology {
                 Some(owner) if owner.id != self.shards[index].id => {
                     return invalid(format!("Slot {slot} belongs to another shard"));
                 }
-                Some(_) if self.migration(slot).is_some() => {
+                Some(_) if self.migration(slot).is_some() || self.reshard_of(slot).is_some() => {
                     return invalid(format!("Slot {slot} is being migrated"));
                 }
                 Some(_) => {}
@@ -178,45 +187,9 @@ impl Topology {
         slots.iter().for_each(|&range| ranges::remove(&mut self.shards[index].slots, range));
         Ok(None)
     }
-
-    fn open_migration(&mut self, index: usize, slot_move: SlotMove) -> Result<Notice, Refusal> {
-        let SlotMove { slot, to_shard: target } = slot_move;
-        let migration = Migration { slot, source: self.shards[index].id, target };
-        if self.owner(slot).map(|owner| owner.id) != Some(migration.source) {
-            return invalid(format!("I'm not the owner of hash slot {slot}"));
-        }
-        if self.shard_index(target)? == index {
-            return invalid(format!("Slot {slot} cannot migrate to its own shard"));
-        }
-        match self.migration(slot) {
-            None => self.migrations.push(migration),
-            Some(open) if *open == migration => {}
-            Some(_) => return invalid(format!("Slot {slot} is already migrating to another node")),
-        }
-        Ok(None)
-    }
-
-    fn yield_slot(&mut self, index: usize, slot_move: SlotMove) -> Result<Notice, Refusal> {
-        let SlotMove { slot, to_shard } = slot_move;
-        let (from, to) = (self.shards[index].id, self.shard_index(to_shard)?);
-        let allowed = match self.migration(slot) {
-            Some(open) => {
-                [(from, to_shard), (to_shard, from)].contains(&(open.source, open.target))
-            }
-            None => to != index && self.owner(slot).is_some_and(|owner| owner.id == from),
-        };
-        if !allowed {
-            return invalid(format!("Slot {slot} cannot pass from shard {from} to {to_shard}"));
-        }
-        self.migrations.retain(|open| open.slot != slot);
-        ranges::remove(&mut self.shards[index].slots, SlotRange::single(slot));
-        ranges::insert(&mut self.shards[to].slots, &[SlotRange::single(slot)]);
-        self.shards[to].version += 1;
-        Ok(None)
-    }
 }
 
-fn require_valid(slots: &[SlotRange]) -> Result<(), Refusal> {
+pub(super) fn require_valid(slots: &[SlotRange]) -> Result<(), Refusal> {
     match slots.iter().all(|range| range.is_valid()) {
         true => Ok(()),
         false => invalid("Invalid or out of range slot"),

@@ -6,6 +6,7 @@ mod change;
 mod handover;
 mod names;
 mod ranges;
+mod resharding;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -14,10 +15,8 @@ use std::time::Duration;
 
 pub use change::Refusal;
 pub use generated::{
-    Address, Appointment, Change, Event, Failover, Handover, Identity, Join, Migration, Node,
-    NodeId, Position, Process, Processes, Reachability, Settings, Shard, ShardChange, SlotMove,
-    SlotRange, Slots, Topology, change::Kind as ChangeKind, failover::Cause,
-    handover::Kind as HandoverKind, settings::Durability, shard_change::Step,
+    change::Kind as ChangeKind, failover::Cause, handover::Kind as HandoverKind, reshard::Mode,
+    reshard_change::Step as ReshardStep, settings::Durability, shard_change::Step, *,
 };
 pub use generated::{User, Users};
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
@@ -35,7 +34,7 @@ impl Topology {
     }
 
     pub fn shard(&self, id: ShardId) -> Option<&Shard> {
-        self.shards.iter().find(|shard| shard.id == id)
+        self.shards.get(self.shard_index(id).ok()?)
     }
 
     /// The shard in which a node is primary or replica.
@@ -53,7 +52,21 @@ impl Topology {
     }
 
     pub fn owner(&self, slot: u32) -> Option<&Shard> {
-        self.shards.iter().find(|shard| shard.slots.iter().any(|range| range.contains(slot)))
+        self.shards.iter().find(|shard| shard.owns(slot))
+    }
+
+    pub fn reshard(&self, id: u64) -> Option<&Reshard> {
+        self.reshards.iter().find(|reshard| reshard.id == id)
+    }
+
+    /// The job that has yet to move a slot.
+    pub fn reshard_of(&self, slot: u32) -> Option<&Reshard> {
+        self.reshards.iter().find(|reshard| SlotRange::any_contains(&reshard.slots, slot))
+    }
+
+    /// Whether this attempt at an atomic move can still be committed.
+    pub fn is_open(&self, reshard: u64, attempt: u64) -> bool {
+        self.reshard(reshard).is_some_and(|reshard| reshard.attempt == attempt)
     }
 
     pub fn migration(&self, slot: u32) -> Option<&Migration> {
@@ -111,13 +124,23 @@ impl Shard {
         self.primary == process || self.in_sync.contains(&process)
     }
 
+    pub fn owns(&self, slot: u32) -> bool {
+        SlotRange::any_contains(&self.slots, slot)
+    }
+
     pub fn slot_count(&self) -> u32 {
-        self.slots.iter().map(|range| range.count()).sum()
+        SlotRange::total(&self.slots)
     }
 
     /// A change that applies only if nothing else changes this shard first.
     pub fn change(&self, step: Step) -> ShardChange {
         ShardChange { shard: self.id, version: self.version, step: Some(step) }
+    }
+}
+
+impl Reshard {
+    pub fn change(&self, step: ReshardStep) -> Change {
+        ChangeKind::Reshard(ReshardChange { id: self.id, step: Some(step) }).into()
     }
 }
 

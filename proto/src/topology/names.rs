@@ -14,6 +14,8 @@ pub enum InvalidName {
     NodeId,
     #[error("'{0}' is not an address; write HOST:PORT, or HOST:PORT@CONTROL-PORT")]
     Address(String),
+    #[error("write a slot, or FIRST-LAST in rising order, from 0 to 16383")]
+    Slots,
     #[error("port {0} leaves no room for a control port {CONTROL_PORT_OFFSET} above it")]
     PortTooHigh(u16),
 }

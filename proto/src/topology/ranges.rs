@@ -2,8 +2,10 @@
 //! set has exactly one form.
 
 use std::fmt;
+use std::str::FromStr;
 
-use super::SlotRange;
+use super::{InvalidName, SlotRange};
+use crate::slot::{Slot, SlotSet};
 
 const LAST_SLOT: u32 = 16_383;
 
@@ -36,9 +38,64 @@ impl SlotRange {
         self.first <= self.last && self.last <= LAST_SLOT
     }
 
-    pub(super) fn overlap(self, other: SlotRange) -> Option<SlotRange> {
+    /// The one form of a set of slots.
+    pub fn merged(ranges: impl IntoIterator<Item = SlotRange>) -> Vec<SlotRange> {
+        let mut set = ranges.into_iter().collect();
+        insert(&mut set, &[]);
+        set
+    }
+
+    pub fn any_contains(set: &[SlotRange], slot: u32) -> bool {
+        set.iter().any(|range| range.contains(slot))
+    }
+
+    pub fn total(set: &[SlotRange]) -> u32 {
+        set.iter().map(|range| range.count()).sum()
+    }
+
+    /// Every slot of a set, leaving out numbers that name none.
+    pub fn each(set: &[SlotRange]) -> impl Iterator<Item = Slot> + Clone {
+        set.iter().flat_map(|range| range.slots().map_while(Slot::new))
+    }
+
+    /// A set in a few words, however scattered it is.
+    pub fn describe(set: &[SlotRange]) -> String {
+        match set {
+            [one] if one.count() == 1 => format!("slot {one}"),
+            [one] => format!("slots {one}"),
+            _ => format!("{} slots", SlotRange::total(set)),
+        }
+    }
+
+    pub fn overlap(self, other: SlotRange) -> Option<SlotRange> {
         let (first, last) = (self.first.max(other.first), self.last.min(other.last));
         (first <= last).then_some(SlotRange { first, last })
+    }
+}
+
+impl From<Slot> for SlotRange {
+    fn from(slot: Slot) -> Self {
+        SlotRange::single(slot.number().into())
+    }
+}
+
+impl<'a> FromIterator<&'a SlotRange> for SlotSet {
+    fn from_iter<I: IntoIterator<Item = &'a SlotRange>>(ranges: I) -> Self {
+        let mut set = SlotSet::default();
+        let ends = |range: &SlotRange| Slot::new(range.first).zip(Slot::new(range.last));
+        ranges.into_iter().filter_map(ends).for_each(|(first, last)| set.insert(first, last));
+        set
+    }
+}
+
+impl FromStr for SlotRange {
+    type Err = InvalidName;
+
+    fn from_str(text: &str) -> Result<Self, InvalidName> {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let ends = first.trim().parse().ok().zip(last.trim().parse().ok());
+        let range = ends.map(|(first, last)| SlotRange { first, last });
+        range.filter(|range| range.is_valid()).ok_or(InvalidName::Slots)
     }
 }
 

@@ -59,7 +59,8 @@ fn slots_that_move_at_random_keep_one_owner_and_merged_ranges() {
     for _ in 0..2000 {
         let slot = random.u32(8170..8210);
         let from = topology.owner(slot).unwrap().id;
-        step(&mut topology, from, Step::YieldSlot(SlotMove { slot, to_shard: 3 - from })).unwrap();
+        let slot_move = SlotMove { slots: vec![SlotRange::single(slot)], to_shard: 3 - from };
+        step(&mut topology, from, Step::YieldSlots(slot_move)).unwrap();
 
         assert_eq!(topology.owner(slot).unwrap().id, 3 - from);
         assert_eq!(topology.shards.iter().map(Shard::slot_count).sum::<u32>(), 16_384);
@@ -67,6 +68,49 @@ fn slots_that_move_at_random_keep_one_owner_and_merged_ranges() {
             assert!(shard.slots.windows(2).all(|pair| pair[0].last + 1 < pair[1].first));
         }
     }
+}
+
+fn order(topology: &mut Topology, slots: &str, mode: Mode) -> Result<Option<Event>, Refusal> {
+    let moves = vec![SlotMove { slots: vec![slots.parse().unwrap()], to_shard: 2 }];
+    let orders = ReshardOrders { moves, mode: mode.into(), bytes_per_second: None };
+    topology.apply(&ChangeKind::BeginReshards(orders).into(), 0)
+}
+
+#[test]
+fn a_handover_ends_the_attempt_at_an_atomic_move() {
+    let mut topology = two_shards();
+    order(&mut topology, "8000-9000", Mode::Atomic).unwrap();
+    assert_eq!(order(&mut topology, "8100", Mode::Atomic), Ok(None), "it is under way");
+    assert!(order(&mut topology, "8100", Mode::Keys).is_err());
+    let commit = |topology: &Topology| {
+        topology.reshards[0].change(ReshardStep::Commit(topology.reshards[0].attempt))
+    };
+    let before = commit(&topology);
+    step(&mut topology, 1, Step::BeginSwitchover(process(3, 1))).unwrap();
+    let during = commit(&topology);
+    assert_eq!(topology.apply(&during, 0), Err(Refusal::Outdated));
+    step(&mut topology, 1, Step::CommitSwitchover(0)).unwrap();
+    for late in [before, during] {
+        assert_eq!(topology.apply(&late, 0), Err(Refusal::Outdated));
+    }
+
+    topology.apply(&commit(&topology), 0).unwrap();
+    assert_eq!(topology.shards[1].slots, ["8000-16383".parse().unwrap()]);
+    assert!(topology.reshards.is_empty());
+}
+
+#[test]
+fn a_stopped_move_by_keys_finishes_its_open_slots_and_opens_no_more() {
+    let mut topology = two_shards();
+    order(&mut topology, "0-9", Mode::Keys).unwrap();
+    let slots = |text: &str| SlotMove { slots: vec![text.parse().unwrap()], to_shard: 2 };
+    step(&mut topology, 1, Step::OpenMigration(slots("0-3"))).unwrap();
+    topology.apply(&topology.reshards[0].change(ReshardStep::Stop("enough".into())), 0).unwrap();
+    assert!(step(&mut topology, 1, Step::OpenMigration(slots("4"))).is_err());
+
+    let event = step(&mut topology, 1, Step::YieldSlots(slots("0-3"))).unwrap().unwrap();
+    assert_eq!(event.text, "reshard 1 of slots 4-9 from shard 1 to 2 was stopped: enough");
+    assert!(topology.reshards.is_empty() && topology.migrations.is_empty());
 }
 
 #[test]

@@ -2,13 +2,13 @@
 
 use slotwise_collections::table::{Cursor, Place, Seed, Table};
 use slotwise_collections::{Agenda, Appointment};
-use slotwise_proto::slot::Slot;
+use slotwise_proto::slot::{Slot, SlotSet};
 
 use super::stored::Entry;
 
 const SLOT_MASK: u64 = Slot::COUNT as u64 - 1;
 /// Tables are counted in groups, so that a random key can be found without visiting them all.
-const GROUP: usize = 128;
+const GROUP: usize = SlotSet::GROUP;
 
 /// Where a key belongs: its hash, with its slot in the low bits, which tables do not use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,10 +109,29 @@ impl Database {
         self.table_mut(locator).remove(place)
     }
 
-    /// Visits about `count` entries. Returns where to go on, or `None` at the end.
+    /// How many entries the slots of a set have.
+    pub fn len_in(&self, slots: &SlotSet) -> usize {
+        let in_group = |(group, &len): (usize, &usize)| match len {
+            1.. if !slots.has_whole_group(group) => {
+                slots.in_group(group).filter_map(|slot| self.slot_table(slot)).map(Table::len).sum()
+            }
+            len => len,
+        };
+        self.group_lens.iter().enumerate().map(in_group).sum()
+    }
+
+    /// The first slot of a set that has entries.
+    pub fn first_filled(&self, slots: &SlotSet) -> Option<Slot> {
+        let groups = (0..self.group_lens.len()).filter(|&group| self.group_lens[group] > 0);
+        let is_filled = |&slot: &Slot| self.slot_table(slot).is_some_and(|it| !it.is_empty());
+        groups.flat_map(|group| slots.in_group(group)).find(is_filled)
+    }
+
+    /// Visits about `count` entries outside `skipped`. Returns where to go on, or `None` at the end.
     pub fn scan<'a>(
         &'a self,
         seed: Seed,
+        skipped: Option<&SlotSet>,
         mut cursor: KeyCursor,
         count: usize,
         mut visit: impl FnMut(&'a Entry),
@@ -120,7 +139,7 @@ impl Database {
         let mut left = count.max(1);
         loop {
             let table = self.tables.get(cursor.table)?;
-            if !table.is_empty() {
+            if !table.is_empty() && !is_among(cursor.table, skipped) {
                 if left == 0 {
                     return Some(cursor);
                 }
@@ -136,12 +155,18 @@ impl Database {
         }
     }
 
-    /// A table, chosen in proportion to its keys.
-    pub fn random_table(&self) -> Option<&Table<Entry>> {
+    /// A table outside `skipped`, chosen in proportion to its keys.
+    pub fn random_table(&self, skipped: Option<&SlotSet>) -> Option<&Table<Entry>> {
+        let holds = |rank: &mut usize, len| rank.checked_sub(len).map(|rest| *rank = rest).is_none();
         let mut rank = fastrand::choice(0..self.len)?;
-        let mut holds_rank = |len: usize| rank.checked_sub(len).map(|rest| rank = rest).is_none();
-        let group = self.group_lens.iter().position(|&len| holds_rank(len))?;
-        self.tables[group * GROUP..].iter().find(|table| holds_rank(table.len()))
+        let group = self.group_lens.iter().position(|&len| holds(&mut rank, len))?;
+        let index = (group * GROUP..).find(|&index| holds(&mut rank, self.tables[index].len()))?;
+        if !is_among(index, skipped) {
+            return Some(&self.tables[index]);
+        }
+        let mut rank = fastrand::choice(0..self.len - self.len_in(skipped?))?;
+        let rest = self.tables.iter().enumerate().filter(|&(index, _)| !is_among(index, skipped));
+        rest.map(|(_, table)| table).find(|table| holds(&mut rank, table.len()))
     }
 
     /// The bytes of the tables and of the deadlines, without the entries.
@@ -159,4 +184,8 @@ impl Database {
         table.shed(discard);
         false
     }
+}
+
+fn is_among(table: usize, slots: Option<&SlotSet>) -> bool {
+    slots.zip(Slot::new(table)).is_some_and(|(slots, slot)| slots.contains(slot))
 }

@@ -20,6 +20,9 @@ impl Db {
     #[inline]
     pub(super) fn open_stored(&mut self, key: &[u8]) -> Spot {
         let locator = self.locate(key);
+        if self.exporting == Some(locator.slot()) {
+            self.export_before_change(locator, key);
+        }
         let database = &self.databases[self.selected];
         let table = database.table(locator);
         let place = table.find(locator.0, key);

@@ -1,9 +1,11 @@
 //! Choosing keys to evict. Exact orders would cost memory on every key, so a few keys are sampled
 //! for each eviction, and the best candidates seen so far are remembered.
 
-use super::{Access, Db, EventClass, Stored};
+use super::{Access, Db, EventClass, Locator, Stored};
 
 const POOL_SIZE: usize = 16;
+/// How often to look, while all that turns up is hidden.
+const MOST_DRAWS: usize = 1000;
 
 /// Which keys may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,20 +52,26 @@ impl Db {
 
     fn choose_victim(&mut self, policy: Eviction, samples: usize) -> Option<(usize, Vec<u8>)> {
         let Eviction(candidates, victim) = policy;
-        if victim == Victim::SoonestToExpire {
-            let firsts = self.databases.iter().enumerate();
-            let (first, number) =
-                firsts.filter_map(|(n, db)| Some((db.deadlines.first()?, n))).min()?;
-            let key =
-                self.within(number, |db| Some(db.find_by(first, Stored::deadline)?.key().to_vec()));
-            return Some((number, key?));
-        }
-        loop {
+        for _ in 0..MOST_DRAWS {
+            if victim == Victim::SoonestToExpire {
+                let firsts = self.databases.iter().enumerate();
+                let (first, number) =
+                    firsts.filter_map(|(n, db)| Some((db.deadlines.first()?, n))).min()?;
+                if self.park(first, false) {
+                    continue;
+                }
+                let key = self
+                    .within(number, |db| Some(db.find_by(first, Stored::deadline)?.key().to_vec()));
+                return Some((number, key?));
+            }
             let number = self.random_database(candidates)?;
             if victim == Victim::Random {
                 let key =
                     self.within(number, |db| Some(db.sample(candidates, 1).next()?.key().to_vec()));
-                return Some((number, key?));
+                match key {
+                    Some(key) => return Some((number, key)),
+                    None => continue,
+                }
             }
             self.within(number, |db| db.refill_pool(candidates, samples));
             // A remembered key may since have been used, deleted or made persistent.
@@ -72,6 +80,7 @@ impl Db {
                     let spot = db.open_stored(&key);
                     db.at(spot).is_some_and(|stored| {
                         db.coldness(stored) >= coldness
+                            && !db.is_hidden(spot.locator.slot())
                             && (candidates == Candidates::AllKeys || stored.deadline().is_some())
                     })
                 };
@@ -80,6 +89,7 @@ impl Db {
                 }
             }
         }
+        None
     }
 
     /// A database, chosen in proportion to its candidates.
@@ -94,12 +104,18 @@ impl Db {
 
     fn sample(&self, candidates: Candidates, count: usize) -> impl Iterator<Item = Stored<'_>> {
         let database = self.database();
-        let table = database.random_table().filter(|_| candidates == Candidates::AllKeys);
+        let table = (candidates == Candidates::AllKeys)
+            .then(|| database.random_table(self.hidden_slots()))
+            .flatten();
         (0..count).filter_map(move |round| match table {
             // One table serves for all samples, unless it is too small to give different ones.
             Some(table) if round == 0 || table.len() > 4 * count => table.random().map(Stored),
             Some(_) => self.random(),
-            None => self.find_by(database.deadlines.random()?, Stored::deadline),
+            None => {
+                let drawn = database.deadlines.random()?;
+                let is_visible = !self.is_hidden(Locator(drawn.locator).slot());
+                self.find_by(drawn, Stored::deadline).filter(|_| is_visible)
+            }
         })
     }
 

@@ -81,7 +81,7 @@ impl Db {
 
     /// Expires up to `limit` keys in each database, and some parts. False if nothing was due.
     pub fn expire_next(&mut self, limit: usize) -> bool {
-        let mut worked = false;
+        let mut worked = self.unpark(limit);
         for number in 0..self.databases.len() {
             worked |= self.within(number, |db| {
                 let keys = (0..limit).take_while(|_| db.expire_first_key()).count();
@@ -93,6 +93,9 @@ impl Db {
 
     fn expire_first_key(&mut self) -> bool {
         let due = self.database().deadlines.first().filter(|first| first.time < self.now);
+        if due.is_some_and(|due| self.park(due, false)) {
+            return true;
+        }
         let Some(stored) = due.and_then(|due| self.find_by(due, Stored::deadline)) else {
             return false;
         };
@@ -105,6 +108,9 @@ impl Db {
 
     fn expire_first_parts(&mut self) -> bool {
         let due = self.database().part_deadlines.first().filter(|first| first.time < self.now);
+        if due.is_some_and(|due| self.park(due, true)) {
+            return true;
+        }
         let Some(stored) = due.and_then(|due| self.find_by(due, Stored::due)) else { return false };
         let key = stored.key().to_vec();
         self.expire_parts(&key, PARTS_PER_STEP);

@@ -66,6 +66,11 @@ impl Journal {
         self.bytes.is_empty()
     }
 
+    /// What [`Journal::drain`] would hand over.
+    pub(super) fn committed(&self) -> &[u8] {
+        &self.bytes[..self.unit.map_or(self.bytes.len(), |(start, _)| start)]
+    }
+
     /// Hands the committed units to `consume` and forgets them.
     pub fn drain(&mut self, consume: impl FnOnce(&[u8])) {
         let end = self.unit.as_mut().map_or(self.bytes.len(), |(start, _)| std::mem::take(start));

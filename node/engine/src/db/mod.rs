@@ -6,8 +6,11 @@ mod door;
 mod events;
 mod evict;
 mod expiry;
+mod export;
 mod guard;
+mod hidden;
 mod journal;
+mod parcel;
 mod prefetch;
 mod read;
 mod reclaim;
@@ -29,6 +32,7 @@ pub use evict::{Candidates, Eviction, Victim};
 pub use expiry::Expiry;
 pub use guard::Mut;
 pub use journal::Journal;
+pub use parcel::Parcel;
 pub use prefetch::member_of;
 use reclaim::Reclaimer;
 pub use snapshot::{Lane, Progress, SnapshotOptions};
@@ -60,6 +64,10 @@ pub struct Db {
     reclaimer: Reclaimer,
     snapshots: snapshot::Snapshots,
     eviction_pool: evict::Pool,
+    hidden: hidden::Hidden,
+    export: Option<Box<export::Export>>,
+    /// The slot that `export` is in the middle of.
+    exporting: Option<Slot>,
 }
 
 /// Counters for `INFO`.
@@ -112,6 +120,9 @@ impl Db {
             reclaimer: Reclaimer::default(),
             snapshots: snapshot::Snapshots::default(),
             eviction_pool: evict::Pool::default(),
+            hidden: hidden::Hidden::default(),
+            export: None,
+            exporting: None,
         };
         db.databases = (0..databases.max(1)).map(|_| db.new_database()).collect();
         db
@@ -176,17 +187,23 @@ impl Db {
         result
     }
 
-    /// The keys in the selected database, expired ones that still await deletion included.
+    /// The visible keys in the selected database, expired ones that await deletion included.
     pub fn key_count(&self) -> usize {
-        self.database().len()
+        self.database().len() - self.hidden_count()
+    }
+
+    /// Changes whenever the first database is emptied as a whole.
+    pub fn generation(&self) -> u64 {
+        self.databases[0].id
     }
 
     /// The databases that hold keys.
     pub fn summaries(&self) -> impl Iterator<Item = Summary> {
-        let filled = self.databases.iter().enumerate().filter(|(_, database)| database.len() > 0);
-        filled.map(|(number, database)| Summary {
+        let hidden = self.hidden_count();
+        let filled = self.databases.iter().enumerate().filter(move |(_, it)| it.len() > hidden);
+        filled.map(move |(number, database)| Summary {
             number,
-            keys: database.len(),
+            keys: database.len() - hidden,
             expiring: database.deadlines.len(),
             mean_ttl: database.deadlines.mean_time().map_or(0, |mean| (mean - self.now).max(0)),
             with_expiring_parts: database.part_deadlines.len(),

@@ -74,7 +74,7 @@ impl Db {
         count: usize,
         mut visit: impl FnMut(Stored<'a>),
     ) -> Option<KeyCursor> {
-        self.database().scan(self.seed, cursor, count, |entry| {
+        self.database().scan(self.seed, self.hidden_slots(), cursor, count, |entry| {
             if self.is_live(Stored(entry)) {
                 visit(Stored(entry));
             }
@@ -91,7 +91,7 @@ impl Db {
 
     /// A random key, which may have expired.
     pub fn random(&self) -> Option<Stored<'_>> {
-        self.database().random_table()?.random().map(Stored)
+        self.database().random_table(self.hidden_slots())?.random().map(Stored)
     }
 
     /// The keys of a slot, expired ones that still await deletion included.

@@ -5,11 +5,13 @@ use std::time::Duration;
 use slotwise_engine::Error;
 use slotwise_proto::control::node_client::NodeClient;
 use slotwise_proto::control::{Channel, channel};
-use slotwise_proto::topology::{Cause, Failover, Refusal, Shard, ShardId, Step, Topology};
+use slotwise_proto::topology::{Cause, Failover, Shard, ShardId, Step, Topology};
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 
 use super::member::Duty;
+use super::migration::{self, View, refusal};
+use super::site::{Here, reply_for};
 use super::{Cluster, until};
 use crate::node::Shared;
 
@@ -18,43 +20,12 @@ const HANDOVER_LIMIT: Duration = Duration::from_secs(4);
 /// How long it then goes on redirecting, so that busy clients hear of it instead of finding it gone.
 const REDIRECTING: Duration = Duration::from_millis(200);
 
-pub enum Failure {
-    Refused(Error),
-    /// The coordinators did not answer, so the change may still be committed.
-    Unknown(Error),
-}
-
-impl From<Failure> for Error {
-    fn from((Failure::Refused(error) | Failure::Unknown(error)): Failure) -> Error {
-        error
-    }
-}
-
-/// Commits a step for our shard. `step` is asked again whenever the shard has changed first, and
-/// returns `None` if there is nothing left to do. On return this node knows the outcome.
+/// See [`migration::commit`]. On success this node knows the outcome.
 pub async fn commit(
     node: &Shared,
-    mut step: impl FnMut(&Cluster) -> Result<Option<Step>, Error>,
-) -> Result<(), Failure> {
-    loop {
-        let (control, change) = {
-            let node = node.borrow();
-            let cluster = node.cluster();
-            let Some(step) = step(cluster).map_err(Failure::Refused)? else { return Ok(()) };
-            (cluster.control.clone(), cluster.shard.change(step))
-        };
-        let verdict = control.propose(change.into()).await;
-        let verdict = verdict.map_err(|error| Failure::Unknown(format!("ERR {error}").into()))?;
-        let outcome = verdict.outcome();
-        adopt(node, verdict.topology).await;
-        match outcome {
-            Ok(()) => return Ok(()),
-            Err(Refusal::Invalid(reason)) => {
-                return Err(Failure::Refused(format!("ERR {reason}").into()));
-            }
-            Err(Refusal::Outdated) => {}
-        }
-    }
+    step: impl FnMut(View) -> Result<Option<Step>, Status>,
+) -> Result<(), Error> {
+    migration::commit(&Here(node.clone()), step).await.map_err(reply_for)
 }
 
 /// Returns once the engine routes by `topology` or a later one.
@@ -86,16 +57,16 @@ pub async fn primary_of(node: &Shared, shard: ShardId) -> Result<NodeClient<Chan
 /// Hands the shard to this replica, or from this primary to any replica that is in sync.
 pub async fn switch_over(node: &Shared) -> Result<(), Error> {
     let epoch = node.borrow().cluster().shard.epoch;
-    commit(node, |cluster| {
-        let Cluster { shard, topology, .. } = cluster;
+    commit(node, |view| {
+        let View { shard, topology, me, .. } = view;
         let is_fit = |replica: &&_| {
-            topology.is_current(**replica) && (cluster.is_primary() || **replica == cluster.me())
+            topology.is_current(**replica) && (view.is_primary() || **replica == me)
         };
         match shard.in_sync.iter().find(is_fit) {
             _ if shard.epoch != epoch || shard.handover.is_some() => Ok(None),
             Some(&successor) => Ok(Some(Step::BeginSwitchover(successor))),
-            None if cluster.is_primary() => Err("ERR No replica is in sync to take over".into()),
-            None => Err("ERR This replica is not in sync with its master".into()),
+            None if view.is_primary() => Err(refusal("No replica is in sync to take over")),
+            None => Err(refusal("This replica is not in sync with its master")),
         }
     })
     .await?;
@@ -109,8 +80,8 @@ pub async fn switch_over(node: &Shared) -> Result<(), Error> {
 pub async fn fail_over(node: &Shared, forced: bool) -> Result<(), Error> {
     let epoch = node.borrow().cluster().shard.epoch;
     let failover = Failover { cause: Cause::Operator.into(), forced, ..Failover::default() };
-    commit(node, |cluster| {
-        Ok((cluster.shard.epoch == epoch).then_some(Step::BeginFailover(failover)))
+    commit(node, |view| {
+        Ok((view.shard.epoch == epoch).then_some(Step::BeginFailover(failover)))
     })
     .await?;
     await_handover(node).await;

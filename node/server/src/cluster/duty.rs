@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Position, Process};
+use slotwise_proto::topology::{Position, Process, SlotRange};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-use super::Cluster;
-use super::control::Control;
+use super::control::{Control, Vitals};
+use super::site::Here;
+use super::{Cluster, migration};
 use super::member::{Duty, Observation, Orders};
 use crate::node::{Node, Shared, random_id};
 
@@ -20,19 +20,21 @@ pub async fn run(node: Shared, mut control: Control) {
     loop {
         let orders = control.orders.borrow_and_update().clone();
         let is_obeyed = node.borrow_mut().obey(orders);
-        let (observation, keys, interval) = {
+        migration::tend(&Here(node.clone()));
+        let (observation, vitals, interval) = {
             let node = node.borrow();
             let cluster = node.cluster();
             let is_awaited = !is_obeyed || matches!(cluster.duty, Duty::Lead { paused: true, .. });
             let is_urgent = is_awaited && !node.is_loading();
             let usual = OBSERVATION_INTERVAL.min(cluster.topology.settings.failure_timeout() / 10);
+            let (keys, progress) = (node.db.key_count() as u64, cluster.moves.progress.clone());
             (
                 node.observe(),
-                node.db.key_count() as u64,
+                Vitals { keys, progress },
                 if is_urgent { URGENT_INTERVAL } else { usual },
             )
         };
-        control.observe(observation, keys).await;
+        control.observe(observation, vitals).await;
         tokio::select! {
             _ = control.orders.changed() => {}
             () = control.lease.regained.notified() => {}
@@ -66,19 +68,26 @@ impl Cluster {
             .ok()
     }
 
-    pub(super) fn refresh_plain_slots(&mut self) {
+    fn refresh_plain_slots(&mut self) {
         self.plain.fill(false);
         if self.is_leading() && !self.lacks_replica() {
-            for range in self.shard.slots.iter().filter(|range| range.is_valid()) {
-                self.plain[range.first as usize..=range.last as usize].fill(true);
+            let migrating = self.topology.migrations.iter().map(|open| SlotRange::single(open.slot));
+            let special = migrating.chain(self.moves.held().copied()).map(|range| (range, false));
+            let owned = self.shard.slots.iter().map(|&range| (range, true));
+            for (range, is_plain) in owned.chain(special).filter(|(range, _)| range.is_valid()) {
+                self.plain[range.first as usize..=range.last as usize].fill(is_plain);
             }
-            let migrating = self.topology.migrations.iter().filter_map(|open| Slot::new(open.slot));
-            migrating.chain(self.moves.held()).for_each(|slot| self.plain[slot.index()] = false);
         }
     }
 }
 
 impl Node {
+    /// Brings what is served and what is hidden into line with the topology and the moves.
+    pub(super) fn refresh_slots(&mut self) {
+        self.cluster_mut().refresh_plain_slots();
+        self.db.hide(self.cluster().view().hidden());
+    }
+
     /// To be called once the data on disk is loaded. Until then the node only redirects.
     pub(crate) fn begin_obeying(&mut self) {
         let cluster = self.cluster_mut();
@@ -108,7 +117,9 @@ impl Node {
             }
             self.refresh_users();
             self.take_up(serial, duty);
-            self.refresh_moves();
+            let cluster = self.cluster_mut();
+            cluster.moves.refresh(&cluster.topology, &cluster.shard, cluster.control.me);
+            self.refresh_slots();
             self.refresh_replication();
             if is_deposed || may_have_lost_slots {
                 self.redirect_waiting_clients(is_deposed);

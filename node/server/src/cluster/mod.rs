@@ -5,15 +5,16 @@
 //! replies may leave, and `migration` moves slots.
 
 pub mod member;
+pub mod migration;
 
 mod changes;
 mod commands;
 mod control;
 mod duty;
 mod lease;
-mod migration;
 mod relay;
 mod routing;
+mod site;
 mod state_file;
 mod users;
 
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use slotwise_proto::control::Channel;
+use slotwise_proto::control::errand::Kind;
 use slotwise_proto::slot::Slot;
 use slotwise_proto::topology::{Address, Process, Shard, Topology};
 use tokio::sync::{Notify, mpsc};
@@ -39,6 +41,8 @@ use crate::config::Config;
 use crate::node::{Node, Shared};
 use control::{Call, Control};
 use member::Duty;
+use migration::View;
+use site::Here;
 
 /// The engine thread's knowledge of the cluster.
 pub(crate) struct Cluster {
@@ -70,6 +74,10 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub fn me(&self) -> Process {
         self.control.me
+    }
+
+    fn view(&self) -> View<'_> {
+        View { me: self.me(), topology: &self.topology, shard: &self.shard, moves: &self.moves }
     }
 
     fn is_primary(&self) -> bool {
@@ -181,17 +189,11 @@ async fn answer_calls(node: Shared, mut calls: mpsc::Receiver<Call>) {
         let node = node.clone();
         spawn_local(async move {
             match call {
-                Call::Import(shipment, answer) => {
-                    drop(answer.send(migration::import(&node, shipment).await))
-                }
-                Call::Claim(transfer, answer) => {
-                    drop(answer.send(migration::claim(&node, transfer).await))
-                }
-                Call::Release(transfer, answer) => {
-                    drop(answer.send(migration::release(&node, transfer).await))
-                }
-                Call::Share(scripts, answer) => {
-                    drop(answer.send(migration::learn_scripts(&node, scripts).await))
+                Call::Migrate(errand, answer) => {
+                    let moves_slots = matches!(errand.kind, Some(Kind::Claim(_) | Kind::Release(_)));
+                    let outcome = migration::answer(&Here(node.clone()), errand).await;
+                    let topology = || Topology::clone(&node.borrow().cluster().topology);
+                    answer.send(outcome.map(|()| moves_slots.then(topology))).ok();
                 }
                 Call::Publish(messages, answer) => {
                     node.borrow_mut().deliver_relayed(&messages);

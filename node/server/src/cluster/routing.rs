@@ -5,10 +5,12 @@ use std::time::Duration;
 use slotwise_engine::Error;
 use slotwise_proto::command::{CommandId, Flags, Spec};
 use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Migration, ShardId};
+use slotwise_proto::topology::ShardId;
 use smallvec::SmallVec;
 
 use super::Cluster;
+use super::migration::{Course, Gate, Presence, start_transfer};
+use super::site::Here;
 use crate::client::{Client, Closing, Suspension};
 use crate::clock::Moment;
 use crate::dispatch::{NO_REPLICAS, Refusal};
@@ -36,6 +38,7 @@ struct Demand<'a> {
     may_use_replica: bool,
     is_asking: bool,
     is_migrate: bool,
+    is_restore: bool,
 }
 
 enum Route {
@@ -53,7 +56,7 @@ impl Cluster {
     }
 
     pub(super) fn owns(&self, slot: Slot) -> bool {
-        self.shard.slots.iter().any(|range| range.contains(slot.number().into()))
+        self.shard.owns(slot.number().into())
     }
 
     fn moved(&self, slot: Slot) -> Error {
@@ -144,13 +147,15 @@ impl Node {
         if cluster.plain[slot.index()] && cluster.has_lease {
             return Ok(Route::AsPrimary);
         }
-        let is_imported = (demand.is_asking || demand.is_migrate) && cluster.is_importing(slot);
-        if cluster.moves.is_held(slot) {
-            return Ok(Route::Hold);
-        }
-        if !cluster.owns(slot) && !is_imported {
-            return Err(cluster.moved(slot));
-        }
+        // What MIGRATE brings without an open migration would be lost in a failover.
+        let is_asking = demand.is_asking
+            || demand.is_migrate
+            || (demand.is_restore && cluster.topology.migration(slot.number().into()).is_some());
+        let gate = match cluster.view().gate(slot, is_asking) {
+            Gate::Hold => return Ok(Route::Hold),
+            Gate::Moved => return Err(cluster.moved(slot)),
+            gate => gate,
+        };
         let has_copy = || self.position().is_some_and(|position| position.epoch > 0);
         let route = if cluster.shard.primary.node == cluster.me().node {
             match cluster.is_serving() {
@@ -164,32 +169,31 @@ impl Node {
             return Ok(Route::Hold);
         } else {
             return Err(cluster.redirection(
-                if is_imported { "ASK" } else { "MOVED" },
+                if gate == Gate::Imported { "ASK" } else { "MOVED" },
                 slot,
                 cluster.shard.id,
             ));
         };
 
-        let migration = cluster.topology.migration(slot.number().into()).copied();
-        if demand.is_channel || demand.is_migrate || (migration.is_none() && !is_imported) {
+        if demand.is_channel || demand.is_migrate {
             return Ok(route);
         }
-        let present = demand.keys.iter().filter(|key| self.db.peek(key).is_some()).count();
-        let is_complete = present == demand.keys.len();
-        match migration.filter(|_| !is_imported) {
-            None if is_complete || demand.keys.iter().all(|key| *key == demand.keys[0]) => {
-                Ok(route)
-            }
-            None => Err(TRY_AGAIN),
-            Some(Migration { target, .. }) if present == 0 => {
-                Err(cluster.redirection("ASK", slot, target))
-            }
-            Some(_) if cluster.moves.is_doubtful(slot) && matches!(route, Route::AsPrimary) => {
-                drop(self.start_transfer(slot, &demand.keys));
+        let keys = &demand.keys;
+        let presence = || match keys.iter().filter(|key| self.db.peek(key).is_some()).count() {
+            0 => Presence::None { is_single: keys.iter().all(|key| *key == keys[0]) },
+            present if present < keys.len() => Presence::Some,
+            _ => Presence::All,
+        };
+        match cluster.view().course(slot, gate, presence) {
+            Course::Run => Ok(route),
+            Course::Ask(target) => Err(cluster.redirection("ASK", slot, target)),
+            Course::AskPrimary => Err(cluster.moved(slot)),
+            Course::TryAgain => Err(TRY_AGAIN),
+            Course::SendAhead => {
+                let keys = keys.iter().map(|key| key.to_vec()).collect();
+                tokio::task::spawn_local(start_transfer(&Here(self.shared()), self, slot, keys));
                 Ok(Route::Hold)
             }
-            Some(_) if is_complete => Ok(route),
-            Some(_) => Err(TRY_AGAIN),
         }
     }
 
@@ -209,7 +213,7 @@ impl Node {
             return false;
         }
         if !cluster.owns(slot) {
-            return client.asking && cluster.is_importing(slot);
+            return client.asking && cluster.view().is_importing(slot);
         }
         // While the slot moves, a key that is not here may be on the target.
         cluster.topology.migration(slot.number().into()).is_none()
@@ -260,7 +264,7 @@ impl Node {
         self.interrupt_blocked(|node, _, blocked| {
             let slot = Slot::of(blocked.wait.keys.first()?);
             let cluster = node.cluster();
-            (is_deposed || !(cluster.owns(slot) || cluster.is_importing(slot)))
+            (is_deposed || !(cluster.owns(slot) || cluster.view().is_importing(slot)))
                 .then(|| cluster.moved(slot))
         });
         let kept = if is_deposed { Vec::new() } else { self.cluster().shard.slots.clone() };
@@ -292,7 +296,8 @@ impl<'a> Demand<'a> {
             keys,
             is_channel,
             may_use_replica: is_subscription || (client.reads_replicas && only_reads),
-            is_asking: client.asking || spec.flags.contains(Flags::ASKING),
+            is_asking: client.asking,
+            is_restore: spec.flags.contains(Flags::ASKING),
             is_migrate: spec.id == CommandId::Migrate,
         })
     }

@@ -28,7 +28,7 @@ fn joined(parts: impl Iterator<Item = impl Display>) -> Vec<u8> {
 }
 
 /// A number of bytes, such as `100`, `1k` (1,000) or `1kb` (1,024).
-fn parse_size(text: &str) -> Option<u64> {
+pub fn parse_size(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let units = ["", "b", "k", "kb", "m", "mb", "g", "gb"];
     let unit = units.iter().position(|unit| unit.eq_ignore_ascii_case(&text[digits.len()..]))?;

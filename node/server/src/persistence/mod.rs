@@ -207,6 +207,36 @@ impl Node {
         }
     }
 
+    /// Where the data stands, for [`Node::hasten_to_disk`]: an offset and a count of changes.
+    pub fn mark_for_disk(&mut self) -> (u64, u64) {
+        self.settle();
+        self.publish_journal();
+        (self.offset(), self.db.changes())
+    }
+
+    /// Whether the append-only file, or failing that a snapshot if `may_save`, has the data up to
+    /// a mark. If not, that is set going. A node that keeps no such file has nothing to wait for.
+    pub fn hasten_to_disk(&mut self, mark: (u64, u64), may_save: bool) -> Result<bool, Error> {
+        let persistence = &mut self.persistence;
+        persistence.check_disk(&self.config)?;
+        if let Some(aof) = &persistence.aof {
+            let is_there = aof.is_complete && aof.durable_offset >= mark.0;
+            if !is_there {
+                self.hasten_sync();
+            }
+            return Ok(is_there);
+        }
+        let is_there = !may_save
+            || self.config.save.is_empty()
+            || persistence.saved_changes >= mark.1
+            || persistence.saves.failure.is_some();
+        if !is_there && self.snapshots.running(Purpose::Save).is_none() {
+            persistence.saves.wanted = true;
+            self.work.notify_one();
+        }
+        Ok(is_there)
+    }
+
     /// Makes everything durable that is meant to be.
     pub fn persist_for_exit(&mut self, save: bool) -> Result<()> {
         // Half-loaded data must not replace what is on disk.

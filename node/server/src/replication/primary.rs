@@ -74,6 +74,13 @@ impl Replication {
         }
     }
 
+    /// Whether all who wait for a snapshot want it for a backup.
+    pub fn syncs_only_copiers(&self) -> bool {
+        let mut waiting =
+            self.replicas.iter().filter(|it| matches!(it.state, ReplicaState::AwaitingSnapshot));
+        waiting.all(|replica| replica.handshake.snapshot_only || replica.is_legacy)
+    }
+
     pub fn forget_client(&mut self, id: ClientId) {
         self.waiting.retain(|waiter| *waiter != id);
         if self.replicas.extract_if(.., |replica| replica.client == id).next().is_some() {

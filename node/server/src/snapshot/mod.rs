@@ -89,6 +89,7 @@ impl Node {
         let options = SnapshotOptions {
             compress: self.config.rdbcompression,
             with_access: self.config.maxmemory_policy.is_some(),
+            only_visible: purpose == Purpose::Sync && self.replication.syncs_only_copiers(),
         };
         let Some(lane) = self.db.begin_snapshot(options) else { return false };
         let mut sink = open(self);

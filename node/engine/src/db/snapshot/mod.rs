@@ -10,6 +10,8 @@ mod tests;
 
 use std::collections::VecDeque;
 
+use slotwise_proto::slot::{Slot, SlotSet};
+
 use super::database::Database;
 use super::stored::{Entry, Shared};
 use super::{AccessPolicy, Db, KeyCursor, Stored};
@@ -30,6 +32,8 @@ pub struct SnapshotOptions {
     pub compress: bool,
     /// Include each key's idle time or frequency.
     pub with_access: bool,
+    /// Leave hidden keys out, for a reader that is not going to stand in for this node.
+    pub only_visible: bool,
 }
 
 /// The result of one step of a snapshot.
@@ -47,6 +51,7 @@ enum Part {
 
 struct Job {
     options: SnapshotOptions,
+    left_out: Option<SlotSet>,
     /// The ids and numbers of the databases that the cursor has not finished; the current is last.
     remaining: Vec<(u64, usize)>,
     cursor: KeyCursor,
@@ -73,6 +78,9 @@ impl Job {
     fn emit(&mut self, database: u64, entry: &Entry, access: &AccessPolicy, now: i64) {
         let wanted = self.remaining.iter().rfind(|(id, _)| *id == database && !self.abandoned);
         let Some(&(_, number)) = wanted else { return };
+        if self.left_out.as_ref().is_some_and(|slots| slots.contains(Slot::of(entry.key()))) {
+            return;
+        }
         if self.selected.replace(number) != Some(number) {
             write::select_db(&mut self.open, number);
         }
@@ -130,6 +138,7 @@ impl Db {
         self.snapshots.marks ^= 1 << lane;
         self.snapshots.jobs[lane] = Some(Job {
             options,
+            left_out: self.hidden_slots().filter(|_| options.only_visible).cloned(),
             remaining: filled.map(|(number, database)| (database.id, number)).rev().collect(),
             cursor: KeyCursor::default(),
             parts: VecDeque::new(),
@@ -186,7 +195,7 @@ impl Db {
         let Some(&(id, _)) = job.remaining.last() else { return };
         let database = self.databases.iter().chain(&*retired).find(|database| database.id == id);
         let next = database.and_then(|database| {
-            database.scan(self.seed, job.cursor, STEP, |entry| {
+            database.scan(self.seed, None, job.cursor, STEP, |entry| {
                 if (entry.marks() ^ *marks) & 1 << lane != 0 {
                     job.emit(id, entry, &self.access, self.now);
                     entry.set_marks(entry.marks() ^ 1 << lane);

@@ -84,6 +84,11 @@ impl Stream {
         &self.nodes
     }
 
+    /// The groups alone, in a stream to which the same entries can be added.
+    pub fn without_entries(&self) -> Stream {
+        Stream { entries_added: self.entries_added, groups: self.groups.clone(), ..Stream::default() }
+    }
+
     pub fn first_id(&self) -> Option<StreamId> {
         Some(self.nodes.front()?.entries().next()?.id)
     }

@@ -9,9 +9,12 @@ use slotwise_engine::{Args, Error, Outcome};
 use slotwise_proto::net::Blocking;
 use slotwise_proto::resp::encode_command;
 use slotwise_proto::slot::Slot;
+use tokio::task::spawn_local;
 
 use super::{reply_later, require_own_turn};
 use crate::cluster::Cluster;
+use crate::cluster::migration::start_transfer;
+use crate::cluster::site::{Here, reply_for};
 use crate::dispatch::Request;
 use crate::node::Node;
 
@@ -47,7 +50,9 @@ pub fn migrate(request: &mut Request) -> Outcome {
         .is_some_and(|cluster| order.is_part_of_migration(cluster, slot))
     {
         require_own_turn(request)?;
-        let transfer = request.node.start_transfer(slot, &order.keys);
+        let keys = order.keys.iter().map(|key| key.to_vec()).collect();
+        let transfer = start_transfer(&Here(request.node.shared()), request.node, slot, keys);
+        let transfer = spawn_local(async { transfer.await.map(drop).map_err(reply_for) });
         reply_later(request, transfer, order.timeout, CANNOT_READ);
         return Ok(());
     }
@@ -89,7 +94,7 @@ impl<'a> Order<'a> {
         let is_named = |target| {
             cluster.topology.members(target).any(|node| node.address().port == self.port.into())
         };
-        !self.copy && self.database == 0 && cluster.target_of(slot).is_some_and(is_named)
+        !self.copy && self.database == 0 && cluster.view().target_of(slot).is_some_and(is_named)
     }
 
     /// Adds the keys that the target took to `stored`.

@@ -5,12 +5,15 @@ use slotwise_proto::command::CommandId;
 use slotwise_proto::number::parse_i64;
 use slotwise_proto::slot::Slot;
 use slotwise_proto::topology::{ShardId, SlotMove, SlotRange, Slots, Step};
+use tonic::Status;
 
 use super::change;
 use crate::cluster::Cluster;
 use crate::cluster::changes::commit;
-use crate::cluster::migration::{assign, share_scripts};
+use crate::cluster::migration::{Site, Store, assign, await_vacancy, open};
+use crate::cluster::site::{Here, reply_for};
 use crate::dispatch::Request;
+use crate::node::Node;
 
 const BAD_ACTION: Error =
     Error::fixed("ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP");
@@ -27,9 +30,8 @@ pub fn keyslot(Request { client, args, .. }: &mut Request) -> Outcome {
 
 /// CLUSTER COUNTKEYSINSLOT slot
 pub fn count_keys(Request { node, client, args, .. }: &mut Request) -> Outcome {
-    client
-        .reply
-        .count(node.db.count_in_slot(Slot::new(args.integer()?).ok_or("ERR Invalid slot")?));
+    let slot = Slot::new(args.integer()?).ok_or("ERR Invalid slot")?;
+    client.reply.count(if node.db.is_hidden(slot) { 0 } else { node.db.count_in_slot(slot) });
     Ok(())
 }
 
@@ -37,6 +39,7 @@ pub fn count_keys(Request { node, client, args, .. }: &mut Request) -> Outcome {
 pub fn get_keys(Request { node, client, args, .. }: &mut Request) -> Outcome {
     let wanted = Slot::new(args.integer()?).zip(usize::try_from(args.integer()?).ok());
     let (slot, count) = wanted.ok_or("ERR Invalid slot or number of keys")?;
+    let count = if node.db.is_hidden(slot) { 0 } else { count };
     client.reply.bulks(
         node.db.keys_in_slot(slot).take(count).map(|stored| stored.key()).collect::<Vec<_>>(),
     );
@@ -46,13 +49,13 @@ pub fn get_keys(Request { node, client, args, .. }: &mut Request) -> Outcome {
 /// CLUSTER ADDSLOTS slot..., and ADDSLOTSRANGE <first last>...
 pub fn add(request: &mut Request) -> Outcome {
     let step = Step::AddSlots(listed_slots(request)?);
-    change(request, async move |node| Ok(commit(node, |_| Ok(Some(step.clone()))).await?))
+    change(request, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
 }
 
 /// CLUSTER DELSLOTS slot..., and DELSLOTSRANGE <first last>...
 pub fn remove(request: &mut Request) -> Outcome {
     let step = Step::RemoveSlots(listed_slots(request)?);
-    change(request, async move |node| Ok(commit(node, |_| Ok(Some(step.clone()))).await?))
+    change(request, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
 }
 
 fn listed_slots(Request { node, args, spec, .. }: &mut Request) -> Result<Slots, Error> {
@@ -94,44 +97,54 @@ pub fn set_slot(request: &mut Request) -> Outcome {
         return Err("ERR Please use SETSLOT only with masters.".into());
     }
     let (slot, action) = (slot(args)?, args.keyword().ok_or(BAD_ACTION)?);
+    let to = move |to_shard| SlotMove { slots: vec![slot.into()], to_shard };
     match (&*action, args.len()) {
         (b"IMPORTING", 1) if cluster.owns(slot) => {
             Err(format!("ERR I'm already the owner of hash slot {slot}").into())
         }
         (b"IMPORTING", 1) => {
             let source = primary_named(cluster, &args.text()?, "I don't know about node")?;
-            request.node.cluster_mut().moves.expect(slot, Some(source));
-            request.node.refresh_moves();
-            request.client.reply.ok();
-            Ok(())
+            let epoch = cluster.shard.epoch;
+            let expect = move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
+            if !request.node.db.is_hidden(slot) || request.node.db.count_in_slot(slot) == 0 {
+                expect(request.node);
+                request.client.reply.ok();
+                return Ok(());
+            }
+            migrate(request, async move |site| {
+                await_vacancy(site, epoch, &[slot.into()]).await.map(|()| site.with(expect))
+            })
         }
         (b"MIGRATING", 1) if !cluster.owns(slot) => {
             Err(format!("ERR I'm not the owner of hash slot {slot}").into())
         }
         (b"MIGRATING", 1) => {
             let to_shard = primary_named(cluster, &args.text()?, "I don't know about node")?;
-            let step = Step::OpenMigration(SlotMove { slot: slot.number().into(), to_shard });
-            change(request, async move |node| {
-                share_scripts(node, to_shard).await?;
-                Ok(commit(node, |_| Ok(Some(step.clone()))).await?)
-            })
+            migrate(request, async move |site| open(site, to(to_shard)).await)
         }
         (b"NODE", 1) => {
             let owner = primary_named(cluster, &args.text()?, "Unknown node")?;
-            change(request, async move |node| assign(node, slot, owner).await)
+            migrate(request, async move |site| assign(site, to(owner)).await)
         }
         (b"STABLE", 0) => {
             let source = cluster.topology.migration(slot.number().into()).map(|open| open.source);
-            change(request, async move |node| {
-                node.borrow_mut().cluster_mut().moves.expect(slot, None);
+            migrate(request, async move |site| {
+                site.with(|node| node.change_moves(|moves| moves.expect(slot, None)));
                 match source {
-                    Some(source) => assign(node, slot, source).await,
+                    Some(source) => assign(site, to(source)).await,
                     None => Ok(()),
                 }
             })
         }
         _ => Err(BAD_ACTION),
     }
+}
+
+fn migrate(
+    request: &mut Request,
+    work: impl AsyncFnOnce(&Here) -> Result<(), Status> + 'static,
+) -> Outcome {
+    change(request, async move |node| work(&Here(node.clone())).await.map_err(reply_for))
 }
 
 /// The shard of which the named node is primary.

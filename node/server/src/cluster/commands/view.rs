@@ -42,6 +42,9 @@ pub fn info(Request { node, client, .. }: &mut Request) -> Outcome {
         ("my_epoch", shard.epoch),
         ("topology_revision", topology.revision),
         ("in_sync_replicas", shard.in_sync.len() as u64),
+        ("reshards", topology.reshards.len() as u64),
+        ("held_slots", cluster.moves.held().map(|range| u64::from(range.count())).sum()),
+        ("hidden_keys", node.db.hidden_count() as u64),
     ];
     let lines: String = fields.map(|(name, value)| format!("cluster_{name}:{value}\r\n")).concat();
     client.reply.verbatim(

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tonic::Status;
 
-use super::{Control, Input, links};
+use super::{Control, Input, Vitals, links};
 use crate::cluster::lease::now;
 use crate::cluster::member::{Action, Duty, Member, Observation, Orders};
 use crate::cluster::state_file::StateFile;
@@ -31,7 +31,7 @@ pub struct Driver {
     downstream: HashMap<NodeId, mpsc::Sender<Result<LeaseRequest, Status>>>,
     /// The engine's last word, for operators.
     engine: Observation,
-    keys: u64,
+    vitals: Vitals,
 }
 
 impl Driver {
@@ -53,7 +53,7 @@ impl Driver {
             upstream: None,
             downstream: HashMap::new(),
             engine: Observation::default(),
-            keys: 0,
+            vitals: Vitals::default(),
         }
     }
 
@@ -78,8 +78,8 @@ impl Driver {
     fn handle(&mut self, input: Input) {
         match input {
             Input::Topology(topology) => self.member.handle_topology(now(), Arc::new(topology)),
-            Input::Observation { observation, keys } => {
-                (self.engine, self.keys) = (observation.clone(), keys);
+            Input::Observation(observation, vitals) => {
+                (self.engine, self.vitals) = (observation.clone(), vitals);
                 self.member.handle_observation(now(), observation);
             }
             Input::Linked(replica, requests) => {
@@ -159,7 +159,8 @@ impl Driver {
             topology: Topology::clone(self.member.topology()),
             coordinators: self.control.coordinators.addresses().to_vec(),
             position: self.engine.position,
-            keys: self.keys,
+            keys: self.vitals.keys,
+            progress: self.vitals.progress.clone(),
             serving: leads && self.control.lease.is_valid(),
         }
     }

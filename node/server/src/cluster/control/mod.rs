@@ -12,8 +12,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use slotwise_proto::control::{
-    self, Coordinators, LeaseGrant, LeaseRequest, NodeState, Publication, Scripts, Shipment,
-    SlotTransfer, Verdict,
+    self, Coordinators, LeaseGrant, LeaseRequest, NodeState, Publication, Errand, ReshardProgress, Verdict,
 };
 use slotwise_proto::topology::{
     Address, Change, ChangeKind, Identity, Join, NodeId, Process, Topology,
@@ -41,19 +40,20 @@ pub type Responder<T> = oneshot::Sender<Result<T, Status>>;
 
 /// What other nodes ask of the engine thread.
 pub enum Call {
-    Import(Shipment, Responder<()>),
-    Claim(SlotTransfer, Responder<Topology>),
-    Release(SlotTransfer, Responder<Topology>),
-    Share(Scripts, Responder<()>),
+    Migrate(Errand, Responder<Option<Topology>>),
     Publish(Vec<Publication>, Responder<()>),
+}
+
+/// What the engine tells operators.
+#[derive(Default)]
+pub struct Vitals {
+    pub keys: u64,
+    pub progress: Option<ReshardProgress>,
 }
 
 enum Input {
     Topology(Topology),
-    Observation {
-        observation: Observation,
-        keys: u64,
-    },
+    Observation(Observation, Vitals),
     /// A replica has opened its lease link.
     Linked(NodeId, mpsc::Sender<Result<LeaseRequest, Status>>),
     Request(LeaseRequest),
@@ -124,8 +124,8 @@ impl Control {
         Ok((control, engine_calls))
     }
 
-    pub async fn observe(&self, observation: Observation, keys: u64) {
-        self.post(Input::Observation { observation, keys }).await;
+    pub async fn observe(&self, observation: Observation, vitals: Vitals) {
+        self.post(Input::Observation(observation, vitals)).await;
     }
 
     /// Passes on a topology that came with an answer, which may be ahead of the coordinators' push.

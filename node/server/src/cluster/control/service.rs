@@ -2,8 +2,7 @@
 
 use slotwise_proto::control::node_server::{self, NodeServer};
 use slotwise_proto::control::{
-    Empty, LeaseGrant, LeaseRequest, NodeState, Publications, Scripts, Shipment, SlotTransfer,
-    Update,
+    Empty, LeaseGrant, LeaseRequest, NodeState, Publications, Errand, Update,
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
@@ -67,30 +66,11 @@ impl node_server::Node for Service {
         Ok(Response::new(stream.into()))
     }
 
-    async fn import(&self, request: Request<Shipment>) -> Answer<Empty> {
-        require_cluster(&self.control, request.get_ref().cluster_id)?;
-        self.ask_engine(|responder| Call::Import(request.into_inner(), responder)).await?;
-        Ok(Response::new(Empty {}))
-    }
-
-    async fn claim(&self, request: Request<SlotTransfer>) -> Answer<Update> {
+    async fn migrate(&self, request: Request<Errand>) -> Answer<Update> {
         require_cluster(&self.control, request.get_ref().cluster_id)?;
         let topology =
-            self.ask_engine(|responder| Call::Claim(request.into_inner(), responder)).await?;
-        Ok(Response::new(Update { topology: Some(topology) }))
-    }
-
-    async fn release(&self, request: Request<SlotTransfer>) -> Answer<Update> {
-        require_cluster(&self.control, request.get_ref().cluster_id)?;
-        let topology =
-            self.ask_engine(|responder| Call::Release(request.into_inner(), responder)).await?;
-        Ok(Response::new(Update { topology: Some(topology) }))
-    }
-
-    async fn share(&self, request: Request<Scripts>) -> Answer<Empty> {
-        require_cluster(&self.control, request.get_ref().cluster_id)?;
-        self.ask_engine(|responder| Call::Share(request.into_inner(), responder)).await?;
-        Ok(Response::new(Empty {}))
+            self.ask_engine(|responder| Call::Migrate(request.into_inner(), responder)).await?;
+        Ok(Response::new(Update { topology }))
     }
 
     /// Answers once the engine has delivered, so the sender's bounded queue takes the strain.

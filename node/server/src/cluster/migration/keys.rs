@@ -1,150 +1,148 @@
 //! Keys on their way from the source of a migration to its target.
 
-use std::time::Duration;
-
-use slotwise_engine::db::Stored;
-use slotwise_engine::rdb::payload;
-use slotwise_engine::{Error, Outcome};
-use slotwise_proto::control::{Backoff, Shipment, ShippedKey};
+use slotwise_proto::control::{Shipment, errand};
 use slotwise_proto::slot::Slot;
-use tokio::task::{JoinHandle, spawn_local};
-use tonic::{Code, Status};
+use slotwise_proto::topology::ShardId;
+use tonic::Status;
 
-use super::{Hold, await_replicas, deposed, parse_slot, reply_for, status_for, when_serving};
-use crate::cluster::changes::primary_of;
-use crate::cluster::until;
-use crate::node::{Node, Shared};
+use super::state::Receipt;
+use super::{
+    Hold, PAUSE, Site, Store, apply, ask, await_replicas, deposed, is_refusal, refusal, until,
+    when_serving,
+};
 
-/// What one gRPC message takes, less room for its envelope.
-const LARGEST_SHIPMENT: usize = (1 << 30) - (1 << 20);
-
-impl Node {
-    /// Moves those of `keys` that exist to the slot's target. It goes on even if nobody awaits it.
-    pub(in crate::cluster) fn start_transfer(
-        &mut self,
-        slot: Slot,
-        keys: &[&[u8]],
-    ) -> JoinHandle<Outcome> {
-        let pack = |stored: Stored| ShippedKey {
-            name: stored.key().into(),
-            payload: payload::dump(&stored.value(), false),
-            expires_unix_ms: stored.deadline().map(|deadline| deadline as u64),
-        };
-        let keys = keys.iter().filter_map(|key| self.db.peek(key)).map(pack).collect();
-        spawn_local(transfer(self.hold_slot(slot), keys))
+/// Holds the slot at once, which must not be held yet. The result moves those of `keys` that exist
+/// to the slot's target and gives their size; it must be run to its end.
+pub fn start_transfer<S: Site>(
+    site: &S,
+    store: &mut S::Store,
+    slot: Slot,
+    keys: Vec<Vec<u8>>,
+) -> impl Future<Output = Result<usize, Status>> + use<S> {
+    let hold = Hold::new(site, store, vec![slot.into()]);
+    // A client may have been sent to the target for an expired key, and have written it there.
+    let live: Vec<_> = keys.iter().filter(|key| store.is_live(key)).cloned().collect();
+    let (epoch, target) = (store.view().shard.epoch, store.view().target_of(slot));
+    async move {
+        let site = &hold.site;
+        let target = target.ok_or_else(|| refusal("the slot is not migrating"))?;
+        let bytes = deliver(site, &Consignment { epoch, target, slot, keys: live }).await?;
+        until(site, |store| match store.view().is_primary_in(epoch) {
+            false => Some(Err(deposed())),
+            true => store.is_serving().then(|| store.delete(&keys)).map(Ok),
+        })
+        .await?;
+        let replicated = await_replicas(site, epoch).await;
+        drop(hold);
+        replicated.map(|()| bytes)
     }
 }
 
-async fn transfer(hold: Hold, keys: Vec<ShippedKey>) -> Outcome {
-    let (node, epoch) = (&hold.node, hold.epoch);
-    if keys.iter().map(|key| key.name.len() + key.payload.len() + 32).sum::<usize>()
-        > LARGEST_SHIPMENT
-    {
-        return Err(refuse(&hold, "one MIGRATE can move at most 1 GB").await);
-    }
-    let mut backoff = Backoff::default();
-    while let Err(status) = ship(&hold, keys.clone()).await {
-        if node.borrow().cluster().shard.epoch != epoch {
-            return Err(reply_for(deposed()));
+struct Consignment {
+    /// Ours.
+    epoch: u64,
+    target: ShardId,
+    slot: Slot,
+    keys: Vec<Vec<u8>>,
+}
+
+/// Tries until the target has the keys or has refused them.
+async fn deliver<S: Site>(site: &S, consignment: &Consignment) -> Result<usize, Status> {
+    let &Consignment { epoch, slot, .. } = consignment;
+    loop {
+        let mut parcel = S::Store::pack(&consignment.keys);
+        let shipped = ship(site, consignment, &mut parcel).await;
+        site.with(|store| store.discard(parcel));
+        let Err(status) = shipped else { return shipped };
+        if !is_refusal(&status) {
+            // The target may or may not have the keys, so we cannot serve them again.
+            site.with(|store| store.moves().doubtful.insert(slot));
         }
-        if status.code() == Code::FailedPrecondition {
-            return Err(refuse(&hold, status.message()).await);
+        // Also after a refusal, since clients that wait for a key would ask for it again at once.
+        site.sleep(PAUSE).await;
+        if !site.look(|view| view.is_primary_in(epoch)) {
+            return Err(deposed());
+        } else if is_refusal(&status) {
+            return Err(refusal(format!("Target instance replied with error: {}", status.message())));
         }
-        // The target may or may not have the keys, so we cannot serve them again.
-        node.borrow_mut().cluster_mut().moves.doubtful.insert(hold.slot);
-        backoff.wait().await;
     }
-    let delete: Vec<_> =
-        [&b"UNLINK"[..]].into_iter().chain(keys.iter().map(|key| &key.name[..])).collect();
-    until(node, |node| match node.cluster() {
-        cluster if cluster.shard.epoch != epoch => Some(Err(reply_for(deposed()))),
-        cluster => cluster.is_leading().then(|| node.run_internal(0, &delete).map(drop)),
-    })
-    .await?;
-    await_replicas(node, epoch).await.map_err(reply_for)
 }
 
-/// Clients that wait for a doubtful key would ask for it again at once, so this takes its time.
-async fn refuse(hold: &Hold, reason: &str) -> Error {
-    if hold.node.borrow().cluster().moves.is_doubtful(hold.slot) {
-        tokio::time::sleep(Duration::from_millis(100)).await;
+async fn ship<S: Site>(
+    site: &S,
+    &Consignment { epoch, target, slot, ref keys }: &Consignment,
+    parcel: &mut <S::Store as Store>::Parcel,
+) -> Result<usize, Status> {
+    let (sequence, mut bytes) = (site.with(|store| store.moves().next_serial()), 0);
+    for piece in 0.. {
+        let (commands, is_last) = site.with(|store| store.unpack(parcel));
+        bytes += commands.len();
+        let (slot, keys) = (slot.number().into(), keys.clone());
+        let shipment = Shipment { slot, epoch, sequence, piece, is_last, keys, commands };
+        ask(site, target, errand::Kind::Shipment(shipment)).await?;
+        if is_last {
+            break;
+        }
     }
-    format!("ERR Target instance replied with error: {reason}").into()
-}
-
-/// One attempt, which is given up when either side changes its primary.
-async fn ship(&Hold { ref node, slot, epoch }: &Hold, keys: Vec<ShippedKey>) -> Result<(), Status> {
-    let epochs = |node: &Node, target| {
-        let cluster = node.cluster();
-        (cluster.shard.epoch, cluster.topology.shard(target).map(|shard| shard.epoch))
-    };
-    let (target, shipment) = {
-        let mut node = node.borrow_mut();
-        let cluster = node.cluster_mut();
-        let target =
-            cluster.target_of(slot).ok_or_else(|| status_for("the slot is not migrating"))?;
-        cluster.moves.shipments_sent += 1;
-        let (cluster_id, revision) = (cluster.topology.cluster_id, cluster.topology.revision);
-        let (slot, sequence) = (slot.number().into(), cluster.moves.shipments_sent);
-        (target, Shipment { cluster_id, slot, epoch, sequence, keys, revision })
-    };
-    let before = epochs(&node.borrow(), target);
-    tokio::select! {
-        sent = async { primary_of(node, target).await?.import(shipment).await } => sent.map(drop),
-        () = until(node, |node| (epochs(node, target) != before).then_some(())) => Err(deposed()),
-    }
+    Ok(bytes)
 }
 
 /// The target's side of a transfer.
-pub async fn import(node: &Shared, shipment: Shipment) -> Result<(), Status> {
-    let slot = parse_slot(shipment.slot)?;
-    let store = |node: &mut Node| {
-        (!node.cluster().moves.is_held(slot)).then(|| node.store(slot, &shipment))
+pub(super) async fn import<S: Site>(
+    site: &S,
+    epoch: u64,
+    mut shipment: Shipment,
+) -> Result<(), Status> {
+    let slot = Slot::new(shipment.slot).ok_or_else(|| refusal("there is no such slot"))?;
+    let admit = |store: &mut S::Store| {
+        (!store.view().moves.is_held(slot)).then(|| admit(store, slot, &shipment))
     };
-    let epoch = when_serving(node, shipment.revision, store).await??;
-    await_replicas(node, epoch).await
+    let receipt = when_serving(site, epoch, admit).await??;
+    let check = |store: &S::Store| {
+        let is_latest = store.view().moves.received.get(&slot) == Some(&receipt);
+        (is_latest && store.generation() == receipt.generation).then_some(()).ok_or_else(overtaken)
+    };
+    let stored = match site.with(Store::check_room) {
+        Ok(()) => apply(site, epoch, std::mem::take(&mut shipment.commands), check).await,
+        refused => refused,
+    };
+    let is_refused = stored.as_ref().is_err_and(is_refusal);
+    if is_refused || (stored.is_ok() && shipment.is_last) {
+        let finish = |store: &mut S::Store| {
+            check(store)?;
+            if is_refused {
+                // The source will go on serving these, so no copy may stay behind.
+                store.delete(&shipment.keys);
+            }
+            let receipt = Receipt { awaited: None, ..receipt };
+            Ok::<_, Status>(store.change_moves(|moves| moves.received.insert(slot, receipt)))
+        };
+        when_serving(site, epoch, |store| Some(finish(store))).await??;
+    }
+    await_replicas(site, epoch).await.and(stored)
 }
 
-impl Node {
-    /// Returns our epoch.
-    fn store(&mut self, slot: Slot, shipment: &Shipment) -> Result<u64, Status> {
-        let cluster = self.cluster();
-        let migration = cluster
-            .topology
-            .migration(shipment.slot)
-            .filter(|open| open.target == cluster.shard.id);
-        let source = migration.and_then(|open| cluster.topology.shard(open.source));
-        let source = source.ok_or_else(|| status_for("the slot is not being imported"))?;
-        let stamp = (shipment.epoch, shipment.sequence);
-        let is_overtaken =
-            |&(epoch, sequence): &(u64, u64)| epoch == stamp.0 && sequence >= stamp.1;
-        if source.epoch != shipment.epoch
-            || cluster.moves.received.get(&slot).is_some_and(is_overtaken)
-        {
-            return Err(Status::aborted("a later shipment has overtaken this one"));
-        }
-        if shipment.keys.iter().any(|key| Slot::of(&key.name) != slot) {
-            return Err(status_for("a key belongs to another slot"));
-        }
-        self.tick();
-        self.check_writable().map_err(status_for)?;
-        if self.config.maxmemory > 0 && !self.make_room() {
-            return Err(status_for(crate::eviction::OUT_OF_MEMORY));
-        }
-        self.cluster_mut().moves.received.insert(slot, stamp);
-        let stored = shipment.keys.iter().enumerate().try_for_each(|(index, key)| {
-            let deadline = key.expires_unix_ms.unwrap_or(0).to_string();
-            let restore: [&[u8]; _] =
-                [b"RESTORE", &key.name, deadline.as_bytes(), &key.payload, b"REPLACE", b"ABSTTL"];
-            self.run_internal(0, &restore).map(drop).map_err(|error| (index, error))
-        });
-        if let Err((count, _)) = stored {
-            // The source will go on serving these, so no copy may stay behind.
-            shipment.keys[..count]
-                .iter()
-                .for_each(|key| drop(self.run_internal(0, &[b"UNLINK", &key.name])));
-        }
-        self.settle();
-        stored.map(|()| self.cluster().shard.epoch).map_err(|(_, error)| status_for(error))
+fn admit(store: &mut impl Store, slot: Slot, shipment: &Shipment) -> Result<Receipt, Status> {
+    let (view, generation) = (store.view(), store.generation());
+    let migration = view.topology.migration(shipment.slot).filter(|it| it.target == view.shard.id);
+    let source = migration.and_then(|open| view.topology.shard(open.source));
+    let source = source.ok_or_else(|| refusal("the slot is not being imported"))?;
+    let (stamp, last) = ((shipment.epoch, shipment.sequence), view.moves.received.get(&slot));
+    let is_next = match shipment.piece {
+        0 => last.is_none_or(|last| last.stamp < stamp),
+        piece => last == Some(&Receipt { stamp, awaited: Some(piece), generation }),
+    };
+    if source.epoch != shipment.epoch || !is_next {
+        return Err(overtaken());
     }
+    if shipment.keys.iter().any(|key| Slot::of(key) != slot) {
+        return Err(refusal("a key belongs to another slot"));
+    }
+    let receipt = Receipt { stamp, awaited: Some(shipment.piece.saturating_add(1)), generation };
+    store.change_moves(|moves| moves.received.insert(slot, receipt));
+    Ok(receipt)
+}
+
+fn overtaken() -> Status {
+    Status::aborted("something has come between the pieces of a shipment")
 }

@@ -1,177 +1,173 @@
-//! Moving a slot key by key. `docs/guarantees.md` has the rules.
+//! Moving slots, atomically or key by key. `docs/guarantees.md` has the rules.
+//!
+//! The protocol is written as tasks that do no I/O of their own: all that they know and do passes
+//! through a [`Site`], which is a real node or the simulator's.
 
+mod atomic;
+mod jobs;
 mod keys;
 mod ownership;
-mod scripts;
+mod preparation;
+mod site;
+mod state;
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use slotwise_engine::Error;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{ShardId, Topology};
-use tokio::time::timeout;
-use tonic::Status;
+use slotwise_proto::control::{Errand, errand};
+use slotwise_proto::topology::{Refusal, ShardId, SlotRange, Step};
+use tonic::{Code, Status};
 
-pub use keys::import;
-pub use ownership::{assign, claim, release};
-pub use scripts::{learn_scripts, share_scripts};
-
-use super::{Cluster, until};
-use crate::node::{Node, Shared};
+pub use jobs::tend;
+pub use keys::start_transfer;
+pub use ownership::{assign, open};
+pub use preparation::await_vacancy;
+pub use site::{Durably, Site, Store};
+pub use state::{Course, Gate, Moves, Presence, View};
 
 /// How long a call from another node waits for this one to be ready for it.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Between tries at something that has just failed.
+const PAUSE: Duration = Duration::from_millis(20);
 
-/// What a node knows about moving slots beyond what the topology says.
-#[derive(Default)]
-pub struct Moves {
-    /// Slots whose commands wait, because keys or the slot itself are changing hands. Holding the
-    /// whole slot also covers the keys that a script does not declare.
-    held: HashSet<Slot>,
-    /// Migrations that were open when we became primary. The target may have a copy of any key.
-    doubtful: HashSet<Slot>,
-    /// Told to import, but the source has not opened the migration yet. Nothing depends on that
-    /// state, so it is not worth a commit.
-    expected: HashMap<Slot, ShardId>,
-    /// The source's epoch and the sequence of the latest shipment that we took for each slot.
-    received: HashMap<Slot, (u64, u64)>,
-    shipments_sent: u64,
-    /// For each shard, its epoch and a digest of our scripts when we last shared them.
-    shared: HashMap<ShardId, (u64, u64)>,
-}
-
-impl Moves {
-    pub fn held(&self) -> impl Iterator<Item = Slot> {
-        self.held.iter().copied()
-    }
-
-    pub fn is_held(&self, slot: Slot) -> bool {
-        self.held.contains(&slot)
-    }
-
-    pub fn is_doubtful(&self, slot: Slot) -> bool {
-        self.doubtful.contains(&slot)
-    }
-
-    pub fn expected(&self) -> impl Iterator<Item = (Slot, ShardId)> {
-        self.expected.iter().map(|(&slot, &source)| (slot, source))
-    }
-
-    pub fn expect(&mut self, slot: Slot, source: Option<ShardId>) {
-        self.expected.remove(&slot);
-        self.expected.extend(source.map(|source| (slot, source)));
-    }
-
-    pub fn inherit(&mut self, topology: &Topology, shard: ShardId) {
-        let outgoing = topology.migrations.iter().filter(|open| open.source == shard);
-        self.doubtful = outgoing.filter_map(|open| Slot::new(open.slot)).collect();
+/// Does what another primary asks.
+pub async fn answer(site: &impl Site, errand: Errand) -> Result<(), Status> {
+    let Errand { revision, epoch, kind, .. } = errand;
+    let informed = until(site, |store| (store.view().topology.revision >= revision).then_some(()));
+    within(site, PATIENCE, informed).await?;
+    match kind.ok_or_else(|| Status::unimplemented("this version does not know the errand"))? {
+        errand::Kind::Prepare(preparation) => preparation::answer(site, epoch, preparation).await,
+        errand::Kind::Shipment(shipment) => keys::import(site, epoch, shipment).await,
+        errand::Kind::Batch(batch) => atomic::receive(site, epoch, batch).await,
+        errand::Kind::Claim(slot_move) => ownership::claim(site, epoch, slot_move).await,
+        errand::Kind::Release(slot_move) => ownership::release(site, epoch, slot_move).await,
     }
 }
 
-impl Cluster {
-    pub(super) fn is_importing(&self, slot: Slot) -> bool {
-        let migration = self.topology.migration(slot.number().into());
-        migration.is_some_and(|open| open.target == self.shard.id)
-            || self.moves.expected.contains_key(&slot)
-    }
-
-    /// Where `slot` is going, if it is leaving our shard.
-    pub(super) fn target_of(&self, slot: Slot) -> Option<ShardId> {
-        let migration = self.topology.migration(slot.number().into());
-        migration.filter(|open| open.source == self.shard.id).map(|open| open.target)
-    }
-}
-
-impl Node {
-    /// Forgets what a new topology has overtaken.
-    pub(super) fn refresh_moves(&mut self) {
-        let cluster = self.cluster_mut();
-        let mut moves = std::mem::take(&mut cluster.moves);
-        moves.doubtful.retain(|&slot| cluster.target_of(slot).is_some());
-        moves.expected.retain(|&slot, _| {
-            cluster.is_primary() && !cluster.owns(slot) && !cluster.is_importing(slot)
-        });
-        cluster.moves = moves;
-        cluster.refresh_plain_slots();
-    }
-
-    /// The slot must not be held already.
-    fn hold_slot(&mut self, slot: Slot) -> Hold {
-        let cluster = self.cluster_mut();
-        cluster.moves.held.insert(slot);
-        cluster.plain[slot.index()] = false;
-        Hold { slot, epoch: cluster.shard.epoch, node: self.shared() }
-    }
-}
-
-/// Keeps a slot's commands waiting while it lives. Drop it only where the node is not borrowed.
-struct Hold {
-    node: Shared,
-    slot: Slot,
-    /// Ours, when the hold began.
-    epoch: u64,
-}
-
-impl Drop for Hold {
-    fn drop(&mut self) {
-        let mut node = self.node.borrow_mut();
-        node.cluster_mut().moves.held.remove(&self.slot);
-        node.cluster_mut().refresh_plain_slots();
-        node.cluster_changed();
-    }
-}
-
-/// Tries `act` until it gives something, at times when this node serves and knows `revision`.
-async fn when_serving<T>(
-    node: &Shared,
-    revision: u64,
-    mut act: impl FnMut(&mut Node) -> Option<T>,
-) -> Result<T, Status> {
-    let turn = until(node, |node| match node.cluster() {
-        cluster if cluster.topology.revision < revision => None,
-        cluster if !cluster.is_primary() => {
-            Some(Err(Status::unavailable("the node is not a primary")))
-        }
-        cluster if cluster.is_serving() => act(node).map(Ok),
-        _ => None,
+/// Sends an errand to the primary of `shard`, and gives up when either side changes its primary.
+async fn ask(site: &impl Site, shard: ShardId, kind: errand::Kind) -> Result<(), Status> {
+    let epochs = |view: View| (view.shard.epoch, view.topology.shard(shard).map(|it| it.epoch));
+    let (before, cluster_id, revision) = site.look(|view| {
+        (epochs(view), view.topology.cluster_id, view.topology.revision)
     });
-    timeout(PATIENCE, turn).await.map_err(|_| Status::unavailable("the node is not serving"))?
+    let epoch = before.1.ok_or_else(|| refusal("the other shard has been removed"))?;
+    tokio::select! {
+        biased;
+        () = until(site, |store| (epochs(store.view()) != before).then_some(())) => Err(deposed()),
+        outcome = site.call(shard, Errand { cluster_id, revision, epoch, kind: Some(kind) }) => outcome,
+    }
 }
 
-/// Waits until all that we have written so far is on the in-sync replicas. An error means that the
-/// epoch has ended first.
-async fn await_replicas(node: &Shared, epoch: u64) -> Result<(), Status> {
-    let offset = {
-        let mut node = node.borrow_mut();
-        node.settle();
-        let offset = node.offset();
-        if node.cluster().is_leading() && node.replicated_offset() < Some(offset) {
-            node.request_acks();
+/// Commits a step for our shard. `step` is asked again whenever the shard has changed first, and
+/// returns `None` if there is nothing left to do. After any error but a [`refusal`], the step may
+/// still be committed.
+pub async fn commit(
+    site: &impl Site,
+    mut step: impl FnMut(View) -> Result<Option<Step>, Status>,
+) -> Result<(), Status> {
+    while let Some(change) =
+        site.look(|view| step(view).map(|step| step.map(|step| view.shard.change(step))))?
+    {
+        match site.propose(change.into()).await? {
+            Ok(()) => break,
+            Err(Refusal::Invalid(reason)) => return Err(refusal(reason)),
+            Err(Refusal::Outdated) => {}
         }
-        node.publish_journal();
-        offset
-    };
-    until(node, |node| match node.cluster() {
-        cluster if cluster.shard.epoch != epoch => Some(Err(deposed())),
-        cluster => (node.replicated_offset() >= Some(offset) && cluster.control.lease.is_valid())
-            .then_some(Ok(())),
+    }
+    Ok(())
+}
+
+/// Waits until `look` finds something.
+async fn until<S: Site, T>(site: &S, mut look: impl FnMut(&mut S::Store) -> Option<T>) -> T {
+    loop {
+        if let Some(found) = site.with(&mut look) {
+            return found;
+        }
+        site.changed().await;
+    }
+}
+
+async fn within<T>(
+    site: &impl Site,
+    limit: Duration,
+    work: impl Future<Output = T>,
+) -> Result<T, Status> {
+    tokio::select! {
+        biased;
+        outcome = work => Ok(outcome),
+        () = site.sleep(limit) => Err(Status::unavailable("a node was not ready in time")),
+    }
+}
+
+/// Tries `act` until it gives something, at times when this node serves in `epoch`.
+async fn when_serving<S: Site, T>(
+    site: &S,
+    epoch: u64,
+    mut act: impl FnMut(&mut S::Store) -> Option<T>,
+) -> Result<T, Status> {
+    let turn = until(site, |store| match store.view().is_primary_in(epoch) {
+        false => Some(Err(deposed())),
+        true if store.is_serving() => act(store).map(Ok),
+        true => None,
+    });
+    within(site, PATIENCE, turn).await?
+}
+
+/// Waits until all that we have written so far is on the in-sync replicas.
+async fn await_replicas(site: &impl Site, epoch: u64) -> Result<(), Status> {
+    await_offset(site, epoch, site.with(Store::publish)).await
+}
+
+/// An error means that the epoch has ended first.
+async fn await_offset(site: &impl Site, epoch: u64, offset: u64) -> Result<(), Status> {
+    until(site, |store| match store.view().is_primary_in(epoch) {
+        false => Some(Err(deposed())),
+        true => store.is_replicated(offset).then_some(Ok(())),
     })
     .await
+}
+
+/// Runs another node's commands a slice at a time, for as long as `check` allows.
+async fn apply<S: Site>(
+    site: &S,
+    epoch: u64,
+    commands: Vec<u8>,
+    check: impl Fn(&S::Store) -> Result<(), Status>,
+) -> Result<(), Status> {
+    let mut load = S::Store::load(commands);
+    let mut slice = |store: &mut S::Store| Some(check(store).and_then(|()| store.apply(&mut load)));
+    while when_serving(site, epoch, &mut slice).await?? {
+        site.pass().await;
+    }
+    Ok(())
+}
+
+/// Keeps the commands of some slots waiting while it lives. Drop it only outside [`Site::with`].
+struct Hold<S: Site> {
+    site: S,
+    serial: u64,
+}
+
+impl<S: Site> Hold<S> {
+    fn new(site: &S, store: &mut S::Store, slots: Vec<SlotRange>) -> Self {
+        Hold { site: site.clone(), serial: store.change_moves(|moves| moves.hold(slots)) }
+    }
+}
+
+impl<S: Site> Drop for Hold<S> {
+    fn drop(&mut self) {
+        self.site.with(|store| store.change_moves(|moves| moves.release(self.serial)));
+    }
 }
 
 fn deposed() -> Status {
     Status::unavailable("the shard changed its primary")
 }
 
-fn parse_slot(number: u32) -> Result<Slot, Status> {
-    Slot::new(number).ok_or_else(|| Status::invalid_argument("no such slot"))
+/// A failure that has left nothing in doubt, and that trying again would only repeat.
+pub fn refusal(reason: impl Into<String>) -> Status {
+    Status::failed_precondition(reason)
 }
 
-fn reply_for(status: Status) -> Error {
-    format!("ERR {}", status.message()).into()
-}
-
-fn status_for(error: impl Into<Error>) -> Status {
-    Status::failed_precondition(error.into().text().trim_start_matches("ERR "))
+fn is_refusal(status: &Status) -> bool {
+    status.code() == Code::FailedPrecondition
 }

@@ -1,119 +1,115 @@
-//! Ending a migration, one way or the other.
+//! Opening a migration, and ending it one way or the other.
 //!
-//! Whichever node is asked, the primary that is to own the slot holds it and calls the other, which
-//! checks that it is empty and commits. So neither redirects to a node that would redirect back.
+//! Whichever node is asked to end it, the primary that is to own the slots holds them and calls the
+//! other, which checks that it is empty and commits. So neither redirects to a node that would
+//! redirect back.
 
 use std::time::Duration;
 
-use slotwise_engine::Outcome;
-use slotwise_proto::control::{Backoff, SlotTransfer, Update};
-use slotwise_proto::slot::Slot;
+use slotwise_proto::control::errand;
 use slotwise_proto::topology::{ShardId, SlotMove, SlotRange, Slots, Step, Topology};
-use tokio::time::timeout;
-use tonic::{Response, Status};
+use tonic::Status;
 
-use super::{Hold, await_replicas, parse_slot, reply_for, share_scripts, status_for, when_serving};
-use crate::cluster::Cluster;
-use crate::cluster::changes::{Failure, adopt, commit, primary_of};
-use crate::node::{Node, Shared};
+use super::preparation::prepare;
+use super::{
+    Hold, PAUSE, Site, Store, View, ask, await_replicas, await_vacancy, commit, is_refusal,
+    refusal, when_serving, within,
+};
 
 const RELEASE_LIMIT: Duration = Duration::from_secs(10);
 
-/// The shard that must give `slot` up for `winner` to have it alone.
-fn loser(topology: &Topology, slot: u32, winner: ShardId) -> Option<ShardId> {
+/// The shard that must give the slots up for `to_shard` to have them alone. They all stand alike.
+fn loser(topology: &Topology, SlotMove { slots, to_shard }: &SlotMove) -> Option<ShardId> {
+    let slot = slots.first()?.first;
     match (topology.owner(slot).map(|owner| owner.id), topology.migration(slot)) {
-        (Some(owner), _) if owner != winner => Some(owner),
+        (Some(owner), _) if owner != *to_shard => Some(owner),
         (_, migration) => migration.map(|open| open.target),
     }
 }
 
-fn is_settled(topology: &Topology, slot: u32, winner: ShardId) -> bool {
-    topology.owner(slot).is_some() && loser(topology, slot, winner).is_none()
+fn is_owned(topology: &Topology, slot_move: &SlotMove) -> bool {
+    slot_move.slots.first().is_none_or(|range| topology.owner(range.first).is_some())
 }
 
-/// Makes `to_shard` the only shard concerned with `slot`.
-pub async fn assign(node: &Shared, slot: Slot, to_shard: ShardId) -> Outcome {
-    let (topology, ours) =
-        (node.borrow().cluster().topology.clone(), node.borrow().cluster().shard.id);
-    let (cluster_id, revision) = (topology.cluster_id, topology.revision);
-    let transfer = SlotTransfer { cluster_id, slot: slot.number().into(), to_shard, revision };
-    if is_settled(&topology, transfer.slot, to_shard) {
-        return Ok(());
-    }
-    let outcome = match to_shard == ours {
-        true => claim(node, transfer).await.map(drop),
-        false => {
-            async { learn(node, primary_of(node, to_shard).await?.claim(transfer).await?).await }
-                .await
-        }
-    };
-    outcome.map_err(reply_for)
+fn is_settled(topology: &Topology, slot_move: &SlotMove) -> bool {
+    is_owned(topology, slot_move) && loser(topology, slot_move).is_none()
 }
 
-/// On the primary that is to own the slot.
-pub async fn claim(node: &Shared, transfer: SlotTransfer) -> Result<Topology, Status> {
-    let hold = hold(node, transfer).await?;
-    let topology = topology_of(node);
-    if topology.owner(transfer.slot).is_none() {
-        let ranges = vec![SlotRange::single(transfer.slot)];
-        let add = |cluster: &Cluster| {
-            Ok((!cluster.owns(hold.slot)).then(|| Step::AddSlots(Slots { ranges: ranges.clone() })))
-        };
-        commit(node, add).await.map_err(status_for)?;
-    } else if let Some(loser) = loser(&topology, transfer.slot, transfer.to_shard) {
-        let transfer = SlotTransfer { revision: topology.revision, ..transfer };
-        let call = async { primary_of(node, loser).await?.release(transfer).await };
-        let answer = timeout(RELEASE_LIMIT, call).await;
-        learn(
-            node,
-            answer.map_err(|_| {
-                Status::unavailable("the slot's other node did not answer in time")
-            })??,
-        )
-        .await?;
-    }
-    Ok(topology_of(node))
+/// On the primary that owns the slots.
+pub async fn open(site: &impl Site, slot_move: SlotMove) -> Result<(), Status> {
+    let epoch = site.look(|view| view.shard.epoch);
+    prepare(site, slot_move.to_shard, slot_move.slots.clone()).await?;
+    commit(site, |view| step_within(view, epoch, Step::OpenMigration(slot_move.clone()))).await
 }
 
-/// On the primary that gives the slot up. Once it has proposed, it takes no key of the slot until it
-/// knows the outcome.
-pub async fn release(node: &Shared, transfer: SlotTransfer) -> Result<Topology, Status> {
-    let (hold, SlotTransfer { slot, to_shard, .. }) = (hold(node, transfer).await?, transfer);
-    if node.borrow().db.count_in_slot(hold.slot) > 0 {
-        let complaint = format!(
-            "Can't assign hashslot {slot} to a different node while I still hold keys for this hash slot."
-        );
-        return Err(status_for(complaint));
+/// Makes `to_shard` the only shard concerned with the slots.
+pub async fn assign(site: &impl Site, slot_move: SlotMove) -> Result<(), Status> {
+    let (is_settled, ours, epoch) =
+        site.look(|view| (is_settled(view.topology, &slot_move), view.shard.id, view.shard.epoch));
+    match slot_move.to_shard {
+        _ if is_settled => Ok(()),
+        winner if winner == ours => claim(site, epoch, slot_move).await,
+        winner => ask(site, winner, errand::Kind::Claim(slot_move)).await,
     }
-    share_scripts(node, to_shard).await.map_err(status_for)?;
-    await_replicas(node, hold.epoch).await?;
-    let step = |cluster: &Cluster| match is_settled(&cluster.topology, slot, to_shard) {
+}
+
+/// On the primary that is to own the slots.
+pub(super) async fn claim(site: &impl Site, epoch: u64, slot_move: SlotMove) -> Result<(), Status> {
+    await_vacancy(site, epoch, &slot_move.slots).await?;
+    let _hold = hold(site, epoch, &slot_move.slots).await?;
+    let add = |view: View| match is_owned(view.topology, &slot_move) {
         true => Ok(None),
-        false if cluster.shard.epoch != hold.epoch => Err("the shard changed its primary".into()),
-        false => Ok(Some(Step::YieldSlot(SlotMove { slot, to_shard }))),
+        false => step_within(view, epoch, Step::AddSlots(Slots { ranges: slot_move.slots.clone() })),
     };
-    let mut backoff = Backoff::default();
+    commit(site, add).await?;
+    match site.look(|view| loser(view.topology, &slot_move)) {
+        Some(loser) => {
+            within(site, RELEASE_LIMIT, ask(site, loser, errand::Kind::Release(slot_move))).await?
+        }
+        None => Ok(()),
+    }
+}
+
+/// On the primary that gives the slots up. Once it has proposed, it takes no key of them until it
+/// knows the outcome.
+pub(super) async fn release(
+    site: &impl Site,
+    epoch: u64,
+    slot_move: SlotMove,
+) -> Result<(), Status> {
+    let _hold = hold(site, epoch, &slot_move.slots).await?;
+    let has_keys = |slot| site.with(|store| !store.keys_in(slot, 1).is_empty());
+    if site.look(|view| is_settled(view.topology, &slot_move)) {
+        return Ok(());
+    } else if let Some(slot) = SlotRange::each(&slot_move.slots).find(|&slot| has_keys(slot)) {
+        return Err(refusal(format!(
+            "Can't assign hashslot {slot} to a different node while I still hold keys for this hash slot."
+        )));
+    }
+    prepare(site, slot_move.to_shard, Vec::new()).await?;
+    await_replicas(site, epoch).await?;
+    let step = |view: View| match is_settled(view.topology, &slot_move) {
+        true => Ok(None),
+        false => step_within(view, epoch, Step::YieldSlots(slot_move.clone())),
+    };
     loop {
-        match commit(node, step).await {
-            Ok(()) => return Ok(topology_of(node)),
-            Err(Failure::Refused(error)) => return Err(status_for(error)),
-            Err(Failure::Unknown(_)) => backoff.wait().await,
+        match commit(site, step).await {
+            Err(status) if !is_refusal(&status) => site.sleep(PAUSE).await,
+            outcome => return outcome,
         }
     }
 }
 
-async fn hold(node: &Shared, transfer: SlotTransfer) -> Result<Hold, Status> {
-    let slot = parse_slot(transfer.slot)?;
-    let take =
-        |node: &mut Node| (!node.cluster().moves.is_held(slot)).then(|| node.hold_slot(slot));
-    when_serving(node, transfer.revision, take).await
+fn step_within(view: View, epoch: u64, step: Step) -> Result<Option<Step>, Status> {
+    match view.is_primary_in(epoch) {
+        true => Ok(Some(step)),
+        false => Err(refusal("the shard changed its primary")),
+    }
 }
 
-async fn learn(node: &Shared, answer: Response<Update>) -> Result<(), Status> {
-    adopt(node, answer.into_inner().topology.ok_or_else(|| Status::internal("no topology"))?).await;
-    Ok(())
-}
-
-fn topology_of(node: &Shared) -> Topology {
-    Topology::clone(&node.borrow().cluster().topology)
+async fn hold<S: Site>(site: &S, epoch: u64, slots: &[SlotRange]) -> Result<Hold<S>, Status> {
+    let take = |store: &mut S::Store| {
+        (!store.view().moves.holds_any(slots)).then(|| Hold::new(site, store, slots.into()))
+    };
+    when_serving(site, epoch, take).await
 }

@@ -163,6 +163,14 @@ impl Node {
         }
     }
 
+    /// Starts a sync now, unless one is running.
+    pub(super) fn hasten_sync(&mut self) {
+        let is_idle = |aof: &Aof| aof.is_complete && !aof.syncing && aof.buffer.is_empty();
+        if self.persistence.aof.as_ref().is_some_and(is_idle) {
+            self.sync_in_background(self.replication.offset());
+        }
+    }
+
     fn sync_in_background(&mut self, offset: u64) {
         let shared = self.shared();
         let Some(aof) = &mut self.persistence.aof else { return };

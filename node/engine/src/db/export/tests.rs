@@ -1,0 +1,130 @@
+//! An export, applied to a second keyspace, against the first.
+
+use std::collections::BTreeMap;
+
+use slotwise_proto::resp::{Argv, Parsed, RequestParser};
+use slotwise_proto::slot::{Slot, SlotSet};
+
+use crate::Db;
+use crate::db::{Candidates, Eviction, Expiry, Victim};
+use crate::testing::Fixture;
+
+fn clustered() -> Fixture {
+    let mut db = Db::clustered();
+    (db.now, db.journal.enabled) = (1_000_000, true);
+    Fixture { db }
+}
+
+fn slots_of(tags: &[&str]) -> SlotSet {
+    let mut slots = SlotSet::default();
+    tags.iter().map(|tag| Slot::of(tag.as_bytes())).for_each(|slot| slots.insert(slot, slot));
+    slots
+}
+
+fn contents(fixture: &mut Fixture) -> BTreeMap<String, Vec<String>> {
+    fixture.db.expiry = Expiry::Ignore;
+    let keys = fixture.run("KEYS {[abc]}*");
+    let describe = |key: &str| {
+        let reads: &[&str] = match fixture.run(&format!("TYPE {key}")).as_str() {
+            "string" => &["GET _"],
+            "list" => &["LRANGE _ 0 -1"],
+            "set" => &["SORT_RO _ ALPHA"],
+            "zset" => &["ZRANGE _ 0 -1 WITHSCORES"],
+            "hash" => &["HLEN _", "HMGET _ m1 m2 m3 m699", "HPEXPIRETIME _ FIELDS 3 m1 m2 m3"],
+            _ => &["XRANGE _ - +", "XINFO GROUPS _", "XPENDING _ readers"],
+        };
+        let reads = reads.iter().chain(&["PEXPIRETIME _"]);
+        (key.into(), reads.map(|read| fixture.run(&read.replace('_', key))).collect())
+    };
+    keys.trim_matches(['[', ']']).split_whitespace().map(describe).collect()
+}
+
+fn fill(fixture: &mut Fixture, tag: &str) {
+    let many = |form: &str| (0..700).map(|n| form.replace('#', &n.to_string())).collect::<String>();
+    fixture.run(&format!("SADD {{{tag}}}set{}", many(" m#")));
+    fixture.run(&format!("ZADD {{{tag}}}zset{}", many(" #.1 m#")));
+    fixture.run(&format!("HSET {{{tag}}}hash{}", many(" m# #")));
+    fixture.run(&format!("HPEXPIRE {{{tag}}}hash 90000 FIELDS 2 m1 m2"));
+    fixture.run(&format!("RPUSH {{{tag}}}list{}", many(&format!(" #{:080}", 0))));
+    fixture.run(&format!("SET {{{tag}}}text {:x<60000} PX 90000", 0));
+    fixture.run(&format!("SETRANGE {{{tag}}}text 200000 end"));
+    (1..700).for_each(|n| drop(fixture.run(&format!("XADD {{{tag}}}stream {n}-1 n {n}"))));
+    fixture.run(&format!("XGROUP CREATE {{{tag}}}stream readers 0"));
+    fixture.run(&format!("XREADGROUP GROUP readers ann COUNT 9 STREAMS {{{tag}}}stream >"));
+    fixture.run(&format!("XDEL {{{tag}}}stream 2-1 699-1"));
+    (0..300).for_each(|n| drop(fixture.run(&format!("SET {{{tag}}}{n} {n}"))));
+}
+
+fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
+    fixture.db.now += 1;
+    let (key, other, n) = (rng.u32(..400), rng.u32(..400), rng.u32(..900));
+    let command = match rng.u32(..14) {
+        0 => return drop(fixture.db.expire_next(3)),
+        1 => format!("SREM @set m{n}"),
+        2 => format!("ZINCRBY @zset 1 m{n}"),
+        3 => format!("HINCRBY @hash m{} 1", n % 5),
+        4 => "LMOVE @list @taken LEFT RIGHT".into(),
+        5 => format!("COPY @{key} @{other} REPLACE"),
+        6 => format!("RENAME @{key} @{other}"),
+        7 => format!("PEXPIRE @{key} {n}"),
+        8 => format!("DEL @{key}"),
+        9 => format!("XADD @stream * n {n}"),
+        10 => format!("SETRANGE @text {} x", n * 200),
+        11 => format!("ZRANGESTORE @{key} @zset 0 2"),
+        _ => format!("INCR @{key}"),
+    };
+    fixture.run(&command.replace('@', ["{a}", "{b}", "{c}", "{stays}"][rng.usize(..4)]));
+}
+
+fn apply(fixture: &mut Fixture, mut commands: &[u8]) {
+    let (mut parser, mut argv) = (RequestParser::new(usize::MAX), Argv::new());
+    while let Ok(Parsed::Request { len }) = parser.parse(commands, &mut argv) {
+        let reply = fixture.call(&argv);
+        assert!(!matches!(reply, slotwise_proto::resp::Frame::Error(_)), "{reply:?}");
+        commands = &commands[len..];
+        argv.clear();
+    }
+    assert!(commands.is_empty());
+}
+
+#[test]
+fn slots_that_change_while_they_are_exported_arrive_as_they_end_up() {
+    for seed in 0..4 {
+        let (mut rng, mut source, mut target) =
+            (fastrand::Rng::with_seed(seed), clustered(), clustered());
+        ["a", "b", "c", "stays"].into_iter().for_each(|tag| fill(&mut source, tag));
+        source.db.journal.drain(|_| {});
+        source.db.begin_export(&slots_of(&["a", "b", "c"]));
+        target.db.expiry = Expiry::Ignore;
+        let mut is_copying = true;
+        while is_copying || source.db.export_backlog() > 0 {
+            (0..rng.usize(..20)).for_each(|_| change(&mut rng, &mut source));
+            source.db.export_changes();
+            source.db.journal.drain(|_| {});
+            is_copying = source.db.advance_export().is_some();
+            apply(&mut target, &source.db.take_exported(1 << 20));
+        }
+        assert!(contents(&mut source) == contents(&mut target), "seed {seed}");
+        assert_eq!(target.run("KEYS {stays}*"), "[]");
+    }
+}
+
+#[test]
+fn hidden_keys_are_not_counted_listed_expired_or_evicted() {
+    let mut fixture = clustered();
+    fixture.expect(&[("SET a 1 PX 10", "OK"), ("SET b 1 PX 20", "OK"), ("SET c 1 PX 900", "OK")]);
+    fixture.db.hide(slots_of(&["a"]));
+    fixture.db.now += 100;
+    while fixture.db.expire_next(8) {}
+    fixture.expect(&[("DBSIZE", "1"), ("KEYS *", "[c]"), ("RANDOMKEY", "c")]);
+    fixture.db.hide(slots_of(&["a", "c"]));
+    for victim in [Victim::Random, Victim::LeastRecent, Victim::SoonestToExpire] {
+        assert!(!fixture.db.evict(Eviction(Candidates::Volatile, victim), 5));
+    }
+    assert!(!fixture.db.evict(Eviction(Candidates::AllKeys, Victim::LeastRecent), 5));
+    assert_eq!(fixture.db.hidden_count(), 2);
+
+    fixture.db.hide(SlotSet::default());
+    while fixture.db.expire_next(8) {}
+    fixture.expect(&[("DBSIZE", "1"), ("GET c", "1")]);
+}

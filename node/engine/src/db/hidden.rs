@@ -1,0 +1,97 @@
+//! Keys in slots that belong to another shard: those that are arriving, and those left behind.
+//!
+//! They lie in the ordinary tables, so replication and persistence carry them and revealing them
+//! costs nothing. But nothing counts, lists, expires or evicts them.
+
+use std::collections::VecDeque;
+
+use slotwise_collections::{Agenda, Appointment};
+use slotwise_proto::slot::{Slot, SlotSet};
+
+use super::{Db, Locator, Stored};
+
+/// How many keys one step of a purge deletes.
+const PURGE_STEP: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Hidden {
+    slots: Option<SlotSet>,
+    /// Deadlines of hidden keys, taken out of the way of those after them. True for a part's.
+    parked: VecDeque<(Appointment, bool)>,
+    /// How many of those are to go back, since their slots may have been revealed.
+    to_unpark: usize,
+}
+
+impl Db {
+    /// Hides these slots and no others.
+    pub fn hide(&mut self, slots: SlotSet) {
+        let slots = Some(slots).filter(|slots| slots.iter().next().is_some());
+        if self.hidden.slots != slots {
+            (self.hidden.slots, self.hidden.to_unpark) = (slots, self.hidden.parked.len());
+        }
+    }
+
+    #[inline]
+    pub fn hidden_slots(&self) -> Option<&SlotSet> {
+        self.hidden.slots.as_ref()
+    }
+
+    #[inline]
+    pub fn is_hidden(&self, slot: Slot) -> bool {
+        self.hidden_slots().is_some_and(|slots| slots.contains(slot))
+    }
+
+    pub fn hidden_count(&self) -> usize {
+        self.hidden_slots().map_or(0, |slots| self.count_in_slots(slots))
+    }
+
+    pub fn count_in_slots(&self, slots: &SlotSet) -> usize {
+        self.database().len_in(slots)
+    }
+
+    /// Deletes a few keys of these slots. False if they have none.
+    pub fn purge(&mut self, slots: &SlotSet) -> bool {
+        let Some(slot) = self.database().first_filled(slots) else { return false };
+        let keys = self.keys_in_slot(slot).take(PURGE_STEP).map(|stored| stored.key().to_vec());
+        let command: Vec<_> = [b"UNLINK".to_vec()].into_iter().chain(keys).collect();
+        for key in &command[1..] {
+            let spot = self.open_stored(key);
+            self.remove(spot);
+            self.changed(key, super::EventClass::empty(), "");
+        }
+        self.replicate(&command);
+        self.journal.commit();
+        true
+    }
+
+    /// Sets a deadline aside if its key is hidden, and says whether it did.
+    #[inline]
+    pub(super) fn park(&mut self, deadline: Appointment, of_part: bool) -> bool {
+        let is_hidden = self.is_hidden(Locator(deadline.locator).slot());
+        if is_hidden {
+            self.agenda(of_part).remove(deadline);
+            self.hidden.parked.push_back((deadline, of_part));
+        }
+        is_hidden
+    }
+
+    /// Puts back up to `limit` deadlines, of those that still hold. False if there were none.
+    pub(super) fn unpark(&mut self, limit: usize) -> bool {
+        let count = limit.min(self.hidden.to_unpark);
+        self.hidden.to_unpark -= count;
+        for (deadline, of_part) in self.hidden.parked.drain(..count).collect::<Vec<_>>() {
+            let time_of = |stored: Stored| if of_part { stored.due() } else { stored.deadline() };
+            if self.find_by(deadline, time_of).is_some() {
+                // The key may have been given the same deadline again meanwhile.
+                self.agenda(of_part).remove(deadline);
+                self.agenda(of_part).insert(deadline);
+            }
+        }
+        count > 0
+    }
+
+    fn agenda(&mut self, of_parts: bool) -> &mut Agenda {
+        let database = self.database_mut();
+        if of_parts { &mut database.part_deadlines } else { &mut database.deadlines }
+    }
+}
