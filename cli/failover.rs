@@ -36,12 +36,7 @@ pub async fn run(Arguments { access, shard, to, force }: Arguments) -> anyhow::R
 
     let (start, before) = (Instant::now(), find(&cluster, id)?);
     if successor != Some(before.primary.node) {
-        while !begin(&mut cluster, id, before.epoch, successor, force).await? {}
-        tokio::time::timeout(PATIENCE, await_outcome(&mut cluster, id, before.epoch))
-            .await
-            .with_context(|| {
-                format!("shard {id} still has no serving primary; `slotwise status` says why")
-            })??;
+        hand_over(&mut cluster, id, successor, force).await?;
     }
     let after = find(&cluster, id)?;
     let (from, to) =
@@ -60,6 +55,20 @@ pub async fn run(Arguments { access, shard, to, force }: Arguments) -> anyhow::R
         format!("Shard {id}: {to} took over from {from} in {took_ms} ms.")
     });
     Ok(())
+}
+
+/// Returns once another primary serves.
+pub async fn hand_over(
+    cluster: &mut Cluster,
+    id: ShardId,
+    successor: Option<NodeId>,
+    force: bool,
+) -> anyhow::Result<()> {
+    let epoch = find(cluster, id)?.epoch;
+    while !begin(cluster, id, epoch, successor, force).await? {}
+    tokio::time::timeout(PATIENCE, await_outcome(cluster, id, epoch)).await.with_context(|| {
+        format!("shard {id} still has no serving primary; `slotwise status` says why")
+    })?
 }
 
 fn find(cluster: &Cluster, id: ShardId) -> anyhow::Result<Shard> {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod credentials;
+mod drill;
 mod events;
 mod failover;
 mod formation;
@@ -38,6 +39,8 @@ enum Command {
     Failover(failover::Arguments),
     /// Move slots to another shard while they are in use
     Reshard(reshard::Arguments),
+    /// Rehearse a failure, and check that the promises hold
+    Drill(drill::Arguments),
     /// Show the slot of each key, and who owns it
     Keyslot(keyslot::Arguments),
     /// Load RDB files, or follow a live Redis until cut-over
@@ -84,6 +87,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
         Command::Reshard(arguments) => block_on(reshard::run(arguments)),
+        Command::Drill(arguments) => block_on(drill::run(arguments)),
         Command::Import(arguments) => block_on(transfer::import::run(arguments)),
         Command::Backup(arguments) => transfer::backup::backup(arguments),
         Command::Restore(arguments) => transfer::backup::restore(arguments),

@@ -1,6 +1,7 @@
 //! Whole-process tests: real binaries, sockets and clients.
 
 mod cluster;
+mod drill;
 mod manual;
 mod node;
 mod scripting;

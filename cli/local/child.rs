@@ -1,5 +1,6 @@
 //! One supervised process.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
@@ -17,6 +18,8 @@ use crate::roles::{NODE_OPTIONS, SUPERVISED};
 pub struct Child {
     pub name: String,
     pub directory: PathBuf,
+    /// A command that runs it, such as `ip netns exec NAME`.
+    pub launcher: Vec<String>,
     arguments: Vec<String>,
     node_options: Vec<String>,
     /// Holds the pipe to its standard input, so it stops even if we are killed.
@@ -25,7 +28,14 @@ pub struct Child {
 
 impl Child {
     pub fn new(name: String, directory: PathBuf, arguments: Vec<String>) -> Self {
-        Child { name, directory, arguments, node_options: Vec::new(), process: None }
+        Child {
+            name,
+            directory,
+            launcher: Vec::new(),
+            arguments,
+            node_options: Vec::new(),
+            process: None,
+        }
     }
 
     /// Other users of the machine cannot see these, as they can arguments.
@@ -38,7 +48,10 @@ impl Child {
         fs::create_dir_all(&self.directory).with_context(unwritable)?;
         let log =
             File::options().create(true).append(true).open(self.log()).with_context(unwritable)?;
-        let process = Command::new(std::env::current_exe()?)
+        let mut words: Vec<OsString> = self.launcher.iter().map(OsString::from).collect();
+        words.push(std::env::current_exe()?.into());
+        let process = Command::new(&words[0])
+            .args(&words[1..])
             .args(&self.arguments)
             .current_dir(&self.directory)
             .env(SUPERVISED, "1")

@@ -152,7 +152,8 @@ impl LocalCluster {
         }
     }
 
-    async fn first_failure(&mut self) -> anyhow::Error {
+    /// Returns when a process ends that nobody waits for.
+    pub async fn first_failure(&mut self) -> anyhow::Error {
         loop {
             if let Some(child) = self.children().find_map(|child| child.take_exit().map(|_| child))
             {

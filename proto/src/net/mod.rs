@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 pub use blocking::Blocking;
-pub use socket::Socket;
+pub use socket::{SOURCE_VARIABLE, Socket};
 pub use tls::{ClientCertificates, Port, Tls, TlsFiles};
 
 use crate::security;

@@ -1,15 +1,22 @@
 //! One connection. Under TLS it keeps the habits of plain TCP, so callers need not know which it is.
 
 use std::io::{self, ErrorKind, Read};
+use std::net::Ipv4Addr;
 use std::pin::Pin;
+use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker, ready};
 
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_rustls::{Accept, TlsAcceptor, TlsStream};
 
 use super::Tls;
+
+/// A drill gives each of its processes an address to connect from, to tell their traffic apart.
+pub const SOURCE_VARIABLE: &str = "SLOTWISE_SOURCE_ADDRESS";
+static SOURCE: LazyLock<Option<Ipv4Addr>> =
+    LazyLock::new(|| std::env::var(SOURCE_VARIABLE).ok()?.parse().ok());
 
 /// A write that has returned is with the kernel, so there is nothing to flush. One that was
 /// `Pending` must be repeated with the same leading bytes.
@@ -37,7 +44,24 @@ struct Wire {
 
 impl Socket {
     pub async fn connect(host: &str, port: u16, tls: Option<&Tls>) -> io::Result<Socket> {
-        let wire = Wire::new(TcpStream::connect((host, port)).await?);
+        Socket::connect_from(*SOURCE, host, port, tls).await
+    }
+
+    pub async fn connect_from(
+        source: Option<Ipv4Addr>,
+        host: &str,
+        port: u16,
+        tls: Option<&Tls>,
+    ) -> io::Result<Socket> {
+        let wire = Wire::new(match source {
+            None => TcpStream::connect((host, port)).await?,
+            Some(source) => {
+                let socket = TcpSocket::new_v4()?;
+                socket.bind((source, 0).into())?;
+                let server = lookup_host((host, port)).await?.find(|it| it.is_ipv4());
+                socket.connect(server.ok_or(ErrorKind::NotFound)?).await?
+            }
+        });
         let Some(tls) = tls else { return Ok(Socket(State::Plain(wire))) };
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
         Ok(Socket(State::secure(tls.connector().connect(name, wire).await?.into())))

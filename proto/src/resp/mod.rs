@@ -1,10 +1,14 @@
 //! RESP, the Redis wire protocol, in versions 2 and 3.
 
+#[cfg(feature = "grpc")]
+mod client;
 mod frame;
 mod reply;
 mod request;
 mod words;
 
+#[cfg(feature = "grpc")]
+pub use client::{Client, Dialer};
 pub use frame::{Frame, MalformedFrame};
 pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};
 pub use request::{Argv, Parsed, ProtocolError, RequestParser};

@@ -9,6 +9,8 @@ use slotwise_proto::topology::{Process, Processes, Shard, ShardChange, Step};
 use super::{Action, Duty, Observation, Situation};
 
 const ASKS_PER_TIMEOUT: u32 = 10;
+/// An in-sync replica that has been silent for a timeout is asked only once in this many.
+const TIMEOUTS_PER_REMINDER: u32 = 3;
 /// A replica may trail this far before it leaves the in-sync set. Applying one slow command must
 /// fit in it.
 const LAG_LIMIT: Duration = Duration::from_secs(10);
@@ -22,6 +24,8 @@ pub struct Primary {
     /// The shard's version, and every replica that we have asked to have in sync at that version.
     /// Any of those wishes may yet be committed, so we need their leases too.
     wished: (u64, BTreeSet<Process>),
+    /// The shard's version when we first wanted a live replica out of the set.
+    doubting_since: Option<u64>,
     next_ask: Time,
     /// The round of the open switchover, and when we learnt of it.
     switchover: Option<(u64, Time)>,
@@ -30,6 +34,8 @@ pub struct Primary {
 
 struct Progress {
     granted_at: Time,
+    /// When to ask it again even if it stays silent.
+    next_reminder: Time,
     lease_until: Time,
     version: u64,
     /// When we last saw it replicating, and the offset that it had acknowledged then.
@@ -55,6 +61,7 @@ impl Progress {
     fn new(now: Time) -> Self {
         Progress {
             granted_at: now,
+            next_reminder: now,
             lease_until: Time::ZERO,
             version: 0,
             linked_at: now,
@@ -89,6 +96,7 @@ impl Primary {
             epoch: shard.epoch,
             replicas: shard.in_sync.iter().map(|&process| (process, Progress::new(now))).collect(),
             wished: (shard.version, BTreeSet::new()),
+            doubting_since: None,
             next_ask: now,
             switchover: None,
             observed_at: now,
@@ -109,6 +117,7 @@ impl Primary {
         if grant.until_us == 0 {
             // A replica has just connected; it will not follow before it hears from us.
             self.next_ask = now;
+            self.replicas.entry(grant.replica).and_modify(|replica| replica.next_reminder = now);
         } else if grant.epoch == self.epoch {
             let replica = self.replicas.entry(grant.replica).or_insert_with(|| Progress::new(now));
             replica.granted_at = now;
@@ -184,8 +193,17 @@ impl Primary {
             until_us: (now + timeout).as_micros() as u64,
             duration_us: timeout.as_micros() as u64,
         };
-        let replicas = topology.members(shard.id).filter(|node| node.id() != me.node);
-        actions.extend(replicas.map(|node| Action::Ask(node.id(), request)));
+        for node in topology.members(shard.id).filter(|node| node.id() != me.node) {
+            if let Some(replica) = self.replicas.get_mut(&node.process()) {
+                // It may be we who cannot hear. Then our silence lets it have us replaced.
+                let is_silent = situation.may_accuse && now >= replica.granted_at + timeout;
+                if is_silent && shard.trusts(node.process()) && now < replica.next_reminder {
+                    continue;
+                }
+                replica.next_reminder = now + timeout * TIMEOUTS_PER_REMINDER;
+            }
+            actions.push(Action::Ask(node.id(), request));
+        }
     }
 
     fn review_in_sync(&mut self, situation: &Situation) -> Option<Step> {
@@ -215,7 +233,13 @@ impl Primary {
         }
         // Asking for the present set again uses up the version, which withdraws earlier wishes.
         let committed: BTreeSet<_> = shard.in_sync.iter().copied().collect();
-        if wanted == committed && self.wished.1.is_subset(&committed) {
+        let doubts = committed.difference(&wanted).any(|&process| topology.is_current(process));
+        self.doubting_since = doubts.then(|| self.doubting_since.unwrap_or(shard.version));
+        if self.doubting_since == Some(shard.version) {
+            // First see that we hear the coordinators. A deaf primary would drop the replicas that
+            // could replace it, and then wait for their leases for ever.
+            wanted = committed;
+        } else if wanted == committed && self.wished.1.is_subset(&committed) {
             return None;
         }
         self.wished.1.extend(&wanted);

@@ -1,0 +1,175 @@
+//! `slotwise drill`: runs a recorded workload through a fault, and checks what it was promised.
+//!
+//! `workload` and its `client`s make a `history`, which `audit` checks and `report` presents. A
+//! `session` adds the coordinators' view, and a `stage` the means to harm a `throwaway` cluster.
+
+mod audit;
+mod chaos;
+mod client;
+mod existing;
+mod history;
+mod network;
+mod report;
+mod scenario;
+mod session;
+mod slot_map;
+mod stage;
+mod throwaway;
+mod timeline;
+mod workload;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use slotwise_proto::topology::Address;
+
+use crate::formation::Policy;
+use crate::output::say;
+use chaos::Chaos;
+use history::History;
+use report::{Evidence, Report, Subject};
+use scenario::Scenario;
+use throwaway::{Drill, Setup};
+
+/// Before the fault and after the recovery, to show what is normal.
+const CALM: Duration = Duration::from_millis(250);
+const USUAL_DURATION: Duration = Duration::from_secs(60);
+/// The history is held in memory.
+const MOST_OPERATIONS_PER_SHARD: u64 = 5_000_000;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The fault to rehearse
+    #[arg(required_unless_present = "cluster", conflicts_with = "observe")]
+    scenario: Option<Scenario>,
+    /// Use this running cluster, with switchovers only, instead of a throwaway one
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "Policy")]
+    cluster: Option<Address>,
+    /// Only measure --cluster, which may be any Redis-compatible one, while you inject the fault
+    #[arg(long, requires = "cluster")]
+    observe: bool,
+    /// Do not ask before switching the shards of --cluster over
+    #[arg(long, requires = "cluster", conflicts_with = "observe")]
+    yes: bool,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    policy: Policy,
+    /// How long chaos or --observe goes on [default: 1m, or until --faults]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    duration: Option<Duration>,
+    /// End chaos after this many faults
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    faults: Option<u32>,
+    /// Fixes the choices of chaos [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Operations per second on each shard
+    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = clap::value_parser!(u32).range(20..=2000))]
+    rate: u32,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Write a self-contained HTML page with charts
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Write every operation as JSON, for a checker of your own
+    #[arg(long, value_name = "FILE")]
+    history: Option<PathBuf>,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let duration = arguments.duration()?;
+    if let Some(scenario) = arguments.scenario
+        && arguments.setup.network(scenario)? == network::Kind::Namespaces
+    {
+        network::enter_sandbox()?;
+    }
+    // A path that cannot be written should not cost a whole drill.
+    let [page, history] = [&arguments.report, &arguments.history].map(|path| {
+        let create = |path| File::create(path).with_context(|| format!("cannot write {path:?}"));
+        path.as_ref().map(create).transpose()
+    });
+    let (page, history) = (page?, history?);
+
+    let directory = tempfile::Builder::new().prefix("slotwise-drill-").tempdir()?;
+    let (subject, evidence) = arguments.perform(duration, directory.path()).await?;
+    let mut report = Report::new(subject, &evidence);
+    if !report.passed && arguments.cluster.is_none() {
+        report.logs = Some(directory.keep());
+    }
+    match arguments.json {
+        true => say(serde_json::to_string_pretty(&report)?),
+        false => report.print(),
+    }
+    if let Some(mut file) = page {
+        file.write_all(report.page(&evidence).as_bytes()).context("cannot write the report")?;
+    }
+    if let Some(mut file) = history.map(BufWriter::new) {
+        serde_json::to_writer(&mut file, &History { version: 1, lanes: &evidence.lanes })?;
+        file.flush().context("cannot write the history")?;
+    }
+    ensure!(report.passed, "the drill failed: {}", report.broken.join("; "));
+    Ok(())
+}
+
+impl Arguments {
+    /// Also refuses the options that would have no effect.
+    fn duration(&self) -> anyhow::Result<Duration> {
+        let is_chaos = self.scenario == Some(Scenario::Chaos);
+        ensure!(
+            self.cluster.is_none() || self.scenario.is_none_or(|it| it == Scenario::Switchover),
+            "on a running cluster a drill does only switchovers; drop --cluster for a throwaway one"
+        );
+        ensure!(
+            is_chaos || (self.seed, self.faults) == (None, None),
+            "--seed and --faults are for chaos"
+        );
+        ensure!(
+            is_chaos || self.observe || self.duration.is_none(),
+            "--duration is for chaos and --observe"
+        );
+        let longest = Duration::from_secs(MOST_OPERATIONS_PER_SHARD / u64::from(self.rate));
+        let duration =
+            self.duration.unwrap_or(if self.faults.is_some() { longest } else { USUAL_DURATION });
+        ensure!(
+            duration <= longest,
+            "at this --rate a drill can record {}; lower the rate or the duration",
+            humantime::format_duration(longest)
+        );
+        Ok(duration)
+    }
+
+    async fn perform(
+        &self,
+        duration: Duration,
+        directory: &std::path::Path,
+    ) -> anyhow::Result<(Subject, Evidence)> {
+        let scenario = self.scenario.unwrap_or(Scenario::Switchover);
+        let name = scenario.to_possible_value().map(|value| value.get_name().to_owned());
+        let name = name.filter(|_| !self.observe).unwrap_or("observe".into());
+        let mut subject = Subject { scenario: name, ..Subject::default() };
+        let evidence = if let Some(entry) = &self.cluster {
+            subject.cluster = Some(entry.to_string());
+            match self.observe {
+                true => existing::observe(entry, self.rate, duration).await?,
+                false => existing::switch_over(entry, self.rate, self.yes).await?,
+            }
+        } else {
+            let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
+            let chaos = Chaos { seed, duration, faults: self.faults.unwrap_or(u32::MAX) };
+            let Arguments { ref setup, policy, rate, .. } = *self;
+            subject.seed = (scenario == Scenario::Chaos).then_some(seed);
+            subject.replicas = Some(setup.replicas);
+            subject.network = Some(setup.network(scenario)?);
+            subject.failure_timeout_ms = Some(policy.failure_timeout.as_millis() as u64);
+            subject.durability = Some(policy.durability.as_str_name().to_lowercase());
+            Drill { scenario, setup, policy, chaos, rate }.run(directory).await?
+        };
+        Ok((subject, evidence))
+    }
+}

@@ -1,0 +1,202 @@
+//! The verdict on a drill, as text, JSON or a page.
+
+mod chart;
+mod page;
+mod text;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::audit::{Audit, audit};
+use super::history::{Lane, Micros};
+use super::network;
+use super::timeline::{Entry, Step, changes_of_writer};
+use super::workload::{Recording, Workload};
+
+/// All that a drill leaves behind.
+#[derive(Default)]
+pub struct Evidence {
+    pub lanes: Vec<Lane>,
+    pub span: Range<Micros>,
+    pub timeline: Vec<Entry>,
+    /// When each shard was allowed to lose writes. `None` if we do not know what was promised.
+    pub at_risk: Option<Vec<(u32, Range<Micros>)>>,
+    /// What the cluster failed to do while the drill ran.
+    pub failures: Vec<String>,
+}
+
+impl Evidence {
+    pub async fn of(workload: Workload, patience: Duration) -> Evidence {
+        match workload.finish(patience).await {
+            Ok(Recording { lanes, span }) => {
+                let timeline = lanes.iter().flat_map(changes_of_writer).collect();
+                Evidence { lanes, span, timeline, ..Evidence::default() }
+            }
+            Err(error) => Evidence { failures: vec![format!("{error:#}")], ..Evidence::default() },
+        }
+    }
+
+    /// Times are shown from the first fault, if the drill knows of one.
+    fn origin(&self) -> Micros {
+        let faults = self.timeline.iter().filter(|entry| entry.step == Step::Fault);
+        faults.map(|entry| entry.at).min().unwrap_or(0)
+    }
+}
+
+/// What was drilled. The settings are those of a throwaway cluster.
+#[derive(Default, Serialize)]
+pub struct Subject {
+    pub scenario: String,
+    pub cluster: Option<String>,
+    pub seed: Option<u64>,
+    pub replicas: Option<u16>,
+    pub durability: Option<String>,
+    pub failure_timeout_ms: Option<u64>,
+    pub network: Option<network::Kind>,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    subject: Subject,
+    pub passed: bool,
+    /// The promises that were broken.
+    pub broken: Vec<String>,
+    faults: usize,
+    writes: Writes,
+    shards: Vec<ShardReport>,
+    timeline: Vec<Moment>,
+    /// Kept after a failure.
+    pub logs: Option<PathBuf>,
+}
+
+#[derive(Default, Serialize)]
+struct Writes {
+    acknowledged: u64,
+    lost: u64,
+    doubled: u64,
+    unknown: u64,
+    unknown_applied: u64,
+    refused: u64,
+}
+
+#[derive(Serialize)]
+struct ShardReport {
+    shard: u32,
+    outage_ms: f64,
+    outage_from_ms: f64,
+    writes: Writes,
+    overlap_ms: Option<f64>,
+    linearizable: bool,
+}
+
+#[derive(Serialize)]
+struct Moment {
+    at_ms: f64,
+    step: Step,
+    shard: Option<u32>,
+    text: String,
+}
+
+fn milliseconds(from: Micros, to: Micros) -> f64 {
+    ((to as f64 - from as f64) / 100.0).round() / 10.0 + 0.0
+}
+
+impl Report {
+    pub fn new(subject: Subject, evidence: &Evidence) -> Report {
+        let (origin, mut broken) = (evidence.origin(), evidence.failures.clone());
+        let (mut writes, mut shards) = (Writes::default(), Vec::new());
+        for lane in &evidence.lanes {
+            let audit = audit(lane, evidence.span.clone());
+            if let Some(at_risk) = &evidence.at_risk {
+                let own = at_risk.iter().filter(|(shard, _)| *shard == lane.shard);
+                let promises = broken_promises(&audit, &Vec::from_iter(own.map(|(_, time)| time)));
+                broken.extend(promises.map(|what| format!("shard {} {what}", lane.shard)));
+            }
+            writes.add(&audit);
+            let mut shard = ShardReport {
+                shard: lane.shard,
+                outage_ms: milliseconds(audit.outage.start, audit.outage.end),
+                outage_from_ms: milliseconds(origin, audit.outage.start),
+                writes: Writes::default(),
+                overlap_ms: audit.overlap.map(|overlap| milliseconds(0, overlap)),
+                linearizable: audit.linearizable,
+            };
+            shard.writes.add(&audit);
+            shards.push(shard);
+        }
+        let mut entries: Vec<_> = evidence.timeline.iter().collect();
+        entries.sort_by_key(|entry| entry.at);
+        let moment = |&&Entry { at, step, shard, ref text }: &&Entry| Moment {
+            at_ms: milliseconds(origin, at),
+            step,
+            shard,
+            text: text.clone(),
+        };
+        let timeline = entries.iter().map(moment).collect();
+        let faults = entries.iter().filter(|entry| entry.step == Step::Fault).count();
+        Report {
+            subject,
+            passed: broken.is_empty(),
+            broken,
+            faults,
+            writes,
+            shards,
+            timeline,
+            logs: None,
+        }
+    }
+}
+
+impl Writes {
+    fn add(&mut self, audit: &Audit) {
+        self.acknowledged += audit.acknowledged;
+        self.lost += audit.lost.len() as u64;
+        self.doubled += audit.doubled;
+        self.unknown += audit.unknown;
+        self.unknown_applied += audit.unknown_applied;
+        self.refused += audit.refused;
+    }
+}
+
+fn broken_promises(
+    audit: &Audit,
+    at_risk: &[&Range<Micros>],
+) -> impl Iterator<Item = String> + use<> {
+    let &Audit { doubled, phantom, overlap, linearizable, .. } = audit;
+    let lost = audit.lost.iter().filter(|at| !at_risk.iter().any(|time| time.contains(at))).count();
+    [
+        (lost > 0).then(|| format!("lost {lost} acknowledged writes that it had to keep")),
+        (doubled > 0).then(|| format!("applied {doubled} writes twice")),
+        (phantom > 0).then(|| format!("applied {phantom} writes that it had refused")),
+        overlap.map(|time| format!("had two writers for {} ms", milliseconds(0, time))),
+        (!linearizable && at_risk.is_empty())
+            .then(|| "gave answers that are not linearizable".into()),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_is_excused_only_while_an_unplanned_fault_lasts() {
+        let audit = Audit { lost: vec![10, 20, 30], ..Audit::default() };
+        assert_eq!(broken_promises(&audit, &[&(5..35)]).count(), 0);
+        let broken: Vec<_> = broken_promises(&audit, &[&(15..35)]).collect();
+        assert_eq!(broken, ["lost 1 acknowledged writes that it had to keep"]);
+        assert_eq!(broken_promises(&audit, &[]).count(), 2);
+    }
+
+    #[test]
+    fn two_writers_are_never_excused() {
+        let audit = Audit { overlap: Some(1500), ..Audit::default() };
+        let broken: Vec<_> = broken_promises(&audit, &[&(0..9999)]).collect();
+        assert_eq!(broken, ["had two writers for 1.5 ms"]);
+    }
+}

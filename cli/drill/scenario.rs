@@ -1,0 +1,147 @@
+//! The faults that a drill can rehearse, and what the cluster must do meanwhile.
+
+use anyhow::ensure;
+use slotwise_proto::topology::ShardId;
+use tokio::time::sleep;
+
+use super::chaos::{self, Chaos};
+use super::stage::{Direction, Stage};
+
+/// The shard that suffers. The others must not notice.
+const VICTIM: ShardId = 1;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Scenario {
+    /// Kill a primary
+    KillPrimary,
+    /// Stop a primary with SIGSTOP, and thaw it once it has been replaced
+    FreezePrimary,
+    /// Kill a replica
+    KillReplica,
+    /// Kill the leading coordinator together with a primary
+    KillLeader,
+    /// Kill every coordinator
+    LoseCoordinators,
+    /// Kill a primary and start it again at once, without its data
+    RestartEmpty,
+    /// Stop every process cleanly, and start them again
+    RestartAll,
+    /// Kill every process of a cluster that has append-only files, and start them again
+    PowerCut,
+    /// Cut a primary and some of its clients off from everything else
+    IsolatePrimary,
+    /// Drop all that a primary sends; then all that is sent to its successor
+    OneWayPartition,
+    /// Hold back a primary's replication stream, then lose the primary
+    LaggingReplica,
+    /// Hand every shard to a replica and back
+    Switchover,
+    /// Restart every node and coordinator in turn
+    RollingRestart,
+    /// Random faults, several at a time
+    Chaos,
+}
+
+impl Scenario {
+    pub fn cuts_the_network(self) -> bool {
+        use Scenario::*;
+        matches!(self, IsolatePrimary | OneWayPartition | LaggingReplica | Chaos)
+    }
+
+    pub fn node_options(self) -> &'static [&'static str] {
+        match self {
+            Scenario::PowerCut => &["--appendonly", "yes"],
+            _ => &[],
+        }
+    }
+
+    pub async fn play(self, stage: &mut Stage<'_>, chaos: Chaos) -> anyhow::Result<()> {
+        match self {
+            Scenario::KillPrimary
+            | Scenario::FreezePrimary
+            | Scenario::KillLeader
+            | Scenario::RestartEmpty
+            | Scenario::IsolatePrimary
+            | Scenario::LaggingReplica => lose_primary(stage, self, Direction::Both).await?,
+            Scenario::OneWayPartition => {
+                lose_primary(stage, self, Direction::Outbound).await?;
+                stage.recover().await?;
+                lose_primary(stage, self, Direction::Inbound).await?;
+            }
+            Scenario::KillReplica => kill_replica(stage).await?,
+            Scenario::LoseCoordinators => {
+                stage.kill(&Vec::from_iter(stage.coordinators())).await;
+                sleep(2 * stage.session.failure_timeout()).await;
+                stage.session.await_progress(&stage.session.workload.shards()).await?;
+            }
+            Scenario::RestartAll => stage.stop_all().await?,
+            Scenario::PowerCut => {
+                stage.expose(&stage.session.workload.shards()).await?;
+                stage.kill(&Vec::from_iter(0..stage.coordinators().end)).await;
+            }
+            Scenario::Switchover => stage.session.switch_every_shard().await?,
+            Scenario::RollingRestart => {
+                for process in 0..stage.coordinators().end {
+                    stage.stop(process).await?;
+                    stage.recover().await?;
+                }
+            }
+            Scenario::Chaos => chaos::play(stage, chaos).await?,
+        }
+        stage.recover().await
+    }
+}
+
+async fn lose_primary(
+    stage: &mut Stage<'_>,
+    how: Scenario,
+    direction: Direction,
+) -> anyhow::Result<()> {
+    stage.expose(&[VICTIM]).await?;
+    let (leader, primary) = (stage.leader().await?, stage.primary(VICTIM)?);
+    let before = stage.session.shard(VICTIM)?.primary.node;
+    match how {
+        Scenario::FreezePrimary => stage.freeze(primary),
+        Scenario::KillLeader => stage.kill(&[leader, primary]).await,
+        Scenario::IsolatePrimary | Scenario::OneWayPartition => {
+            stage.isolate(primary, direction).await?
+        }
+        Scenario::RestartEmpty => {
+            stage.kill(&[primary]).await;
+            stage.wipe(primary);
+            stage.heal().await?;
+        }
+        Scenario::LaggingReplica => {
+            stage.starve(primary, &stage.replicas(VICTIM)?).await?;
+            sleep(stage.session.failure_timeout().min(std::time::Duration::from_secs(1)) / 2).await;
+            stage.kill(&[primary]).await;
+        }
+        _ => stage.kill(&[primary]).await,
+    }
+    let failure = "got no new primary";
+    stage.session.await_shard(VICTIM, failure, |shard| shard.primary.node != before).await?;
+    await_service(stage).await
+}
+
+async fn kill_replica(stage: &mut Stage<'_>) -> anyhow::Result<()> {
+    let before = stage.session.shard(VICTIM)?.clone();
+    stage.kill(&stage.replicas(VICTIM)?[..1]).await;
+    let failure = "did not give up its dead replica";
+    stage
+        .session
+        .await_shard(VICTIM, failure, |it| it.in_sync.len() < before.in_sync.len())
+        .await?;
+    await_service(stage).await?;
+    let is_unchanged = stage.session.shard(VICTIM)?.primary == before.primary;
+    ensure!(is_unchanged, "the death of a replica cost shard {VICTIM} its primary");
+    Ok(())
+}
+
+/// With one member gone, every shard must serve, unless it needs a replica and has none.
+async fn await_service(stage: &mut Stage<'_>) -> anyhow::Result<()> {
+    let may_write = !stage.session.cluster.topology.settings.is_replicated()
+        || stage.replicas(VICTIM)?.len() > 1;
+    let mut shards = stage.session.workload.shards();
+    shards.retain(|&shard| shard != VICTIM || may_write);
+    stage.session.await_progress(&shards).await
+}

@@ -1,0 +1,126 @@
+//! A workload on a Slotwise cluster, with the record of what was done to it.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::Context;
+use slotwise_proto::slot::Slot;
+use slotwise_proto::topology::{Shard, ShardId};
+use tokio::time::{sleep, timeout};
+
+use super::history::Micros;
+use super::report::Evidence;
+use super::timeline::{Chronicle, Entry, Step};
+use super::workload::{Plan, Workload};
+use crate::cluster::{Cluster, POLL_INTERVAL};
+use crate::{failover, formation};
+
+/// With ten failure timeouts on top, what a healthy cluster never needs.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Session {
+    pub cluster: Cluster,
+    pub workload: Workload,
+    /// The times in which asynchronous replication allows a shard to lose what it acknowledges.
+    pub at_risk: Vec<(ShardId, Range<Micros>)>,
+    acts: Vec<Entry>,
+    chronicle: Chronicle,
+    earlier_events: usize,
+}
+
+impl Session {
+    pub async fn start(mut cluster: Cluster, plan: Plan) -> anyhow::Result<Session> {
+        let (map, mut chronicle) = (plan.slot_map().await?, Chronicle::default());
+        chronicle.absorb(cluster.events().await.unwrap_or_default());
+        let owner = |slot: Slot| cluster.topology.owner(slot.number().into());
+        let workload = Workload::start(plan, map, |slot| owner(slot).map(|shard| shard.id));
+        let (at_risk, acts, earlier_events) = (Vec::new(), Vec::new(), chronicle.len());
+        Ok(Session { cluster, workload, at_risk, acts, chronicle, earlier_events })
+    }
+
+    pub fn failure_timeout(&self) -> Duration {
+        self.cluster.topology.settings.failure_timeout()
+    }
+
+    pub fn patience(&self) -> Duration {
+        PATIENCE + 10 * self.failure_timeout()
+    }
+
+    pub fn shard(&self, id: ShardId) -> anyhow::Result<&Shard> {
+        self.cluster.topology.shard(id).with_context(|| format!("shard {id} has disappeared"))
+    }
+
+    /// Puts an act on the timeline. Call it just before the act.
+    pub fn note(&mut self, step: Step, shard: Option<ShardId>, text: String) {
+        self.acts.push(Entry { at: self.workload.clock.now(), step, shard, text });
+    }
+
+    /// Waits for the topology to show something about a shard; `failure` says what if it does not.
+    pub async fn await_shard(
+        &mut self,
+        id: ShardId,
+        failure: &str,
+        condition: impl Fn(&Shard) -> bool,
+    ) -> anyhow::Result<()> {
+        let (patience, cluster) = (self.patience(), &mut self.cluster);
+        let watch = async {
+            while !cluster.topology.shard(id).is_some_and(&condition) {
+                sleep(POLL_INTERVAL).await;
+                cluster.survey_coordinators().await;
+            }
+        };
+        let outcome = timeout(patience, watch).await.ok();
+        outcome.with_context(|| format!("shard {id} {failure} within {} s", patience.as_secs()))
+    }
+
+    pub async fn await_progress(&self, shards: &[ShardId]) -> anyhow::Result<()> {
+        self.workload.await_progress(shards, self.patience()).await
+    }
+
+    /// Waits until every replica is in sync, all nodes agree on the topology and every shard serves.
+    pub async fn settle(&mut self) -> anyhow::Result<()> {
+        let patience = self.patience();
+        let ready = timeout(patience, formation::await_ready(&mut self.cluster)).await.ok();
+        self.chronicle.absorb(self.cluster.events().await.unwrap_or_default());
+        ready
+            .with_context(|| format!("the cluster was not whole after {} s", patience.as_secs()))?;
+        self.await_progress(&self.workload.shards()).await
+    }
+
+    /// Hands each shard to a replica and back.
+    pub async fn switch_every_shard(&mut self) -> anyhow::Result<()> {
+        for id in self.workload.shards() {
+            let shard = self.shard(id)?;
+            let Some(replica) = shard.in_sync.first().map(|process| process.node) else {
+                self.note(
+                    Step::Note,
+                    Some(id),
+                    "no replica is in sync, so it is left alone".into(),
+                );
+                continue;
+            };
+            for successor in [replica, shard.primary.node] {
+                let is_in_sync =
+                    |shard: &Shard| shard.in_sync.iter().any(|it| it.node == successor);
+                self.await_shard(id, "did not get its replica in sync", is_in_sync).await?;
+                let text = format!("switch over to {}", self.cluster.topology.name(successor));
+                self.note(Step::Fault, Some(id), text);
+                failover::hand_over(&mut self.cluster, id, Some(successor), false).await?;
+                self.await_progress(&[id]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `outcome` is that of the scenario, whose failure is a broken promise too.
+    pub async fn finish(mut self, outcome: anyhow::Result<()>) -> Evidence {
+        self.chronicle.absorb(self.cluster.events().await.unwrap_or_default());
+        let patience = if outcome.is_ok() { self.patience() } else { PATIENCE / 6 };
+        let mut timeline = self.acts;
+        timeline.extend(self.chronicle.entries(self.earlier_events, &self.workload.clock));
+        let mut evidence = Evidence::of(self.workload, patience).await;
+        evidence.failures.splice(..0, outcome.err().map(|error| format!("{error:#}")));
+        evidence.timeline.extend(timeline);
+        Evidence { at_risk: Some(self.at_risk), ..evidence }
+    }
+}

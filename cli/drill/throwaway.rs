@@ -1,0 +1,137 @@
+//! Starts a cluster for one drill, and removes it afterwards.
+
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use slotwise_proto::resp::Dialer;
+use tokio::time::sleep;
+
+use super::CALM;
+use super::chaos::Chaos;
+use super::network::{self, FORWARDER_OFFSET, Network};
+use super::report::Evidence;
+use super::scenario::Scenario;
+use super::session::Session;
+use super::stage::Stage;
+use super::workload::Plan;
+use crate::formation::Policy;
+use crate::local::{Layout, LocalCluster};
+use crate::roles::Interruptions;
+
+/// Where to look for free ports, a block at a time.
+const USUAL_PORTS: std::ops::Range<u16> = 8001..9001;
+
+#[derive(clap::Args)]
+#[group(id = "throwaway", conflicts_with = "cluster")]
+pub struct Setup {
+    /// Primaries, which share the slots
+    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
+    pub shards: u16,
+    /// Replicas per shard
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
+    pub replicas: u16,
+    /// The first of 100 ports to use [default: free ones from 8001]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// How the processes reach each other [default: forwarders if the scenario cuts links, or direct]
+    #[arg(long)]
+    network: Option<network::Kind>,
+    /// Options for every node, such as `-- --appendonly yes`
+    #[arg(last = true, value_name = "NODE-OPTION")]
+    node_options: Vec<String>,
+}
+
+impl Setup {
+    pub fn network(&self, scenario: Scenario) -> anyhow::Result<network::Kind> {
+        let usual = match scenario.cuts_the_network() {
+            true => network::Kind::Forwarders,
+            false => network::Kind::Direct,
+        };
+        let is_too_plain =
+            self.network == Some(network::Kind::Direct) && scenario.cuts_the_network();
+        ensure!(!is_too_plain, "this scenario cuts links, which --network direct cannot do");
+        Ok(self.network.unwrap_or(usual))
+    }
+
+    fn layout(&self, kind: network::Kind) -> anyhow::Result<Layout> {
+        let (nodes, most) =
+            (self.shards * (self.replicas + 1), FORWARDER_OFFSET - Layout::COORDINATORS - 1);
+        ensure!(nodes <= most, "that is {nodes} nodes, and a drill runs at most {most}");
+        let at = |port| {
+            let layout = kind.layout(port, self.shards, self.replicas)?;
+            if kind != network::Kind::Namespaces {
+                layout
+                    .require_free_ports()
+                    .context("a port is not free; choose others with --port")?;
+            }
+            Ok(layout)
+        };
+        match self.port {
+            Some(port) => at(port),
+            None => USUAL_PORTS
+                .step_by(100)
+                .map(at)
+                .find(Result::is_ok)
+                .unwrap_or_else(|| at(USUAL_PORTS.start)),
+        }
+    }
+}
+
+pub struct Drill<'a> {
+    pub scenario: Scenario,
+    pub setup: &'a Setup,
+    pub policy: Policy,
+    pub chaos: Chaos,
+    pub rate: u32,
+}
+
+impl Drill<'_> {
+    pub async fn run(&self, directory: &Path) -> anyhow::Result<Evidence> {
+        let kind = self.setup.network(self.scenario)?;
+        let mut layout = self.setup.layout(kind)?;
+        let remote = (kind == network::Kind::Namespaces).then_some(["--protected-mode", "no"]);
+        let options = self.scenario.node_options().iter().chain(remote.iter().flatten());
+        layout.node_options =
+            options.map(|&it| it.into()).chain(self.setup.node_options.clone()).collect();
+        let places = layout.nodes.iter().chain(&layout.coordinators).cloned().collect();
+        let mut network = Network::new(kind, places).await?;
+        let mut local = LocalCluster::new(layout, directory);
+        for (process, child) in local.nodes.iter_mut().chain(&mut local.coordinators).enumerate() {
+            child.launcher = network.launcher(process);
+            network.open(process)?;
+        }
+        let mut interruptions = Interruptions::new()?;
+        let evidence = tokio::select! {
+            evidence = self.perform(&mut local, &mut network) => evidence,
+            () = interruptions.next() => Err(anyhow::anyhow!("interrupted")),
+        };
+        local.kill().await;
+        evidence
+    }
+
+    async fn perform(
+        &self,
+        local: &mut LocalCluster,
+        network: &mut Network,
+    ) -> anyhow::Result<Evidence> {
+        let cluster = local.start(self.policy).await?;
+        let plan = Plan {
+            entry: local.layout.nodes[0].announced.to_string(),
+            roaming: Dialer { source: network.client_address(), ..Dialer::of_member() },
+            pinned: Dialer::of_member(),
+            rate: self.rate,
+        };
+        let mut session = Session::start(cluster, plan).await?;
+        session.settle().await?;
+        sleep(CALM).await;
+        let mut stage = Stage::new(&mut session, local, network);
+        let outcome = self.scenario.play(&mut stage, self.chaos).await;
+        if outcome.is_err() {
+            // What was lost can only be counted in a cluster that answers.
+            stage.heal().await.ok();
+            stage.end_exposure();
+        }
+        sleep(CALM).await;
+        Ok(session.finish(outcome).await)
+    }
+}
