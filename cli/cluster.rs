@@ -54,12 +54,6 @@ impl Cluster {
         states
     }
 
-    /// From the coordinator that knows most; `None` if none answers.
-    pub async fn events(&mut self) -> Option<Vec<Event>> {
-        let states = self.survey_coordinators().await.into_iter().flatten();
-        states.max_by_key(|state| state.topology.revision).map(|state| state.events)
-    }
-
     /// Asks every node of the topology, in its order. Another node at the same address is no answer.
     pub async fn survey_nodes(&self) -> Vec<Option<NodeState>> {
         let nodes = &self.topology.nodes;

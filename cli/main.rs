@@ -11,6 +11,7 @@ mod local;
 mod output;
 mod reshard;
 mod roles;
+mod router;
 mod status;
 mod transfer;
 mod up;
@@ -29,6 +30,8 @@ enum Command {
     Node(roles::NodeArguments),
     /// Run one member of the group that owns the topology
     Coordinator(roles::CoordinatorArguments),
+    /// Run a router: one address for clients that know nothing of slots
+    Router(router::Arguments),
     /// Make running nodes into a cluster
     Create(formation::Arguments),
     /// Show shards, nodes and coordinators
@@ -81,6 +84,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Node(arguments) => roles::node(arguments),
         Command::Coordinator(arguments) => block_on(roles::coordinator(arguments)),
+        Command::Router(arguments) => block_on(router::run(arguments)),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Create(arguments) => block_on(formation::run(arguments)),
         Command::Status(access) => block_on(status::run(access)),

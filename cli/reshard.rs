@@ -70,7 +70,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let (took_ms, slots) = (start.elapsed().as_millis() as u64, SlotRange::describe(&slots));
     say(if access.json {
-        json!({ "shard": to_shard, "slots": moved, "reshards": jobs, "took_ms": took_ms }).to_string()
+        json!({ "shard": to_shard, "slots": moved, "reshards": jobs, "took_ms": took_ms })
+            .to_string()
     } else if moved == 0 {
         format!("Shard {to_shard} already has {slots}.")
     } else if no_wait {
@@ -129,7 +130,11 @@ pub async fn move_slots(
 }
 
 /// Returns the jobs that carry `moves` out.
-async fn order(cluster: &mut Cluster, moves: &[SlotMove], manner: Manner) -> anyhow::Result<Vec<u64>> {
+async fn order(
+    cluster: &mut Cluster,
+    moves: &[SlotMove],
+    manner: Manner,
+) -> anyhow::Result<Vec<u64>> {
     let Manner { mode, rate: bytes_per_second } = manner;
     let orders = ReshardOrders { moves: moves.into(), mode: mode.into(), bytes_per_second };
     cluster.commit(ChangeKind::BeginReshards(orders)).await?;
@@ -137,7 +142,11 @@ async fn order(cluster: &mut Cluster, moves: &[SlotMove], manner: Manner) -> any
     Ok(cluster.topology.reshards.iter().filter(is_ours).map(|job| job.id).collect())
 }
 
-async fn await_moves(cluster: &mut Cluster, moves: &[SlotMove], jobs: &[u64]) -> anyhow::Result<()> {
+async fn await_moves(
+    cluster: &mut Cluster,
+    moves: &[SlotMove],
+    jobs: &[u64],
+) -> anyhow::Result<()> {
     await_end(cluster, jobs).await;
     if slots_astray(&cluster.topology, moves) == 0 {
         cluster.await_agreement().await;
@@ -162,7 +171,11 @@ pub async fn await_end(cluster: &mut Cluster, jobs: &[u64]) {
             let left = jobs.iter().filter(|&&id| cluster.topology.reshard(id).is_some()).count();
             let more = if left > 1 { format!(" ({} more to come)", left - 1) } else { "".into() };
             let line = format!("{job}: {}{more}", describe(&job, state.as_ref()));
-            if is_terminal { eprint!("\r{line}\x1b[K") } else { eprintln!("{line}") }
+            if is_terminal {
+                eprint!("\r{line}\x1b[K")
+            } else {
+                eprintln!("{line}")
+            }
             next_line = Instant::now() + period;
         }
         tokio::time::sleep(POLL_INTERVAL).await;

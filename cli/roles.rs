@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slotwise_proto::topology::Address;
@@ -36,6 +37,9 @@ pub struct CoordinatorArguments {
     /// The interface to listen on
     #[arg(long, default_value = "127.0.0.1", value_name = "HOST")]
     bind: String,
+    /// The port for Sentinel clients, if it is not the one in --peers
+    #[arg(long, value_name = "PORT")]
+    port: Option<u16>,
     /// The gRPC port to listen on, if it is not the one that the peers connect to
     #[arg(long, value_name = "PORT")]
     control_port: Option<u16>,
@@ -53,17 +57,28 @@ pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Resul
 }
 
 pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
-    let CoordinatorArguments { peers, member, bind, control_port, dir } = arguments;
-    tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
-    stop_with_supervisor();
-    crate::credentials::require_certificate()?;
+    let CoordinatorArguments { peers, member, bind, port, control_port, dir } = arguments;
     let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
     let own = own.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
     let listen = (bind, control_port.unwrap_or(own.control().1));
+    let sentinel_port = port.unwrap_or(own.port as u16);
+    let options =
+        slotwise_coordinator::Options { peers, member, listen, sentinel_port, directory: dir };
+    serve(slotwise_coordinator::run(options)).await
+}
+
+/// Runs a server that may be stopped at any moment, until it fails or is told to stop.
+pub async fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
+    stop_with_supervisor();
+    crate::credentials::require_certificate()?;
+    // Each client takes a descriptor. If this fails, accepting one too many will say so.
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
+        .ok();
     let mut interruptions = Interruptions::new()?;
-    let options = slotwise_coordinator::Options { peers, member, listen, directory: dir };
     tokio::select! {
-        failure = slotwise_coordinator::run(options) => failure,
+        failure = server => failure,
         () = interruptions.next() => Ok(()),
     }
 }

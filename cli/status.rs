@@ -176,7 +176,8 @@ fn problems(
             problems.push(format!("Shard {id} has no replica in sync, so it cannot fail over."));
         }
     }
-    for migration in topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none()) {
+    for migration in topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none())
+    {
         let (slot, source, target) = (migration.slot, migration.source, migration.target);
         problems
             .push(format!("Slot {slot} is part of the way from shard {source} to shard {target}."));

@@ -34,8 +34,8 @@ pub struct Arguments {
     /// The first node's port; the coordinators start 100 above it
     #[arg(long, default_value_t = 7001, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
-    /// Has no effect: there is no router
-    #[arg(long, value_name = "PORT")]
+    /// The router's port, for clients that know nothing of slots [default: --port + 99]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     router_port: Option<u16>,
     /// Where the data and logs go
     #[arg(long, default_value = "slotwise-data")]
@@ -72,16 +72,16 @@ struct Shape {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    if arguments.router_port.is_some() {
-        eprintln!("slotwise: --router-port has no effect, as this version has no router");
-    }
     let directory = &arguments.dir;
     let unusable = || format!("cannot use the directory {}", directory.display());
     let stored = stored_shape(directory).with_context(unusable)?;
     let shape = choose_shape(&arguments, stored)?;
     let mut layout = Layout::consecutive(arguments.port, shape.shards, shape.replicas)?;
     layout.node_options.clone_from(&arguments.node_options);
-    layout.require_free_ports().context("a port is not free; choose others with --port")?;
+    layout.router_port = arguments.router_port.or(Some(arguments.port + MOST_NODES as u16));
+    layout
+        .require_free_ports()
+        .context("a port is not free; choose others with --port or --router-port")?;
     let _lock = claim(directory, stored.is_none().then_some(shape)).with_context(unusable)?;
 
     crate::credentials::require_certificate()?;
@@ -162,6 +162,9 @@ async fn serve(cluster: &mut LocalCluster, arguments: &Arguments) -> anyhow::Res
     let ready = remarking(cluster.start(arguments.policy), slow).await?;
     print_shards(&ready.topology);
     say(format!("\nCoordinators: {}", list(ready.coordinators.addresses(), ", ")));
+    if let Some(port) = cluster.layout.router_port {
+        say(format!("Router: {}:{port}, for clients that know nothing of slots", entry.host));
+    }
     say(format!("Data and logs: {}\n", arguments.dir.display()));
     say(format!(
         "{} Try: redis-cli -c -p {} set greeting hello",

@@ -1,11 +1,15 @@
 //! Whole-process tests: real binaries, sockets and clients.
 
+mod client_contracts;
 mod cluster;
 mod drill;
+mod keyslot;
 mod manual;
 mod node;
+mod router;
 mod scripting;
 mod security;
+mod sentinel;
 mod simulator;
 mod support;
 mod transfer;

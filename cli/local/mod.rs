@@ -30,6 +30,8 @@ pub struct Layout {
     /// The first `shards` are the first primaries; node `i` is in shard `i % shards + 1`.
     pub nodes: Vec<Place>,
     pub coordinators: Vec<Place>,
+    /// On the first node's host. It reaches the coordinators as that node does.
+    pub router_port: Option<u16>,
     pub shards: usize,
     /// More arguments for every `slotwise node`.
     pub node_options: Vec<String>,
@@ -55,16 +57,18 @@ impl Layout {
         Ok(Layout {
             nodes: addresses(port, shards * (replicas + 1))?.iter().map(place).collect(),
             coordinators: coordinators.iter().map(place).collect(),
+            router_port: None,
             shards: shards.into(),
             node_options: Vec::new(),
         })
     }
 
     pub fn require_free_ports(&self) -> anyhow::Result<()> {
-        let of_nodes = self.nodes.iter().map(|place| (&place.bound.host, place.bound.port as u16));
         let all = self.nodes.iter().chain(&self.coordinators);
+        let resp = all.clone().map(|place| (&place.bound.host, place.bound.port as u16));
         let control = all.map(|place| (&place.bound.host, place.bound.control().1));
-        for (host, port) in of_nodes.chain(control) {
+        let router = self.router_port.map(|port| (&self.nodes[0].bound.host, port));
+        for (host, port) in resp.chain(control).chain(router) {
             TcpListener::bind((host.as_str(), port))
                 .with_context(|| format!("cannot listen on {host}:{port}"))?;
         }
@@ -77,6 +81,7 @@ pub struct LocalCluster {
     /// In the order of the layout.
     pub nodes: Vec<Child>,
     pub coordinators: Vec<Child>,
+    pub router: Option<Child>,
 }
 
 impl LocalCluster {
@@ -111,18 +116,25 @@ impl LocalCluster {
             let (host, port) = place.bound.control();
             let peers = peers(place);
             let line = format!(
-                "coordinator --member {member} --peers {peers} --bind {host} --control-port {port}"
+                "coordinator --member {member} --peers {peers} --bind {host} --control-port {port} \
+                 --port {}",
+                place.bound.port
             );
             let name = format!("coordinator {}", place.announced);
             Child::new(name, directory.join(format!("coordinator-{member}")), words(line))
         };
         let nodes = (1..).zip(&layout.nodes).map(node).collect();
         let coordinators = (1..).zip(&layout.coordinators).map(coordinator).collect();
-        LocalCluster { layout, nodes, coordinators }
+        let router = layout.router_port.map(|port| {
+            let (host, peers) = (&layout.nodes[0].bound.host, peers(&layout.nodes[0]));
+            let line = format!("router --bind {host} --port {port} --coordinators {peers}");
+            Child::new(format!("router {host}:{port}"), directory.join("router"), words(line))
+        });
+        LocalCluster { layout, nodes, coordinators, router }
     }
 
     pub fn children(&mut self) -> impl Iterator<Item = &mut Child> {
-        self.coordinators.iter_mut().chain(&mut self.nodes)
+        self.coordinators.iter_mut().chain(&mut self.nodes).chain(&mut self.router)
     }
 
     /// Starts every process and returns once the cluster is whole. Call [`Self::stop`] afterwards
@@ -131,6 +143,7 @@ impl LocalCluster {
         self.children().try_for_each(Child::start)?;
         let nodes: Vec<_> = self.layout.nodes.iter().map(|place| place.bound.clone()).collect();
         let (shards, coordinators) = (self.layout.shards, self.layout.coordinators.clone());
+        let router = self.layout.router_port.map(|port| (nodes[0].host.clone(), port));
         let form = async {
             for address in nodes.iter().chain(coordinators.iter().map(|place| &place.bound)) {
                 while slotwise_proto::control::is_refused(address).await {
@@ -144,6 +157,11 @@ impl LocalCluster {
             }
             let mut cluster = formation::form(&nodes, shards, policy).await?;
             formation::await_ready(&mut cluster).await;
+            while let Some(router) = &router
+                && tokio::net::TcpStream::connect(router).await.is_err()
+            {
+                tokio::time::sleep(POLL_INTERVAL).await;
+            }
             Ok(cluster)
         };
         tokio::select! {
@@ -164,11 +182,11 @@ impl LocalCluster {
         }
     }
 
-    /// Coordinators go first, so that nothing fails over. Then the primaries hold writes, drain to
+    /// The router and the coordinators go first, so that nothing fails over. Then the primaries hold writes, drain to
     /// their replicas and save; then the replicas save.
     pub async fn stop(&mut self) -> anyhow::Result<()> {
         self.children().for_each(|child| child.signal(Signal::SIGCONT));
-        stop_all(self.coordinators.iter_mut().collect()).await.ok();
+        stop_all(self.coordinators.iter_mut().chain(&mut self.router).collect()).await.ok();
         let (mut primaries, mut replicas) = (Vec::new(), Vec::new());
         for (child, place) in self.nodes.iter_mut().zip(&self.layout.nodes) {
             match describe_node(place.bound.clone()).await.is_ok_and(|state| state.serving) {

@@ -1,5 +1,6 @@
 //! What crosses a wire: RESP, key slots, command specs and the topology.
 
+pub mod colocation;
 pub mod command;
 pub mod glob;
 pub mod number;

@@ -89,7 +89,8 @@ impl SlotSet {
 
     /// The members among the `group`th [`SlotSet::GROUP`] slots, in order.
     pub fn in_group(&self, group: usize) -> impl Iterator<Item = Slot> + use<> {
-        let rest = std::iter::successors(Some(self.0[group]), |bits| Some(bits & bits.wrapping_sub(1)));
+        let rest =
+            std::iter::successors(Some(self.0[group]), |bits| Some(bits & bits.wrapping_sub(1)));
         rest.take_while(|&bits| bits != 0)
             .map(move |bits| Slot((group * Self::GROUP) as u16 + bits.trailing_zeros() as u16))
     }

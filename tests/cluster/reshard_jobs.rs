@@ -116,7 +116,12 @@ fn a_move_finishes_by_itself_whoever_is_killed_meanwhile() {
         let command = order(&cluster, "0-4000", target, &format!("--mode {mode} --rate"));
         let entry = format!("--cluster=127.0.0.1:{}", cluster.ports.first);
         let mut slow = slotwise();
-        let mut slow = slow.args(command.split(' ')).args(["2kb", &entry]).stderr(Stdio::null()).spawn().unwrap();
+        let mut slow = slow
+            .args(command.split(' '))
+            .args(["2kb", &entry])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         await_copying(&cluster);
         slow.kill().unwrap();
         slow.wait().unwrap();
@@ -125,9 +130,12 @@ fn a_move_finishes_by_itself_whoever_is_killed_meanwhile() {
         let mut coordinators = status["coordinators"].as_array().unwrap().iter();
         let leader = coordinators.position(|it| it["state"] == "leading").unwrap_or(0);
         cluster.signal(&format!("coordinator-{}", leader + 1), SIGKILL);
-        for (shard, is_primary) in [(source, true), (target, true), (source, false), (target, false)] {
+        for (shard, is_primary) in
+            [(source, true), (target, true), (source, false), (target, false)]
+        {
             let shard = cluster.shard(shard);
-            cluster.signal_node(if is_primary { shard.primary } else { shard.replicas[0] }, SIGKILL);
+            cluster
+                .signal_node(if is_primary { shard.primary } else { shard.replicas[0] }, SIGKILL);
             cluster.settle();
             await_copying(&cluster);
         }

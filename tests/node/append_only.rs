@@ -99,7 +99,9 @@ fn damage_in_the_middle_stops_the_start_with_its_place() {
 fn a_file_cannot_run_the_node() {
     let (mut node, bytes) = written();
     fs::write(node.path(INCREMENT), [b"*1\r\n$8\r\nSHUTDOWN\r\n", &bytes[..]].concat()).unwrap();
-    assert!(!node.try_resume() && node.log().contains("offset 0: 'shutdown' is not a command that"));
+    assert!(
+        !node.try_resume() && node.log().contains("offset 0: 'shutdown' is not a command that")
+    );
 }
 
 #[test]

@@ -27,9 +27,17 @@ impl Client {
     /// Takes a command as one would type it in `redis-cli`.
     #[track_caller]
     pub fn send(&mut self, command: &str) {
-        let mut request = Vec::new();
-        encode_command(&mut request, &split_words(command.as_bytes()).unwrap());
-        self.socket.write_all(&request).unwrap();
+        self.send_together(&[command]);
+    }
+
+    /// In one write, so that they arrive as one pipeline.
+    #[track_caller]
+    pub fn send_together(&mut self, commands: &[impl AsRef<str>]) {
+        let mut requests = Vec::new();
+        for command in commands {
+            encode_command(&mut requests, &split_words(command.as_ref().as_bytes()).unwrap());
+        }
+        self.socket.write_all(&requests).unwrap();
     }
 
     #[track_caller]

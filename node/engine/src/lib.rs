@@ -21,6 +21,4 @@ pub use call::{Call, Effects, Handler, Timeout, Wait};
 pub use db::Db;
 pub use error::{Error, Outcome};
 pub use limits::Limits;
-
-/// The Redis version whose commands are all here, as clients and scripts are told.
-pub const REDIS_VERSION: &str = "7.4.0";
+pub use slotwise_proto::resp::REDIS_VERSION;

@@ -95,6 +95,7 @@ impl Node {
                 .or_default()
                 .push_back((client.database, client.id));
         }
+        client.tell_router_of_wait(&argv);
         let timeout = match wait.timeout {
             Timeout::Never => None,
             Timeout::At(time) => Some(Duration::from_millis((time - self.db.now).max(0) as u64)),

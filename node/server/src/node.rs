@@ -160,7 +160,9 @@ impl Node {
     /// To be called after a change of role, pause, [`Node::frozen`] or who reads the journal.
     pub fn refresh_role(&mut self) {
         self.db.expiry = if self.may_write_unasked() { Expiry::Delete } else { Expiry::Hide };
-        let has_reader = self.replication.wants_journal() || self.persistence.aof.is_some() || self.db.is_exporting();
+        let has_reader = self.replication.wants_journal()
+            || self.persistence.aof.is_some()
+            || self.db.is_exporting();
         self.db.journal.enabled = has_reader && !self.persistence.is_loading();
     }
 

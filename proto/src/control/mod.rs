@@ -2,12 +2,14 @@
 
 mod coordinators;
 mod dial;
+mod follower;
 mod guard;
 
 use std::time::Duration;
 
 pub use coordinators::{Coordinators, ProposeError};
 pub use dial::{Backoff, Channel, channel, is_refused, serve};
+pub use follower::Follower;
 pub use generated::*;
 
 mod generated {

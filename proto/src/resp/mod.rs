@@ -3,13 +3,17 @@
 #[cfg(feature = "grpc")]
 mod client;
 mod frame;
+mod hello;
 mod reply;
 mod request;
+pub mod routed;
 mod words;
 
 #[cfg(feature = "grpc")]
 pub use client::{Client, Dialer};
 pub use frame::{Frame, MalformedFrame};
+pub use hello::{Hello, REDIS_VERSION, label};
 pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};
+
 pub use request::{Argv, Parsed, ProtocolError, RequestParser};
 pub use words::{quoted, split_words};

@@ -4,8 +4,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Change, ChangeKind, Event, Identity, Join, Node, Reachability, Settings, Shard,
-    ShardChange, ShardId, SlotRange, Step, Topology, ranges,
+    Change, ChangeKind, Event, Identity, Join, Node, Reachability, Settings, Shard, ShardChange,
+    ShardId, SlotRange, Step, Topology, ranges,
 };
 
 const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
@@ -47,6 +47,10 @@ impl Topology {
             Some(ChangeKind::Reshard(change)) => {
                 let source = self.reshard(change.id).map(|reshard| reshard.source);
                 (self.step_reshard(change)?, source)
+            }
+            Some(ChangeKind::SentinelClients(present)) => {
+                self.sentinel_clients = Some(*present);
+                (None, None)
             }
             None => return invalid("this version does not know the change"),
         };

@@ -14,11 +14,11 @@ mod users;
 use std::time::Duration;
 
 pub use change::Refusal;
+pub use generated::{User, Users};
 pub use generated::{
     change::Kind as ChangeKind, failover::Cause, handover::Kind as HandoverKind, reshard::Mode,
     reshard_change::Step as ReshardStep, settings::Durability, shard_change::Step, *,
 };
-pub use generated::{User, Users};
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
 
 mod generated {
@@ -130,6 +130,10 @@ impl Shard {
 
     pub fn slot_count(&self) -> u32 {
         SlotRange::total(&self.slots)
+    }
+
+    pub fn has_every_slot(&self) -> bool {
+        self.slots == [SlotRange::ALL]
     }
 
     /// A change that applies only if nothing else changes this shard first.

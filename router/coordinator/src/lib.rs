@@ -8,6 +8,7 @@ mod machine;
 mod network;
 mod planner;
 mod process;
+mod sentinel;
 mod store;
 mod wire;
 

@@ -6,11 +6,13 @@ use slotwise_proto::control::coordinator_client::CoordinatorClient;
 use slotwise_proto::control::coordinator_server::{self, CoordinatorServer};
 use slotwise_proto::control::{
     self, Backoff, CoordinatorState, Empty, Proposal, RaftEnvelope, Report, Update, Verdict,
+    Watching,
 };
 use slotwise_proto::topology::{Address, Topology};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio_stream::StreamExt;
-use tokio_stream::wrappers::{BroadcastStream, ReceiverStream};
+use tokio_stream::wrappers::{BroadcastStream, ReceiverStream, WatchStream};
+use tonic::codegen::BoxStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -124,6 +126,14 @@ impl coordinator_server::Coordinator for Service {
         let (answer, state) = oneshot::channel();
         self.inbox.post(Input::Describe(answer));
         state.await.map(Response::new).map_err(|_| Status::unavailable("overloaded"))
+    }
+
+    type WatchStream = BoxStream<Topology>;
+
+    async fn watch(&self, request: Request<Watching>) -> Answer<Self::WatchStream> {
+        self.require_cluster(request.into_inner().cluster_id)?;
+        let topologies = WatchStream::new(self.topology.clone());
+        Ok(Response::new(Box::pin(topologies.map(|topology| Ok(Topology::clone(&topology))))))
     }
 
     async fn consent(&self, request: Request<Streaming<RaftEnvelope>>) -> Answer<Empty> {

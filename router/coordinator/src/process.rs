@@ -16,6 +16,7 @@ use tokio::sync::{oneshot, watch};
 use crate::log_file::LogFile;
 use crate::machine::{Action, Coordinator, MemberId, Ticket};
 use crate::network::{self, Service};
+use crate::sentinel;
 
 const LOG_LIMIT: u64 = 2000;
 const INBOX_CAPACITY: usize = 8192;
@@ -27,6 +28,8 @@ pub struct Options {
     pub member: MemberId,
     /// The interface and port on which to answer gRPC.
     pub listen: (String, u16),
+    /// The port on that interface for Sentinel clients.
+    pub sentinel_port: u16,
     pub directory: PathBuf,
 }
 
@@ -51,13 +54,17 @@ impl Inbox {
 
 /// Serves until something fails. All that it has acknowledged is on disk, so it may be stopped at
 /// any moment.
-pub async fn run(Options { peers, member, listen, directory }: Options) -> anyhow::Result<()> {
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let Options { peers, member, listen, sentinel_port, directory } = options;
     let size = peers.len() as u64;
     ensure!((1..=size).contains(&member), "member {member} is not among the {size} peers");
     let (host, port) = &listen;
     let listener = TcpListener::bind(&listen)
         .await
         .with_context(|| format!("cannot listen on {host}:{port}"))?;
+    let sentinel_listener = TcpListener::bind((host.as_str(), sentinel_port))
+        .await
+        .with_context(|| format!("cannot listen on {host}:{sentinel_port}"))?;
 
     let start = Instant::now();
     let resume = || {
@@ -78,6 +85,7 @@ pub async fn run(Options { peers, member, listen, directory }: Options) -> anyho
     let (sender, inputs) = mpsc::sync_channel(INBOX_CAPACITY);
     let inbox = Inbox(sender);
     let (published, topology) = watch::channel(Arc::new(machine.topology().clone()));
+    tokio::spawn(sentinel::serve(sentinel_listener, peers.clone(), member, topology.clone()));
     let links = (1..).zip(peers).filter(|&(id, _)| id != member);
     let links =
         links.map(|(id, address)| (id, network::link(id, address, inbox.clone()))).collect();

@@ -48,6 +48,17 @@ impl KeyCursor {
         KeyCursor { table: (number >> Cursor::BITS) as usize, within: Cursor::from_number(number) }
     }
 
+    /// A place in a slot's table, given as a fraction of 2^64 of its hash space.
+    pub fn in_slot(slot: Slot, place: u64) -> KeyCursor {
+        let within = Cursor::from_number(place >> (u64::BITS - Cursor::BITS));
+        KeyCursor { table: slot.index(), within }
+    }
+
+    /// The inverse of [`Self::in_slot`].
+    pub fn slot_and_place(self) -> (usize, u64) {
+        (self.table, self.within.number() << (u64::BITS - Cursor::BITS))
+    }
+
     pub fn number(self) -> u64 {
         (self.table as u64) << Cursor::BITS | self.within.number()
     }
@@ -157,7 +168,8 @@ impl Database {
 
     /// A table outside `skipped`, chosen in proportion to its keys.
     pub fn random_table(&self, skipped: Option<&SlotSet>) -> Option<&Table<Entry>> {
-        let holds = |rank: &mut usize, len| rank.checked_sub(len).map(|rest| *rank = rest).is_none();
+        let holds =
+            |rank: &mut usize, len| rank.checked_sub(len).map(|rest| *rank = rest).is_none();
         let mut rank = fastrand::choice(0..self.len)?;
         let group = self.group_lens.iter().position(|&len| holds(&mut rank, len))?;
         let index = (group * GROUP..).find(|&index| holds(&mut rank, self.tables[index].len()))?;

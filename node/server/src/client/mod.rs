@@ -22,7 +22,7 @@ pub use registry::Clients;
 use crate::acl::User;
 use crate::blocking::Blocked;
 use crate::clock::Moment;
-use crate::cluster::Passage;
+use crate::cluster::{Passage, Routed};
 use crate::pubsub::Subscribed;
 use crate::replication::{Awaited, Handshake};
 use crate::tracking::Tracker;
@@ -97,6 +97,8 @@ pub struct Client {
     /// Sent `ASKING`, which lasts for one command or transaction.
     pub asking: bool,
     pub passage: Passage,
+    /// Is a router's connection.
+    pub routed: Option<Routed>,
     pub no_touch: bool,
     pub no_evict: bool,
     /// Is inside `EXEC`, where nothing blocks.
@@ -143,6 +145,7 @@ impl Client {
             reads_replicas: false,
             asking: false,
             passage: Passage::default(),
+            routed: None,
             no_touch: false,
             no_evict: false,
             in_exec: false,

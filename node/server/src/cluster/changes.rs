@@ -59,9 +59,8 @@ pub async fn switch_over(node: &Shared) -> Result<(), Error> {
     let epoch = node.borrow().cluster().shard.epoch;
     commit(node, |view| {
         let View { shard, topology, me, .. } = view;
-        let is_fit = |replica: &&_| {
-            topology.is_current(**replica) && (view.is_primary() || **replica == me)
-        };
+        let is_fit =
+            |replica: &&_| topology.is_current(**replica) && (view.is_primary() || **replica == me);
         match shard.in_sync.iter().find(is_fit) {
             _ if shard.epoch != epoch || shard.handover.is_some() => Ok(None),
             Some(&successor) => Ok(Some(Step::BeginSwitchover(successor))),
@@ -80,10 +79,8 @@ pub async fn switch_over(node: &Shared) -> Result<(), Error> {
 pub async fn fail_over(node: &Shared, forced: bool) -> Result<(), Error> {
     let epoch = node.borrow().cluster().shard.epoch;
     let failover = Failover { cause: Cause::Operator.into(), forced, ..Failover::default() };
-    commit(node, |view| {
-        Ok((view.shard.epoch == epoch).then_some(Step::BeginFailover(failover)))
-    })
-    .await?;
+    commit(node, |view| Ok((view.shard.epoch == epoch).then_some(Step::BeginFailover(failover))))
+        .await?;
     await_handover(node).await;
     Ok(())
 }

@@ -7,9 +7,9 @@ use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use super::control::{Control, Vitals};
+use super::member::{Duty, Observation, Orders};
 use super::site::Here;
 use super::{Cluster, migration};
-use super::member::{Duty, Observation, Orders};
 use crate::node::{Node, Shared, random_id};
 
 const OBSERVATION_INTERVAL: Duration = Duration::from_millis(100);
@@ -71,7 +71,8 @@ impl Cluster {
     fn refresh_plain_slots(&mut self) {
         self.plain.fill(false);
         if self.is_leading() && !self.lacks_replica() {
-            let migrating = self.topology.migrations.iter().map(|open| SlotRange::single(open.slot));
+            let migrating =
+                self.topology.migrations.iter().map(|open| SlotRange::single(open.slot));
             let special = migrating.chain(self.moves.held().copied()).map(|range| (range, false));
             let owned = self.shard.slots.iter().map(|&range| (range, true));
             for (range, is_plain) in owned.chain(special).filter(|(range, _)| range.is_valid()) {
@@ -116,6 +117,9 @@ impl Node {
                 self.close_unanswered_clients();
             }
             self.refresh_users();
+            if is_deposed {
+                self.dismiss_sentinel_clients();
+            }
             self.take_up(serial, duty);
             let cluster = self.cluster_mut();
             cluster.moves.refresh(&cluster.topology, &cluster.shard, cluster.control.me);

@@ -13,7 +13,9 @@ mod control;
 mod duty;
 mod lease;
 mod relay;
+mod routed;
 mod routing;
+mod sentinel;
 mod site;
 mod state_file;
 mod users;
@@ -34,6 +36,7 @@ use tokio::task::spawn_local;
 
 pub(crate) use changes::hand_over;
 pub(crate) use commands::handler;
+pub(crate) use routed::{Routed, scan};
 pub(crate) use routing::Passage;
 pub(crate) use users::edit_users;
 
@@ -190,7 +193,8 @@ async fn answer_calls(node: Shared, mut calls: mpsc::Receiver<Call>) {
         spawn_local(async move {
             match call {
                 Call::Migrate(errand, answer) => {
-                    let moves_slots = matches!(errand.kind, Some(Kind::Claim(_) | Kind::Release(_)));
+                    let moves_slots =
+                        matches!(errand.kind, Some(Kind::Claim(_) | Kind::Release(_)));
                     let outcome = migration::answer(&Here(node.clone()), errand).await;
                     let topology = || Topology::clone(&node.borrow().cluster().topology);
                     answer.send(outcome.map(|()| moves_slots.then(topology))).ok();

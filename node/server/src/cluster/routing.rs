@@ -142,7 +142,13 @@ impl Node {
     fn route_keys(&mut self, demand: &Demand) -> Result<Route, Error> {
         let (cluster, slot) = (self.cluster(), self.db.locate(demand.keys[0]).slot());
         if demand.keys[1..].iter().any(|key| Slot::of(key) != slot) {
-            return Err(CROSS_SLOT);
+            let slots = || demand.keys.iter().map(|key| Slot::of(key));
+            if !cluster.may_cross(slots()) {
+                return Err(CROSS_SLOT);
+            }
+            if slots().any(|slot| cluster.moves.is_held(slot)) {
+                return Ok(Route::Hold);
+            }
         }
         if cluster.plain[slot.index()] && cluster.has_lease {
             return Ok(Route::AsPrimary);

@@ -77,6 +77,7 @@ fn reset(Request { node, client, .. }: &mut Request) -> Outcome {
     (client.reads_replicas, client.no_touch, client.no_evict) = (false, false, false);
     node.acl.sign_out(client);
     client.name.clear();
+    client.routed = None;
     client.reply.simple("RESET");
     Ok(())
 }
@@ -122,6 +123,7 @@ fn hello(Request { node, client, args, .. }: &mut Request) -> Outcome {
         match &*word {
             b"AUTH" if args.len() >= 2 => credentials = Some((args.bytes()?, args.bytes()?)),
             b"SETNAME" if !args.is_empty() => name = Some(label(args.bytes()?, "Client names")?),
+            b"ROUTED" if node.cluster.is_some() => client.greet_router(args)?,
             _ => return Err(format!("ERR Syntax error in HELLO option '{word}'").into()),
         }
     }

@@ -46,6 +46,7 @@ pub fn handler(spec: &Spec) -> Option<ServerHandler> {
         CommandId::Info => info::info,
         CommandId::ModuleList => modules,
         CommandId::Monitor => monitor::monitor,
+        CommandId::Scan => cluster::scan,
         CommandId::Shutdown => lifecycle::shutdown,
         _ if spec.name.split('|').next() == Some("command") => describe,
         _ if spec.short_name() == "help" => help,

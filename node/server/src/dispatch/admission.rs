@@ -47,7 +47,10 @@ impl Node {
         }
         let context =
             if client.transaction.is_some() { Context::Queueing } else { Context::TopLevel };
-        self.authorize(client, spec, argv, context)?;
+        // A router follows ASK for its clients, who never asked for the right to.
+        if client.routed.is_none() || spec.id != CommandId::Asking {
+            self.authorize(client, spec, argv, context)?;
+        }
         let flags = match &client.transaction {
             Some(transaction) => transaction.flags_with(spec)?,
             None => spec.flags,
@@ -60,7 +63,12 @@ impl Node {
         if self.scripting.is_busy() {
             return Ok(self.scripting.admit_while_busy(spec, argv)?);
         }
-        self.route(client, spec, argv, flags)?;
+        match client.routed {
+            None => self
+                .route(client, spec, argv, flags)
+                .inspect_err(|refusal| self.dismiss_if_misled(client, refusal))?,
+            Some(_) => self.route_in_order(client, spec, argv, flags)?,
+        }
         self.is_out_of_memory = self.config.maxmemory > 0 && !self.make_room();
         if self.is_out_of_memory && flags.contains(Flags::DENYOOM) {
             return Err(crate::eviction::OUT_OF_MEMORY.into());

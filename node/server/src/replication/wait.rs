@@ -112,13 +112,16 @@ fn begin(
         Timeout::Never => None,
         Timeout::At(milliseconds) => Some(Duration::from_millis(milliseconds as u64)),
     };
-    let awaited = Awaited { offset: client.write_offset, replicas, on_disk };
+    // A router's client has made its writes on another connection.
+    let offset = if client.routed.is_some() { node.offset() } else { client.write_offset };
+    let awaited = Awaited { offset, replicas, on_disk };
     if client.may_block() {
         node.publish_journal();
     }
     if node.is_satisfied(&awaited) || !client.may_block() {
         node.reply_to_wait(client, &awaited);
     } else {
+        client.tell_router_of_wait(args.all());
         client.suspend(Suspension::Awaiting(awaited), timeout);
         node.replication.waiting.push(client.id);
         node.request_acks();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use slotwise_engine::script::{Host, LogLevel, Propagation, ScriptFlags};
 use slotwise_engine::{Error, Outcome};
+use slotwise_proto::colocation::Colocation;
 use slotwise_proto::command::{self, CommandId, Flags, ResolveError, Spec};
 use slotwise_proto::resp::Reply;
 use slotwise_proto::slot::Slot;
@@ -34,6 +35,7 @@ pub struct Run<'a> {
     /// It ran elsewhere already, so nothing may refuse its writes.
     pub is_replayed: bool,
     pub declared: &'a [&'a [u8]],
+    pub colocation: Option<Colocation>,
     /// The slot that it keeps to, unless it may cross slots.
     pub slot: Option<Slot>,
     pub has_written: bool,
@@ -52,6 +54,10 @@ impl Host for Run<'_> {
                 return self.refuse(Some(spec), error, reply);
             }
         };
+        if let Some(words) = self.colocation.as_ref().and_then(|it| it.rename(spec, argv)) {
+            let argv: Vec<_> = words.iter().map(|word| &word[..]).collect();
+            return self.call(&argv, propagation, reply);
+        }
         // The slot check and the command then share one hashing of the key.
         let key = argv.get(usize::from(spec.first_key)).filter(|_| spec.first_key > 0);
         self.node.db.hint(key.map(|key| (*key, self.node.db.locate(key))));
@@ -126,7 +132,8 @@ impl Run<'_> {
         let db = &self.node.db;
         let mut slots = spec.key_positions(argv).map(|at| db.locate(argv[at]).slot());
         let Some(slot) = slots.next() else { return Ok(()) };
-        if slots.any(|other| other != slot) {
+        let all = || spec.key_positions(argv).map(|at| Slot::of(argv[at]));
+        if slots.any(|other| other != slot) && !self.node.lets_script_cross(all()) {
             return Err(Error::new(format_args!(
                 "ERR Command '{}' in script attempted to access keys that don't hash to the same slot",
                 spec.name
@@ -137,6 +144,7 @@ impl Run<'_> {
                 .slot
                 .get_or_insert_with(|| self.declared.first().map_or(slot, |key| Slot::of(key)))
                 != slot
+            && !self.node.lets_script_cross(all())
         {
             return Err(
                 "ERR Script attempted to access keys that do not hash to the same slot".into()

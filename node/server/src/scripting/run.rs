@@ -83,6 +83,7 @@ fn run(
         is_replayed,
         slot: None,
         declared: invocation.keys,
+        colocation: client.colocation(),
         has_written: false,
         last_error: None,
     };

@@ -4,7 +4,7 @@ use slotwise_proto::command::CommandId;
 use slotwise_proto::glob;
 use slotwise_proto::resp::Reply;
 
-use crate::db::KeyCursor;
+use crate::db::{KeyCursor, Stored};
 use crate::value::Variant;
 use crate::{Args, Call, Error, Outcome};
 
@@ -50,6 +50,13 @@ impl<'a> ScanOptions<'a> {
         self.pattern.is_none_or(|pattern| glob::matches(pattern, name))
     }
 
+    /// Whether SCAN is to return this key.
+    pub fn selects(&self, stored: Stored) -> bool {
+        let has_type =
+            |name: &[u8]| name.eq_ignore_ascii_case(stored.value_type().name().as_bytes());
+        self.matches(stored.key()) && self.type_name.is_none_or(has_type)
+    }
+
     /// Runs HSCAN, SSCAN or ZSCAN. `scan` emits what it finds from a cursor and returns the next.
     pub fn scan_value<T: Variant>(
         call: &mut Call,
@@ -72,7 +79,7 @@ impl<'a> ScanOptions<'a> {
     }
 
     /// Writes the next cursor, to be followed by an array of what was found.
-    fn begin_reply(reply: &mut Reply, cursor: u64) {
+    pub fn begin_reply(reply: &mut Reply, cursor: u64) {
         reply.array(2);
         reply.bulk(itoa::Buffer::new().format(cursor));
     }
@@ -84,9 +91,7 @@ pub fn scan(call: &mut Call) -> Outcome {
     let options = ScanOptions::parse(&mut call.args, call.spec.id)?;
     let mut keys = Vec::new();
     let next = call.db.scan(cursor, options.count, |stored| {
-        let has_type =
-            |name: &[u8]| name.eq_ignore_ascii_case(stored.value_type().name().as_bytes());
-        if options.matches(stored.key()) && options.type_name.is_none_or(has_type) {
+        if options.selects(stored) {
             keys.push(stored.key());
         }
     });

@@ -152,7 +152,8 @@ impl Db {
         let mut argv = Argv::new();
         while let Ok(Parsed::Request { len }) = parser.parse(rest, &mut argv) {
             let first_key = |spec: &command::Spec| spec.key_positions(&argv).next();
-            let slot = command::resolve(&argv).ok().and_then(first_key).map(|at| Slot::of(argv[at]));
+            let slot =
+                command::resolve(&argv).ok().and_then(first_key).map(|at| Slot::of(argv[at]));
             let copy = |out: &mut Vec<u8>| out.extend_from_slice(&rest[..len]);
             match slot {
                 Some(slot) if export.done.contains(slot) => _ = export.output.write(copy),
@@ -171,7 +172,8 @@ impl Db {
         else {
             return;
         };
-        if cursor.is_some_and(|cursor| cursor.precedes(locator.0)) && dealt_with.insert(key.into()) {
+        if cursor.is_some_and(|cursor| cursor.precedes(locator.0)) && dealt_with.insert(key.into())
+        {
             let table = self.databases[0].table(locator);
             if let Some(place) = table.find(locator.0, key) {
                 output.write(|out| parcel.add(Stored(table.at(place)), out));

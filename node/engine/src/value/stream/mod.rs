@@ -86,7 +86,11 @@ impl Stream {
 
     /// The groups alone, in a stream to which the same entries can be added.
     pub fn without_entries(&self) -> Stream {
-        Stream { entries_added: self.entries_added, groups: self.groups.clone(), ..Stream::default() }
+        Stream {
+            entries_added: self.entries_added,
+            groups: self.groups.clone(),
+            ..Stream::default()
+        }
     }
 
     pub fn first_id(&self) -> Option<StreamId> {

@@ -105,7 +105,8 @@ pub fn set_slot(request: &mut Request) -> Outcome {
         (b"IMPORTING", 1) => {
             let source = primary_named(cluster, &args.text()?, "I don't know about node")?;
             let epoch = cluster.shard.epoch;
-            let expect = move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
+            let expect =
+                move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
             if !request.node.db.is_hidden(slot) || request.node.db.count_in_slot(slot) == 0 {
                 expect(request.node);
                 request.client.reply.ok();

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use slotwise_proto::control::{
-    self, Coordinators, LeaseGrant, LeaseRequest, NodeState, Publication, Errand, ReshardProgress, Verdict,
+    self, Coordinators, Errand, LeaseGrant, LeaseRequest, NodeState, Publication, ReshardProgress,
+    Verdict,
 };
 use slotwise_proto::topology::{
     Address, Change, ChangeKind, Identity, Join, NodeId, Process, Topology,

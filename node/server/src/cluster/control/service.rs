@@ -2,7 +2,7 @@
 
 use slotwise_proto::control::node_server::{self, NodeServer};
 use slotwise_proto::control::{
-    Empty, LeaseGrant, LeaseRequest, NodeState, Publications, Errand, Update,
+    Empty, Errand, LeaseGrant, LeaseRequest, NodeState, Publications, Update,
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;

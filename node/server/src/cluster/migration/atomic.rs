@@ -14,8 +14,8 @@ use super::jobs::{Pace, note, persevere};
 use super::preparation::prepare;
 use super::state::Import;
 use super::{
-    Durably, Hold, PAUSE, Site, Store, apply, ask, await_offset, await_replicas, is_refusal,
-    until, when_serving, within,
+    Durably, Hold, PAUSE, Site, Store, apply, ask, await_offset, await_replicas, is_refusal, until,
+    when_serving, within,
 };
 
 /// How much is copied for one batch. It may carry as much again in changes.
@@ -79,7 +79,11 @@ async fn throttle<S: Site>(site: &S, job: &Reshard) -> Infallible {
 }
 
 /// Leaves the slots in `hold` if it gets as far as holding them.
-async fn send_all<S: Site>(site: &S, job: &Reshard, hold: &mut Option<Hold<S>>) -> Result<(), Status> {
+async fn send_all<S: Site>(
+    site: &S,
+    job: &Reshard,
+    hold: &mut Option<Hold<S>>,
+) -> Result<(), Status> {
     persevere(site, async || prepare(site, job.target, job.slots.clone()).await).await?;
     site.with(|store| store.set_export(Some(&job.slots.iter().collect())));
     let mut sender = Sender { site, job, sequence: 0 };
@@ -131,7 +135,8 @@ impl<S: Site> Sender<'_, S> {
     async fn send(&mut self, then: Then) -> Result<(), Status> {
         let commands = self.site.with(|store| store.take_exported(2 * BATCH_BYTES))?;
         let &Reshard { id: reshard, attempt, target, .. } = self.job;
-        let batch = Batch { reshard, attempt, sequence: self.sequence, commands, then: then.into() };
+        let batch =
+            Batch { reshard, attempt, sequence: self.sequence, commands, then: then.into() };
         self.sequence += 1;
         ask(self.site, target, errand::Kind::Batch(batch)).await
     }
@@ -171,7 +176,9 @@ pub(super) async fn receive<S: Site>(site: &S, epoch: u64, mut batch: Batch) -> 
         Then::Save => site.persist(Durably::InAnyFile).await?,
         Then::Seal => {
             let seal = |import: &mut Import| import.is_sealed |= import.attempt == batch.attempt;
-            site.with(|store| store.change_moves(|it| it.imports.get_mut(&batch.reshard).map(seal)));
+            site.with(|store| {
+                store.change_moves(|it| it.imports.get_mut(&batch.reshard).map(seal))
+            });
             site.persist(Durably::InLog).await?;
         }
     }

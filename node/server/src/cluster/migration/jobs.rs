@@ -69,7 +69,8 @@ async fn carry_out(site: impl Site, job: Reshard) {
 /// Goes on from whatever state the job is in, until it or our epoch ends.
 async fn move_by_keys(site: &impl Site, id: u64) {
     let (epoch, mut pace) = (site.look(|view| view.shard.epoch), Pace::new(site, id));
-    let current = |view: View| view.topology.reshard(id).filter(|_| view.is_primary_in(epoch)).cloned();
+    let current =
+        |view: View| view.topology.reshard(id).filter(|_| view.is_primary_in(epoch)).cloned();
     note(site, |progress| progress.set_phase(Phase::Copying));
     while let Some(job) = site.look(current) {
         let step = async || match site.look(current) {
@@ -99,7 +100,9 @@ async fn move_window<S: Site>(
     };
     let open_slots: Vec<_> = site.look(|view| {
         let open = view.topology.migrations.iter().map(|open| open.slot);
-        open.filter(|&slot| SlotRange::any_contains(&job.slots, slot)).filter_map(Slot::new).collect()
+        open.filter(|&slot| SlotRange::any_contains(&job.slots, slot))
+            .filter_map(Slot::new)
+            .collect()
     });
     if open_slots.is_empty() {
         let next: Vec<_> = SlotRange::each(&job.slots).take(WINDOW).collect();
@@ -176,7 +179,10 @@ impl<'a, S: Site> Pace<'a, S> {
     /// A job that is stopping makes haste.
     fn rate(&self) -> Option<u64> {
         self.site.look(|view| {
-            view.topology.reshard(self.reshard).filter(|job| job.stopping.is_none())?.bytes_per_second
+            view.topology
+                .reshard(self.reshard)
+                .filter(|job| job.stopping.is_none())?
+                .bytes_per_second
         })
     }
 

@@ -63,7 +63,10 @@ async fn deliver<S: Site>(site: &S, consignment: &Consignment) -> Result<usize, 
         if !site.look(|view| view.is_primary_in(epoch)) {
             return Err(deposed());
         } else if is_refusal(&status) {
-            return Err(refusal(format!("Target instance replied with error: {}", status.message())));
+            return Err(refusal(format!(
+                "Target instance replied with error: {}",
+                status.message()
+            )));
         }
     }
 }

@@ -46,9 +46,8 @@ pub async fn answer(site: &impl Site, errand: Errand) -> Result<(), Status> {
 /// Sends an errand to the primary of `shard`, and gives up when either side changes its primary.
 async fn ask(site: &impl Site, shard: ShardId, kind: errand::Kind) -> Result<(), Status> {
     let epochs = |view: View| (view.shard.epoch, view.topology.shard(shard).map(|it| it.epoch));
-    let (before, cluster_id, revision) = site.look(|view| {
-        (epochs(view), view.topology.cluster_id, view.topology.revision)
-    });
+    let (before, cluster_id, revision) =
+        site.look(|view| (epochs(view), view.topology.cluster_id, view.topology.revision));
     let epoch = before.1.ok_or_else(|| refusal("the other shard has been removed"))?;
     tokio::select! {
         biased;

@@ -59,7 +59,9 @@ pub(super) async fn claim(site: &impl Site, epoch: u64, slot_move: SlotMove) -> 
     let _hold = hold(site, epoch, &slot_move.slots).await?;
     let add = |view: View| match is_owned(view.topology, &slot_move) {
         true => Ok(None),
-        false => step_within(view, epoch, Step::AddSlots(Slots { ranges: slot_move.slots.clone() })),
+        false => {
+            step_within(view, epoch, Step::AddSlots(Slots { ranges: slot_move.slots.clone() }))
+        }
     };
     commit(site, add).await?;
     match site.look(|view| loser(view.topology, &slot_move)) {

@@ -221,7 +221,9 @@ impl<'a> View<'a> {
     pub fn course(self, slot: Slot, gate: Gate, presence: impl FnOnce() -> Presence) -> Course {
         let is_in_job = self.reshard_of(slot).is_some();
         if gate == Gate::Imported {
-            return match is_in_job || matches!(presence(), Presence::All | Presence::None { is_single: true }) {
+            return match is_in_job
+                || matches!(presence(), Presence::All | Presence::None { is_single: true })
+            {
                 true => Course::Run,
                 false => Course::TryAgain,
             };

@@ -1,0 +1,95 @@
+//! `slotwise router`
+
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use slotwise_proto::colocation::Colocation;
+use slotwise_proto::topology::Address;
+use slotwise_proxy::{Budgets, Options};
+
+use crate::roles::serve;
+
+const SMALLEST_BUFFER: u64 = 1 << 20;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The port for clients
+    #[arg(long, default_value_t = 7100, value_parser = clap::value_parser!(u16).range(1..))]
+    port: u16,
+    /// The interface to listen on
+    #[arg(long, default_value = "127.0.0.1", value_name = "HOST")]
+    bind: String,
+    /// The coordinators to follow
+    #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
+    coordinators: Vec<Address>,
+    /// Nodes that name the coordinators, or stand in for them [default: 127.0.0.1:7001]
+    #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
+    cluster: Vec<Address>,
+    /// How long a request waits for a shard that does not answer
+    #[arg(long, default_value = "10s", value_parser = parse_timeout, value_name = "TIME")]
+    hold_timeout: Duration,
+    /// Where reads go, unless a client says READONLY or READWRITE
+    #[arg(long, value_enum, ignore_case = true, default_value = "primary")]
+    read_from: Source,
+    /// Key prefixes that each keep their keys in one slot; '' for none
+    #[arg(long, default_value = "rq:", value_delimiter = ',', value_name = "PREFIX,...")]
+    colocate: Vec<String>,
+    /// Whether clients on other machines need a password
+    #[arg(long, default_value = "yes", value_name = "yes|no", action = clap::ArgAction::Set)]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    protected_mode: bool,
+    /// The most clients at once
+    #[arg(long, default_value_t = 10_000, value_name = "N")]
+    maxclients: usize,
+    /// The most to buffer for one client
+    #[arg(long, default_value = "256mb", value_parser = parse_buffer, value_name = "SIZE")]
+    client_buffer: usize,
+    /// How much may queue for one connection to a node before its clients wait
+    #[arg(long, default_value = "16mb", value_parser = parse_buffer, value_name = "SIZE")]
+    node_buffer: usize,
+    /// The most to buffer for all clients
+    #[arg(long, default_value = "1gb", value_parser = parse_buffer, value_name = "SIZE")]
+    total_buffer: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Source {
+    Primary,
+    Replica,
+}
+
+fn parse_timeout(text: &str) -> anyhow::Result<Duration> {
+    let timeout = humantime::parse_duration(text)?;
+    anyhow::ensure!(timeout >= Duration::from_millis(100), "it must be at least 100ms");
+    Ok(timeout)
+}
+
+fn parse_buffer(text: &str) -> anyhow::Result<usize> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text)?;
+    anyhow::ensure!(bytes >= SMALLEST_BUFFER, "it must be at least 1mb");
+    Ok(bytes.try_into()?)
+}
+
+pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
+    if arguments.coordinators.is_empty() && arguments.cluster.is_empty() {
+        arguments.cluster.push(Address::new("127.0.0.1", 7001)?);
+    }
+    let mut prefixes = arguments.colocate.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+    let colocation = prefixes.try_fold(Colocation::default(), |all, it| all.with(it.as_bytes()))?;
+    serve(slotwise_proxy::run(Options {
+        listen: (arguments.bind, arguments.port),
+        coordinators: arguments.coordinators,
+        seeds: arguments.cluster,
+        hold_timeout: arguments.hold_timeout,
+        reads_replicas: arguments.read_from == Source::Replica,
+        colocation,
+        protected_mode: arguments.protected_mode,
+        max_clients: arguments.maxclients,
+        budgets: Budgets {
+            client: arguments.client_buffer,
+            node: arguments.node_buffer,
+            total: arguments.total_buffer,
+        },
+    }))
+    .await
+}

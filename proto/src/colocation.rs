@@ -1,0 +1,89 @@
+//! Keeping keys that have no hash tag in one slot, by their prefix.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use crate::command::Spec;
+
+/// A key with one of these prefixes is stored with that prefix in front of it as a hash tag:
+/// `rq:queues` as `{rq:}rq:queues`. A stored name has no such prefix, so renaming twice is harmless.
+#[derive(Clone, Default)]
+pub struct Colocation(Rc<[Vec<u8>]>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("a prefix to colocate must not be empty or contain a brace")]
+pub struct InvalidPrefix;
+
+impl Colocation {
+    pub fn with(&self, prefix: &[u8]) -> Result<Colocation, InvalidPrefix> {
+        if prefix.is_empty() || prefix.iter().any(|byte| b"{}".contains(byte)) {
+            return Err(InvalidPrefix);
+        }
+        // The shortest prefix that fits decides, whatever the order in which they were given.
+        let mut prefixes: Vec<_> = self.prefixes().chain([prefix]).map(Vec::from).collect();
+        prefixes.sort();
+        prefixes.dedup();
+        Ok(Colocation(prefixes.into()))
+    }
+
+    pub fn prefixes(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.iter().map(Vec::as_slice)
+    }
+
+    #[inline]
+    fn prefix_of(&self, key: &[u8]) -> Option<&[u8]> {
+        self.prefixes().find(|prefix| key.first() == prefix.first() && key.starts_with(prefix))
+    }
+
+    /// The request with its keys' stored names, unless that changes nothing.
+    #[inline]
+    pub fn rename<'a>(&self, spec: &Spec, argv: &[&'a [u8]]) -> Option<Vec<Cow<'a, [u8]>>> {
+        let mut renamed = None;
+        for at in spec.key_positions(argv) {
+            if let Some(prefix) = self.prefix_of(argv[at]).filter(|_| spec.has_keys()) {
+                let words = renamed.get_or_insert_with(|| {
+                    argv.iter().map(|&word| word.into()).collect::<Vec<_>>()
+                });
+                words[at] = Cow::Owned([b"{", prefix, b"}", argv[at]].concat());
+            }
+        }
+        renamed
+    }
+
+    /// The name by which clients know a stored key.
+    pub fn restore<'a>(&self, stored: &'a [u8]) -> &'a [u8] {
+        let untagged = |prefix: &[u8]| {
+            let key = stored.strip_prefix(b"{")?.strip_prefix(prefix)?.strip_prefix(b"}")?;
+            (self.prefix_of(key) == Some(prefix)).then_some(key)
+        };
+        self.prefixes().find_map(untagged).unwrap_or(stored)
+    }
+
+    /// A glob pattern that fits the stored name of every key that `pattern` fits, and maybe others.
+    pub fn widen<'a>(&self, pattern: &'a [u8]) -> Cow<'a, [u8]> {
+        let literal = pattern.split(|byte| b"*?[\\".contains(byte)).next().unwrap_or_default();
+        let may_fit = |prefix: &[u8]| prefix.starts_with(literal) || literal.starts_with(prefix);
+        match !pattern.starts_with(b"*") && self.prefixes().any(may_fit) {
+            true => [b"*", pattern].concat().into(),
+            false => pattern.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::command::CommandId;
+
+    #[test]
+    fn only_keys_with_a_prefix_are_renamed_and_the_shortest_prefix_wins() {
+        let colocation = Colocation::default().with(b"rq:job").unwrap().with(b"rq:").unwrap();
+        let argv: [&[u8]; 5] = [b"MSET", b"rq:job:{1}", b"rq:value", b"other", b"x"];
+        let renamed = colocation.rename(CommandId::Mset.spec(), &argv).unwrap();
+        assert_eq!(renamed.join(&b' '), b"MSET {rq:}rq:job:{1} rq:value other x");
+        assert_eq!(colocation.restore(&renamed[1]), argv[1]);
+        assert_eq!(colocation.restore(b"{rq:}other"), b"{rq:}other");
+        assert!(colocation.rename(CommandId::Get.spec(), &[b"GET", &renamed[1]]).is_none());
+        assert!(colocation.with(b"{a").is_err());
+    }
+}

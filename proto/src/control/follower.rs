@@ -1,0 +1,91 @@
+//! The topology as an outsider follows it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tonic::{Code, Status};
+
+use super::coordinator_client::CoordinatorClient;
+use super::{Backoff, Watching, channel};
+use crate::topology::{Address, Topology};
+
+/// Keeps the newest topology that any source has given it. It stays with the first cluster that it
+/// sees and never goes back to an earlier revision, so a lagging source does no harm.
+#[derive(Clone, Default)]
+pub struct Follower {
+    topology: watch::Sender<Arc<Topology>>,
+    attached: watch::Sender<HashSet<Address>>,
+}
+
+impl Follower {
+    pub fn topology(&self) -> watch::Receiver<Arc<Topology>> {
+        self.topology.subscribe()
+    }
+
+    /// The coordinators that are sending their topologies now.
+    pub fn attached(&self) -> watch::Receiver<HashSet<Address>> {
+        self.attached.subscribe()
+    }
+
+    pub fn offer(&self, offered: Arc<Topology>) {
+        self.topology.send_if_modified(|known| {
+            let is_ours =
+                offered.cluster_id != 0 && [0, offered.cluster_id].contains(&known.cluster_id);
+            let is_news = is_ours && offered.revision > known.revision;
+            if is_news {
+                *known = offered;
+            }
+            is_news
+        });
+    }
+
+    /// Listens to one coordinator, through any outage. Ends only with the reason why that
+    /// coordinator turns us away.
+    pub async fn follow(&self, coordinator: &Address) -> String {
+        let mut backoff = Backoff::default();
+        loop {
+            let ended = backoff.during(self.listen(coordinator)).await;
+            self.attached.send_if_modified(|attached| attached.remove(coordinator));
+            match ended {
+                Err(status)
+                    if matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated) =>
+                {
+                    return status.message().into();
+                }
+                _ => backoff.wait().await,
+            }
+        }
+    }
+
+    async fn listen(&self, coordinator: &Address) -> Result<(), Status> {
+        let Ok(channel) = channel(coordinator).await else { return Ok(()) };
+        let watching = Watching { cluster_id: self.topology.borrow().cluster_id };
+        let mut topologies = CoordinatorClient::new(channel).watch(watching).await?.into_inner();
+        while let Some(topology) = topologies.message().await? {
+            self.attached.send_if_modified(|attached| attached.insert(coordinator.clone()));
+            self.offer(Arc::new(topology));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn older_and_foreign_topologies_are_ignored() {
+        let follower = Follower::default();
+        let kept = |cluster_id, revision| {
+            follower.offer(Arc::new(Topology { cluster_id, revision, ..Topology::default() }));
+            let known = follower.topology.borrow();
+            (known.cluster_id, known.revision)
+        };
+        assert_eq!(kept(0, 9), (0, 0));
+        assert_eq!(kept(7, 5), (7, 5));
+        assert_eq!(kept(7, 4), (7, 5));
+        assert_eq!(kept(8, 6), (7, 5));
+        assert_eq!(kept(7, 6), (7, 6));
+    }
+}

@@ -1,0 +1,73 @@
+//! `HELLO`, with which a client chooses its protocol, logs in and names itself.
+
+use super::{Protocol, Reply};
+use crate::number::parse_i64;
+
+/// The Redis version whose commands are all here, as clients and scripts are told.
+pub const REDIS_VERSION: &str = "7.4.0";
+
+/// HELLO [version [AUTH username password] [SETNAME name]]
+#[derive(Default)]
+pub struct Hello<'a> {
+    pub protocol: Option<Protocol>,
+    pub credentials: Option<(&'a [u8], &'a [u8])>,
+    pub name: Option<String>,
+}
+
+impl<'a> Hello<'a> {
+    /// The answer to one without credentials, where they are needed.
+    pub const NEEDS_CREDENTIALS: &'static str = "NOAUTH HELLO must be called with the client \
+        already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> option can be used \
+        to authenticate the client and select the RESP protocol version at the same time";
+
+    /// Reads what follows the command's name. The error is the reply.
+    pub fn parse(arguments: &[&'a [u8]]) -> Result<Self, String> {
+        let mut hello = Hello::default();
+        let Some((version, mut options)) = arguments.split_first() else { return Ok(hello) };
+        hello.protocol = Some(match parse_i64(version) {
+            Some(2) => Protocol::Resp2,
+            Some(3) => Protocol::Resp3,
+            Some(_) => return Err("NOPROTO unsupported protocol version".into()),
+            None => return Err("ERR Protocol version is not an integer or out of range".into()),
+        });
+        loop {
+            options = match options {
+                [] => return Ok(hello),
+                [word, user, password, rest @ ..] if word.eq_ignore_ascii_case(b"auth") => {
+                    hello.credentials = Some((user, password));
+                    rest
+                }
+                [word, name, rest @ ..] if word.eq_ignore_ascii_case(b"setname") => {
+                    hello.name = Some(label(name, "Client names")?);
+                    rest
+                }
+                [word, ..] => {
+                    let word = String::from_utf8_lossy(word);
+                    return Err(format!("ERR Syntax error in HELLO option '{word:.128}'"));
+                }
+            };
+        }
+    }
+
+    /// Describes the server, in the protocol that `reply` has. A Sentinel has no `role`.
+    pub fn answer(reply: &mut Reply, client_id: u64, mode: &str, role: Option<&str>) {
+        reply.map(6 + usize::from(role.is_some()));
+        ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|it| reply.bulk(it));
+        reply.count(if reply.is_resp3() { 3 } else { 2 });
+        reply.bulk("id");
+        reply.integer(client_id as i64);
+        let role = role.into_iter().flat_map(|role| ["role", role]);
+        ["mode", mode].into_iter().chain(role).chain(["modules"]).for_each(|it| reply.bulk(it));
+        reply.array(0);
+    }
+}
+
+/// A client's name or library, which must keep `CLIENT LIST` readable. The error is the reply.
+pub fn label(text: &[u8], subject: &str) -> Result<String, String> {
+    match text.iter().all(u8::is_ascii_graphic) {
+        true => Ok(String::from_utf8_lossy(text).into()),
+        false => {
+            Err(format!("ERR {subject} cannot contain spaces, newlines or special characters."))
+        }
+    }
+}

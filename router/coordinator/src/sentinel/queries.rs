@@ -1,0 +1,171 @@
+//! The subcommands of `SENTINEL`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Empty, channel};
+use slotwise_proto::resp::Reply;
+use slotwise_proto::topology::{Address, ChangeKind, Node, Refusal, Shard, Step, Topology};
+use tokio::time::timeout;
+
+use super::Sentinel;
+use super::records::{self, coordinator_id, service_name, services};
+
+pub const FAILOVER_PATIENCE: Duration = Duration::from_secs(30);
+/// The longest that a question is held up. Clients give a Sentinel little time.
+const BRIEFLY: Duration = Duration::from_millis(200);
+const NO_SUCH_SERVICE: &str = "ERR No such master with that name";
+const IN_PROGRESS: &str = "INPROG Failover already in progress";
+
+const HELP: [&str; 9] = [
+    "SENTINEL <subcommand> [<name>]. Each shard is a service named shard-N. Subcommands are:",
+    "CKQUORUM <name>: Checks that enough coordinators are up to fail over.",
+    "FAILOVER <name>: Hands the shard to an in-sync replica, losing nothing.",
+    "GET-MASTER-ADDR-BY-NAME <name>: Tells the primary's host and port.",
+    "MASTER <name>: Describes the primary.",
+    "MASTERS: Describes every primary.",
+    "MYID: Tells this coordinator's id.",
+    "REPLICAS <name>: Describes the replicas.",
+    "SENTINELS <name>: Describes the other coordinators.",
+];
+
+fn find<'a>(topology: &'a Topology, name: &[u8]) -> Result<(&'a Shard, &'a Node), &'static str> {
+    services(topology)
+        .find(|(shard, _)| service_name(shard).as_bytes() == name)
+        .ok_or(NO_SUCH_SERVICE)
+}
+
+impl Sentinel {
+    /// The error is the reply.
+    pub(super) async fn query(&self, words: &[&[u8]], reply: &mut Reply) -> Result<(), String> {
+        let (verb, names) =
+            words.split_first().ok_or("ERR wrong number of arguments for 'sentinel' command")?;
+        let verb = String::from_utf8_lossy(verb).to_lowercase();
+        let topology = self.topology();
+        match (verb.as_str(), names) {
+            ("get-master-addr-by-name", [name]) => {
+                match find(&*self.for_discovery(Some(name)).await, name) {
+                    Ok((_, primary)) => {
+                        reply.bulks([&primary.address().host, &primary.address().port.to_string()])
+                    }
+                    Err(_) => reply.null_array(),
+                }
+            }
+            ("master", [name]) => {
+                let topology = self.for_discovery(Some(name)).await;
+                let (shard, primary) = find(&topology, name)?;
+                records::write(reply, &self.primary_record(&topology, shard, primary));
+            }
+            ("masters", []) => {
+                let topology = self.for_discovery(None).await;
+                let record = |(shard, primary)| self.primary_record(&topology, shard, primary);
+                records::write_all(reply, &services(&topology).map(record).collect::<Vec<_>>());
+            }
+            ("replicas" | "slaves", [name]) => {
+                let ((shard, primary), mut replicas) = (find(&topology, name)?, Vec::new());
+                for node in topology.members(shard.id).filter(|node| node.id() != primary.id()) {
+                    let offset = if node.down { None } else { offset_of(node.address()).await };
+                    replicas.push(records::replica(&topology, shard, primary, node, offset));
+                }
+                records::write_all(reply, &replicas);
+            }
+            ("sentinels", [name]) => {
+                find(&topology, name)?;
+                records::write_all(reply, &self.peer_records(&topology));
+            }
+            ("ckquorum", [name]) => {
+                find(&topology, name)?;
+                reply.simple(self.check_quorum()?);
+            }
+            ("failover", [name]) => {
+                let late = "ERR The switchover has not finished in time and may still happen";
+                timeout(FAILOVER_PATIENCE, self.switch_over(name)).await.or(Err(late))??;
+                reply.ok();
+            }
+            ("myid", []) => reply.bulk(coordinator_id(&topology, &self.own)),
+            ("help", []) => {
+                reply.array(HELP.len());
+                HELP.iter().for_each(|line| reply.simple(line));
+            }
+            ("monitor" | "remove" | "reset" | "set" | "config" | "flushconfig", _) => {
+                return Err(format!(
+                    "ERR 'sentinel|{verb}' is not available: the services are the cluster's \
+                     shards, which the `slotwise` command changes"
+                ));
+            }
+            _ => {
+                return Err(format!(
+                    "ERR unknown subcommand or wrong number of arguments for '{verb:.128}'. Try SENTINEL HELP."
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The topology for a client that is about to connect to the primary of `name`, or of any
+    /// service. A handover takes milliseconds, so its outcome is worth waiting for.
+    async fn for_discovery(&self, name: Option<&[u8]>) -> Arc<Topology> {
+        let topology = self.topology();
+        if !topology.sentinel_clients() && topology.shards.iter().any(Shard::has_every_slot) {
+            let change = ChangeKind::SentinelClients(true).into();
+            // If this fails, the next question tries again.
+            timeout(BRIEFLY, self.coordinators.propose(topology.cluster_id, change)).await.ok();
+        }
+        let is_meant = |shard: &&Shard| name.is_none_or(|it| it == service_name(shard).as_bytes());
+        let is_settled = |topology: &Arc<Topology>| {
+            topology.shards.iter().filter(is_meant).all(|shard| shard.handover.is_none())
+        };
+        timeout(BRIEFLY, self.topology.clone().wait_for(is_settled)).await.ok();
+        self.topology()
+    }
+
+    fn check_quorum(&self) -> Result<String, String> {
+        let usable = self.attached.borrow().len() + 1;
+        match usable >= self.quorum() {
+            true => Ok(format!(
+                "OK {usable} usable Sentinels. Quorum and failover authorization can be reached"
+            )),
+            false => Err(format!(
+                "NOQUORUM {usable} usable Sentinels. A failover needs {}",
+                self.quorum()
+            )),
+        }
+    }
+
+    /// Returns when the successor has been appointed.
+    async fn switch_over(&self, name: &[u8]) -> Result<(), String> {
+        let mut topology = self.topology();
+        let epoch = find(&topology, name)?.0.epoch;
+        let begun = loop {
+            let (shard, _) = find(&topology, name)?;
+            if shard.handover.is_some() || shard.epoch != epoch {
+                return Err(IN_PROGRESS.into());
+            }
+            let successor = shard.in_sync.iter().find(|&&replica| topology.is_current(replica));
+            let successor = *successor.ok_or("NOGOODSLAVE No suitable replica to promote")?;
+            let change = shard.change(Step::BeginSwitchover(successor)).into();
+            let verdict = self.coordinators.propose(topology.cluster_id, change).await;
+            let verdict = verdict.map_err(|error| format!("NOQUORUM {error}"))?;
+            match verdict.outcome() {
+                Ok(()) => break verdict.topology.revision,
+                Err(Refusal::Outdated) => topology = Arc::new(verdict.topology),
+                Err(refusal) => return Err(format!("ERR {refusal}")),
+            }
+        };
+        let is_over = |topology: &Arc<Topology>| {
+            let is_open = find(topology, name).is_ok_and(|(shard, _)| shard.handover.is_some());
+            topology.revision >= begun && !is_open
+        };
+        self.topology.clone().wait_for(is_over).await.ok();
+        match find(&self.topology(), name)?.0.epoch > epoch {
+            true => Ok(()),
+            false => Err("ERR The switchover was called off; `slotwise events` says why".into()),
+        }
+    }
+}
+
+async fn offset_of(node: &Address) -> Option<u64> {
+    let ask = async { NodeClient::new(channel(node).await.ok()?).describe(Empty {}).await.ok() };
+    Some(timeout(BRIEFLY, ask).await.ok()??.into_inner().position?.offset)
+}

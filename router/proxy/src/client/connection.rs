@@ -1,0 +1,185 @@
+//! A client's task: pass on the replies that have come, then take the requests that may go.
+
+use std::mem;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use slotwise_proto::resp::{Argv, Parsed};
+
+use super::{Client, ClientKey, Session, Standing};
+use crate::buffer::{self, READ_SIZE};
+use crate::call::{Lane, State, encode};
+use crate::commands::Transaction;
+use crate::router::Router;
+
+/// The longest request that a client may send before it has logged in.
+const STRANGER_LIMIT: usize = 16 << 10;
+/// The most input that one turn takes, however much has piled up.
+const TURN: usize = 256 << 10;
+
+impl Router {
+    pub fn poll_client(&mut self, key: ClientKey, cx: &mut Context) -> Poll<()> {
+        let mut client = self.clients[key].take().expect("only its own task takes a client");
+        self.nodes.now = Instant::now();
+        client.waker.clone_from(cx.waker());
+        let mut session = Session { client: &mut client, router: self };
+        if !session.client.is_gone {
+            session.take_turn(cx);
+        }
+        if session.client.is_gone {
+            session.clean_up();
+            return Poll::Ready(());
+        }
+        let buffered = client.buffered();
+        self.buffered = self.buffered + buffered - mem::replace(&mut client.counted, buffered);
+        self.clients[key] = Some(client);
+        self.enforce_total_budget();
+        Poll::Pending
+    }
+}
+
+impl Client {
+    fn write(&mut self, cx: &mut Context) {
+        self.is_gone |= self.output.write_to(&mut self.socket, cx).is_err();
+    }
+}
+
+impl Session<'_> {
+    fn take_turn(&mut self, cx: &mut Context) {
+        self.pass_on_replies();
+        self.poll_subscriptions(cx);
+        self.client.write(cx);
+        self.receive(cx);
+        self.resend(cx);
+        let had_output = self.client.output.len();
+        self.pass_on_replies();
+        if self.client.output.len() > had_output || self.client.output.len() < READ_SIZE {
+            self.client.write(cx);
+        }
+        if self.client.has_backlog && self.may_take() {
+            cx.waker().wake_by_ref();
+        }
+        let client = &mut *self.client;
+        let is_done = client.is_leaving || (client.has_input_ended && !client.has_backlog);
+        client.is_gone |= is_done && client.calls.is_empty() && client.output.is_empty();
+        // What a blocked command took would be lost with a client that has left.
+        client.is_gone |= client.has_input_ended && client.is_blocked();
+    }
+
+    fn receive(&mut self, cx: &mut Context) {
+        let (mut scratch, mut received) = (mem::take(&mut self.router.scratch), &[][..]);
+        if self.wants_input() {
+            let read = buffer::read(&mut self.client.socket, &mut scratch, cx);
+            self.client.has_input_ended = read.is_none();
+            received = read.unwrap_or_default();
+        }
+        if !received.is_empty() || self.client.has_backlog {
+            let mut input = mem::take(&mut self.client.input);
+            input.feed(received, |input| self.take_requests(input));
+            self.client.input = input;
+            if self.wants_input() && self.client.socket.poll_read_ready(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+        }
+        self.router.scratch = scratch;
+    }
+
+    fn wants_input(&self) -> bool {
+        let client = &*self.client;
+        let is_stuck = !client.output.is_empty() || client.is_blocked();
+        let may_read_ahead = || {
+            client.standing == Standing::Admitted
+                && client.input.len() < self.router.options.budgets.reading_ahead()
+                && !self.router.is_short_of_memory()
+        };
+        !(client.has_input_ended || client.is_leaving)
+            && (!client.has_backlog
+                || client.input.len() < READ_SIZE
+                || (is_stuck && may_read_ahead()))
+    }
+
+    /// Takes whole requests from the start of `input`, and returns the bytes that they took.
+    fn take_requests(&mut self, input: &[u8]) -> usize {
+        let (mut argv, mut used) = (Argv::new(), 0);
+        self.client.last_active = self.router.nodes.now;
+        self.client.has_backlog = true;
+        while used < input.len() {
+            if used >= TURN || !self.may_take() {
+                return used;
+            }
+            argv.clear();
+            let (len, is_taken) = match self.client.parser.parse(&input[used..], &mut argv) {
+                Ok(Parsed::Request { len }) => {
+                    (len, self.dispatch(&argv, &input[used..used + len]))
+                }
+                Ok(Parsed::Inline { len, words }) => (len, self.dispatch_inline(&words)),
+                Ok(Parsed::Incomplete) => {
+                    self.client.has_backlog = !self.may_await_rest(input.len() - used);
+                    return used;
+                }
+                Err(error) => {
+                    self.part_with(format!("ERR {error}"));
+                    return used;
+                }
+            };
+            if is_taken {
+                used += len;
+            } else {
+                self.client.must_drain = true;
+            }
+        }
+        self.client.has_backlog = false;
+        self.may_await_rest(0);
+        used
+    }
+
+    #[cold]
+    fn dispatch_inline(&mut self, words: &[Vec<u8>]) -> bool {
+        let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
+        // A web page can make a browser send a request whose body would read as commands.
+        let is_http =
+            |name: &[u8]| name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:");
+        if argv.first().is_some_and(|name| is_http(name)) {
+            self.client.is_leaving = true;
+            return true;
+        }
+        self.dispatch(&argv, &encode(&argv))
+    }
+
+    /// Whether to go on reading a request of which `len` bytes have come.
+    fn may_await_rest(&mut self, len: usize) -> bool {
+        let queued = self.client.transaction.as_ref().map_or(0, Transaction::size);
+        match self.client.standing {
+            Standing::Unknown if len > STRANGER_LIMIT => self.admit_anonymously(),
+            Standing::Stranger if len > STRANGER_LIMIT => {
+                self.part_with("ERR Protocol error: unauthenticated bulk length")
+            }
+            _ if len + queued > self.router.options.budgets.client => {
+                self.router.stats.over_budget += 1;
+                self.part_with("ERR The request is larger than the router's --client-buffer");
+            }
+            _ => return true,
+        }
+        false
+    }
+
+    /// Makes `error` the last reply.
+    pub fn part_with(&mut self, error: impl AsRef<[u8]>) {
+        self.client.reply.error(error);
+        self.finish_reply();
+        self.client.is_leaving = true;
+    }
+
+    fn clean_up(&mut self) {
+        self.unwatch();
+        let Session { client, router } = self;
+        for call in client.calls.iter().filter(|call| call.lane == Lane::Blocking) {
+            if let State::Sent(link) = call.state {
+                router.nodes.close(link);
+            }
+        }
+        router.buffered -= client.counted;
+        router.expectant.remove(&client.key);
+        router.clients.remove(client.key);
+    }
+}

@@ -1,0 +1,283 @@
+//! A client's calls: sending them, hearing of them, and passing their replies on in order.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use slotwise_proto::command::CommandId;
+
+use super::{Client, Session, Standing};
+use crate::Options;
+use crate::call::{Bytes, Call, Lane, News, State, Target};
+use crate::nodes::{EndpointId, LinkId, Patience, Ticket, Unavailable, Use};
+use crate::router::Stats;
+
+/// The most requests of one client that are under way.
+const WINDOW: usize = 256;
+/// The size that a new client's replies are taken to have, so that it starts with a few calls.
+pub const FIRST_GUESS: usize = 2 << 20;
+/// A request beyond this would hold up a shared link, or break it by exceeding a node's limit.
+const LARGEST_SHARED: usize = 1 << 20;
+const BRIEF_PATIENCE: Duration = Duration::from_millis(250);
+const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
+
+const IN_DOUBT: &[u8] = b"-UNKNOWN The node was lost before it replied, so the outcome is \
+    unknown: the command may or may not have run\r\n";
+
+impl Client {
+    /// Takes in what a link has to say about one of its calls.
+    #[inline]
+    pub fn hear(
+        &mut self,
+        sequence: u64,
+        news: News,
+        now: Instant,
+        options: &Options,
+        stats: &mut Stats,
+    ) {
+        let index = (sequence - self.first) as usize;
+        let call = &mut self.calls[index];
+        let reply = match news {
+            News::Reply(reply) if !(call.is_blocked && is_redirection(reply)) => reply,
+            News::Blocked(request) => {
+                self.call_bytes = self.call_bytes + request.len() - call.bytes.len();
+                (call.bytes, call.held_since, call.is_blocked) = (request.into(), None, true);
+                self.retry.reset();
+                return self.waker.wake_by_ref();
+            }
+            News::InDoubt if !(call.is_repeatable || call.is_blocked) => {
+                stats.in_doubt += 1;
+                IN_DOUBT
+            }
+            News::Denied(error) => {
+                // Its password is no longer good. A client logs in anew when it reconnects.
+                let is_barred = error.starts_with(b"-WRONGPASS") && call.lane != Lane::Brief;
+                self.is_leaving |= is_barred && self.standing == Standing::Admitted;
+                error
+            }
+            News::Refused { .. } | News::Reply(_) | News::InDoubt => {
+                call.state = State::Held(if let News::Refused { ask } = news { ask } else { None });
+                call.held_since.get_or_insert(now);
+                (self.in_flight, self.held, call.is_blocked) =
+                    (self.in_flight - 1, self.held + 1, false);
+                return self.waker.wake_by_ref();
+            }
+        };
+        if call.held_since.is_some() {
+            self.retry.reset();
+        }
+        self.in_flight -= 1;
+        self.reply_size = reply.len().max(self.reply_size - self.reply_size / 8);
+        if self.outstanding() > options.budgets.client {
+            self.expel("--client-buffer", stats);
+            return self.answer(index, &[]);
+        }
+        self.answer(index, reply);
+        if index == 0 || self.in_flight == 0 || reply.len() > 4096 {
+            self.waker.wake_by_ref();
+        }
+    }
+
+    /// Gives a call its reply, which goes straight to the output if it is the next one due.
+    #[inline]
+    pub(super) fn answer(&mut self, index: usize, reply: &[u8]) {
+        let call = &mut self.calls[index];
+        self.call_bytes -= call.bytes.len();
+        if index == 0 && !call.is_part {
+            self.output.push(reply);
+            self.pop();
+        } else {
+            self.call_bytes += reply.len();
+            (call.bytes, call.state) = (Bytes::from_slice(reply), State::Answered);
+        }
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Call> {
+        self.first += 1;
+        self.calls.pop_front()
+    }
+}
+
+/// What a node tells a blocked client when it loses the slot or the shard.
+fn is_redirection(reply: &[u8]) -> bool {
+    [&b"-MOVED "[..], b"-ASK ", b"-CLUSTERDOWN ", b"-UNBLOCKED force "]
+        .iter()
+        .any(|code| reply.starts_with(code))
+}
+
+impl Session<'_> {
+    /// Whether the client's next request may be taken now.
+    #[inline]
+    pub(super) fn may_take(&mut self) -> bool {
+        let (client, router) = (&mut *self.client, &*self.router);
+        if client.is_leaving || client.subscriptions.as_ref().is_some_and(|it| it.is_pending()) {
+            return false;
+        }
+        let budget =
+            if router.is_short_of_memory() { 0 } else { router.options.budgets.forwarding() };
+        if client.calls.is_empty() {
+            client.must_drain = false;
+            return client.output.len() <= budget;
+        }
+        !client.must_drain
+            && client.held == 0
+            && (client.generation == router.nodes.generation || client.in_flight == 0)
+            && client.calls.len() < WINDOW
+            && client.outstanding() + client.in_flight * client.reply_size <= budget
+    }
+
+    /// Makes a call whose reply is the client's. False if it has to go alone, and cannot yet.
+    #[inline]
+    pub fn forward(&mut self, mut call: Call) -> bool {
+        if !self.make_way(std::slice::from_mut(&mut call)) {
+            return false;
+        }
+        self.enqueue(call);
+        true
+    }
+
+    /// Makes calls from whose replies `merge` writes the client's. False as for [`Self::forward`].
+    pub fn gather(
+        &mut self,
+        calls: impl IntoIterator<Item = Call>,
+        merge: impl FnOnce(&mut Session, &[Bytes]) + 'static,
+    ) -> bool {
+        let mut calls: Vec<_> = calls.into_iter().collect();
+        if calls.is_empty() {
+            self.client.reply.error("CLUSTERDOWN The router knows of no shard yet");
+        } else if self.make_way(&mut calls) {
+            self.client.merges.push_back((calls.len(), Box::new(merge)));
+            calls.into_iter().for_each(|call| self.enqueue(Call { is_part: true, ..call }));
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Calls keep their order only on shared links, so the others neither follow nor lead any.
+    #[inline]
+    fn make_way(&mut self, calls: &mut [Call]) -> bool {
+        for call in calls {
+            match call.lane {
+                Lane::Shared | Lane::Replica if call.bytes.len() <= LARGEST_SHARED => continue,
+                Lane::Shared | Lane::Replica => call.lane = Lane::Own,
+                _ => {}
+            }
+            self.client.must_drain = true;
+        }
+        !self.client.must_drain || self.client.calls.is_empty()
+    }
+
+    #[inline]
+    fn enqueue(&mut self, call: Call) {
+        self.client.call_bytes += call.bytes.len();
+        self.client.calls.push_back(call);
+        self.client.held += 1;
+        self.send(self.client.calls.len() - 1);
+    }
+
+    /// Puts what has been written to [`Client::reply`] in its place.
+    #[inline]
+    pub fn finish_reply(&mut self) {
+        let client = &mut *self.client;
+        if client.reply.bytes.is_empty() {
+            return;
+        }
+        if client.calls.is_empty() {
+            return client.flush_reply();
+        }
+        let call =
+            Call::new(Target::Any, CommandId::Ping.spec(), &mem::take(&mut client.reply.bytes));
+        client.call_bytes += call.bytes.len();
+        client.calls.push_back(Call { state: State::Answered, ..call });
+    }
+
+    pub(super) fn pass_on_replies(&mut self) {
+        while let Some(call) =
+            self.client.calls.front_mut().filter(|call| call.state == State::Answered)
+        {
+            if !call.is_part {
+                self.client.call_bytes -= call.bytes.len();
+                self.client.output.push(&call.bytes);
+                self.client.pop();
+                continue;
+            }
+            self.client.parts.push(mem::take(&mut call.bytes));
+            self.client.pop();
+            let collected = self.client.parts.len();
+            if let Some((_, merge)) =
+                self.client.merges.pop_front_if(|(count, _)| *count == collected)
+            {
+                let parts = mem::take(&mut self.client.parts);
+                self.client.call_bytes -= parts.iter().map(Bytes::len).sum::<usize>();
+                merge(self, &parts);
+                self.client.flush_reply();
+            }
+        }
+        if self.client.calls.is_empty() && self.client.calls.capacity() > WINDOW {
+            self.client.calls.shrink_to(0);
+        }
+    }
+
+    /// Sends a held call if it can. It stays in its place whatever happens.
+    #[inline]
+    pub(super) fn send(&mut self, index: usize) {
+        let State::Held(ask) = self.client.calls[index].state else { return };
+        let id = match self.link_for(index, ask) {
+            Ok(id) => id,
+            Err(unavailable) => return self.hold(index, unavailable),
+        };
+        let (client, nodes) = (&mut *self.client, &mut self.router.nodes);
+        let (call, link) = (&mut client.calls[index], &mut nodes.links[id]);
+        if ask.is_some() {
+            link.carry(Ticket::default(), ASKING, 0, nodes.now);
+        }
+        let ticket = Ticket { client: client.key, sequence: client.first + index as u64 };
+        link.carry(ticket, &call.bytes, call.preamble, nodes.now);
+        call.state = State::Sent(id);
+        if !call.is_repeatable {
+            client.written.note(nodes.map.endpoint(link.endpoint).shard, nodes.map.topology.epoch);
+        }
+        (client.held, client.in_flight) = (client.held - 1, client.in_flight + 1);
+        client.generation = nodes.generation;
+        client.must_drain |= link.unsent() > self.router.options.budgets.node;
+    }
+
+    #[inline]
+    fn link_for(&mut self, index: usize, ask: Option<EndpointId>) -> Result<LinkId, Unavailable> {
+        let (client, nodes) = (&*self.client, &mut self.router.nodes);
+        let Call { target, lane, held_since, .. } = client.calls[index];
+        let endpoint = ask.map_or_else(|| nodes.resolve(target), Ok)?;
+        let patience = match (lane, target) {
+            (Lane::Replica, Target::Slot(slot)) if held_since.is_none() => {
+                let replicas = nodes.map.owner(slot).map_or(&[][..], |route| &route.replicas);
+                let chosen = replicas.get(client.id as usize % replicas.len().max(1)).copied();
+                let replica = chosen.and_then(|id| nodes.shared_link(&client.pool, id, true).ok());
+                return replica
+                    .map_or_else(|| nodes.shared_link(&client.pool, endpoint, false), Ok);
+            }
+            (Lane::Shared | Lane::Replica, _) => {
+                return nodes.shared_link(&client.pool, endpoint, false);
+            }
+            (Lane::Watch | Lane::Watched, _) => return self.watch_link(endpoint, lane),
+            (Lane::Own, _) => Patience::Usual,
+            (Lane::Blocking, _) => Patience::Endless,
+            (Lane::Brief, _) => {
+                let waited = held_since.map_or(Duration::ZERO, |since| nodes.now - since);
+                Patience::Brief(BRIEF_PATIENCE + waited)
+            }
+        };
+        let pool = client.candidate.as_ref().unwrap_or(&client.pool);
+        let id = nodes.own_link(pool, endpoint, Use::Lent)?;
+        nodes.links[id].patience = patience;
+        Ok(id)
+    }
+}
+
+impl Client {
+    pub(super) fn flush_reply(&mut self) {
+        self.output.push(&self.reply.bytes);
+        self.reply.bytes.clear();
+        self.reply.bytes.shrink_to(1024);
+    }
+}

@@ -1,0 +1,103 @@
+//! What the router does with each command of the table.
+
+use std::sync::LazyLock;
+
+use slotwise_proto::command::{self, CommandId, Flags, Spec};
+
+use super::merge::{self, Merge};
+use super::{Outcome, Request, blocking, clients, connection, info, keyspace, split, transaction};
+use crate::client::Session;
+
+type Handler = fn(&mut Session, Request) -> Outcome;
+
+#[derive(Clone, Copy)]
+pub enum Reach {
+    /// Each one's primary.
+    Shards,
+    Nodes,
+}
+
+#[derive(Clone, Copy)]
+pub enum Handling {
+    /// To the owner of its keys, or anywhere if it has none.
+    Keyed,
+    Anywhere,
+    Publish,
+    Everywhere(Reach, Merge),
+    Special(Handler),
+    /// The same, but after all earlier requests and before any later one.
+    Alone(Handler),
+    Unavailable,
+}
+
+#[inline]
+pub fn handling(id: CommandId) -> Handling {
+    static TABLE: LazyLock<Vec<Handling>> =
+        LazyLock::new(|| command::all().iter().map(choose).collect());
+    TABLE[id as usize]
+}
+
+pub fn is_served(id: CommandId) -> bool {
+    !matches!(handling(id), Handling::Unavailable)
+}
+
+fn choose(spec: &Spec) -> Handling {
+    use CommandId::*;
+    use Handling::{Alone, Anywhere, Everywhere, Keyed, Special, Unavailable};
+    use Reach::{Nodes, Shards};
+    let family = spec.container().unwrap_or(spec).id;
+    match spec.id {
+        Del | Exists | Mget | Mset | Touch | Unlink => Special(split::split),
+        Scan => Special(keyspace::scan),
+        Keys => Alone(keyspace::keys),
+        Randomkey => Alone(keyspace::random_key),
+        Info => Alone(info::info),
+        Wait | Waitaof => Alone(blocking::wait),
+        Publish => Handling::Publish,
+
+        Dbsize => Everywhere(Shards, merge::sum),
+        Lastsave | ScriptExists => Everywhere(Shards, merge::least),
+        FunctionKill | ScriptKill => Everywhere(Shards, merge::any_success),
+        FunctionStats => Everywhere(Shards, merge::running_function),
+        Bgrewriteaof | Bgsave | Flushall | Flushdb | FunctionDelete | FunctionFlush
+        | FunctionLoad | FunctionRestore | Save | ScriptFlush | ScriptLoad => {
+            Everywhere(Shards, merge::all_succeeded)
+        }
+        ConfigResetstat | ConfigRewrite | ConfigSet | MemoryPurge | SlowlogReset => {
+            Everywhere(Nodes, merge::all_succeeded)
+        }
+        PubsubChannels | PubsubShardchannels | SlowlogGet => Everywhere(Nodes, merge::union),
+        PubsubNumpat | PubsubNumsub | PubsubShardnumsub | SlowlogLen => {
+            Everywhere(Nodes, merge::sum)
+        }
+        ClusterKeyslot | ConfigGet | FunctionDump | FunctionList | Lolwut | ScriptDebug
+        | Swapdb | Time => Anywhere,
+
+        Multi => Special(transaction::multi),
+        Exec => Special(transaction::exec),
+        Discard => Special(transaction::discard),
+        Watch => Alone(transaction::watch),
+        Unwatch => Special(transaction::unwatch),
+
+        Auth => Alone(connection::auth),
+        Hello => Alone(connection::hello),
+        Reset => Alone(connection::reset),
+        Subscribe | Psubscribe | Ssubscribe | Unsubscribe | Punsubscribe | Sunsubscribe => {
+            Alone(connection::change_subscriptions)
+        }
+        Readonly | Readwrite => Alone(connection::read_mode),
+        Echo | Ping | Quit | Role | Select => Special(connection::small_talk),
+        ClientGetname | ClientId | ClientInfo | ClientSetinfo | ClientSetname => {
+            Special(clients::own)
+        }
+        ClientKill => Alone(clients::kill),
+        ClientList => Alone(clients::list),
+
+        Migrate | RestoreAsking => Unavailable,
+        _ if family == Acl => Anywhere,
+        _ if family == Command || spec.short_name() == "help" => Special(connection::describe),
+        _ if spec.flags.contains(Flags::BLOCKING) => Special(blocking::block),
+        _ if !spec.key_specs.is_empty() => Keyed,
+        _ => Unavailable,
+    }
+}

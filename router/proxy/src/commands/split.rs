@@ -1,0 +1,60 @@
+//! The commands whose keys may be in any slots: each slot gets a command of its own.
+
+use foldhash::HashMap;
+use slotwise_proto::command::{CommandId, ResolveError};
+use slotwise_proto::resp::encode_command;
+use slotwise_proto::slot::Slot;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Outcome, Request, merge};
+use crate::call::{Call, Target};
+use crate::client::Session;
+use crate::frames::elements;
+
+/// MGET key..., MSET, DEL, UNLINK, EXISTS and TOUCH
+pub fn split(session: &mut Session, request: Request) -> Outcome {
+    let (Request { spec, argv, .. }, lane) = (request, session.lane_for(request.spec));
+    if let Some((slot, true)) = request.slot() {
+        return Ok(session.forward(request.call(Target::Slot(slot)).on(lane)));
+    }
+    let step = usize::from(spec.key_step);
+    if !(argv.len() - 1).is_multiple_of(step) {
+        return Err(ResolveError::WrongArity(spec).to_string());
+    }
+    let (mut parts, mut part_of_slot) =
+        (Vec::<(Slot, SmallVec<[&[u8]; 4]>)>::new(), HashMap::default());
+    let assign = |words| {
+        let slot = Slot::of(<[&[u8]]>::first(words).copied().unwrap_or_default());
+        let part = *part_of_slot.entry(slot).or_insert(parts.len());
+        if part == parts.len() {
+            parts.push((slot, smallvec![argv[0]]));
+        }
+        parts[part].1.extend_from_slice(words);
+        part
+    };
+    let part_of_key: Vec<usize> = argv[1..].chunks(step).map(assign).collect();
+    let mut bytes = Vec::new();
+    let calls = parts.iter().map(|(slot, words)| {
+        bytes.clear();
+        encode_command(&mut bytes, words);
+        Call::new(Target::Slot(*slot), spec, &bytes).on(lane)
+    });
+    Ok(session.gather(calls, move |session, replies| {
+        let reply = &mut session.client.reply;
+        match spec.id {
+            CommandId::Mget if merge::has_failed(reply, replies) => {}
+            CommandId::Mget => {
+                let mut values: Vec<_> = replies.iter().map(|it| elements(it)).collect();
+                reply.array(part_of_key.len());
+                for part in part_of_key {
+                    match values[part].next() {
+                        Some(value) => reply.raw(value),
+                        None => reply.null(),
+                    }
+                }
+            }
+            CommandId::Mset => merge::all_succeeded(reply, replies),
+            _ => merge::sum(reply, replies),
+        }
+    }))
+}

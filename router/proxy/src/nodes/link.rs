@@ -1,0 +1,234 @@
+//! A link: a connection that carries calls, and knows whose each reply is.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use slotwise_proto::resp::routed::{BLOCKED, REFUSED};
+
+use super::{EndpointId, Fault, LinkId, Nodes, Pool, Wire};
+use crate::buffer::WRITE_SIZE;
+use crate::call::News;
+use crate::client::ClientKey;
+use crate::frames::is_error;
+use crate::router::Router;
+
+/// Names a call. The default one belongs to nobody, so its reply is dropped.
+#[derive(Clone, Copy, Default)]
+pub struct Ticket {
+    pub client: ClientKey,
+    pub sequence: u64,
+}
+
+struct Awaited {
+    ticket: Ticket,
+    /// Replies that come first, and are not passed on.
+    preamble: u32,
+    /// Where the request ends in all that the link has carried.
+    end: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    /// Holds this place in its pool.
+    Shared(usize),
+    /// Carries one call, and is then free again.
+    Lent,
+    /// Stays with one client until that gives it back.
+    Kept,
+    Free,
+    /// Takes no more calls, and closes once it has no reply to wait for or falls silent.
+    Retired,
+}
+
+pub struct Link {
+    wire: Wire,
+    pub endpoint: EndpointId,
+    pub pool: Rc<Pool>,
+    pub usage: Use,
+    awaited: VecDeque<Awaited>,
+    carried: u64,
+    /// How much of that the node may have received.
+    offered: u64,
+    /// Where the latest fence ends.
+    fenced_at: u64,
+    /// The next reply is the error of a command that did not run.
+    is_refusing: bool,
+    /// Why a transaction will be discarded.
+    queueing_error: Vec<u8>,
+    /// When it last heard something, or began to wait.
+    pub quiet_since: Instant,
+    pub patience: Patience,
+    is_abandoned: bool,
+    waker: Waker,
+}
+
+/// How long a link waits in silence for a reply.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// The hold timeout.
+    Usual,
+    /// Running out of this does not count against the node.
+    Brief(std::time::Duration),
+    Endless,
+}
+
+impl Link {
+    pub fn new(wire: Wire, endpoint: EndpointId, pool: Rc<Pool>, usage: Use, now: Instant) -> Link {
+        Link {
+            wire,
+            endpoint,
+            pool,
+            usage,
+            awaited: VecDeque::new(),
+            carried: 0,
+            offered: 0,
+            fenced_at: 0,
+            is_refusing: false,
+            queueing_error: Vec::new(),
+            quiet_since: now,
+            patience: Patience::Usual,
+            is_abandoned: false,
+            waker: Waker::noop().clone(),
+        }
+    }
+
+    /// Queues a request, which leaves when the other ready clients have had their turn.
+    #[inline]
+    pub fn carry(&mut self, ticket: Ticket, request: &[u8], preamble: u32, now: Instant) {
+        if self.wire.output.is_empty() {
+            self.waker.wake_by_ref();
+        }
+        if self.awaited.is_empty() {
+            self.quiet_since = now;
+        }
+        self.wire.output.push(request);
+        self.carried += request.len() as u64;
+        self.awaited.push_back(Awaited { ticket, preamble, end: self.carried });
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.wire.output.len()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.wire.is_open()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
+    /// Has its task close it.
+    pub fn abandon(&mut self) {
+        self.is_abandoned = true;
+        self.waker.wake_by_ref();
+    }
+
+    fn send(&mut self, cx: &mut Context) -> Result<(), Fault> {
+        let outcome = self.wire.send(cx);
+        if self.wire.is_open() {
+            // Part of a write that is still pending may have left, if it is encrypted.
+            let pending = if outcome.is_ok() { WRITE_SIZE } else { 0 };
+            let kept = self.unsent().saturating_sub(pending);
+            self.offered = self.offered.max(self.carried - kept as u64);
+        }
+        outcome
+    }
+}
+
+impl Router {
+    pub fn poll_link(&mut self, id: LinkId, cx: &mut Context) -> Poll<()> {
+        self.nodes.now = Instant::now();
+        let Err(fault) = self.take_link_turn(id, cx) else { return Poll::Pending };
+        let link = self.nodes.remove(id, &fault);
+        for Awaited { ticket, end, .. } in link.awaited {
+            let news = match &fault {
+                Fault::Denied(error) => News::Denied(error),
+                _ if end <= link.offered => News::InDoubt,
+                _ => News::Refused { ask: None },
+            };
+            if let Some(Some(client)) = self.clients.get_mut(ticket.client) {
+                client.hear(ticket.sequence, news, self.nodes.now, &self.options, &mut self.stats);
+            }
+        }
+        Poll::Ready(())
+    }
+
+    /// Reads before it writes, so that as little as possible is sent to a node that has just died.
+    fn take_link_turn(&mut self, id: LinkId, cx: &mut Context) -> Result<(), Fault> {
+        let Router { nodes, clients, options, stats, scratch, .. } = self;
+        let Nodes { links, map, now, .. } = nodes;
+        let link = &mut links[id];
+        if link.is_abandoned {
+            return Err(Fault::Closed);
+        }
+        link.waker.clone_from(cx.waker());
+        let (was_open, mut needs_fence, mut has_doubts) = (link.is_open(), false, false);
+        let has_heard = link.wire.receive(cx, scratch, |reply| {
+            let Some(awaited) = link.awaited.front_mut() else { return };
+            let (ticket, abort);
+            let news = if reply[0] == b'>' {
+                ticket = awaited.ticket;
+                link.is_refusing = reply == REFUSED;
+                let Some(request) = reply.strip_prefix(BLOCKED) else { return };
+                News::Blocked(request)
+            } else if awaited.preamble > 0 {
+                awaited.preamble -= 1;
+                if is_error(reply) && link.queueing_error.is_empty() {
+                    link.queueing_error = reply[1..].to_vec();
+                }
+                return;
+            } else {
+                let end = awaited.end;
+                ticket = awaited.ticket;
+                link.awaited.pop_front();
+                if is_error(reply) {
+                    let cause = std::mem::take(&mut link.queueing_error);
+                    if std::mem::take(&mut link.is_refusing) {
+                        let ask = map.asked(reply);
+                        needs_fence |= end > link.fenced_at;
+                        has_doubts |= ask.is_none();
+                        News::Refused { ask }
+                    } else if reply.starts_with(b"-EXECABORT") && !cause.is_empty() {
+                        abort =
+                            [b"-EXECABORT Transaction discarded because of: ", &cause[..]].concat();
+                        News::Reply(&abort)
+                    } else {
+                        News::Reply(reply)
+                    }
+                } else {
+                    link.queueing_error.clear();
+                    News::Reply(reply)
+                }
+            };
+            if let Some(Some(client)) = clients.get_mut(ticket.client) {
+                client.hear(ticket.sequence, news, *now, options, stats);
+            }
+        })?;
+        let (endpoint, usage) = (link.endpoint, link.usage);
+        if has_heard {
+            link.quiet_since = *now;
+        }
+        if has_heard || link.is_open() != was_open {
+            map.endpoints[endpoint as usize].failing_since = None;
+        }
+        if needs_fence {
+            link.carry(Ticket::default(), &link.pool.login.fence(), 0, *now);
+            link.fenced_at = link.carried;
+        }
+        link.send(cx)?;
+        match usage {
+            // Calls from before the fence may yet turn out to be refused; none may overtake them.
+            Use::Shared(_) if needs_fence => nodes.generation += 1,
+            Use::Lent if link.is_idle() => nodes.free(id),
+            Use::Retired if link.is_idle() && link.is_open() => return Err(Fault::Closed),
+            _ => {}
+        }
+        if has_doubts {
+            nodes.doubt_topology(endpoint);
+        }
+        Ok(())
+    }
+}

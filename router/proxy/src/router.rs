@@ -1,0 +1,153 @@
+//! The router's state, and the tasks that are no single connection's.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use foldhash::HashSet;
+use slotmap::SlotMap;
+use slotwise_proto::control::Follower;
+use slotwise_proto::net::{Listener, Port, Socket};
+use slotwise_proto::topology::Topology;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio::task::{LocalSet, spawn_local};
+
+use crate::buffer::READ_SIZE;
+use crate::client::{Client, ClientKey};
+use crate::nodes::Nodes;
+use crate::{Options, discovery};
+
+/// How often links are checked for silence.
+const TICK: Duration = Duration::from_millis(25);
+
+pub type Shared = Rc<RefCell<Router>>;
+
+pub struct Router {
+    pub options: Rc<Options>,
+    /// A client is out of its place during its own turn.
+    pub clients: SlotMap<ClientKey, Option<Box<Client>>>,
+    /// Those to wake when the topology changes.
+    pub expectant: HashSet<ClientKey>,
+    pub nodes: Nodes,
+    pub follower: Follower,
+    /// The bytes that all clients hold.
+    pub buffered: usize,
+    /// What every socket is read into.
+    pub scratch: Box<[u8]>,
+    pub stats: Stats,
+    pub started: Instant,
+}
+
+#[derive(Default)]
+pub struct Stats {
+    pub connections: u64,
+    pub rejected_connections: u64,
+    pub commands: u64,
+    pub resent: u64,
+    pub in_doubt: u64,
+    pub timed_out: u64,
+    pub over_budget: u64,
+}
+
+/// Serves until it is dropped. It keeps nothing that matters.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (host, port) = &options.listen;
+    let listener = TcpListener::bind(&options.listen)
+        .await
+        .with_context(|| format!("cannot listen on {host}:{port}"))?;
+    tracing::info!("the router listens on {host}:{port}");
+    let (options, follower) = (Rc::new(options), Follower::default());
+    let (doubt, doubts) = mpsc::channel(1);
+    let router = Rc::new_cyclic(|router: &Weak<_>| {
+        RefCell::new(Router {
+            options: Rc::clone(&options),
+            clients: SlotMap::default(),
+            expectant: HashSet::default(),
+            nodes: Nodes::new(router.clone(), Rc::clone(&options), doubt),
+            follower: follower.clone(),
+            buffered: 0,
+            scratch: vec![0; READ_SIZE].into(),
+            stats: Stats::default(),
+            started: Instant::now(),
+        })
+    });
+    let tasks = LocalSet::new();
+    tasks.spawn_local(adopt_topologies(router.clone(), follower.clone()));
+    tasks.spawn_local(discovery::run(options, follower, doubts));
+    tasks.spawn_local(tick(router.clone()));
+    tasks.spawn_local(accept(router, Listener::new(listener, Port::Clients)));
+    tasks.await;
+    Ok(())
+}
+
+async fn accept(router: Shared, listener: Listener) {
+    loop {
+        let (socket, peer) = listener.accept().await;
+        let (key, router) = (router.borrow_mut().admit(socket, peer), router.clone());
+        spawn_local(poll_fn(move |cx| router.borrow_mut().poll_client(key, cx)));
+    }
+}
+
+async fn adopt_topologies(router: Shared, follower: Follower) {
+    let mut topologies = follower.topology();
+    topologies.mark_changed();
+    while topologies.changed().await.is_ok() {
+        let topology = Arc::clone(&topologies.borrow_and_update());
+        router.borrow_mut().adopt(topology);
+    }
+}
+
+async fn tick(router: Shared) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        router.borrow_mut().nodes.check_links();
+    }
+}
+
+impl Router {
+    fn admit(&mut self, socket: Socket, peer: SocketAddr) -> ClientKey {
+        self.stats.connections += 1;
+        let pool = self.nodes.pool(Default::default());
+        let (id, is_full) =
+            (self.stats.connections, self.clients.len() >= self.options.max_clients);
+        self.stats.rejected_connections += u64::from(is_full);
+        self.clients.insert_with_key(|key| {
+            let mut client = Client::new(key, id, socket, peer, pool);
+            client.reads_replicas = self.options.reads_replicas;
+            if is_full {
+                client.output.push(b"-ERR max number of clients reached\r\n");
+                client.is_leaving = true;
+            }
+            Some(Box::new(client))
+        })
+    }
+
+    fn adopt(&mut self, topology: Arc<Topology>) {
+        self.nodes.adopt(topology);
+        for key in self.expectant.drain() {
+            if let Some(Some(client)) = self.clients.get(key) {
+                client.waker.wake_by_ref();
+            }
+        }
+    }
+
+    /// Clients that hold nothing are served as usual; the others wait until they do.
+    pub fn is_short_of_memory(&self) -> bool {
+        self.buffered > self.options.budgets.total / 2
+    }
+
+    /// Closes the clients that hold the most until the rest fit.
+    pub fn enforce_total_budget(&mut self) {
+        while self.buffered > self.options.budgets.total {
+            let largest = self.clients.values_mut().flatten().max_by_key(|client| client.counted);
+            let Some(client) = largest.filter(|client| client.counted > 0) else { return };
+            self.buffered -= std::mem::take(&mut client.counted);
+            client.expel("--total-buffer", &mut self.stats);
+        }
+    }
+}

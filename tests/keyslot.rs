@@ -1,0 +1,67 @@
+//! The experiments of `slotwise keyslot`.
+
+use std::io::Write;
+use std::process::{Output, Stdio};
+
+use serde_json::{Value, json};
+use slotwise_proto::slot::Slot;
+
+use crate::support::slotwise;
+
+fn attempt(arguments: &str, input: &[u8]) -> Output {
+    let mut command = slotwise();
+    command.args(["keyslot", "--shards", "3"]).args(arguments.split_whitespace());
+    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut process = command.spawn().unwrap();
+    process.stdin.take().unwrap().write_all(input).ok();
+    process.wait_with_output().unwrap()
+}
+
+fn answer(arguments: &str, input: &[u8]) -> Value {
+    serde_json::from_slice(&attempt(&format!("{arguments} --json"), input).stdout).unwrap()
+}
+
+#[test]
+fn the_spread_of_keys_names_a_tag_that_concentrates_them() {
+    let even: String = (0..3000).map(|number| format!("user:{{{number}}}\n")).collect();
+    let spread = answer("", even.as_bytes());
+    assert_eq!((&spread["keys"], &spread["warnings"]), (&json!(3000), &json!([])));
+    let shares = spread["shards"].as_array().unwrap().iter().map(|it| it["keys"].as_u64().unwrap());
+    assert_eq!(shares.inspect(|keys| assert!((900..1100).contains(keys))).sum::<u64>(), 3000);
+
+    let crowd: String = (0..1000).map(|number| format!("seat:{{film}}:{number}\n")).collect();
+    let text = String::from_utf8(attempt("--file -", (even + &crowd).as_bytes()).stdout).unwrap();
+    assert!(
+        text.contains(&format!("{{film}} puts 25.0% of the keys in slot {}", Slot::of(b"film"))),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_file_of_keys_reads_the_same_however_it_was_saved() {
+    let (file, clean) =
+        (tempfile::NamedTempFile::new().unwrap(), answer("", "a\nb c\né\n".as_bytes()));
+    let utf16 = "\u{feff}a\r\nb c\r\né\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in
+        ["\u{feff}a\r\n\r\nb c \r\né".into(), b"\"a\"\n'b c'\n\"\\xc3\\xa9\"\n".to_vec(), utf16]
+    {
+        std::fs::write(&file, saved).unwrap();
+        assert_eq!(answer(&format!("--file {}", file.path().display()), b""), clean);
+    }
+    let complaint = |arguments, input| String::from_utf8(attempt(arguments, input).stderr).unwrap();
+    assert!(complaint("", b"\n").contains("no keys"));
+    assert!(complaint("", b"a\rb\r").contains("line 1"));
+    assert!(complaint("--file missing.txt", b"").contains("missing.txt"));
+}
+
+#[test]
+fn a_tag_is_found_for_a_slot_or_a_shard() {
+    let slot_of = |found: Value| {
+        Slot::of(format!("x{}y", found["tag"].as_str().unwrap()).as_bytes()).number()
+    };
+    assert_eq!(slot_of(answer("--tag-for-slot 16383", b"")), 16_383);
+    assert!((5461..10_923).contains(&slot_of(answer("--tag-for-shard 2", b""))));
+    assert!(
+        String::from_utf8_lossy(&attempt("--tag-for-shard 4", b"").stderr).contains("no shard 4")
+    );
+}
