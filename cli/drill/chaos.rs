@@ -19,7 +19,7 @@ pub struct Chaos {
     pub seed: u64,
     /// It ends at whichever limit comes first.
     pub duration: Duration,
-    pub faults: u32,
+    pub faults: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,7 +59,7 @@ pub async fn play(
     let (mut random, start) = (StdRng::seed_from_u64(seed), Instant::now());
     let (shards, failure_timeout) =
         (stage.session.workload.shards(), stage.session.failure_timeout());
-    let mut left = faults;
+    let mut left = faults.unwrap_or(u32::MAX);
     while left > 0 && start.elapsed() < duration {
         stage.expose(&shards).await?;
         let (leader, mut bereaved) = (stage.leader().await?, Vec::new());

@@ -1,10 +1,10 @@
-//! The two kinds of client that work on a lane. Neither ever sends a write twice.
+//! The clients that work on a lane. None ever sends a write twice.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use slotwise_proto::resp::{Client, Dialer, Frame};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 
 use super::history::{Clock, Kind, Micros, Operation, Outcome};
 use super::slot_map::{ASKING_INTERVAL, Scout, completed};
@@ -87,8 +87,7 @@ impl Worker {
     /// Follows the slot from owner to owner, as quickly as a client can.
     pub async fn roam(self, first: Arc<str>, mut scout: Scout, pause: Duration) {
         let (mut target, mut connection) = (Target { node: first, asking: false }, None);
-        let mut pace = interval(pause);
-        pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut pace = pace(pause);
         for kind in kinds().take_while(|_| !self.recorder.notes().closed) {
             pace.tick().await;
             // A task of its own, so that a late reply from a deposed primary is still recorded.
@@ -123,10 +122,20 @@ impl Worker {
 
     /// Keeps trying one node whatever it answers, to catch it serving when it must not.
     pub async fn pester(self, node: Arc<str>) {
+        self.stay(node, PINNED_INTERVAL, true).await;
+    }
+
+    /// Leaves finding the owner to a router.
+    pub async fn rely_on(self, router: Arc<str>, pause: Duration) {
+        self.stay(router, pause, false).await;
+    }
+
+    async fn stay(self, node: Arc<str>, pause: Duration, pinned: bool) {
         let (target, mut connection) = (Target { node, asking: false }, None);
+        let mut pace = pace(pause);
         for kind in kinds().take_while(|_| !self.recorder.notes().closed) {
-            (connection, _) = self.clone().attempt(connection, target.clone(), kind, true).await;
-            sleep(PINNED_INTERVAL).await;
+            pace.tick().await;
+            (connection, _) = self.clone().attempt(connection, target.clone(), kind, pinned).await;
         }
     }
 
@@ -197,6 +206,12 @@ impl Worker {
         }
         advice
     }
+}
+
+fn pace(pause: Duration) -> Interval {
+    let mut pace = interval(pause);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    pace
 }
 
 fn kinds() -> impl Iterator<Item = Kind> {

@@ -19,7 +19,7 @@ const FIRST_WRITES: Duration = Duration::from_secs(5);
 const LAST_READ: Duration = Duration::from_secs(60);
 
 fn plan(entry: &Address, rate: u32, dialer: Dialer) -> Plan {
-    Plan { entry: entry.to_string(), roaming: dialer.clone(), pinned: dialer, rate }
+    Plan { entry: entry.to_string(), roaming: dialer.clone(), pinned: dialer, router: None, rate }
 }
 
 pub async fn switch_over(entry: &Address, rate: u32, agreed: bool) -> anyhow::Result<Evidence> {

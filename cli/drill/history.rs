@@ -90,6 +90,8 @@ impl Operation {
 pub struct Lane {
     pub shard: u32,
     pub key: String,
+    /// Only its pinned clients know which node answered them.
+    pub routed: bool,
     /// In the order in which they were sent. An operation's id is its index.
     pub operations: Vec<Operation>,
     /// The list, as it was read at the end.

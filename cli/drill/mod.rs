@@ -10,6 +10,7 @@ mod existing;
 mod history;
 mod network;
 mod report;
+mod reshard;
 mod scenario;
 mod session;
 mod slot_map;
@@ -62,10 +63,10 @@ pub struct Arguments {
     /// How long chaos or --observe goes on [default: 1m, or until --faults]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
     duration: Option<Duration>,
-    /// End chaos after this many faults
+    /// End chaos or kill-during-reshard after this many faults
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     faults: Option<u32>,
-    /// Fixes the choices of chaos [default: random]
+    /// Fixes the choices of chaos or kill-during-reshard [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Operations per second on each shard
@@ -126,8 +127,9 @@ impl Arguments {
             "on a running cluster a drill does only switchovers; drop --cluster for a throwaway one"
         );
         ensure!(
-            is_chaos || (self.seed, self.faults) == (None, None),
-            "--seed and --faults are for chaos"
+            self.scenario.is_some_and(Scenario::is_random)
+                || (self.seed, self.faults) == (None, None),
+            "--seed and --faults are for chaos and kill-during-reshard"
         );
         ensure!(
             is_chaos || self.observe || self.duration.is_none(),
@@ -161,10 +163,11 @@ impl Arguments {
             }
         } else {
             let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
-            let chaos = Chaos { seed, duration, faults: self.faults.unwrap_or(u32::MAX) };
+            let chaos = Chaos { seed, duration, faults: self.faults };
             let Arguments { ref setup, policy, rate, .. } = *self;
-            subject.seed = (scenario == Scenario::Chaos).then_some(seed);
+            subject.seed = scenario.is_random().then_some(seed);
             subject.replicas = Some(setup.replicas);
+            subject.router = setup.router;
             subject.network = Some(setup.network(scenario)?);
             subject.failure_timeout_ms = Some(policy.failure_timeout.as_millis() as u64);
             subject.durability = Some(policy.durability.as_str_name().to_lowercase());

@@ -5,6 +5,7 @@ use slotwise_proto::topology::ShardId;
 use tokio::time::sleep;
 
 use super::chaos::{self, Chaos};
+use super::reshard;
 use super::stage::{Direction, Stage};
 
 /// The shard that suffers. The others must not notice.
@@ -38,6 +39,8 @@ pub enum Scenario {
     Switchover,
     /// Restart every node and coordinator in turn
     RollingRestart,
+    /// Move slots in both modes, killing each party to the move in turn
+    KillDuringReshard,
     /// Random faults, several at a time
     Chaos,
 }
@@ -46,6 +49,10 @@ impl Scenario {
     pub fn cuts_the_network(self) -> bool {
         use Scenario::*;
         matches!(self, IsolatePrimary | OneWayPartition | LaggingReplica | Chaos)
+    }
+
+    pub fn is_random(self) -> bool {
+        matches!(self, Scenario::KillDuringReshard | Scenario::Chaos)
     }
 
     pub fn node_options(self) -> &'static [&'static str] {
@@ -86,6 +93,7 @@ impl Scenario {
                     stage.recover().await?;
                 }
             }
+            Scenario::KillDuringReshard => reshard::play(stage, chaos).await?,
             Scenario::Chaos => chaos::play(stage, chaos).await?,
         }
         stage.recover().await

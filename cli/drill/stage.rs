@@ -159,7 +159,8 @@ impl<'a> Stage<'a> {
         let stopped = timeout(self.session.patience(), self.local.stop()).await;
         stopped.ok().context("the cluster did not stop")??;
         (0..self.coordinators().end).for_each(|process| self.mark_stopped(process));
-        Ok(())
+        // It keeps nothing, and holds its clients' requests until the rest is back.
+        self.local.router.iter_mut().try_for_each(Child::start)
     }
 
     pub fn freeze(&mut self, process: ProcessIndex) {

@@ -30,6 +30,9 @@ pub struct Setup {
     /// Replicas per shard
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
     pub replicas: u16,
+    /// Send the workload through a router, as clients that know nothing of slots would
+    #[arg(long)]
+    pub router: bool,
     /// The first of 100 ports to use [default: free ones from 8001]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
@@ -50,6 +53,10 @@ impl Setup {
         let is_too_plain =
             self.network == Some(network::Kind::Direct) && scenario.cuts_the_network();
         ensure!(!is_too_plain, "this scenario cuts links, which --network direct cannot do");
+        ensure!(
+            !self.router || self.network != Some(network::Kind::Namespaces),
+            "--router does not work with --network namespaces"
+        );
         Ok(self.network.unwrap_or(usual))
     }
 
@@ -58,7 +65,9 @@ impl Setup {
             (self.shards * (self.replicas + 1), FORWARDER_OFFSET - Layout::COORDINATORS - 1);
         ensure!(nodes <= most, "that is {nodes} nodes, and a drill runs at most {most}");
         let at = |port| {
-            let layout = kind.layout(port, self.shards, self.replicas)?;
+            let mut layout = kind.layout(port, self.shards, self.replicas)?;
+            layout.router_port =
+                self.router.then(|| port.saturating_add(Layout::COORDINATOR_OFFSET - 1));
             if kind != network::Kind::Namespaces {
                 layout
                     .require_free_ports()
@@ -87,6 +96,10 @@ pub struct Drill<'a> {
 
 impl Drill<'_> {
     pub async fn run(&self, directory: &Path) -> anyhow::Result<Evidence> {
+        ensure!(
+            self.scenario != Scenario::KillDuringReshard || self.setup.shards > 1,
+            "slots need a second shard to move to"
+        );
         let kind = self.setup.network(self.scenario)?;
         let mut layout = self.setup.layout(kind)?;
         let remote = (kind == network::Kind::Namespaces).then_some(["--protected-mode", "no"]);
@@ -99,6 +112,9 @@ impl Drill<'_> {
         for (process, child) in local.nodes.iter_mut().chain(&mut local.coordinators).enumerate() {
             child.launcher = network.launcher(process);
             network.open(process)?;
+        }
+        if let Some((router, source)) = local.router.as_mut().zip(network.client_address()) {
+            router.launcher = network::calling_from(source);
         }
         let mut interruptions = Interruptions::new()?;
         let evidence = tokio::select! {
@@ -115,10 +131,12 @@ impl Drill<'_> {
         network: &mut Network,
     ) -> anyhow::Result<Evidence> {
         let cluster = local.start(self.policy).await?;
+        let entry = &local.layout.nodes[0].announced;
         let plan = Plan {
-            entry: local.layout.nodes[0].announced.to_string(),
+            entry: entry.to_string(),
             roaming: Dialer { source: network.client_address(), ..Dialer::of_member() },
             pinned: Dialer::of_member(),
+            router: local.layout.router_port.map(|port| format!("{}:{port}", entry.host).into()),
             rate: self.rate,
         };
         let mut session = Session::start(cluster, plan).await?;

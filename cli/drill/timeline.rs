@@ -77,7 +77,8 @@ impl Chronicle {
 
 /// The last write of each primary, which is when it was fenced, and the first of the next.
 pub fn changes_of_writer(lane: &Lane) -> Vec<Entry> {
-    let mut writes = lane.operations.iter().filter_map(|it| Some((it.written_at()?, it)));
+    let direct = lane.operations.iter().filter(|it| it.pinned || !lane.routed);
+    let mut writes = direct.filter_map(|it| Some((it.written_at()?, it)));
     let Some((mut last_at, mut last)) = writes.next() else { return Vec::new() };
     let mut entries = Vec::new();
     for (at, write) in writes {

@@ -27,6 +27,8 @@ pub struct Plan {
     pub entry: String,
     pub roaming: Dialer,
     pub pinned: Dialer,
+    /// Takes the place of redirections for the roaming clients.
+    pub router: Option<Arc<str>>,
     /// Operations per second on each shard.
     pub rate: u32,
 }
@@ -37,6 +39,7 @@ pub struct Workload {
     lanes: Vec<(u32, Arc<Recorder>)>,
     nodes: Vec<Arc<str>>,
     dialer: Dialer,
+    is_routed: bool,
 }
 
 /// What the clients saw, and for how long they ran.
@@ -56,7 +59,8 @@ impl Workload {
         nodes.sort();
         nodes.dedup();
         let (clock, run) = (Clock::start(), rand::random::<u32>());
-        let mut workload = Workload { clock, lanes: Vec::new(), nodes, dialer: plan.roaming };
+        let (dialer, is_routed) = (plan.roaming, plan.router.is_some());
+        let mut workload = Workload { clock, lanes: Vec::new(), nodes, dialer, is_routed };
         let mut served = Vec::new();
         map.retain(|it| it.slots.clone().any(|slot| Slot::new(slot).is_some()));
         for assignment in map {
@@ -78,8 +82,11 @@ impl Workload {
             };
             let pause = Duration::from_secs(ROAMING_CLIENTS.into()) / plan.rate;
             for number in 0..ROAMING_CLIENTS {
-                let scout = workload.scout(slot);
-                tokio::spawn(worker(number, &workload.dialer).roam(primary.clone(), scout, pause));
+                let worker = worker(number, &workload.dialer);
+                match plan.router.clone() {
+                    Some(router) => tokio::spawn(worker.rely_on(router, pause)),
+                    None => tokio::spawn(worker.roam(primary.clone(), workload.scout(slot), pause)),
+                };
             }
             for (number, node) in (ROAMING_CLIENTS..).zip(&assignment.nodes) {
                 tokio::spawn(worker(number, &plan.pinned).pester(node.clone()));
@@ -91,6 +98,12 @@ impl Workload {
 
     pub fn shards(&self) -> Vec<u32> {
         self.lanes.iter().map(|&(shard, _)| shard).collect()
+    }
+
+    /// The slot of the lane that began on `shard`.
+    pub fn slot(&self, shard: u32) -> Option<u32> {
+        let (_, recorder) = self.lanes.iter().find(|lane| lane.0 == shard)?;
+        Some(Slot::of(recorder.key.as_bytes()).number().into())
     }
 
     /// Waits until each of `shards` has acknowledged some writes that were sent from now on.
@@ -128,6 +141,7 @@ impl Workload {
             lanes.push(Lane {
                 shard: *shard,
                 key: recorder.key.clone(),
+                routed: self.is_routed,
                 operations,
                 stored: vec![],
             });

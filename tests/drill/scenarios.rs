@@ -130,6 +130,24 @@ fn a_rolling_restart_loses_nothing() {
 }
 
 #[test]
+fn a_kill_during_a_reshard_leaves_one_owner_with_every_key() {
+    let report = drill("kill-during-reshard --seed 1 --faults 3 --durability replicated");
+    assert_eq!(report["faults"], 3);
+    assert_flawless(&report);
+}
+
+#[test]
+fn a_router_hides_switchovers_and_sends_no_write_twice() {
+    let report = drill("switchover --router");
+    assert_eq!(
+        (&report["writes"]["refused"], &report["writes"]["unknown"]),
+        (&0.into(), &0.into())
+    );
+    assert_flawless(&report);
+    assert_flawless(&drill(&format!("chaos --router --seed 2 --faults 4 {SAFE}")));
+}
+
+#[test]
 fn random_faults_lose_no_replicated_write() {
     let report = drill(&format!("chaos --seed 1 --faults 6 {SAFE}"));
     assert!(report["faults"].as_u64() >= Some(6));

@@ -4,7 +4,6 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Context;
-use slotwise_proto::net::SOURCE_VARIABLE;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -16,8 +15,8 @@ use crate::local::Place;
 
 pub const CLIENTS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 
-pub fn launcher(process: usize) -> Vec<String> {
-    vec!["env".into(), format!("{SOURCE_VARIABLE}=127.0.1.{}", process + 1)]
+pub fn source(process: usize) -> Ipv4Addr {
+    Ipv4Addr::new(127, 0, 1, process as u8 + 1)
 }
 
 /// Everyone calls a process at the same port, so callers are known by where they call from.

@@ -5,6 +5,7 @@ mod namespaces;
 
 use std::net::Ipv4Addr;
 
+use slotwise_proto::net::SOURCE_VARIABLE;
 use slotwise_proto::topology::Address;
 
 use crate::local::{Layout, Place};
@@ -51,6 +52,11 @@ pub enum Network {
     Namespaces(Namespaces),
 }
 
+/// The command through which a process makes its connections from `source`.
+pub fn calling_from(source: Ipv4Addr) -> Vec<String> {
+    vec!["env".into(), format!("{SOURCE_VARIABLE}={source}")]
+}
+
 impl Kind {
     /// Ports are consecutive from `port`.
     pub fn layout(self, port: u16, shards: u16, replicas: u16) -> anyhow::Result<Layout> {
@@ -70,7 +76,13 @@ impl Kind {
         let place = |(bound, announced)| Place { bound, announced, coordinators: peers.clone() };
         let mut places: Vec<_> = all.into_iter().map(place).collect();
         let coordinators = places.split_off(nodes.into());
-        Ok(Layout { nodes: places, coordinators, shards: shards.into(), node_options: Vec::new() })
+        Ok(Layout {
+            nodes: places,
+            coordinators,
+            router_port: None,
+            shards: shards.into(),
+            node_options: Vec::new(),
+        })
     }
 }
 
@@ -96,7 +108,7 @@ impl Network {
     pub fn launcher(&self, process: usize) -> Vec<String> {
         match self {
             Network::Namespaces(_) => namespaces::launcher(process),
-            Network::Forwarders(_) => forwarders::launcher(process),
+            Network::Forwarders(_) => calling_from(forwarders::source(process)),
             Network::Direct => Vec::new(),
         }
     }

@@ -56,6 +56,7 @@ pub struct Subject {
     pub durability: Option<String>,
     pub failure_timeout_ms: Option<u64>,
     pub network: Option<network::Kind>,
+    pub router: bool,
 }
 
 #[derive(Serialize)]

@@ -100,11 +100,11 @@ impl Node {
     fn route_scan(&self, client: &Client, cursor: &[u8]) -> Result<(), Refusal> {
         let (cluster, cursor) = (self.cluster(), SlotCursor::parse(cursor).ok_or(INVALID_CURSOR)?);
         let slot = cursor.slot;
-        let is_ours = cluster.owns(slot) || (client.asking && cluster.is_importing(slot));
+        let is_ours = cluster.owns(slot) || (client.asking && cluster.view().is_importing(slot));
         if !(is_ours && cluster.is_serving()) || cluster.moves.is_held(slot) {
             return Err(NOT_HERE.into());
         }
-        match cluster.target_of(slot) {
+        match cluster.view().target_of(slot) {
             Some(target) if cursor.is_on_target => {
                 Err(cluster.redirection("ASK", slot, target).into())
             }
