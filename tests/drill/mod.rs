@@ -36,9 +36,13 @@ fn drill(options: &str) -> Value {
     passed(attempt(&format!("--json {options}")))
 }
 
-/// The steps of the first shard's timeline.
+/// The steps that concern the first shard, or all.
 fn steps(report: &Value) -> Vec<&str> {
-    let moments = report["timeline"].as_array().unwrap().iter().filter(|it| it["shard"] == 1);
+    let moments = report["timeline"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["shard"] == 1 || it["shard"].is_null());
     moments.map(|moment| moment["step"].as_str().unwrap()).collect()
 }
 

@@ -13,7 +13,10 @@ fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
     let (mut socket, mut replies) =
         (TcpStream::connect(("127.0.0.1", cluster.router_port())).unwrap(), Vec::new());
     socket.write_all(requests).unwrap();
-    socket.shutdown(Shutdown::Write).unwrap();
+    // As in Redis, a client that stops sending is not waited for while it is blocked.
+    if !requests.ends_with(b"QUIT\r\n") {
+        socket.shutdown(Shutdown::Write).unwrap();
+    }
     socket.read_to_end(&mut replies).unwrap();
     replies.into_iter().map(char::from).collect()
 }
@@ -39,10 +42,10 @@ fn the_replies_recorded_from_redis_come_through_unchanged() {
         )
         .into_bytes();
         commands.iter().for_each(|command| encode_command(&mut requests, command));
-        let replies = raw_replies(&cluster, &requests);
+        let replies = raw_replies(&cluster, &[&requests, &b"QUIT\r\n"[..]].concat());
         assert_eq!(
             replies.split_once("start\r\n").unwrap().1,
-            expected.concat(),
+            expected.concat() + "+OK\r\n",
             "{}",
             case["name"]
         );

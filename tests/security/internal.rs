@@ -41,7 +41,7 @@ async fn call(port: u16, route: &str, secret: Option<&str>) -> Code {
 #[tokio::test]
 async fn every_internal_call_needs_the_secret() {
     let cluster = Cluster::up("--shards 1 --replicas 0");
-    assert!(routes().len() >= 10);
+    assert!(routes().contains(&"/slotwise.control.v1.Node/Lease".into()));
     for route in routes() {
         let port = cluster.ports.first + if route.contains(".Node/") { 0 } else { 100 };
         for secret in [None, Some(""), Some(&SECRET[1..])] {

@@ -38,6 +38,7 @@ impl Report {
             replicas.map(|count| format!("replicas {count}")),
             durability.as_ref().map(|durability| format!("durability {durability}")),
             failure_timeout_ms.map(|ms| format!("failure timeout {ms} ms")),
+            self.subject.router.then(|| "through a router".into()),
             seed.map(|seed| format!("seed {seed}")),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join(", ")

@@ -2,7 +2,9 @@
 //!
 //! The types come from `schema/topology.proto`. [`Topology::apply`] is the only way to change one.
 
+#[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
+#[expect(hidden_glob_reexports, reason = "as for `change`")]
 mod handover;
 mod names;
 mod ranges;

@@ -14,7 +14,6 @@ use super::Cluster;
 use crate::client::Client;
 use crate::dispatch::{Refusal, Request};
 use crate::node::Node;
-use crate::transaction::is_queued;
 
 const OUT_OF_TURN: Error = Error::fixed("TRYAGAIN An earlier command on this key was turned away");
 const NOT_HERE: Error = Error::fixed("TRYAGAIN This node does not serve that now");
@@ -63,10 +62,6 @@ impl Node {
         argv: &[&[u8]],
         flags: Flags,
     ) -> Result<(), Refusal> {
-        // A transaction is turned away as a whole, at its EXEC.
-        if client.transaction.is_some() && is_queued(spec) {
-            return Ok(());
-        }
         let is_loading = self.persistence.is_loading() && !flags.contains(Flags::LOADING);
         let is_out_of_turn = |client: &Client| {
             let refused = client.routed.as_ref().map(|it| &it.refused).filter(|it| !it.is_empty());

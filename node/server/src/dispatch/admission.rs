@@ -7,6 +7,7 @@ use crate::acl::Context;
 use crate::client::{Client, Kind};
 use crate::config::Permission;
 use crate::node::Node;
+use crate::transaction::is_queued;
 
 pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 pub const STALE: Error = Error::fixed(
@@ -67,6 +68,8 @@ impl Node {
             None => self
                 .route(client, spec, argv, flags)
                 .inspect_err(|refusal| self.dismiss_if_misled(client, refusal))?,
+            // A router's transaction is admitted or turned away as a whole, at its EXEC.
+            Some(_) if client.transaction.is_some() && is_queued(spec) => return Ok(()),
             Some(_) => self.route_in_order(client, spec, argv, flags)?,
         }
         self.is_out_of_memory = self.config.maxmemory > 0 && !self.make_room();

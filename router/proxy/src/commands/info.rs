@@ -82,7 +82,7 @@ fn own_sections(
         "router_shards": map.routes.len(),
         "router_shards_reporting": shards_reporting,
         "router_node_connections": router.nodes.links.len(),
-        "router_buffered_bytes": router.buffered,
+        "router_buffered_bytes": router.buffered - client.counted,
         "router_connections_received": stats.connections,
         "router_rejected_connections": stats.rejected_connections,
         "router_commands_processed": stats.commands,

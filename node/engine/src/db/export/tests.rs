@@ -34,7 +34,10 @@ fn contents(fixture: &mut Fixture) -> BTreeMap<String, Vec<String>> {
             _ => &["XRANGE _ - +", "XINFO GROUPS _", "XPENDING _ readers"],
         };
         let reads = reads.iter().chain(&["PEXPIRETIME _"]);
-        (key.into(), reads.map(|read| fixture.run(&read.replace('_', key))).collect())
+        (
+            key.into(),
+            reads.map(|read| fixture.run(&read.replace(" _", &format!(" {key}")))).collect(),
+        )
     };
     keys.trim_matches(['[', ']']).split_whitespace().map(describe).collect()
 }
@@ -59,7 +62,10 @@ fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
     fixture.db.now += 1;
     let (key, other, n) = (rng.u32(..400), rng.u32(..400), rng.u32(..900));
     let command = match rng.u32(..14) {
-        0 => return drop(fixture.db.expire_next(3)),
+        0 => {
+            fixture.db.expire_next(3);
+            return;
+        }
         1 => format!("SREM @set m{n}"),
         2 => format!("ZINCRBY @zset 1 m{n}"),
         3 => format!("HINCRBY @hash m{} 1", n % 5),
