@@ -1,15 +1,18 @@
-"""Runs the benchmarks and prints their results as Markdown tables. Linux only; needs two cores."""
+"""Measures Slotwise beside Redis and Valkey. Linux only; needs two cores and redis-benchmark."""
 
 import argparse
 from pathlib import Path
 
-from . import eviction, memory, snapshot, speed
+from . import eviction, failover, figures, growth, loading, memory, report, snapshot, speed
 from .systems import System
 
 SUITES = {
     "speed": speed.run,
     "memory": memory.run,
+    "failover": failover.run,
     "snapshot": snapshot.run,
+    "loading": loading.run,
+    "growth": growth.run,
     "eviction": eviction.run,
 }
 
@@ -17,20 +20,36 @@ SUITES = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m scripts.bench", description=__doc__)
     parser.add_argument("slotwise", type=Path, help="a release build of slotwise")
-    parser.add_argument("--redis", type=Path, help="redis-server")
-    parser.add_argument("--valkey", type=Path, help="valkey-server")
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--redis", type=Path, help="redis-server, with redis-cli beside it")
+    parser.add_argument("--valkey", type=Path, help="valkey-server, with valkey-cli beside it")
+    parser.add_argument("--suites", nargs="*", choices=SUITES, default=list(SUITES))
     parser.add_argument("--rounds", type=int, default=3, help="each figure is their median")
     parser.add_argument("--only", default="", help="only the rows whose names contain this")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        default=Path("target/figures.json"),
+        help="collects the figures, so that suites can be run one at a time",
+    )
+    parser.add_argument(
+        "--publish", type=Path, metavar="PAGE", help="rewrite its table and chart from --results"
+    )
     arguments = parser.parse_args()
 
     systems = [System("Slotwise", (str(arguments.slotwise.absolute()), "node"))]
     for name, binary in [("Redis", arguments.redis), ("Valkey", arguments.valkey)]:
         if binary:
             systems.append(System(name, (str(binary.absolute()),)))
+    plan = figures.Plan(systems, arguments.rounds, arguments.only)
     for suite in arguments.suites:
-        SUITES[suite](systems, arguments.rounds, arguments.only)
-        print()
+        for figure in SUITES[suite](plan):
+            print(f"{figure.group}: {report.row(figure)}", flush=True)
+            figures.update(arguments.results, [figure])
+    if arguments.publish:
+        names, measured = [system.name for system in systems], figures.read(arguments.results)
+        if any(len(figure.values) != len(names) for figure in measured):
+            parser.error(f"{arguments.results} has figures for other systems than {names}")
+        report.publish(arguments.publish, names, measured)
 
 
 main()

@@ -2,8 +2,12 @@
 
 import itertools
 import random
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
-from .systems import System, header, load, memory_bytes, node, row
+from .figures import Figure, Plan
+from .systems import System, load, memory_bytes, node
 
 LIMIT = 64 << 20
 KEYS = 2_000_000
@@ -39,15 +43,16 @@ def hit_rate(system: System, policy: str, trace: list[bytes]) -> float:
     return hits / (len(trace) // 2)
 
 
-def run(systems: list[System], _rounds: int, only: str) -> None:
-    header("Policy", "System", "Peak RSS over limit and idle", "Hit rate")
+def measure(policy: str, trace: list[bytes], system: System) -> list[float]:
+    return [overshoot(system, policy), hit_rate(system, policy, trace)]
+
+
+def run(plan: Plan) -> Iterator[Figure]:
     weights = [rank**-ZIPF_EXPONENT for rank in range(1, KEYS + 1)]
     trace = [b"key:%012d" % n for n in random.Random(1).choices(range(KEYS), weights, k=REQUESTS)]
-    for policy in (policy for policy in ["allkeys-lru", "allkeys-lfu"] if only in policy):
-        for system in systems:
-            row(
-                policy,
-                system.name,
-                f"{overshoot(system, policy):+.1%}",
-                f"{hit_rate(system, policy, trace):.1%}",
-            )
+    # The workloads are seeded and untimed, so one round is enough.
+    once = replace(plan, rounds=1)
+    for policy in filter(plan.wants, ["allkeys-lru", "allkeys-lfu"]):
+        excess, hits = once.medians(plan.systems, partial(measure, policy, trace))
+        yield Figure("Hit rate as a cache", policy, "{:.1%}", hits, more_is_better=True)
+        yield Figure("Peak RSS beyond maxmemory and the idle footprint", policy, "{:+.1%}", excess)

@@ -6,13 +6,11 @@ every 5 ms. The outage lasts from the signal to the first write that the new pri
 A frozen primary is then thawed, with a write waiting for it that it must not accept.
 """
 
-import argparse
 import contextlib
 import os
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -22,9 +20,18 @@ from pathlib import Path
 
 from ..harness.resp import TIMEOUT_SECONDS, Connection, Reply, ReplyError, words
 from ..harness.servers import wait_until
+from .figures import Figure, Plan
 
 KEY = "failover"
+PORT = 7001
 NODES = 6
+# Enough to catch a rare loss. The peers, which take seconds, get one run per round.
+OUR_RUNS = 20
+CASES = [
+    ("Killed, default settings", "kill", None),
+    ("Killed, timeout 1 s", "kill", 1000),
+    ("Frozen, timeout 1 s", "freeze", 1000),
+]
 PIPELINE = 32
 LOAD_SECONDS = 1.0
 ADDED = Reply(":", b"1")
@@ -158,57 +165,24 @@ def measure(fault: str, port: int) -> Run:
     return Run(outage_ms, len(acknowledged), lost, accepted_after_thaw)
 
 
-def row(system: System, fault: str, runs: list[Run]) -> str:
-    outages = [run.outage_ms for run in runs]
-    cells = [
-        system.name,
-        fault,
-        "default" if system.timeout_ms is None else f"{system.timeout_ms} ms",
-        str(len(runs)),
-        f"{statistics.median(outages):,.0f} ms",
-        f"{max(outages):,.0f} ms",
-        f"{sum(run.lost for run in runs):,} of {sum(run.acknowledged for run in runs):,}",
-        f"{sum(run.accepted_after_thaw for run in runs)} runs" if fault == "freeze" else "",
-    ]
-    return f"| {' | '.join(cells)} |"
+def one_run(system: System, fault: str) -> Run:
+    cluster = slotwise_cluster if system.name == "Slotwise" else peer_cluster
+    with tempfile.TemporaryDirectory() as home, cluster(system, PORT, home):
+        return measure(fault, PORT)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("slotwise", type=Path, help="a release build of slotwise")
-    parser.add_argument("--redis", type=Path, help="redis-server, with redis-cli beside it")
-    parser.add_argument("--valkey", type=Path, help="valkey-server, with valkey-cli beside it")
-    parser.add_argument("--runs", type=int, default=20, help="runs of Slotwise per fault")
-    parser.add_argument("--peer-runs", type=int, default=3, help="runs of each peer per fault")
-    parser.add_argument("--faults", nargs="+", choices=FAULTS, default=list(FAULTS))
-    parser.add_argument("--timeout-ms", type=int, default=1000, help="everyone's failure timeout")
-    parser.add_argument("--peer-defaults", action="store_true", help="also kill peers at 15 s")
-    parser.add_argument("--port", type=int, default=7001)
-    arguments = parser.parse_args()
-
-    ours = System("Slotwise", arguments.slotwise.resolve(), arguments.timeout_ms)
-    cases = [(ours, fault, arguments.runs) for fault in arguments.faults]
-    for name, binary in [("Redis", arguments.redis), ("Valkey", arguments.valkey)]:
-        if binary is not None:
-            peer = System(name, binary.absolute(), arguments.timeout_ms)
-            cases += [(peer, fault, arguments.peer_runs) for fault in arguments.faults]
-            if arguments.peer_defaults:
-                cases.append((System(name, peer.binary, None), "kill", arguments.peer_runs))
-
-    results: dict[tuple[System, str], list[Run]] = {case[:2]: [] for case in cases}
-    for turn in range(max(count for *_, count in cases)):
-        for system, fault, _ in (case for case in cases if turn < case[2]):
-            cluster = slotwise_cluster if system is ours else peer_cluster
-            with tempfile.TemporaryDirectory() as home, cluster(system, arguments.port, home):
-                results[system, fault].append(measure(fault, arguments.port))
-            print(system.name, fault, results[system, fault][-1], file=sys.stderr)
-
-    print("| System | Fault | Timeout | Runs | Median outage | Longest | Lost | Wrote after thaw |")
-    print("|---|---|---|--:|--:|--:|--:|--:|")
-    for (system, fault), runs in results.items():
-        if runs:
-            print(row(system, fault, runs))
-
-
-if __name__ == "__main__":
-    main()
+def run(plan: Plan) -> Iterator[Figure]:
+    for name, fault, timeout_ms in (case for case in CASES if plan.wants(case[0])):
+        systems = [System(it.name, Path(it.program[0]), timeout_ms) for it in plan.systems]
+        results: list[list[Run]] = [[] for _ in systems]
+        for turn in range(OUR_RUNS):
+            taking_part = systems if turn < plan.rounds else systems[:1]
+            for system, runs in zip(taking_part, results, strict=False):
+                runs.append(one_run(system, fault))
+        for system, runs in zip(systems, results, strict=True):
+            longest, written = max(it.outage_ms for it in runs), sum(it.acknowledged for it in runs)
+            print(f"{system.name}: longest outage {longest:.0f} ms, {written:,} writes")
+        outages = [statistics.median(it.outage_ms for it in runs) for runs in results]
+        yield Figure("Failover", f"{name}: outage", "{:,.0f} ms", outages)
+        lost = [float(sum(it.lost + it.accepted_after_thaw for it in runs)) for runs in results]
+        yield Figure("Failover", f"{name}: writes lost", "{:,.0f}", lost)

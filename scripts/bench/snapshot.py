@@ -1,16 +1,17 @@
 """What BGSAVE costs while one client pipelines random overwrites as fast as it can."""
 
-import gc
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
+from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from ..harness.resp import Argv
 from ..harness.servers import Server
-from .systems import System, header, load, memory_bytes, node, row
+from .figures import Figure, Plan
+from .systems import load, memory_bytes, node, without_collector
 
 PIPELINE = 32
 NOISE = random.Random(1).randbytes(1 << 20)
@@ -75,21 +76,27 @@ def extra_memory(server: Server, dataset: Dataset) -> float:
     return peak / before - 1
 
 
-def run(systems: list[System], rounds: int, only: str) -> None:
-    header("Data", "System", "Duration", "Extra memory", "Longest wait")
-    gc.disable()  # Its pauses would count as the server's.
-    for dataset in (dataset for dataset in DATASETS if only in dataset.name):
-        for system in systems:
-            with node(system) as server:
-                load(server, map(dataset.write, range(dataset.items), range(dataset.items)))
-                extra = extra_memory(server, dataset)
-                runs = [save_under_load(server, dataset) for _ in range(rounds)]
-            seconds, slowest = (median(column) for column in zip(*runs, strict=True))
-            row(
-                dataset.name,
-                system.name,
-                f"{seconds:.1f} s",
-                f"{extra:.1%}",
-                f"{slowest * 1000:.1f} ms",
-            )
-    gc.enable()
+def prepare(server: Server, dataset: Dataset) -> None:
+    """Overwrites a share of the items too, so that what that alone costs is not put on the save."""
+    load(server, map(dataset.write, range(dataset.items), range(dataset.items)))
+    numbers = [random.randrange(dataset.items) for _ in range(dataset.items // 4)]
+    load(server, map(dataset.write, numbers, numbers[1:]))
+
+
+def measure(dataset: Dataset, server: Server) -> list[float]:
+    extra, (seconds, slowest) = extra_memory(server, dataset), save_under_load(server, dataset)
+    return [extra, slowest * 1000, seconds]
+
+
+def run(plan: Plan) -> Iterator[Figure]:
+    for dataset in (dataset for dataset in DATASETS if plan.wants(dataset.name)):
+        with ExitStack() as stack:
+            servers = [stack.enter_context(node(system)) for system in plan.systems]
+            for server in servers:
+                prepare(server, dataset)
+            stack.enter_context(without_collector())
+            extra, waits, seconds = plan.medians(servers, partial(measure, dataset))
+        group = "BGSAVE under random overwrites"
+        yield Figure(group, f"{dataset.name}: extra memory", "{:.1%}", extra)
+        yield Figure(group, f"{dataset.name}: longest wait", "{:.1f} ms", waits)
+        yield Figure(group, f"{dataset.name}: duration", "{:.1f} s", seconds)

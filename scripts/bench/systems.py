@@ -1,7 +1,10 @@
 """The servers under test, and what the system knows about their processes."""
 
+import csv
+import gc
 import itertools
-import os
+import subprocess
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +12,10 @@ from pathlib import Path
 
 from ..harness.resp import Argv
 from ..harness.servers import Server, running, wait_until
+
+VALUE = "v" * 32
+# redis-benchmark puts twelve random digits in its place.
+RANDOM = "__rand_int__"
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,24 @@ def load(server: Server, commands: Iterable[Argv]) -> None:
 
 def cpu_seconds(server: Server) -> float:
     """Of all threads, in user space and in the kernel."""
-    fields = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    # The clock that clock_getcpuclockid(3) names on Linux.
+    return time.clock_gettime(~server.pid << 3 | 2)
+
+
+def benchmark(server: Server, options: str, *command: str) -> dict[str, str]:
+    """Runs one test of redis-benchmark on CPU 1, which must meet no error, and returns its row."""
+    client = f"taskset -c 1 redis-benchmark --csv -p {server.port} {options}".split()
+    errors = server.connection.info("stats")["total_error_replies"]
+    output = subprocess.run([*client, *command], check=True, capture_output=True, text=True).stdout
+    if server.connection.info("stats")["total_error_replies"] != errors:
+        raise RuntimeError(f"{options} {command} was answered with errors")
+    [row] = csv.DictReader(output.splitlines())
+    return row
+
+
+def load_strings(server: Server, numbers: range) -> None:
+    """The keys that `key:__rand_int__` stands for in redis-benchmark."""
+    load(server, ([b"SET", b"key:%012d" % n, VALUE.encode()] for n in numbers))
 
 
 def memory_bytes(server: Server, measure: str = "Pss") -> int:
@@ -55,10 +78,11 @@ def memory_bytes(server: Server, measure: str = "Pss") -> int:
     return total * 1024
 
 
-def header(*titles: str) -> None:
-    row(*titles)
-    print("|---" + "|--:" * (len(titles) - 1) + "|")
-
-
-def row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Python's pauses would count as the server's."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -74,6 +74,20 @@ fn flushed_memory_is_reclaimed_in_the_background() {
 }
 
 #[test]
+fn keys_survive_being_moved_off_the_pages_that_deletions_left_sparse() {
+    let node = Node::start("");
+    let mut client = node.client();
+    let resident = |client: &mut Client| client.info("used_memory_rss").parse::<usize>().unwrap();
+    let thin = "for n = 0, 39999 do if n % 8 > 0 then redis.call('DEL', 'key:' .. n) end end";
+    client.expect(&[("DEBUG POPULATE 40000 key 800", "OK")]);
+    let (full, last) = (resident(&mut client), client.text("GET key:39992"));
+    client.text(&format!("EVAL \"{thin}\" 0"));
+    wait_until("the pages to go back", || resident(&mut client) < full - (16 << 20));
+    client.expect(&[("DBSIZE", "5000"), ("GET key:39992", &last)]);
+    assert_eq!(client.text("KEYS *").split(' ').count(), 5000);
+}
+
+#[test]
 fn a_subscriber_that_never_reads_is_dropped() {
     let node = Node::start("--client-output-buffer-limit pubsub 1mb 0 0");
     let (mut subscriber, mut publisher) = (node.client(), node.client());

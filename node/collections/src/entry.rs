@@ -137,6 +137,12 @@ impl<V> Entry<V> {
         self.set_head(MARKS_MASK, u32::from(marks) << MARKS_SHIFT);
     }
 
+    /// Moves the entry if that helps to empty a page.
+    #[inline]
+    pub fn compact(&mut self) {
+        self.0.compact();
+    }
+
     /// The size of the entry's own allocation, without a shared value.
     pub fn memory_usage(&self) -> usize {
         self.0.footprint()

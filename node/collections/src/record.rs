@@ -98,6 +98,16 @@ impl<const HEAD: usize> Block<HEAD> {
         unsafe { slice::from_raw_parts_mut(self.head().add(shape.start + shape.key), shape.value) }
     }
 
+    /// May move the block, so nothing else must know its address.
+    #[inline]
+    pub(crate) fn compact(&mut self) {
+        // SAFETY: as in `drop`; the old address is replaced at once.
+        let moved =
+            unsafe { slab::compact(NonNull::new_unchecked(self.head()), self.shape().size()) };
+        let word = self.word.get() & !ADDRESS_MASK | moved.expose_provenance().get() as u64;
+        self.word = NonZeroU64::new(word).expect("not null");
+    }
+
     pub(crate) fn footprint(&self) -> usize {
         slab::footprint(self.shape().size())
     }

@@ -21,7 +21,7 @@ pub async fn run(node: Shared) {
         tokio::select! {
             biased;
             _ = timer.tick() => {
-                node.borrow_mut().on_tick(ticks % TICKS_PER_SECOND == 0);
+                node.borrow_mut().on_tick(ticks);
                 ticks += 1;
             }
             () = work.notified(), if !busy => {}
@@ -33,15 +33,21 @@ pub async fn run(node: Shared) {
 }
 
 impl Node {
-    fn on_tick(&mut self, new_second: bool) {
+    fn on_tick(&mut self, ticks: u64) {
         self.clock.synchronise();
         self.tick();
         self.stats.sample(self.clock.moment);
         self.memory.note_peak();
+        if self.config.activedefrag {
+            self.defrag.consider();
+        }
         self.tend_persistence();
         self.tend_replication();
         self.end_pause_if_due();
-        if new_second {
+        if ticks.is_multiple_of(TICKS_PER_SECOND / 2) {
+            slab::age();
+        }
+        if ticks.is_multiple_of(TICKS_PER_SECOND) {
             self.memory.calibrate();
             self.tend_clients();
         }
@@ -57,10 +63,11 @@ impl Node {
         let evicting =
             self.config.maxmemory > 0 && slice.repeat(|| self.evict_some() == Some(true));
         let freeing = slice.repeat(|| self.db.reclaim() || slab::trim());
+        let compacting = self.defrag.advance(&mut self.db, slice);
         self.settle();
         self.publish_journal();
         let copying = self.advance_snapshots(slice);
         self.note_delay(Delay::Background, slice.nanos());
-        expiring || evicting || freeing || copying
+        expiring || evicting || freeing || compacting || copying
     }
 }

@@ -8,6 +8,7 @@ mod clock;
 pub mod cluster;
 mod commands;
 mod config;
+mod defrag;
 mod dispatch;
 mod events;
 mod eviction;

@@ -18,6 +18,7 @@ use crate::commands::latency::{Delay, Delays};
 use crate::commands::pause::Pause;
 use crate::commands::slowlog::Slowlog;
 use crate::config::Config;
+use crate::defrag::Defrag;
 use crate::dispatch::Handlers;
 use crate::memory::Meter;
 use crate::monitor::Monitors;
@@ -57,6 +58,7 @@ pub struct Node {
     pub notable_nanos: u64,
     pub stats: Stats,
     pub memory: Meter,
+    pub defrag: Defrag,
     /// Whether memory was over its limit, with nothing to evict, when the command was admitted.
     pub is_out_of_memory: bool,
     pub pause: Option<Pause>,
@@ -100,6 +102,7 @@ impl Node {
                 notable_nanos: 0,
                 stats: Stats::default(),
                 memory: Meter::new(),
+                defrag: Defrag::default(),
                 is_out_of_memory: false,
                 pause: None,
                 cluster: None,

@@ -167,9 +167,12 @@ impl<T: Item> Table<T> {
         }
     }
 
+    fn segment_count(&self) -> usize {
+        if let Layout::Many(many) = &self.0 { many.segments.len() } else { 1 }
+    }
+
     fn segments(&self) -> impl Iterator<Item = &Segment<T>> {
-        let count = if let Layout::Many(many) = &self.0 { many.segments.len() } else { 1 };
-        (0..count).map(|index| self.segment(index))
+        (0..self.segment_count()).map(|index| self.segment(index))
     }
 
     #[inline]
@@ -293,6 +296,16 @@ impl<T: Item> Table<T> {
         // Choosing by hash weighs each segment by its range, and so by its expected length.
         let pick = || self.segment(self.address(fastrand::u64(..)).segment).random();
         (!self.is_empty()).then(|| std::iter::repeat_with(pick).flatten().next())?
+    }
+
+    /// Moves the `piece`th part of the table off sparse pages; `compact` does so with an item, and
+    /// must not replace it. False if there is no such part.
+    pub fn compact(&mut self, piece: usize, compact: impl FnMut(&mut T)) -> bool {
+        let exists = piece < self.segment_count();
+        if exists {
+            self.segment_mut(piece).compact(compact);
+        }
+        exists
     }
 
     /// Hands a bounded number of items to `discard`. True once none is left. Until then the table

@@ -42,10 +42,19 @@ fn into_word<T: Item>(tag: u16, item: T) -> u64 {
     u64::from(tag) << ADDRESS_BITS | word & ADDRESS_MASK
 }
 
+/// Up to this many items, even a crowded array has short probes, and the slab has finer sizes.
+const SHORT: usize = 120;
+
+/// The least capacity that serves `len` items well.
+#[inline]
+fn room_for(len: usize) -> usize {
+    len + if len < SHORT { len / 16 } else { len / 9 } + 1
+}
+
 /// Room for `len` items and one more, in steps that the allocators serve without waste.
 fn capacity_for(len: usize) -> usize {
-    let wanted = len + len / 9 + 2;
-    wanted.next_multiple_of((1 << wanted.ilog2() >> 2).max(2))
+    let wanted = room_for(len) + 1;
+    wanted.next_multiple_of((1 << wanted.ilog2() >> if len < SHORT { 3 } else { 2 }).max(2))
 }
 
 impl<T: Item> Segment<T> {
@@ -176,7 +185,7 @@ impl<T: Item> Segment<T> {
             *self = Self::from_sorted(1, [(tag, item)].into_iter());
             return;
         }
-        if self.len() + self.len() / 9 + 1 >= self.capacity as usize {
+        if room_for(self.len()) >= self.capacity as usize {
             self.resize();
         }
         let (index, word) = (self.seek(tag), into_word(tag, item));
@@ -232,6 +241,20 @@ impl<T: Item> Segment<T> {
         let word = mem::replace(&mut self.words_mut()[index], GAP);
         // SAFETY: the word is an item, and the array no longer owns it.
         (word != GAP).then(|| unsafe { mem::transmute_copy(&word) })
+    }
+
+    /// Moves the array if that helps to empty a page, and lets `compact` do so with each item.
+    pub(super) fn compact(&mut self, mut compact: impl FnMut(&mut T)) {
+        if self.capacity > 0 {
+            // SAFETY: the words were allocated with this size, and only the segment points to them.
+            self.words = unsafe { slab::compact(self.words.cast(), self.memory_usage()).cast() };
+        }
+        self.prefetch_items(0, usize::MAX);
+        for index in 0..self.capacity as usize {
+            if self.words()[index] != GAP {
+                compact(self.item_mut(index));
+            }
+        }
     }
 
     fn resize(&mut self) {

@@ -187,6 +187,10 @@ impl Database {
         (tables, self.deadlines.memory_usage() + self.part_deadlines.memory_usage())
     }
 
+    pub fn table_at(&mut self, index: usize) -> Option<&mut Table<Entry>> {
+        self.tables.get_mut(index)
+    }
+
     /// Hands a bounded number of entries to `discard`. True once nothing is left.
     pub fn shed(&mut self, discard: impl FnMut(Entry)) -> bool {
         while self.tables.pop_if(|table| table.is_empty()).is_some() {}

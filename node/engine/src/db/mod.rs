@@ -1,6 +1,7 @@
 //! The keyspace. Reads take `&Db`; every change goes through the door in `door.rs`.
 
 mod access;
+mod compact;
 mod database;
 mod door;
 mod events;
@@ -25,6 +26,7 @@ use slotwise_collections::table::Seed;
 use slotwise_proto::slot::Slot;
 
 pub use access::{Access, AccessPolicy};
+pub use compact::Compaction;
 use database::Database;
 pub use database::{KeyCursor, Locator};
 pub use events::{Event, EventClass, Events};

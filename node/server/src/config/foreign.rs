@@ -25,7 +25,7 @@ pub(super) const UNSUPPORTED: &[&str] = &["rename-command"];
 const INERT: &str = "
     active-defrag-cycle-max active-defrag-cycle-min
     active-defrag-ignore-bytes active-defrag-max-scan-fields active-defrag-threshold-lower
-    active-defrag-threshold-upper active-expire-effort activedefrag=no activerehashing=yes
+    active-defrag-threshold-upper active-expire-effort activerehashing=yes
     always-show-logo=no aof-load-corrupt-tail-max-size aof-rewrite-cpulist
     aof-rewrite-incremental-fsync=yes aof-timestamp-enabled=no aof-use-rdb-preamble=yes
     aof_rewrite_cpulist array-slice-size array-sparse-kmax array-sparse-kmin bgsave-cpulist

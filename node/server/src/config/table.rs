@@ -163,6 +163,7 @@ settings! {
     maxmemory_samples: usize = "5", Int(1, 64), Live;
     lfu_log_factor: u32 = "10", Int(0, INT), Live;
     lfu_decay_time: u32 = "1", Int(0, INT), Live;
+    activedefrag: bool = "yes", YesNo, Live;
 
     dir: String = ".", Text, Protected;
     dbfilename: String = "dump.rdb", FileName, Protected;
