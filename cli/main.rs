@@ -2,6 +2,7 @@
 
 mod cluster;
 mod credentials;
+mod doctor;
 mod drill;
 mod events;
 mod failover;
@@ -38,6 +39,8 @@ enum Command {
     Status(cluster::Access),
     /// Show what happened to the cluster, and why
     Events(events::Arguments),
+    /// Find what is slow or at risk, with evidence and remedies
+    Doctor(doctor::Arguments),
     /// Hand a shard to a replica without losing a write
     Failover(failover::Arguments),
     /// Move slots to another shard while they are in use
@@ -89,6 +92,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Create(arguments) => block_on(formation::run(arguments)),
         Command::Status(access) => block_on(status::run(access)),
         Command::Events(arguments) => block_on(events::run(arguments)),
+        Command::Doctor(arguments) => block_on(doctor::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
         Command::Reshard(arguments) => block_on(reshard::run(arguments)),
         Command::Drill(arguments) => block_on(drill::run(arguments)),

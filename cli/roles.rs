@@ -1,6 +1,6 @@
 //! `slotwise node` and `slotwise coordinator`: the two kinds of server process.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -8,6 +8,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slotwise_proto::topology::Address;
+use slotwise_server::LogFormat;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Set for the children of `slotwise up`, which stop when their standard input closes.
@@ -46,6 +47,26 @@ pub struct CoordinatorArguments {
     /// Where to keep the log
     #[arg(long, default_value = ".")]
     dir: PathBuf,
+    #[command(flatten)]
+    monitoring: Monitoring,
+}
+
+/// A node has options of the same names.
+#[derive(clap::Args)]
+pub struct Monitoring {
+    /// A port for /metrics, /healthz, /readyz and a coordinator's dashboard
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub http_port: Option<u16>,
+    /// The form of the log
+    #[arg(long, default_value = "text", value_parser = ["text", "json"], ignore_case = true)]
+    pub log_format: String,
+}
+
+impl Monitoring {
+    pub fn start_log(&self) -> anyhow::Result<()> {
+        let is_json = self.log_format.eq_ignore_ascii_case("json");
+        slotwise_server::log_to_stdout(if is_json { LogFormat::Json } else { LogFormat::Text })
+    }
 }
 
 pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Result<()> {
@@ -57,9 +78,15 @@ pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Resul
 }
 
 pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
-    let CoordinatorArguments { peers, member, bind, port, control_port, dir } = arguments;
+    let CoordinatorArguments { peers, member, bind, port, control_port, dir, monitoring } =
+        arguments;
+    monitoring.start_log()?;
     let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
     let own = own.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
+    if let Some(port) = monitoring.http_port {
+        let host = slotwise_monitor::Host { coordinators: peers.clone(), own: Some(own.clone()) };
+        slotwise_monitor::serve(&bind, port, host)?;
+    }
     let listen = (bind, control_port.unwrap_or(own.control().1));
     let sentinel_port = port.unwrap_or(own.port as u16);
     let options =
@@ -69,7 +96,6 @@ pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> 
 
 /// Runs a server that may be stopped at any moment, until it fails or is told to stop.
 pub async fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_target(false).with_ansi(io::stdout().is_terminal()).init();
     stop_with_supervisor();
     crate::credentials::require_certificate()?;
     // Each client takes a descriptor. If this fails, accepting one too many will say so.

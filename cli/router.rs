@@ -7,7 +7,7 @@ use slotwise_proto::colocation::Colocation;
 use slotwise_proto::topology::Address;
 use slotwise_proxy::{Budgets, Options};
 
-use crate::roles::serve;
+use crate::roles::{Monitoring, serve};
 
 const SMALLEST_BUFFER: u64 = 1 << 20;
 
@@ -50,6 +50,8 @@ pub struct Arguments {
     /// The most to buffer for all clients
     #[arg(long, default_value = "1gb", value_parser = parse_buffer, value_name = "SIZE")]
     total_buffer: usize,
+    #[command(flatten)]
+    monitoring: Monitoring,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -71,6 +73,7 @@ fn parse_buffer(text: &str) -> anyhow::Result<usize> {
 }
 
 pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
+    arguments.monitoring.start_log()?;
     if arguments.coordinators.is_empty() && arguments.cluster.is_empty() {
         arguments.cluster.push(Address::new("127.0.0.1", 7001)?);
     }
@@ -78,6 +81,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     let colocation = prefixes.try_fold(Colocation::default(), |all, it| all.with(it.as_bytes()))?;
     serve(slotwise_proxy::run(Options {
         listen: (arguments.bind, arguments.port),
+        http_port: arguments.monitoring.http_port,
         coordinators: arguments.coordinators,
         seeds: arguments.cluster,
         hold_timeout: arguments.hold_timeout,

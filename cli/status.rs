@@ -134,19 +134,11 @@ fn reshard_status(job: &Reshard, source: Option<&NodeState>) -> ReshardStatus {
 
 fn node_status(shard: &Shard, node: &Node, answer: Option<&NodeState>) -> NodeStatus {
     let is_primary = shard.primary.node == node.id();
-    let state = match answer {
-        None => "unreachable",
-        Some(NodeState { position: None, .. }) => "loading",
-        Some(NodeState { serving: true, .. }) => "serving",
-        Some(_) if is_primary => "holding",
-        Some(answer) if shard.in_sync.contains(&answer.identity.process) => "in sync",
-        Some(_) => "catching up",
-    };
     NodeStatus {
         id: node.id().to_string(),
         address: node.address().to_string(),
         role: if is_primary { "primary" } else { "replica" },
-        state,
+        state: slotwise_monitor::standing(shard, node, answer),
         keys: answer.map(|answer| answer.keys),
         offset: answer.and_then(|answer| Some(answer.position?.offset)),
     }

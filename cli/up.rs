@@ -14,16 +14,20 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::formation::Policy;
 use crate::local::{Layout, LocalCluster};
 use crate::output::{Colour, list, paint, say, table};
-use crate::roles::Interruptions;
+use crate::roles::{Interruptions, Monitoring};
 
 /// The port below the coordinators' is kept for the router.
 const MOST_NODES: u32 = Layout::COORDINATOR_OFFSET as u32 - 1;
+const DASHBOARD_OFFSET: u16 = 200;
 const SHAPE_FILE: &str = "cluster.json";
 const SHAPE_VERSION: u32 = 1;
 /// After this long, say what we are waiting for.
 const A_WHILE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
+#[command(mut_arg("http_port", |it| it.help(
+    "The first of the ports for metrics and probes: the coordinators', the nodes', the router's"
+)))]
 pub struct Arguments {
     /// Primaries, which share the slots [default: 3, or as in --dir]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
@@ -37,6 +41,11 @@ pub struct Arguments {
     /// The router's port, for clients that know nothing of slots [default: --port + 99]
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     router_port: Option<u16>,
+    /// The dashboard's port [default: --port + 200]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    dashboard_port: Option<u16>,
+    #[command(flatten)]
+    monitoring: Monitoring,
     /// Where the data and logs go
     #[arg(long, default_value = "slotwise-data")]
     dir: PathBuf,
@@ -89,8 +98,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
     let mut interruptions = Interruptions::new()?;
     let mut cluster = LocalCluster::new(layout, directory);
+    let dashboard = arrange_monitoring(&mut cluster, &arguments)?;
     let served = tokio::select! {
-        failure = serve(&mut cluster, &arguments) => failure,
+        failure = serve(&mut cluster, &arguments, &dashboard) => failure,
         () = interruptions.next() => Ok(()),
     };
     if served.is_ok() {
@@ -103,6 +113,26 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     cluster.kill().await;
     served.and(stopped)
+}
+
+/// Passes the options on, and returns the dashboard's URL. This process serves that itself, so that
+/// it outlives whatever a drill kills.
+fn arrange_monitoring(cluster: &mut LocalCluster, arguments: &Arguments) -> anyhow::Result<String> {
+    let Monitoring { http_port, log_format } = &arguments.monitoring;
+    for (index, child) in (0..).zip(cluster.children()) {
+        child.arguments.extend(["--log-format".into(), log_format.clone()]);
+        if let Some(first) = http_port {
+            let port = first.checked_add(index).context("--http-port leaves too few ports")?;
+            child.arguments.extend(["--http-port".into(), port.to_string()]);
+        }
+    }
+    let first = &cluster.layout.nodes[0];
+    let port = arguments.dashboard_port.unwrap_or(arguments.port + DASHBOARD_OFFSET);
+    let host = slotwise_monitor::Host { coordinators: first.coordinators.clone(), own: None };
+    slotwise_monitor::serve(&first.bound.host, port, host)
+        .context("choose another --dashboard-port")?;
+    let scheme = if slotwise_proto::security::current().tls.is_some() { "https" } else { "http" };
+    Ok(format!("{scheme}://{}:{port}", first.bound.host))
 }
 
 fn stored_shape(directory: &Path) -> anyhow::Result<Option<Shape>> {
@@ -156,7 +186,11 @@ async fn remarking<T>(work: impl Future<Output = T>, remark: String) -> T {
     work.await
 }
 
-async fn serve(cluster: &mut LocalCluster, arguments: &Arguments) -> anyhow::Result<()> {
+async fn serve(
+    cluster: &mut LocalCluster,
+    arguments: &Arguments,
+    dashboard: &str,
+) -> anyhow::Result<()> {
     let entry = cluster.layout.nodes[0].announced.clone();
     let slow = format!("Still starting; `slotwise status --cluster {entry}` shows how far it is.");
     let ready = remarking(cluster.start(arguments.policy), slow).await?;
@@ -165,6 +199,7 @@ async fn serve(cluster: &mut LocalCluster, arguments: &Arguments) -> anyhow::Res
     if let Some(port) = cluster.layout.router_port {
         say(format!("Router: {}:{port}, for clients that know nothing of slots", entry.host));
     }
+    say(format!("Dashboard: {dashboard}"));
     say(format!("Data and logs: {}\n", arguments.dir.display()));
     say(format!(
         "{} Try: redis-cli -c -p {} set greeting hello",

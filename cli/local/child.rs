@@ -20,7 +20,7 @@ pub struct Child {
     pub directory: PathBuf,
     /// A command that runs it, such as `ip netns exec NAME`.
     pub launcher: Vec<String>,
-    arguments: Vec<String>,
+    pub arguments: Vec<String>,
     node_options: Vec<String>,
     /// Holds the pipe to its standard input, so it stops even if we are killed.
     process: Option<tokio::process::Child>,

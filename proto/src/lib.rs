@@ -16,3 +16,5 @@ pub mod net;
 pub mod security;
 #[cfg(feature = "grpc")]
 pub mod topology;
+#[cfg(feature = "grpc")]
+pub mod web;

@@ -1,5 +1,6 @@
-//! Reading the small files that people edit.
+//! Text that people edit or read.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -20,4 +21,13 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
         LONGEST => Err(io::Error::other("it is longer than 16 MB")),
         _ => Ok(bytes.replace("\r\n", "\n").replace("\r", "\n")),
     }
+}
+
+/// Spells out line breaks and other control characters.
+pub fn on_one_line(text: &str) -> Cow<'_, str> {
+    if !text.contains(char::is_control) {
+        return text.into();
+    }
+    let spell = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    text.chars().map(spell).collect()
 }

@@ -54,12 +54,18 @@ impl Cluster {
         let up = slotwise()
             .args(["up", "--port", &self.ports.first.to_string(), "--dir"])
             .arg(self.directory.path())
+            .args(["--dashboard-port", &self.dashboard_port().to_string()])
             .args(self.credentials.split_whitespace())
             .args(self.options.split_whitespace())
             .stdout(Stdio::piped())
             .spawn();
         let output = BufReader::new(self.up.insert(up.unwrap()).stdout.take().unwrap());
         assert!(output.lines().any(|line| line.unwrap().starts_with("Ready")), "`up` failed");
+    }
+
+    /// The usual one would lie in another test's block.
+    pub fn dashboard_port(&self) -> u16 {
+        self.ports.first + 97
     }
 
     /// Signals `up` itself, and returns whether it then ended well.

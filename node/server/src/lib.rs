@@ -16,6 +16,7 @@ mod files;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
 mod histogram;
+mod hot_keys;
 mod lifecycle;
 mod logging;
 mod memory;
@@ -30,7 +31,9 @@ mod snapshot;
 mod stats;
 mod tracking;
 mod transaction;
+mod web;
 
 pub use config::parse_size;
 pub use lifecycle::run;
+pub use logging::{LogFormat, log_to_stdout};
 pub use slotwise_engine::REDIS_VERSION;

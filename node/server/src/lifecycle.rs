@@ -15,10 +15,10 @@ use crate::commands::pause::Pause;
 use crate::config::Config;
 use crate::dispatch::Request;
 use crate::node::{Node, Shared};
-use crate::{background, cluster, logging, persistence, security};
+use crate::{background, cluster, logging, persistence, security, web};
 
 /// Descriptors for files, listeners and links, beyond those for clients.
-const RESERVED_DESCRIPTORS: u64 = 64;
+const RESERVED_DESCRIPTORS: u64 = 96;
 const SHUTDOWN_FAILED: Error = Error::fixed("ERR Errors trying to SHUTDOWN. Check logs.");
 
 /// Runs a node, given the arguments of `slotwise node`.
@@ -59,6 +59,7 @@ async fn serve(mut config: Config) -> Result<()> {
     let tls = security::prepare(&mut config)?;
     let acl = Acl::new(&config)?;
     let listeners = client::listen(&config, tls.as_ref())?;
+    let web_listeners = client::listen_for_http(&config, tls.as_ref())?;
     persistence::check_directory(&config)?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -71,6 +72,9 @@ async fn serve(mut config: Config) -> Result<()> {
     let exit = node.borrow().exit.clone();
     for listener in listeners {
         spawn_local(client::accept_clients(node.clone(), listener));
+    }
+    for listener in web_listeners {
+        spawn_local(web::serve(node.clone(), listener));
     }
     spawn_local(background::run(node.clone()));
     let startup = start(node.clone());

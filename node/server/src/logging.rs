@@ -1,11 +1,15 @@
-//! Where the node's log goes, and how much of it.
+//! Where a process's log goes, in what form, and how much of it.
 
+use std::fmt::{self, Debug};
 use std::fs::OpenOptions;
 use std::io::IsTerminal;
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};
+use slotwise_proto::text::on_one_line;
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, reload};
@@ -16,21 +20,53 @@ static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
 
 /// Logs to `logfile`, or to standard output.
 pub fn install(config: &Config) -> Result<()> {
-    let (writer, colour) = if config.logfile.is_empty() {
-        (BoxMakeWriter::new(std::io::stdout), std::io::stdout().is_terminal())
+    if config.logfile.is_empty() {
+        log_to_stdout(config.log_format)?;
     } else {
         let path = config.path(&config.logfile);
         let file = OpenOptions::new().create(true).append(true).open(&path);
         let file = file.with_context(|| format!("cannot open the log file {}", path.display()))?;
-        (BoxMakeWriter::new(Mutex::new(file)), false)
+        log_to(BoxMakeWriter::new(Mutex::new(file)), config.log_format, false)?;
+    }
+    set_level(config.loglevel);
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    /// One object on each line.
+    Json,
+}
+
+pub fn log_to_stdout(format: LogFormat) -> Result<()> {
+    log_to(BoxMakeWriter::new(std::io::stdout), format, std::io::stdout().is_terminal())
+}
+
+fn log_to(writer: BoxMakeWriter, format: LogFormat, colour: bool) -> Result<()> {
+    let (filter, handle) = reload::Layer::new(LevelFilter::INFO);
+    // A full disk or a closed pipe must not take the process down.
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Text => {
+            let fields = debug_fn(write_field).delimited(" ");
+            lines.with_target(false).with_ansi(colour).fmt_fields(fields).boxed()
+        }
     };
-    let (filter, handle) = reload::Layer::new(config.loglevel.unwrap_or(LevelFilter::OFF));
-    let format = tracing_subscriber::fmt::layer().with_target(false).with_ansi(colour);
-    // A full disk or a closed pipe must not take the node down.
-    let format = format.with_writer(writer).log_internal_errors(false);
-    tracing_subscriber::registry().with(filter).with(format).try_init()?;
+    tracing_subscriber::registry().with(filter).with(lines).try_init()?;
     LEVEL.get_or_init(|| handle);
     Ok(())
+}
+
+/// Whatever a message quotes, it cannot pass for a second entry.
+fn write_field(writer: &mut Writer, field: &Field, value: &dyn Debug) -> fmt::Result {
+    let value = format!("{value:?}");
+    match field.name() {
+        "message" => write!(writer, "{}", on_one_line(&value)),
+        name => write!(writer, "{name}={}", on_one_line(&value)),
+    }
 }
 
 pub fn set_level(level: Option<LevelFilter>) {

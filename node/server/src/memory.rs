@@ -1,6 +1,7 @@
 //! The allocator, and what the process uses.
 
 use slotwise_collections::slab;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tikv_jemalloc_ctl::thread::{self, ThreadLocal};
 use tikv_jemalloc_ctl::{epoch, stats};
 
@@ -65,4 +66,25 @@ impl Meter {
 /// The process's resident set, as the system reports it.
 pub fn resident() -> usize {
     memory_stats::memory_stats().map_or(0, |usage| usage.physical_mem)
+}
+
+/// How much of the process is in swap, where the system says.
+pub fn swapped() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmSwap:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<usize>().ok()? << 10)
+}
+
+/// The memory of the host or of a smaller container, and how much of it is still to be had.
+pub fn of_system() -> Option<(usize, usize)> {
+    let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted).ok()?;
+    let (total, freeable) = (system.total_memory(), system.available_memory());
+    let (limit, left) = match system.cgroup_limits().filter(|it| it.total_memory < total) {
+        Some(container) => {
+            (container.total_memory, container.total_memory.saturating_sub(container.rss))
+        }
+        None => (total, freeable),
+    };
+    Some((limit as usize, left.min(freeable) as usize))
 }

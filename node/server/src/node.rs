@@ -20,6 +20,7 @@ use crate::commands::slowlog::Slowlog;
 use crate::config::Config;
 use crate::defrag::Defrag;
 use crate::dispatch::Handlers;
+use crate::hot_keys::HotKeys;
 use crate::memory::Meter;
 use crate::monitor::Monitors;
 use crate::persistence::Persistence;
@@ -54,6 +55,7 @@ pub struct Node {
     pub scripting: Scripting,
     pub slowlog: Slowlog,
     pub delays: Delays,
+    pub hot_keys: HotKeys,
     /// A command that takes this many nanoseconds may be slow or a delay.
     pub notable_nanos: u64,
     pub stats: Stats,
@@ -99,6 +101,7 @@ impl Node {
                 scripting: Scripting::default(),
                 slowlog: Slowlog::default(),
                 delays: Delays::default(),
+                hot_keys: HotKeys::default(),
                 notable_nanos: 0,
                 stats: Stats::default(),
                 memory: Meter::new(),

@@ -54,8 +54,8 @@ pub enum CommandId {
     CommandDocs, CommandGetkeys, CommandGetkeysandflags, CommandHelp, CommandInfo, CommandList,
     Config, ConfigGet, ConfigHelp, ConfigResetstat, ConfigRewrite, ConfigSet, Dbsize, Debug,
     Failover, Flushall, Flushdb, Info, Lastsave, Latency, LatencyDoctor, LatencyGraph, LatencyHelp,
-    LatencyHistogram, LatencyHistory, LatencyLatest, LatencyReset, Lolwut, Memory, MemoryDoctor,
-    MemoryHelp, MemoryMallocStats, MemoryPurge, MemoryStats, MemoryUsage, Module, ModuleHelp, ModuleList, Monitor, Psync, Replconf,
+    LatencyHistogram, LatencyHistory, LatencyHotkeys, LatencyLatest, LatencyReset, Lolwut, Memory, MemoryDoctor,
+    MemoryHelp, MemoryMallocStats, MemoryPurge, MemoryStats, MemorySurvey, MemoryUsage, Module, ModuleHelp, ModuleList, Monitor, Psync, Replconf,
     Replicaof, RestoreAsking, Role, Save, Shutdown, Slaveof, Slowlog, SlowlogGet, SlowlogHelp,
     SlowlogLen, SlowlogReset, Swapdb, Sync, Time,
 

@@ -12,6 +12,7 @@ mod discovery;
 mod frames;
 mod nodes;
 mod router;
+mod web;
 
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub use router::run;
 pub struct Options {
     /// The interface and port for clients.
     pub listen: (String, u16),
+    /// The port on that interface for metrics and probes.
+    pub http_port: Option<u16>,
     pub coordinators: Vec<Address>,
     /// Nodes to ask for the topology while no coordinator answers.
     pub seeds: Vec<Address>,

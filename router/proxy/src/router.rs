@@ -20,7 +20,7 @@ use tokio::task::{LocalSet, spawn_local};
 use crate::buffer::READ_SIZE;
 use crate::client::{Client, ClientKey};
 use crate::nodes::Nodes;
-use crate::{Options, discovery};
+use crate::{Options, discovery, web};
 
 /// How often links are checked for silence.
 const TICK: Duration = Duration::from_millis(25);
@@ -60,6 +60,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let listener = TcpListener::bind(&options.listen)
         .await
         .with_context(|| format!("cannot listen on {host}:{port}"))?;
+    let web_listener = match options.http_port {
+        None => None,
+        Some(port) => Some(
+            TcpListener::bind((host.as_str(), port))
+                .await
+                .with_context(|| format!("cannot listen on {host}:{port}"))?,
+        ),
+    };
     tracing::info!("the router listens on {host}:{port}");
     let (options, follower) = (Rc::new(options), Follower::default());
     let (doubt, doubts) = mpsc::channel(1);
@@ -80,6 +88,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tasks.spawn_local(adopt_topologies(router.clone(), follower.clone()));
     tasks.spawn_local(discovery::run(options, follower, doubts));
     tasks.spawn_local(tick(router.clone()));
+    if let Some(listener) = web_listener {
+        tasks.spawn_local(web::serve(router.clone(), Listener::new(listener, Port::Web)));
+    }
     tasks.spawn_local(accept(router, Listener::new(listener, Port::Clients)));
     tasks.await;
     Ok(())

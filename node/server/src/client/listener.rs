@@ -29,6 +29,15 @@ pub fn listen(config: &Config, tls: Option<&Tls>) -> Result<Vec<Listener>> {
     Ok(listeners)
 }
 
+pub fn listen_for_http(config: &Config, tls: Option<&Tls>) -> Result<Vec<Listener>> {
+    let bound = match config.http_port {
+        0 => Vec::new(),
+        port => bind_all(config, port).context("http-port")?,
+    };
+    let tls = tls.filter(|_| config.tls_port > 0);
+    Ok(bound.into_iter().map(|tcp| Listener::with(tcp, Port::Web, tls)).collect())
+}
+
 /// Binds every address of `bind`. One that starts with a dash may be missing from this machine.
 fn bind_all(config: &Config, port: u16) -> Result<Vec<TcpListener>> {
     let mut listeners = Vec::new();

@@ -100,6 +100,17 @@ impl Cluster {
     fn is_serving(&self) -> bool {
         self.is_leading() && self.control.lease.is_valid()
     }
+
+    /// Why this node neither serves nor could take over.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        match self.is_primary() {
+            true if self.topology.cluster_id == 0 && self.shard.slots.is_empty() => {
+                Some("not in a cluster yet")
+            }
+            true => (!self.is_serving()).then_some("holding requests"),
+            false => (!self.shard.trusts(self.me())).then_some("not in sync"),
+        }
+    }
 }
 
 impl Node {

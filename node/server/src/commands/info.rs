@@ -7,11 +7,13 @@ use nix::sys::resource::{UsageWho, getrusage};
 use slotwise_engine::Outcome;
 use slotwise_engine::db::Summary;
 use slotwise_proto::command;
+use slotwise_proto::text::on_one_line;
 
 use super::memory::Usage;
 use crate::client::{Client, Suspension};
 use crate::clock::Moment;
 use crate::dispatch::Request;
+use crate::memory;
 use crate::node::Node;
 use crate::pubsub::Topic;
 use crate::replication::{ReplicaState, Role};
@@ -23,7 +25,9 @@ struct Report(String);
 
 impl Report {
     fn add(&mut self, name: impl Display, value: impl Display) {
-        write!(self.0, "{name}:{value}\r\n").expect("writing to a string cannot fail");
+        let value = value.to_string();
+        write!(self.0, "{name}:{}\r\n", on_one_line(&value))
+            .expect("writing to a string cannot fail");
     }
 
     fn flag(&mut self, name: &str, value: bool) {
@@ -69,7 +73,13 @@ const SECTIONS: [(&str, Section); 13] = [
 
 /// INFO [section...]
 pub fn info(Request { node, client, args, .. }: &mut Request) -> Outcome {
-    let words = args.rest();
+    let report = report(node, client, args.rest());
+    client.reply.verbatim(b"txt", report);
+    Ok(())
+}
+
+/// The sections that `words` name, or the usual ones.
+pub fn report(node: &mut Node, client: &Client, words: &[&[u8]]) -> String {
     let asked = |name: &str| words.iter().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
     let mut report = Report::default();
     for (title, section) in SECTIONS {
@@ -80,8 +90,7 @@ pub fn info(Request { node, client, args, .. }: &mut Request) -> Outcome {
             section(node, client, &mut report);
         }
     }
-    client.reply.verbatim(b"txt", report.0);
-    Ok(())
+    report.0
 }
 
 fn server(node: &mut Node, _: &Client, report: &mut Report) {
@@ -97,10 +106,9 @@ fn server(node: &mut Node, _: &Client, report: &mut Report) {
     report.add("server_time_usec", node.clock.unix_micros());
     report.add("uptime_in_seconds", uptime);
     report.add("uptime_in_days", uptime / 86_400);
-    report.add(
-        "config_file",
-        node.config.file.clone().unwrap_or_default().display().to_string().escape_debug(),
-    );
+    report.add("executable", std::env::current_exe().unwrap_or_default().display());
+    report.add("config_file", node.config.file.clone().unwrap_or_default().display());
+    report.flag("auth_required", !node.acl.default_user().is_open());
     report.add("options_without_effect", node.config.inert_names().join(" "));
 }
 
@@ -133,9 +141,18 @@ fn memory(node: &mut Node, asking: &Client, report: &mut Report) {
     report.bytes("used_memory", usage.used);
     report.bytes("used_memory_rss", usage.resident);
     report.bytes("used_memory_peak", usage.peak);
+    report.add("used_memory_peak_perc", percent(usage.used, usage.peak));
     report.add("used_memory_overhead", usage.overhead());
     report.add("used_memory_startup", usage.startup);
     report.add("used_memory_dataset", usage.dataset());
+    report.add("used_memory_dataset_perc", percent(usage.dataset(), usage.since_startup()));
+    if let Some(swapped) = memory::swapped() {
+        report.bytes("used_memory_swap", swapped);
+    }
+    if let Some((total, freeable)) = memory::of_system() {
+        report.bytes("total_system_memory", total);
+        report.bytes("freeable_system_memory", freeable);
+    }
     let (scripts, libraries) = (node.scripting.scripts.borrow(), node.scripting.libraries.borrow());
     report.bytes("used_memory_lua", scripts.interpreter_bytes());
     report.add("used_memory_vm_eval", scripts.interpreter_bytes());
@@ -160,6 +177,10 @@ fn memory(node: &mut Node, asking: &Client, report: &mut Report) {
     report.add("mem_allocator", "slab");
     report.add("lazyfree_pending_objects", node.db.awaiting_reclaim());
     report.add("lazyfreed_objects", node.db.stats.reclaimed);
+}
+
+fn percent(part: usize, whole: usize) -> String {
+    format!("{:.2}%", part as f64 * 100.0 / whole.max(1) as f64)
 }
 
 fn persistence(node: &mut Node, _: &Client, report: &mut Report) {
@@ -202,7 +223,7 @@ fn persistence(node: &mut Node, _: &Client, report: &mut Report) {
     if let Some(cut) = &state.cut_tail {
         report.add("aof_truncated_offset", cut.offset);
         report.add("aof_truncated_bytes", cut.bytes);
-        report.add("aof_truncated_kept_in", cut.kept_in.display().to_string().escape_debug());
+        report.add("aof_truncated_kept_in", cut.kept_in.display());
     }
 }
 
@@ -273,6 +294,7 @@ fn replication(node: &mut Node, _: &Client, report: &mut Report) {
             (replica.handshake.ip.as_deref().unwrap_or_default(), replica.handshake.port);
         let (offset, lag) =
             (replica.acknowledged.unwrap_or(0), replica.last_heard.elapsed().as_secs());
+        let lag_ms = node.lag_of(replica).as_millis();
         let stage = match replica.state {
             ReplicaState::AwaitingSnapshot => "wait_bgsave",
             ReplicaState::Online if replica.acknowledged.is_some() || replica.is_legacy => "online",
@@ -280,7 +302,9 @@ fn replication(node: &mut Node, _: &Client, report: &mut Report) {
         };
         report.add(
             format_args!("slave{index}"),
-            format_args!("ip={ip},port={port},state={stage},offset={offset},lag={lag}"),
+            format_args!(
+                "ip={ip},port={port},state={stage},offset={offset},lag={lag},lag_ms={lag_ms}"
+            ),
         );
     }
     let backlog = state.backlog.as_ref().map_or(0, |backlog| backlog.len() as u64);
@@ -303,11 +327,18 @@ fn replication(node: &mut Node, _: &Client, report: &mut Report) {
 }
 
 fn cpu(_: &mut Node, _: &Client, report: &mut Report) {
-    if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
-        for (name, time) in
-            [("used_cpu_sys", usage.system_time()), ("used_cpu_user", usage.user_time())]
-        {
-            report.add(name, format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()));
+    let scopes = [
+        ("", UsageWho::RUSAGE_SELF),
+        #[cfg(target_os = "linux")]
+        ("_main_thread", UsageWho::RUSAGE_THREAD),
+    ];
+    for (suffix, who) in scopes {
+        let Ok(usage) = getrusage(who) else { continue };
+        for (mode, time) in [("sys", usage.system_time()), ("user", usage.user_time())] {
+            report.add(
+                format_args!("used_cpu_{mode}{suffix}"),
+                format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()),
+            );
         }
     }
 }

@@ -73,6 +73,7 @@ pub fn handler(id: CommandId) -> Option<ServerHandler> {
         CommandId::LatencyGraph => graph,
         CommandId::LatencyHistogram => histogram,
         CommandId::LatencyHistory => history,
+        CommandId::LatencyHotkeys => crate::hot_keys::hot_keys,
         CommandId::LatencyLatest => latest,
         CommandId::LatencyReset => reset,
         _ => return None,

@@ -15,6 +15,7 @@ pub fn handler(id: CommandId) -> Option<ServerHandler> {
         CommandId::MemoryMallocStats => malloc_stats,
         CommandId::MemoryPurge => purge,
         CommandId::MemoryStats => stats,
+        CommandId::MemorySurvey => super::survey::survey,
         _ => return None,
     })
 }

@@ -5,11 +5,12 @@ mod config;
 mod connection;
 mod databases;
 mod debug;
-mod info;
+pub mod info;
 pub mod latency;
 mod memory;
 pub mod pause;
 pub mod slowlog;
+mod survey;
 
 use slotwise_engine::Outcome;
 use slotwise_proto::command::{self, CommandId, Spec};

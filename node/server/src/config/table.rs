@@ -6,6 +6,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::codec::{Codec, FileName, Int, OneOf, Size, Text, Words, YesNo};
 use super::{Notifications, OutputLimit, SavePoint};
+use crate::logging::LogFormat;
 
 const MAX: i64 = i64::MAX;
 const INT: i64 = i32::MAX as i64;
@@ -42,6 +43,8 @@ const LOG_LEVELS: OneOf<Option<LevelFilter>> = OneOf(&[
     ("warning", Some(LevelFilter::WARN)),
     ("nothing", None),
 ]);
+const LOG_FORMATS: OneOf<LogFormat> =
+    OneOf(&[("text", LogFormat::Text), ("json", LogFormat::Json)]);
 const POLICIES: OneOf<Option<Eviction>> = OneOf(&[
     ("volatile-lru", Some(Eviction(Candidates::Volatile, Victim::LeastRecent))),
     ("volatile-lfu", Some(Eviction(Candidates::Volatile, Victim::LeastFrequent))),
@@ -104,6 +107,8 @@ macro_rules! settings {
 settings! {
     bind: Vec<String> = "127.0.0.1", Words, AtStart;
     port: u16 = "6379", Int(0, 65535), AtStart;
+    /// For metrics and probes; zero for none.
+    http_port: u16 = "0", Int(0, 65535), AtStart;
     tcp_backlog: i32 = "511", Int(0, INT), AtStart;
     tcp_keepalive: u64 = "300", Int(0, 32767), Live;
     timeout: u64 = "0", Int(0, INT), Live;
@@ -112,6 +117,7 @@ settings! {
     databases: usize = "16", Int(1, 65535), AtStart;
     loglevel: Option<LevelFilter> = "notice", LOG_LEVELS, Live;
     logfile: String = "", Text, AtStart;
+    log_format: LogFormat = "text", LOG_FORMATS, AtStart;
     enable_debug_command: Permission = "no", PERMISSIONS, AtStart;
     enable_protected_configs: Permission = "no", PERMISSIONS, AtStart;
 

@@ -110,6 +110,7 @@ impl Node {
                 stats.times.record(nanos);
             }
             self.stats.commands_processed += 1;
+            self.offer_sample(client, spec, argv);
             if nanos >= self.notable_nanos {
                 self.log_slow(client, spec, argv, nanos);
             }

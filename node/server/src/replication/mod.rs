@@ -4,6 +4,7 @@ mod backlog;
 mod commands;
 mod failover;
 mod follower;
+mod lag;
 mod link;
 mod primary;
 mod transfer;
@@ -60,6 +61,7 @@ pub struct Replication {
     database: usize,
     /// Kept from the first replica on. Without it the offset does not follow the data.
     pub backlog: Option<Backlog>,
+    marks: lag::Marks,
     pub replicas: Vec<Replica>,
     /// The connection to our primary, once it carries commands.
     pub link: Option<Link>,
@@ -86,6 +88,7 @@ impl Default for Replication {
             offset: 0,
             database: 0,
             backlog: None,
+            marks: lag::Marks::default(),
             replicas: Vec::new(),
             link: None,
             eager_acks: false,
@@ -202,6 +205,7 @@ impl Node {
 
     pub fn tend_replication(&mut self) {
         self.tend_replicas();
+        self.mark_offset();
         self.tend_link();
     }
 }

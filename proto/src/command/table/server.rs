@@ -90,6 +90,8 @@ commands! {
         : "[command]..." "Shows how the run times of commands are distributed.";
     LatencyHistory "latency|history" 3 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE]
         : "event" "Lists an event's delays.";
+    LatencyHotkeys "latency|hotkeys" 3 "8.0.0" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE]
+        : "milliseconds" "Lists the keys that a sample of recent commands named most. Slotwise only.";
     LatencyLatest "latency|latest" 2 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[RANDOM ALL_NODES SPECIAL_RESPONSE]
         : "" "Shows each event's most recent delay.";
     LatencyReset "latency|reset" -2 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES AGG_SUM]
@@ -108,6 +110,8 @@ commands! {
         : "" "Hands unused pages back to the system.";
     MemoryStats "memory|stats" 2 "4.0.0" [] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE]
         : "" "Breaks memory use down.";
+    MemorySurvey "memory|survey" 3 "8.0.0" [ADMIN NOSCRIPT] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE]
+        : "cursor" "Walks on through the keys, listing those that are big or just past an encoding limit. Slotwise only.";
     MemoryUsage "memory|usage" -3 "4.0.0" [READONLY] keys[at(2) => RO]
         : "key [SAMPLES count]" "Tells how many bytes a key takes.";
     Module "module" -2 "4.0.0" []

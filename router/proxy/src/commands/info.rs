@@ -139,7 +139,9 @@ fn combine(name: &str, values: &[&str]) -> Option<String> {
     let is_per_node = name == "loading"
         || has(&["_in_progress", "_enabled", "_scheduled", "_sec", "_ratio", "number_of_"]);
     let number = match name {
-        "rdb_last_save_time" => numbers.reduce(f64::min)?,
+        "rdb_last_save_time" | "total_system_memory" | "freeable_system_memory" => {
+            numbers.reduce(f64::min)?
+        }
         _ if is_per_node && !has(&["_per_sec"]) => numbers.reduce(f64::max)?,
         _ => numbers.sum(),
     };

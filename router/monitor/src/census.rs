@@ -1,0 +1,79 @@
+//! What a walk over one node's keys has found so far.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+
+use bstr::BString;
+use slotwise_proto::resp::{Client, Frame};
+
+use crate::reading::{bytes, count, items};
+
+const BIGGEST_KEPT: usize = 3;
+
+#[derive(Clone, Default)]
+pub struct Census {
+    cursor: Option<BString>,
+    pub is_complete: bool,
+    pub visited: u64,
+    pub big_keys: u64,
+    /// The biggest first.
+    pub biggest: Vec<BigKey>,
+    /// By the option whose limit they are just past.
+    pub near_misses: BTreeMap<BString, NearMisses>,
+}
+
+#[derive(Clone)]
+pub struct BigKey {
+    pub key: BString,
+    pub kind: BString,
+    pub len: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct NearMisses {
+    pub keys: u64,
+    pub example: BString,
+    /// The limit that would take them all in.
+    pub needed: u64,
+    pub bytes: u64,
+    pub saving: u64,
+}
+
+impl Census {
+    /// Takes one slice of the node's time.
+    pub async fn advance(&mut self, client: &mut Client) -> io::Result<()> {
+        let cursor = self.cursor.as_ref().map_or(&b"0"[..], |cursor| cursor);
+        let reply = client.ask(&[b"MEMORY", b"SURVEY", cursor]).await?;
+        let [next, visited, notable] = items(&reply) else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        self.visited += count(visited);
+        self.is_complete = bytes(next) == "0";
+        self.cursor = Some(bytes(next));
+        items(notable).iter().for_each(|key| self.note(items(key)));
+        Ok(())
+    }
+
+    fn note(&mut self, fields: &[Frame]) {
+        match fields {
+            [key, kind, len, size] => {
+                let (key, kind) = (bytes(key), bytes(kind));
+                self.big_keys += 1;
+                self.biggest.push(BigKey { key, kind, len: count(len), bytes: count(size) });
+                self.biggest.sort_by_key(|key| Reverse(key.bytes));
+                self.biggest.truncate(BIGGEST_KEPT);
+            }
+            [key, _, _, size, option, needed, saving] => {
+                let misses = self.near_misses.entry(bytes(option)).or_default();
+                misses.keys += 1;
+                misses.example = bytes(key);
+                misses.needed = count(needed).max(misses.needed);
+                misses.bytes += count(size);
+                misses.saving += count(saving);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A coordinator's metrics and probes. `slotwise up` answers them for its whole group.
+
+use slotwise_proto::control::CoordinatorState;
+use slotwise_proto::topology::{Address, Topology};
+use slotwise_proto::web::{Metrics, Page};
+use tokio::task::JoinSet;
+
+use crate::observer::describe_coordinator;
+use crate::site::Host;
+
+const SILENT: &str = "the coordinator does not answer";
+
+/// The state of the leader, or failing that of any that answers.
+async fn best_state(group: impl IntoIterator<Item = &Address>) -> Option<CoordinatorState> {
+    let (mut calls, mut best) = (JoinSet::new(), None);
+    for address in group.into_iter().cloned() {
+        calls.spawn_local(async move { describe_coordinator(&mut None, &address).await });
+    }
+    while let Some(answer) = calls.join_next().await {
+        match answer {
+            Ok(Some(state)) if state.leading => return Some(state),
+            answer => best = best.or(answer.ok().flatten()),
+        }
+    }
+    best
+}
+
+async fn own_state(host: &Host) -> Option<CoordinatorState> {
+    let is_meant = |address: &&Address| host.own.as_ref().is_none_or(|own| own == *address);
+    best_state(host.coordinators.iter().filter(is_meant)).await
+}
+
+pub async fn health(host: &Host) -> Page {
+    Page::verdict(own_state(host).await.is_none().then_some(SILENT))
+}
+
+pub async fn readiness(host: &Host) -> Page {
+    Page::verdict(match tokio::join!(own_state(host), best_state(&host.coordinators)) {
+        (None, _) => Some(SILENT),
+        (_, Some(best)) if best.leading => None,
+        _ => Some("no coordinator leads"),
+    })
+}
+
+pub async fn metrics(host: &Host) -> Page {
+    let Some(CoordinatorState { leading, topology, events, .. }) = own_state(host).await else {
+        return Page::verdict(Some(SILENT));
+    };
+    let mut metrics = Metrics::of_role("coordinator");
+    metrics.add("coordinator_leading", "Whether this coordinator leads.", &[], leading.into());
+    for (name, help, value) in [
+        ("cluster_topology_revision", "Rises with each change.", topology.revision),
+        ("cluster_epoch", "Rises with each new primary.", topology.epoch),
+        ("cluster_reshards", "Jobs that are moving slots.", topology.reshards.len() as u64),
+        ("cluster_open_slots", "Slots moving key by key.", topology.migrations.len() as u64),
+    ] {
+        metrics.add(name, help, &[], value as f64);
+    }
+    if let Some(event) = events.iter().rfind(|event| event.kind == "failing-over") {
+        let (help, seconds) = ("When a failover last began.", event.unix_ms as f64 / 1000.0);
+        metrics.add("cluster_last_failover_timestamp_seconds", help, &[], seconds);
+    }
+    members(&topology, &mut metrics);
+    metrics.into()
+}
+
+fn members(topology: &Topology, metrics: &mut Metrics) {
+    for shard in &topology.shards {
+        let id = shard.id.to_string();
+        for (name, help, value) in [
+            ("shard_slots", "Slots that a shard owns.", shard.slot_count().into()),
+            ("shard_epoch", "Changes with its primary.", shard.epoch as f64),
+            (
+                "shard_in_sync_replicas",
+                "Replicas that could take over.",
+                shard.in_sync.len() as f64,
+            ),
+            (
+                "shard_handover_open",
+                "Whether it is changing its primary.",
+                shard.handover.is_some().into(),
+            ),
+        ] {
+            metrics.add(name, help, &[("shard", &id)], value);
+        }
+        for node in topology.members(shard.id) {
+            let (address, node_id) = (node.address().to_string(), node.id().to_string());
+            for (name, help, is_so) in [
+                ("member_up", "Whether the coordinators hear from a node.", !node.down),
+                ("member_primary", "Whether it is a primary.", shard.primary.node == node.id()),
+            ] {
+                let labels = [("shard", &*id), ("node", &address), ("id", &node_id)];
+                metrics.add(name, help, &labels, is_so.into());
+            }
+        }
+    }
+}

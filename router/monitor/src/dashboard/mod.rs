@@ -1,0 +1,75 @@
+//! The dashboard's routes. The cluster is asked nothing while nobody is looking.
+
+mod state;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::Value;
+use slotwise_proto::topology::{Address, Topology};
+use slotwise_proto::web::Page;
+use tokio::time::{Instant, sleep_until};
+
+use crate::observer::{Observer, Pace};
+use crate::picture::Picture;
+
+/// Findings are about the last six seconds, and a census takes 2% of an engine's time.
+const PACE: Pace = Pace {
+    pulse: Duration::from_millis(500),
+    pulses_per_reading: 4,
+    readings_kept: 4,
+    census_pause: Duration::from_millis(20),
+};
+const LINGER: Duration = Duration::from_secs(15);
+
+pub struct Dashboard {
+    coordinators: Vec<Address>,
+    watch: Rc<RefCell<Option<Watch>>>,
+}
+
+struct Watch {
+    observer: Observer,
+    until: Instant,
+}
+
+impl Dashboard {
+    pub fn new(coordinators: Vec<Address>) -> Dashboard {
+        Dashboard { coordinators, watch: Rc::default() }
+    }
+
+    pub fn page(&self, path: &str) -> Option<Page> {
+        const SCRIPT: &str = "text/javascript; charset=utf-8";
+        Some(match path {
+            "/" => Page::new("text/html; charset=utf-8", include_str!("page/index.html")),
+            "/page.css" => Page::new("text/css; charset=utf-8", include_str!("page/page.css")),
+            "/page.js" => Page::new(SCRIPT, include_str!("page/page.js")),
+            "/chart.js" => Page::new(SCRIPT, include_str!("page/chart.js")),
+            "/common.js" => Page::new(SCRIPT, include_str!("page/common.js")),
+            "/keys.js" => Page::new(SCRIPT, include_str!("page/keys.js")),
+            "/map.js" => Page::new(SCRIPT, include_str!("page/map.js")),
+            "/state.json" => self.look(state::overview),
+            "/load.json" => self.look(state::load),
+            _ => return None,
+        })
+    }
+
+    fn look(&self, describe: fn(&Picture) -> Value) -> Page {
+        let (mut watch, until) = (self.watch.borrow_mut(), Instant::now() + LINGER);
+        let watch = watch.get_or_insert_with(|| {
+            tokio::task::spawn_local(end_when_unwatched(Rc::clone(&self.watch)));
+            let observer = Observer::of_cluster(&self.coordinators, Topology::default(), PACE);
+            Watch { observer, until }
+        });
+        watch.until = until;
+        Page::new("application/json", describe(&watch.observer.picture()).to_string())
+    }
+}
+
+async fn end_when_unwatched(watch: Rc<RefCell<Option<Watch>>>) {
+    let deadline = || watch.borrow().as_ref().map(|watch| watch.until);
+    while let Some(until) = deadline().filter(|&until| until > Instant::now()) {
+        sleep_until(until).await;
+    }
+    watch.take();
+}

@@ -1,0 +1,55 @@
+// A line for each shard over the last two minutes, with a rule at each change of primary.
+
+import { colour, shardVariable, surface } from "./common.js";
+
+export const SPAN_MS = 120_000;
+const SHORTEST_SPAN_MS = 20_000;
+/** A longer time between two samples is drawn as a gap. */
+const GAP_MS = 3000;
+const RULES = { "failing-over": "--bad", "switching-over": "--warn" };
+
+/** A round number at or above `peak`. */
+function ceiling(peak, base) {
+  const unit = base ** Math.floor(Math.log(peak) / Math.log(base));
+  const decade = unit * 10 ** Math.floor(Math.log10(peak / unit));
+  return decade * [1, 2, 3, 4, 6, 8, 10].find((step) => step * decade >= peak * 0.999);
+}
+
+/** `history` has, for each moment, the primary of each shard; `field` is the figure to draw. */
+export function drawChart(canvas, history, events, { field, label, base }) {
+  const context = surface(canvas);
+  if (!history.length) return;
+  const em = parseFloat(getComputedStyle(canvas).fontSize) * devicePixelRatio;
+  const [left, top, bottom] = [3.8 * em, 0.5 * em, canvas.height - 0.5 * em];
+  const now = history.at(-1).time;
+  const span = Math.max(SHORTEST_SPAN_MS, now - history[0].time);
+  const values = history.flatMap(({ primaries }) => [...primaries.values()].map((node) => node?.[field] ?? 0));
+  const most = ceiling(values.reduce((a, b) => Math.max(a, b), 10), base);
+  const x = (time) => canvas.width - ((now - time) / span) * (canvas.width - left);
+  const y = (value) => bottom - (value / most) * (bottom - top);
+
+  Object.assign(context, { font: `${0.75 * em}px system-ui`, textAlign: "right", textBaseline: "middle" });
+  for (const value of [0, most / 2, most]) {
+    context.fillStyle = colour("--line");
+    context.fillRect(left, Math.round(y(value)), canvas.width, 1);
+    context.fillStyle = colour("--soft");
+    context.fillText(label(value), left - 0.5 * em, y(value));
+  }
+  for (const { kind, unix_ms } of events) {
+    if (!RULES[kind] || x(unix_ms) < left) continue;
+    context.fillStyle = colour(RULES[kind]);
+    context.fillRect(Math.round(x(unix_ms)), top, devicePixelRatio, bottom - top);
+  }
+  Object.assign(context, { lineWidth: 0.14 * em, lineJoin: "round" });
+  for (const shard of history.at(-1).primaries.keys()) {
+    let drawn = -Infinity;
+    context.beginPath();
+    for (const { time, primaries } of history) {
+      const value = primaries.get(shard)?.[field] ?? null;
+      if (value !== null) context[time - drawn > GAP_MS ? "moveTo" : "lineTo"](x(time), y(value));
+      drawn = value === null ? -Infinity : time;
+    }
+    context.strokeStyle = colour(shardVariable(shard));
+    context.stroke();
+  }
+}

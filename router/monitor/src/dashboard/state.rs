@@ -1,0 +1,139 @@
+//! The picture as the page reads it. The two change together, so this is no interface for others.
+
+use serde_json::{Value, json};
+use slotwise_proto::control::unix_ms;
+use slotwise_proto::security;
+use slotwise_proto::slot::Slot;
+use slotwise_proto::topology::{Event, Migration, Node, Reshard, Shard, SlotRange};
+
+use crate::doctor::diagnose;
+use crate::info::{Follower, Info};
+use crate::picture::{Answer, NodeView, Picture, standing};
+
+const EVENTS_SHOWN: usize = 60;
+
+pub fn overview(picture: &Picture) -> Value {
+    let topology = &picture.topology;
+    let coordinators = picture.coordinators.iter().map(|(address, answer)| {
+        let state = match answer {
+            Answer::Awaited => "asking",
+            Answer::Missing => "unreachable",
+            Answer::Given(true) => "leading",
+            Answer::Given(false) => "following",
+        };
+        json!({ "address": address.to_string(), "state": state })
+    });
+    let by_hand = topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none());
+    let moves =
+        topology.reshards.iter().map(|job| reshard(picture, job)).chain(by_hand.map(migration));
+    let events = picture.events.iter().rev().take(EVENTS_SHOWN);
+    let events = events.map(|Event { unix_ms, kind, shard, text }| {
+        json!({ "unix_ms": unix_ms, "kind": kind, "shard": shard, "text": text })
+    });
+    // Findings name keys, which the nodes would not show to a caller without a password.
+    let is_guarded =
+        |view: &NodeView| view.pulses.back().is_some_and(|info| info.text("auth_required") == "1");
+    let may_tell =
+        security::current().password.is_some() || !picture.nodes.values().any(is_guarded);
+    json!({
+        "unix_ms": unix_ms(),
+        "failure_timeout_ms": topology.settings.failure_timeout_ms,
+        "durability": topology.settings.durability().as_str_name().to_lowercase(),
+        "coordinators": Vec::from_iter(coordinators),
+        "shards": Vec::from_iter(topology.shards.iter().map(|it| shard(picture, it))),
+        "moves": Vec::from_iter(moves),
+        "events": Vec::from_iter(events),
+        "findings": may_tell.then(|| diagnose(picture)),
+        "examined": picture.is_examined(),
+    })
+}
+
+/// For each slot, the microseconds of each second that its commands take.
+pub fn load(picture: &Picture) -> Value {
+    let mut load = vec![0.0; Slot::COUNT];
+    for (slot, micros) in picture.nodes.values().flat_map(NodeView::slot_load) {
+        if let Some(load) = load.get_mut(slot as usize) {
+            *load += (micros * 10.0).round() / 10.0;
+        }
+    }
+    load.into()
+}
+
+fn ranges(slots: &[SlotRange]) -> Vec<[u32; 2]> {
+    slots.iter().map(|range| [range.first, range.last]).collect()
+}
+
+fn shard(picture: &Picture, shard: &Shard) -> Value {
+    let mut members: Vec<_> = picture.topology.members(shard.id).collect();
+    members.sort_by_key(|node| node.id() != shard.primary.node);
+    let nodes: Vec<_> = members.iter().map(|member| node(picture, shard, member)).collect();
+    let state = match nodes.first().and_then(|primary| primary["state"].as_str()) {
+        _ if shard.failover().is_some() => "failing over",
+        _ if shard.switchover().is_some() => "switching over",
+        state => state.unwrap_or("unreachable"),
+    };
+    json!({
+        "id": shard.id,
+        "epoch": shard.epoch,
+        "slots": ranges(&shard.slots),
+        "state": state,
+        "nodes": nodes,
+    })
+}
+
+fn node(picture: &Picture, shard: &Shard, node: &Node) -> Value {
+    let unknown = NodeView::default();
+    let view = picture.nodes.get(&node.id()).unwrap_or(&unknown);
+    let state = match &view.state {
+        Answer::Awaited => "asking",
+        answer => standing(shard, node, answer.given()),
+    };
+    let is_there = view.state != Answer::Missing;
+    let (info, pulse) =
+        (view.pulses.back().filter(|_| is_there), view.pulse().filter(|_| is_there));
+    let figure = |field| info.map(|info| info.number(field));
+    let primary = picture.nodes.get(&shard.primary.node).and_then(|view| view.pulses.back());
+    let follower = primary.and_then(|primary| as_follower(primary, node));
+    json!({
+        "address": node.address().to_string(),
+        "role": if shard.primary.node == node.id() { "primary" } else { "replica" },
+        "state": state,
+        "keys": view.state.given().map(|state| state.keys),
+        "commands": pulse.map(|pulse| pulse.rate(Info::commands)),
+        "cpu": pulse.map(|pulse| pulse.rate(Info::engine_seconds)),
+        "memory": figure("used_memory"),
+        "maxmemory": figure("maxmemory"),
+        "clients": figure("connected_clients"),
+        "lag_ms": follower.map(|follower| follower.lag.as_millis() as u64),
+    })
+}
+
+/// A primary knows its replicas by IP address, and the topology may know them by name.
+fn as_follower<'a>(primary: &'a Info, node: &Node) -> Option<Follower<'a>> {
+    let on_port = || primary.followers().filter(|it| it.port == node.address().port);
+    let is_alone =
+        on_port().count() == 1 && node.address().host.parse::<std::net::IpAddr>().is_err();
+    on_port().find(|follower| is_alone || follower.ip == node.address().host)
+}
+
+fn reshard(picture: &Picture, job: &Reshard) -> Value {
+    let source = picture.topology.shard(job.source).map(|shard| shard.primary.node);
+    let state = source.and_then(|id| picture.nodes.get(&id)?.state.given());
+    let progress = state.and_then(|it| it.progress.as_ref()).filter(|it| it.reshard == job.id);
+    let phase = progress.map_or("waiting", |progress| progress.phase().as_str_name());
+    json!({
+        "source": job.source,
+        "target": job.target,
+        "slots": ranges(&job.slots),
+        "mode": job.mode().as_str_name().to_lowercase(),
+        "phase": phase.to_lowercase().replace('_', " "),
+        "keys": progress.map(|progress| progress.keys),
+        "total_keys": progress.map(|progress| progress.total_keys.max(progress.keys)),
+        "bytes": progress.map(|progress| progress.bytes),
+        "obstacle": progress.and_then(|progress| progress.obstacle.as_ref()),
+    })
+}
+
+fn migration(&Migration { slot, source, target }: &Migration) -> Value {
+    json!({ "source": source, "target": target, "slots": [[slot, slot]], "mode": "keys", "phase": "open" })
+}

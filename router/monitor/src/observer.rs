@@ -1,0 +1,269 @@
+//! The tasks that keep a [`Picture`] up to date.
+
+use std::cell::{Ref, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use slotwise_proto::control::coordinator_client::CoordinatorClient;
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Channel, CoordinatorState, Empty, channel};
+use slotwise_proto::resp::{Client, Dialer};
+use slotwise_proto::topology::{Address, Identity, Node, NodeId, Topology};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::census::Census;
+use crate::info::Info;
+use crate::picture::{NodeView, Picture, Trouble};
+use crate::reading::{CLIENT_NAME, Reading};
+
+const CONTROL_INTERVAL: Duration = Duration::from_millis(250);
+const CONTROL_PATIENCE: Duration = Duration::from_secs(1);
+pub const ENGINE_PATIENCE: Duration = Duration::from_secs(2);
+const ROSTER_INTERVAL: Duration = Duration::from_millis(50);
+const CENSUS_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How often to ask the nodes' engines.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub pulse: Duration,
+    pub pulses_per_reading: u32,
+    pub readings_kept: usize,
+    /// Between two slices of a census.
+    pub census_pause: Duration,
+}
+
+/// Its tasks run on this thread, and end when it is dropped.
+pub struct Observer {
+    picture: Rc<RefCell<Picture>>,
+    _roster: JoinSet<()>,
+}
+
+#[derive(Clone)]
+struct Context {
+    picture: Rc<RefCell<Picture>>,
+    pace: Pace,
+    dialer: Dialer,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Subject {
+    Coordinator(Address),
+    Node(NodeId, Address),
+}
+
+impl Observer {
+    /// Either argument may be empty.
+    pub fn of_cluster(coordinators: &[Address], topology: Topology, pace: Pace) -> Observer {
+        let mut picture = Picture { topology, ..Picture::default() };
+        picture.set_coordinators(coordinators);
+        Observer::start(picture, pace, Dialer::of_member())
+    }
+
+    pub fn of_standalone(address: Address, pace: Pace) -> Observer {
+        let node =
+            Node { identity: Identity { address, ..Identity::default() }, ..Node::default() };
+        let topology = Topology { nodes: vec![node], ..Topology::default() };
+        let picture = Picture { topology, is_standalone: true, ..Picture::default() };
+        Observer::start(picture, pace, Dialer::of_client())
+    }
+
+    fn start(picture: Picture, pace: Pace, dialer: Dialer) -> Observer {
+        let (picture, mut roster) = (Rc::new(RefCell::new(picture)), JoinSet::new());
+        roster.spawn_local(Context { picture: Rc::clone(&picture), pace, dialer }.keep_roster());
+        Observer { picture, _roster: roster }
+    }
+
+    /// Not to be held across an await.
+    pub fn picture(&self) -> Ref<'_, Picture> {
+        self.picture.borrow()
+    }
+}
+
+impl Context {
+    async fn keep_roster(self) {
+        let mut watched = HashMap::new();
+        loop {
+            let subjects = self.subjects();
+            watched.retain(|subject, _| subjects.contains(subject));
+            for subject in subjects {
+                watched.entry(subject.clone()).or_insert_with(|| self.watch(subject));
+            }
+            sleep(ROSTER_INTERVAL).await;
+        }
+    }
+
+    fn subjects(&self) -> Vec<Subject> {
+        let Picture { topology, coordinators, nodes, .. } = &mut *self.picture.borrow_mut();
+        nodes.retain(|&id, _| topology.node(id).is_some());
+        let nodes = topology.nodes.iter().map(|it| Subject::Node(it.id(), it.address().clone()));
+        nodes.chain(coordinators.iter().map(|it| Subject::Coordinator(it.0.clone()))).collect()
+    }
+
+    fn watch(&self, subject: Subject) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        match subject {
+            Subject::Coordinator(address) => {
+                tasks.spawn_local(self.clone().watch_coordinator(address));
+            }
+            Subject::Node(id, address) => {
+                if !self.picture.borrow().is_standalone {
+                    tasks.spawn_local(self.clone().watch_control(id, address.clone()));
+                }
+                tasks.spawn_local(self.clone().watch_engine(id, address.clone()));
+                tasks.spawn_local(self.clone().count_keys(id, address));
+            }
+        }
+        tasks
+    }
+
+    fn update<T>(&self, id: NodeId, change: impl FnOnce(&mut NodeView) -> T) -> T {
+        change(self.picture.borrow_mut().nodes.entry(id).or_default())
+    }
+
+    async fn watch_coordinator(self, address: Address) {
+        let mut link = None;
+        loop {
+            let state = describe_coordinator(&mut link, &address).await;
+            self.note_coordinator(&address, state);
+            sleep(CONTROL_INTERVAL).await;
+        }
+    }
+
+    fn note_coordinator(&self, address: &Address, state: Option<CoordinatorState>) {
+        let mut picture = self.picture.borrow_mut();
+        if let Some((_, answer)) = picture.coordinators.iter_mut().find(|it| it.0 == *address) {
+            *answer = state.as_ref().map(|state| state.leading).into();
+        }
+        let Some(CoordinatorState { topology, events, .. }) = state else { return };
+        picture.learn(&topology);
+        if topology.revision > picture.events_revision {
+            (picture.events, picture.events_revision) = (events, topology.revision);
+        }
+    }
+
+    async fn watch_control(self, id: NodeId, address: Address) {
+        let mut link = None;
+        loop {
+            let describe = async |link| NodeClient::new(link).describe(Empty {}).await.ok();
+            let state = call(&mut link, &address, describe).await.map(|it| it.into_inner());
+            // Another node at the same address is no answer.
+            let state = state.filter(|state| state.identity.process.node == id);
+            state.iter().for_each(|state| self.picture.borrow_mut().learn(&state.topology));
+            self.update(id, |view| view.state = state.into());
+            sleep(CONTROL_INTERVAL).await;
+        }
+    }
+
+    async fn connect(&self, address: &Address) -> io::Result<Client> {
+        let mut client = self.dialer.connect(&address.to_string()).await?;
+        client.ask(&["CLIENT", "SETNAME", CLIENT_NAME]).await?;
+        Ok(client)
+    }
+
+    async fn watch_engine(self, id: NodeId, address: Address) {
+        loop {
+            let Err(trouble) = self.read_engine(id, &address).await;
+            self.update(id, |view| {
+                (view.trouble, view.pulses, view.readings) =
+                    (Some(trouble), VecDeque::new(), VecDeque::new());
+            });
+            sleep(self.pace.pulse).await;
+        }
+    }
+
+    /// One connection's worth, which is also at most one run of the node.
+    async fn read_engine(
+        &self,
+        id: NodeId,
+        address: &Address,
+    ) -> Result<std::convert::Infallible, Trouble> {
+        let Pace { pulse, pulses_per_reading, readings_kept, .. } = self.pace;
+        let window = pulse * pulses_per_reading * (readings_kept as u32 - 1);
+        let (mut client, mut due) = (promptly(self.connect(address)).await?, 0);
+        loop {
+            let info = promptly(Info::fetch(&mut client)).await?;
+            self.update(id, |view| {
+                // Figures from before a change of role are no measure for those after it.
+                if view.pulses.back().is_some_and(|last| last.is_primary() != info.is_primary()) {
+                    view.readings.clear();
+                }
+                view.trouble = None;
+                keep_last(&mut view.pulses, info.clone(), 2);
+            });
+            if due == 0 {
+                let reading = promptly(Reading::take(&mut client, info, window)).await?;
+                self.update(id, |view| keep_last(&mut view.readings, reading, readings_kept));
+            }
+            due = (due + 1) % pulses_per_reading;
+            sleep(pulse).await;
+        }
+    }
+
+    async fn count_keys(self, id: NodeId, address: Address) {
+        loop {
+            // A replica has the same keys as its primary.
+            let is_wanted = {
+                let Picture { topology, is_standalone, .. } = &*self.picture.borrow();
+                *is_standalone || topology.shards.iter().any(|shard| shard.primary.node == id)
+            };
+            let is_counted = is_wanted && self.take_census(id, &address).await.is_ok();
+            if !is_counted {
+                self.update(id, |view| view.census = Census::default());
+            }
+            sleep(if is_counted { CENSUS_INTERVAL } else { CONTROL_PATIENCE }).await;
+        }
+    }
+
+    async fn take_census(&self, id: NodeId, address: &Address) -> Result<(), Trouble> {
+        let (mut client, mut census) = (promptly(self.connect(address)).await?, Census::default());
+        while !census.is_complete {
+            sleep(self.pace.census_pause).await;
+            promptly(census.advance(&mut client)).await?;
+            self.update(id, |view| {
+                if census.is_complete || !view.census.is_complete {
+                    view.census = census.clone();
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+fn keep_last<T>(kept: &mut VecDeque<T>, newest: T, most: usize) {
+    kept.push_back(newest);
+    kept.drain(..kept.len().saturating_sub(most));
+}
+
+async fn promptly<T>(exchange: impl Future<Output = io::Result<T>>) -> Result<T, Trouble> {
+    let outcome = timeout(ENGINE_PATIENCE, exchange).await.map_err(|_| Trouble::Silent)?;
+    outcome.map_err(|error| Trouble::Failed(error.to_string()))
+}
+
+pub async fn describe_coordinator(
+    link: &mut Option<Channel>,
+    address: &Address,
+) -> Option<CoordinatorState> {
+    let describe = async |link| CoordinatorClient::new(link).describe(Empty {}).await.ok();
+    Some(call(link, address, describe).await?.into_inner())
+}
+
+/// Makes a gRPC call, and keeps the link for the next one if it worked.
+async fn call<T>(
+    link: &mut Option<Channel>,
+    address: &Address,
+    ask: impl AsyncFnOnce(Channel) -> Option<T>,
+) -> Option<T> {
+    let attempt = async {
+        let open = match link.take() {
+            Some(open) => open,
+            None => channel(address).await.ok()?,
+        };
+        let answer = ask(open.clone()).await?;
+        *link = Some(open);
+        Some(answer)
+    };
+    timeout(CONTROL_PATIENCE, attempt).await.ok()?
+}

@@ -1,0 +1,145 @@
+//! All that is known about a cluster.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use slotwise_proto::control::NodeState;
+use slotwise_proto::topology::{Address, Event, Node, NodeId, Shard, Topology};
+
+use crate::census::Census;
+use crate::info::{Info, Span};
+use crate::reading::Reading;
+
+#[derive(Default)]
+pub struct Picture {
+    /// The newest that any process has shown. A standalone node has one of its own, with no shard.
+    pub(crate) topology: Topology,
+    pub(crate) is_standalone: bool,
+    /// Each with whether it leads.
+    pub(crate) coordinators: Vec<(Address, Answer<bool>)>,
+    pub(crate) events: Vec<Event>,
+    /// The revision that `events` go up to.
+    pub(crate) events_revision: u64,
+    pub(crate) nodes: BTreeMap<NodeId, NodeView>,
+}
+
+#[derive(Default, PartialEq)]
+pub enum Answer<T> {
+    #[default]
+    Awaited,
+    Missing,
+    Given(T),
+}
+
+impl<T> Answer<T> {
+    pub fn given(&self) -> Option<&T> {
+        if let Answer::Given(value) = self { Some(value) } else { None }
+    }
+}
+
+impl<T> From<Option<T>> for Answer<T> {
+    fn from(answer: Option<T>) -> Self {
+        answer.map_or(Answer::Missing, Answer::Given)
+    }
+}
+
+/// Why a node's engine tells us nothing.
+pub enum Trouble {
+    Silent,
+    Failed(String),
+}
+
+#[derive(Default)]
+pub struct NodeView {
+    /// From its control thread.
+    pub state: Answer<NodeState>,
+    pub trouble: Option<Trouble>,
+    /// The last two reports of its present run, and some fuller ones; oldest first.
+    pub pulses: VecDeque<Info>,
+    pub readings: VecDeque<Reading>,
+    pub census: Census,
+}
+
+impl NodeView {
+    pub fn pulse(&self) -> Option<Span<'_>> {
+        Some(Span { earlier: self.pulses.front()?, now: self.pulses.get(1)? })
+    }
+
+    /// The oldest reading and the newest.
+    pub fn window(&self) -> Option<(&Reading, &Reading)> {
+        self.readings.front().zip(self.readings.back()).filter(|_| self.readings.len() > 1)
+    }
+
+    /// The microseconds of each second that the engine has lately spent on each slot.
+    pub fn slot_load(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.window().into_iter().flat_map(|(earlier, now)| {
+            let seconds = Span { earlier: &earlier.info, now: &now.info }.seconds();
+            now.slots.iter().map(move |(&slot, figures)| {
+                let before = earlier.slots.get(&slot).map_or(0, |it| it.micros);
+                (slot, figures.micros.saturating_sub(before) as f64 / seconds)
+            })
+        })
+    }
+}
+
+impl Picture {
+    pub(crate) fn views(&self) -> impl Iterator<Item = (&Node, &NodeView)> {
+        self.topology.nodes.iter().filter_map(|node| Some((node, self.nodes.get(&node.id())?)))
+    }
+
+    pub(crate) fn learn(&mut self, topology: &Topology) {
+        let known = &self.topology;
+        let is_ours = [0, topology.cluster_id].contains(&known.cluster_id);
+        if known.nodes.is_empty() || (is_ours && topology.revision > known.revision) {
+            self.topology = topology.clone();
+        }
+    }
+
+    pub(crate) fn set_coordinators(&mut self, group: &[Address]) {
+        if !self.coordinators.iter().map(|(address, _)| address).eq(group) {
+            self.coordinators = group.iter().map(|it| (it.clone(), Answer::Awaited)).collect();
+        }
+    }
+
+    pub(crate) fn has_no_leader(&self) -> bool {
+        let may_lead =
+            |answer: &Answer<bool>| matches!(answer, Answer::Awaited | Answer::Given(true));
+        !self.coordinators.is_empty() && !self.coordinators.iter().any(|(_, it)| may_lead(it))
+    }
+
+    /// Whether every process has had its say, or its chance.
+    pub fn is_examined(&self) -> bool {
+        let is_done = |view: &NodeView| {
+            (self.is_standalone || view.state != Answer::Awaited)
+                && (view.trouble.is_some() || view.window().is_some())
+        };
+        self.topology.nodes.iter().all(|node| self.nodes.get(&node.id()).is_some_and(is_done))
+            && self.coordinators.iter().all(|(_, answer)| *answer != Answer::Awaited)
+    }
+
+    /// How many of the primaries' keys have been looked at, and how many they have.
+    pub fn coverage(&self) -> (u64, u64) {
+        let of_node = |view: &NodeView| {
+            let info = view.pulses.back().filter(|info| self.is_standalone || info.is_primary())?;
+            let Census { visited, is_complete, .. } = view.census;
+            let keys = info.part("db0", "keys") as u64;
+            Some((visited, if is_complete { visited } else { keys.max(visited) }))
+        };
+        self.nodes.values().filter_map(of_node).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.topology.nodes.len()
+    }
+}
+
+/// A node's state in a word or two, given its own answer if it gave one.
+pub fn standing(shard: &Shard, node: &Node, answer: Option<&NodeState>) -> &'static str {
+    match answer {
+        None => "unreachable",
+        Some(NodeState { position: None, .. }) => "loading",
+        Some(NodeState { serving: true, .. }) => "serving",
+        Some(_) if shard.primary.node == node.id() => "holding",
+        Some(answer) if shard.in_sync.contains(&answer.identity.process) => "in sync",
+        Some(_) => "catching up",
+    }
+}
