@@ -5,6 +5,7 @@ mod cluster;
 mod drill;
 mod keyslot;
 mod manual;
+mod monitoring;
 mod node;
 mod router;
 mod scripting;

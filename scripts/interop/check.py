@@ -4,10 +4,12 @@ import argparse
 import contextlib
 import json
 import random
+import socket
 import subprocess
 import tempfile
 import threading
 import time
+import urllib.request
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +23,9 @@ from redis.cluster import RedisCluster
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 300
 RESHARDED_SLOTS = 2000
+# Above the first node's port. `up` gives HTTP ports to three coordinators, six nodes and a router.
+DASHBOARD, HTTP, EXPORTER = 200, 300, 400
+HTTP_PORTS = 10
 
 
 @dataclass(frozen=True)
@@ -138,6 +143,54 @@ def reshard(cluster: Cluster) -> str:
     return f"{RESHARDED_SLOTS} slots in {seconds:.1f} s, {counts.total()} increments, {dict(seen)}"
 
 
+def fetch(port: int, path: str) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://{HOST}:{port}{path}", timeout=PATIENCE_SECONDS) as response:
+        return str(response.read().decode())
+
+
+def promtool(cluster: Cluster) -> str:
+    samples = 0
+    for offset in [DASHBOARD, *range(HTTP, HTTP + HTTP_PORTS)]:
+        metrics = fetch(cluster.port + offset, "/metrics")
+        subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+        samples += metrics.count("\nslotwise_")
+    expect(samples > 500, True)
+    return f"{samples} samples from every role"
+
+
+def redis_exporter(cluster: Cluster) -> str:
+    """Scrapes the first shard's two nodes, so a primary and a replica."""
+    port, samples = cluster.port + EXPORTER, 0
+    options = [f"-redis.addr=redis://{cluster.address}", f"-web.listen-address={HOST}:{port}"]
+    command = ["prometheus-redis-exporter", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as exporter:
+        try:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not is_listening(port):
+                expect(exporter.poll() is None and time.monotonic() < deadline, True)
+                time.sleep(0.02)
+            for node in cluster.slotwise("status")["shards"][0]["nodes"]:
+                lines = fetch(port, f"/scrape?target=redis://{node['address']}").splitlines()
+                values = dict(line.rsplit(" ", 1) for line in lines if line.startswith("redis_"))
+                expect(values['redis_exporter_last_scrape_error{err=""}'], "0")
+                expect([values["redis_up"], values["redis_cluster_state"]], ["1", "1"])
+                expect(float(values["redis_cpu_user_main_thread_seconds_total"]) > 0, True)
+                lags = [name for name in values if name.startswith("redis_connected_slave_lag")]
+                expect(len(lags), int(node["role"] == "primary"))
+                samples += len(values)
+        finally:
+            exporter.terminate()
+        log = exporter.communicate()[1]
+    expect([line for line in log.splitlines() if "level=info" not in line], [])
+    return f"{samples} samples from a primary and a replica"
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
 def node_script(name: str) -> Callable[[Cluster], str]:
     script = str(Path(__file__).with_name(f"{name}.js"))
     return lambda cluster: run("node", script, cluster.binary, str(cluster.port)).strip()
@@ -151,6 +204,8 @@ CHECKS = {
     "redis-benchmark": redis_benchmark,
     "reshard": reshard,
     "bullmq": node_script("bullmq"),
+    "promtool": promtool,
+    "redis-exporter": redis_exporter,
 }
 
 
@@ -162,6 +217,7 @@ def main() -> None:
     arguments = parser.parse_args()
     cluster = Cluster(str(arguments.slotwise.resolve()), arguments.port)
     command = [cluster.binary, "up", "--port", str(cluster.port)]
+    command += ["--http-port", str(cluster.port + HTTP)]
     with (
         tempfile.TemporaryDirectory() as home,
         subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as up,

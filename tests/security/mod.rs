@@ -2,5 +2,6 @@
 
 mod internal;
 mod limits;
+mod ports;
 mod tls;
 mod users;

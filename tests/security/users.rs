@@ -142,3 +142,51 @@ fn passwords_reach_no_log_monitor_or_slow_log() {
     }
     assert!(seen.contains("(redacted)") && !seen.contains("hunter2"), "{seen}");
 }
+
+#[test]
+fn rights_hold_through_the_router() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let connect = || Client::connect(cluster.ports.first + 99);
+    let mut admin = connect();
+    admin.expect(&[(ANN, "OK"), ("MSET a 1 b 2 app:1 3 shared:1 4", "OK")]);
+    let on_every_node = |command, reply: &str| {
+        let holds = |shard| cluster.primary(shard).text(command).starts_with(reply);
+        wait_until(command, || holds(1) && holds(2));
+    };
+    on_every_node("AUTH ann pw", "OK");
+    let mut ann = signed_in(connect());
+    ann.expect(&[
+        ("ACL WHOAMI", "ann"),
+        ("MGET app:1 shared:1", "3 4"),
+        ("GET a", "NOPERM*"),
+        ("MGET app:1 a b", "NOPERM*"),
+        ("DEL a b", "NOPERM*"),
+        ("BLPOP a 0", "NOPERM*"),
+        ("WATCH a", "NOPERM*"),
+        ("KEYS *", "NOPERM*"),
+        ("FLUSHALL", "NOPERM*"),
+        ("INFO", "NOPERM*"),
+        ("CLIENT LIST", "NOPERM*"),
+        ("CLIENT KILL TYPE normal", "NOPERM*"),
+        ("CONFIG SET maxmemory 1", "NOPERM*"),
+        ("ACL SETUSER ann allkeys", "NOPERM*"),
+        ("PUBLISH sport m", "NOPERM*"),
+        ("SUBSCRIBE sport", "NOPERM*"),
+        ("EVAL \"return redis.call('get', '{app:1}x')\" 1 app:1", "ERR ACL failure in script*"),
+        ("MULTI", "OK"),
+    ]);
+    ann.text("SET a 9");
+    assert!(ann.text("EXEC").starts_with("EXECABORT"));
+    admin.expect(&[("MGET a b", "1 2"), ("ACL SETUSER ann -get", "OK")]);
+    on_every_node("ACL DRYRUN ann GET app:1", "User ann has no");
+    ann.expect(&[("GET app:1", "NOPERM*"), ("STRLEN app:1", "1")]);
+
+    // The router's links for a user outlive the clients that opened them.
+    admin.expect(&[("ACL SETUSER ann resetpass >new", "OK")]);
+    on_every_node("AUTH ann new", "OK");
+    connect().expect(&[("AUTH ann pw", "WRONGPASS*"), ("AUTH ann new", "OK")]);
+    admin.expect(&[("ACL DELUSER ann", "1")]);
+    on_every_node("AUTH ann new", "WRONGPASS");
+    let reply = ann.text("STRLEN app:1");
+    assert!(reply.starts_with("WRONGPASS") || reply.starts_with("NOAUTH"), "{reply}");
+}

@@ -23,7 +23,7 @@ pub fn slotwise() -> Command {
 
 pub struct Cluster {
     up: Option<Child>,
-    options: String,
+    pub options: String,
     /// Options for `up` and every operator command.
     pub credentials: String,
     pub directory: TempDir,

@@ -3,6 +3,7 @@
 mod certificates;
 mod client;
 mod cluster;
+mod http;
 mod node;
 mod ports;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use certificates::Certificates;
 pub use client::Client;
 pub use cluster::{Cluster, SECRET, slotwise};
+pub use http::Http;
 pub use node::Node;
 pub use ports::Ports;
 

@@ -184,6 +184,10 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
         !host.is_empty() || coordinators.is_empty(),
         "a node that binds every interface needs cluster-announce-ip, so that others can reach it"
     );
+    ensure!(
+        host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte)),
+        "cluster-announce-ip must be an IP address or a host name, not {host:?}"
+    );
     let announced = |port, bound| u32::from(if port == 0 { bound } else { port });
     Ok(control::Options {
         bind: (bind.into(), control_port),

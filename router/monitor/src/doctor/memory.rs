@@ -110,8 +110,8 @@ fn fragmentation(info: &Info, notes: &mut Notes) {
         notes.warn(
             "fragmentation",
             format!("{} is resident for {} in use.", size(resident), size(used)),
-            "Deleted keys have left pages partly empty, and new keys of a similar size will fill \
-             them. To get the memory back now, fail over and restart the node.",
+            "Deletions have left pages partly empty. activedefrag yes moves small keys together; \
+             to get back what large values have left, fail over and restart the node.",
         );
     }
 }

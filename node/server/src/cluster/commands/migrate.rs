@@ -92,7 +92,7 @@ impl<'a> Order<'a> {
     /// Goes by the port alone, since a host has many names.
     fn is_part_of_migration(&self, cluster: &Cluster, slot: Slot) -> bool {
         let is_named = |target| {
-            cluster.topology.members(target).any(|node| node.address().port == self.port.into())
+            cluster.topology.members(target).any(|node| node.address().port == u32::from(self.port))
         };
         !self.copy && self.database == 0 && cluster.view().target_of(slot).is_some_and(is_named)
     }

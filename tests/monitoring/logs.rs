@@ -1,0 +1,51 @@
+use std::fs;
+
+use serde_json::Value;
+
+use super::{HOSTILE, HOSTILE_WORD};
+use crate::support::{Cluster, Node, wait_until};
+
+#[test]
+fn every_role_can_log_json() {
+    let cluster = Cluster::up("--shards 1 --replicas 0 --log-format JSON");
+    for name in ["node-1", "coordinator-1", "router"] {
+        let log = fs::read_to_string(cluster.directory.path().join(name).join("log")).unwrap();
+        let entries = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let is_whole =
+            |entry: Value| ["timestamp", "level", "message"].map(|it| entry[it].is_string());
+        assert!(!log.is_empty() && entries.flat_map(is_whole).all(|has| has), "{log}");
+    }
+}
+
+/// The name reaches the log as that of a directory in which a save fails.
+#[test]
+fn a_name_with_line_breaks_forges_no_log_entry_info_field_or_reply() {
+    for format in ["text", "json"] {
+        let node = Node::start(&format!("--log-format {format} --enable-protected-configs yes"));
+        let mut client = node.client();
+        fs::create_dir(node.path(HOSTILE)).unwrap();
+        client.expect(&[(&format!("CONFIG SET dir {HOSTILE_WORD}"), "OK")]);
+        fs::remove_dir(node.path(HOSTILE)).unwrap();
+        client.text("BGSAVE");
+        wait_until("the entry", || node.log().contains("forged"));
+        for command in
+            ["{}", "CONFIG {}", "CONFIG SET {} 1", "ACL SETUSER {}", "XGROUP CREATECONSUMER {} g c"]
+        {
+            let reply = client.text(&command.replace("{}", HOSTILE_WORD));
+            assert!(reply.starts_with("ERR") && !reply.contains('\n'), "{reply}");
+            client.expect(&[("PING", "PONG")]);
+        }
+        client.expect(&[(&format!("CLIENT SETNAME {HOSTILE_WORD}"), "ERR Client names cannot*")]);
+        for text in [node.log(), client.text("INFO everything"), client.text("CLIENT LIST")] {
+            assert!(!text.lines().any(|line| line.starts_with("forged")), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_node_cannot_be_named_with_markup() {
+    let mut node =
+        Node::prepare(&format!("--cluster-enabled yes --cluster-announce-ip {HOSTILE_WORD}"));
+    assert!(!node.try_resume());
+    assert!(node.log().contains("cluster-announce-ip") && !node.log().contains("\nforged"));
+}
