@@ -48,10 +48,18 @@ impl Cluster {
 
     /// Asks every coordinator, and keeps the newest topology.
     pub async fn survey_coordinators(&mut self) -> Vec<Option<CoordinatorState>> {
-        let states =
-            ask_all(self.coordinators.addresses().iter().cloned(), describe_coordinator).await;
-        states.iter().flatten().for_each(|state| self.learn(&state.topology));
-        states
+        loop {
+            let asked = self.coordinators.addresses().to_vec();
+            let states = ask_all(asked.iter().cloned(), describe_coordinator).await;
+            states.iter().flatten().for_each(|state| self.learn(&state.topology));
+            if asked == self.coordinators.addresses() {
+                let is_ours = |it: &CoordinatorState| {
+                    [0, it.topology.cluster_id].contains(&self.topology.cluster_id)
+                        || it.topology.cluster_id == 0
+                };
+                return states.into_iter().map(|state| state.filter(is_ours)).collect();
+            }
+        }
     }
 
     /// Asks every node of the topology, in its order. Another node at the same address is no answer.
@@ -87,6 +95,10 @@ impl Cluster {
             && topology.revision > self.topology.revision
         {
             self.topology = topology.clone();
+            let group = topology.coordinator_addresses(self.coordinators.addresses());
+            if group != self.coordinators.addresses() {
+                self.coordinators = Coordinators::new(group);
+            }
         }
     }
 
@@ -107,7 +119,11 @@ impl Cluster {
     /// Finds a node by its address or its id.
     pub fn node(&self, name: &str) -> anyhow::Result<&Node> {
         let is_meant = |node: &&Node| {
-            name.eq_ignore_ascii_case(&node.address().to_string()) || name.parse() == Ok(node.id())
+            let is_at = |by_name| {
+                let address = format!("{}:{}", node.endpoint(by_name), node.address().port);
+                name.split('@').next().is_some_and(|name| name.eq_ignore_ascii_case(&address))
+            };
+            is_at(false) || is_at(true) || name.parse() == Ok(node.id())
         };
         let node = self.topology.nodes.iter().find(is_meant);
         node.with_context(|| format!("no node is called {name}; `slotwise status` lists them"))
@@ -150,9 +166,9 @@ async fn describe_coordinator(address: Address) -> anyhow::Result<CoordinatorSta
 }
 
 /// Asks all at once, so that silent ones cost one timeout between them.
-async fn ask_all<T: Send + 'static, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
+pub async fn ask_all<T: Send + 'static, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
     addresses: impl Iterator<Item = Address>,
-    ask: fn(Address) -> F,
+    ask: impl Fn(Address) -> F,
 ) -> Vec<Option<T>> {
     let calls =
         addresses.map(ask).enumerate().map(|(index, call)| async move { (index, call.await.ok()) });

@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::builder::BoolishValueParser;
-use slotwise_proto::control::{Coordinators, NodeState};
-use slotwise_proto::topology::{Address, ChangeKind, Durability, Join, Settings, SlotRange};
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Coordinators, Enlistment, NodeState, channel};
+use slotwise_proto::topology::{
+    Address, ChangeKind, Durability, Node, NodeId, Settings, ShardId, SlotRange, Topology,
+};
+use tokio::time::timeout;
 
 use crate::cluster::{Access, Cluster, POLL_INTERVAL, describe_node};
-use crate::status;
+use crate::{placement, status};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -58,67 +62,124 @@ pub async fn run(Arguments { nodes, replicas, policy, json }: Arguments) -> anyh
     let copies = usize::from(replicas) + 1;
     ensure!(
         nodes.len() % copies == 0,
-        "{} nodes do not divide into shards of {copies}",
+        "{} nodes do not divide into shards of {copies}; --replicas says how many each primary gets",
         nodes.len()
     );
     let mut cluster = form(&nodes, nodes.len() / copies, policy).await?;
-    let ready = tokio::time::timeout(PATIENCE, await_ready(&mut cluster)).await;
+    placement::warn_of_neighbours(&cluster.topology);
+    let ready = timeout(PATIENCE, await_ready(&mut cluster)).await;
     status::run(Access { cluster: nodes[0].clone(), json }).await?;
     ready.context("the nodes have joined, but not all are ready")
 }
 
 /// Joins those of `nodes` that are not members yet. The first `shards` become primaries, and the
-/// rest are dealt out as replicas.
+/// rest their replicas.
 pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::Result<Cluster> {
     ensure!(shards <= SlotRange::ALL.count() as usize, "there cannot be more shards than slots");
     ensure!(
         policy.durability == Durability::Async || nodes.len() > shards,
         "--durability replicated needs replicas"
     );
-    let mut states: Vec<NodeState> = Vec::new();
-    for address in nodes {
-        let state = describe_node(address.clone()).await?;
-        ensure!(!state.coordinators.is_empty(), "{address} was started without --coordinators");
-        ensure!(
-            states.iter().all(|other| other.identity != state.identity),
-            "{address} is listed twice"
-        );
-        ensure!(state.topology.cluster_id != 0 || state.keys == 0, "{address} already holds keys");
-        states.push(state);
-    }
-    let known = states.iter().map(|state| state.topology.cluster_id).max().unwrap_or(0);
-    for (address, state) in nodes.iter().zip(&states) {
-        ensure!(
-            [0, known].contains(&state.topology.cluster_id),
-            "{address} belongs to another cluster"
-        );
-    }
-
-    let coordinators = Coordinators::new(states[0].coordinators.clone());
+    let recruits = Recruit::inspect_all(nodes, 0).await?;
+    let NodeState { identity, coordinators, .. } = &recruits[0].state;
+    let known = recruits.iter().map(|it| it.state.topology.cluster_id).max().unwrap_or(0);
+    let (entry, coordinators) = (identity.process.node, Coordinators::new(coordinators.clone()));
     let verdict = coordinators.propose(known, ChangeKind::Configure(policy.into()).into()).await?;
     verdict.outcome()?;
-    let entry = states[0].identity.process.node;
     let mut cluster = Cluster { entry, coordinators, topology: verdict.topology };
-    for (index, NodeState { identity, .. }) in states.iter().enumerate() {
-        if cluster.topology.node(identity.process.node).is_some() {
-            continue;
+    for (index, primary) in recruits[..shards].iter().enumerate() {
+        if primary.is_new_to(&cluster.topology) {
+            let slots = vec![SlotRange::share(index as u32, shards as u32)];
+            primary.enlist(&mut cluster, None, slots).await?;
         }
-        let (replica_of, slots) = match index < shards {
-            true => (None, vec![SlotRange::share(index as u32, shards as u32)]),
-            false => (Some(states[index % shards].identity.process.node), Vec::new()),
-        };
-        let joined = cluster
-            .commit(ChangeKind::Join(Join { identity: identity.clone(), replica_of, slots }))
-            .await;
-        joined.with_context(|| {
-            format!("{} is new to these coordinators and cannot join", identity.address)
-        })?;
     }
+    let homes = shards_of(&cluster.topology, &recruits[..shards]);
+    enlist_replicas(&mut cluster, &homes, &recruits[shards..]).await?;
     Ok(cluster)
+}
+
+/// A node that is to join, and the address at which we reach it.
+pub struct Recruit {
+    address: Address,
+    state: NodeState,
+}
+
+impl Recruit {
+    /// Checks that all can be in one cluster, which is `cluster_id` unless that is 0.
+    pub async fn inspect_all(nodes: &[Address], mut cluster_id: u64) -> anyhow::Result<Vec<Self>> {
+        let mut recruits: Vec<Recruit> = Vec::new();
+        for address in nodes.iter().cloned() {
+            let state = describe_node(address.clone()).await?;
+            ensure!(!state.coordinators.is_empty(), "{address} was started without --coordinators");
+            ensure!(
+                recruits.iter().all(|other| other.id() != state.identity.process.node),
+                "{address} is listed twice"
+            );
+            match state.topology.cluster_id {
+                0 => ensure!(state.keys == 0, "{address} already holds keys"),
+                theirs if cluster_id == 0 => cluster_id = theirs,
+                theirs => ensure!(theirs == cluster_id, "{address} belongs to another cluster"),
+            }
+            recruits.push(Recruit { address, state });
+        }
+        Ok(recruits)
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.state.identity.process.node
+    }
+
+    fn is_new_to(&self, topology: &Topology) -> bool {
+        topology.node(self.id()).is_none() && !topology.has_removed(self.id())
+    }
+
+    /// Does nothing to a member.
+    pub async fn enlist(
+        &self,
+        cluster: &mut Cluster,
+        replica_of: Option<NodeId>,
+        slots: Vec<SlotRange>,
+    ) -> anyhow::Result<()> {
+        let enlistment = Enlistment { cluster_id: cluster.topology.cluster_id, replica_of, slots };
+        let call = async {
+            let answer = NodeClient::new(channel(&self.address).await?).enlist(enlistment).await;
+            answer.map_err(|status| anyhow!("{}", status.message()))
+        };
+        let joined = timeout(PATIENCE, call).await.unwrap_or_else(|late| Err(late.into()));
+        let joined = joined.with_context(|| format!("{} cannot join", self.address))?;
+        cluster.learn(&joined.into_inner().topology.unwrap_or_default());
+        Ok(())
+    }
+}
+
+pub fn shards_of(topology: &Topology, members: &[Recruit]) -> Vec<ShardId> {
+    members.iter().filter_map(|member| Some(topology.node(member.id())?.shard)).collect()
+}
+
+/// Shares out those of `recruits` that are not members yet among `shards`.
+pub async fn enlist_replicas(
+    cluster: &mut Cluster,
+    shards: &[ShardId],
+    recruits: &[Recruit],
+) -> anyhow::Result<()> {
+    let topology = cluster.topology.clone();
+    let recruits: Vec<_> = recruits.iter().filter(|it| it.is_new_to(&topology)).collect();
+    ensure!(recruits.is_empty() || !shards.is_empty(), "there is no shard to give a replica");
+    let members = |&shard: &ShardId| topology.members(shard).map(|node| &node.identity).collect();
+    let members: Vec<_> = shards.iter().map(members).collect();
+    let identities: Vec<_> = recruits.iter().map(|recruit| &recruit.state.identity).collect();
+    for (recruit, home) in recruits.iter().zip(placement::place(&members, &identities)) {
+        recruit.enlist(cluster, Some(members[home][0].process.node), Vec::new()).await?;
+    }
+    Ok(())
 }
 
 /// Waits until every primary serves, every replica is in sync and every node knows it.
 pub async fn await_ready(cluster: &mut Cluster) {
+    await_ready_among(cluster, |_| true).await;
+}
+
+pub async fn await_ready_among(cluster: &mut Cluster, is_awaited: impl Fn(&Node) -> bool) {
     loop {
         cluster.survey_coordinators().await;
         let topology = &cluster.topology;
@@ -129,7 +190,8 @@ pub async fn await_ready(cluster: &mut Cluster) {
             let shard = topology.shard_of(identity.process.node).filter(|_| theirs == topology);
             shard.is_some_and(|shard| *serving || shard.in_sync.contains(&identity.process))
         };
-        if cluster.survey_nodes().await.iter().all(is_ready) {
+        let states = cluster.survey_nodes().await;
+        if topology.nodes.iter().zip(&states).all(|(node, it)| !is_awaited(node) || is_ready(it)) {
             return;
         }
         tokio::time::sleep(POLL_INTERVAL * 3).await;

@@ -1,6 +1,7 @@
 //! The `slotwise` binary: every role of a cluster, and the commands that operate one.
 
 mod cluster;
+mod coordinators;
 mod credentials;
 mod doctor;
 mod drill;
@@ -9,7 +10,10 @@ mod failover;
 mod formation;
 mod keyslot;
 mod local;
+mod membership;
 mod output;
+mod placement;
+mod rebalance;
 mod reshard;
 mod roles;
 mod router;
@@ -45,6 +49,16 @@ enum Command {
     Failover(failover::Arguments),
     /// Move slots to another shard while they are in use
     Reshard(reshard::Arguments),
+    /// Even out the shards by slots, keys, memory or load
+    Rebalance(rebalance::Arguments),
+    /// Add running nodes as new shards or as replicas
+    AddNode(membership::AddArguments),
+    /// Take nodes out for good, after handing on what they serve
+    RemoveNode(membership::RemoveArguments),
+    /// Take a coordinator out of its group
+    RemoveCoordinator(coordinators::RemoveArguments),
+    /// Start a new group of coordinators after the old one has lost its majority
+    RecoverCoordinators(coordinators::RecoverArguments),
     /// Rehearse a failure, and check that the promises hold
     Drill(drill::Arguments),
     /// Show the slot of each key, and who owns it
@@ -95,6 +109,11 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Doctor(arguments) => block_on(doctor::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
         Command::Reshard(arguments) => block_on(reshard::run(arguments)),
+        Command::Rebalance(arguments) => block_on(rebalance::run(arguments)),
+        Command::AddNode(arguments) => block_on(membership::add(arguments)),
+        Command::RemoveNode(arguments) => block_on(membership::remove(arguments)),
+        Command::RemoveCoordinator(arguments) => block_on(coordinators::remove(arguments)),
+        Command::RecoverCoordinators(arguments) => block_on(coordinators::recover(arguments)),
         Command::Drill(arguments) => block_on(drill::run(arguments)),
         Command::Import(arguments) => block_on(transfer::import::run(arguments)),
         Command::Backup(arguments) => transfer::backup::backup(arguments),

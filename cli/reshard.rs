@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
 use slotwise_proto::control::reshard_progress::Phase;
-use slotwise_proto::control::{NodeState, ReshardProgress};
+use slotwise_proto::control::{Follower, NodeState, ReshardProgress};
 use slotwise_proto::topology::{
-    ChangeKind, Mode, Reshard, ReshardOrders, ReshardStep, SlotMove, SlotRange, Topology,
+    Address, ChangeKind, Mode, Reshard, ReshardOrders, ReshardStep, SlotMove, SlotRange, Topology,
 };
+use tokio::task::JoinSet;
+use tokio::time::timeout_at;
 
-use crate::cluster::{Access, Cluster, POLL_INTERVAL, describe_node};
+use crate::cluster::{Access, Cluster, describe_node};
 use crate::output::{list, say};
 
 #[derive(clap::Args)]
@@ -119,12 +121,21 @@ fn slots_astray(topology: &Topology, moves: &[SlotMove]) -> usize {
     moves.iter().map(astray).sum()
 }
 
+/// Lets the moves of an earlier, interrupted command end, so that a new plan starts from rest.
+pub async fn await_all(cluster: &mut Cluster) {
+    let jobs: Vec<_> = cluster.topology.reshards.iter().map(|job| job.id).collect();
+    await_end(cluster, &jobs).await;
+}
+
 /// Has slots moved, and returns when they have.
 pub async fn move_slots(
     cluster: &mut Cluster,
     moves: &[SlotMove],
     manner: Manner,
 ) -> anyhow::Result<()> {
+    if moves.is_empty() {
+        return Ok(());
+    }
     let jobs = order(cluster, moves, manner).await?;
     await_moves(cluster, moves, &jobs).await
 }
@@ -165,6 +176,13 @@ pub async fn await_end(cluster: &mut Cluster, jobs: &[u64]) {
     let is_terminal = stderr().is_terminal();
     let period = Duration::from_millis(if is_terminal { 200 } else { 2000 });
     let mut next_line = Instant::now() + period;
+    let follower = Follower::default();
+    let mut news = follower.topology();
+    let follow = |address: &Address| {
+        let (follower, address) = (follower.clone(), address.clone());
+        async move { follower.follow(&address).await }
+    };
+    let _following: JoinSet<_> = cluster.coordinators.addresses().iter().map(follow).collect();
     while let Some(job) = jobs.iter().find_map(|&id| cluster.topology.reshard(id)).cloned() {
         if Instant::now() >= next_line {
             let state = source_state(&cluster.topology, &job).await.ok();
@@ -178,8 +196,11 @@ pub async fn await_end(cluster: &mut Cluster, jobs: &[u64]) {
             }
             next_line = Instant::now() + period;
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
-        cluster.survey_coordinators().await;
+        match timeout_at(next_line.into(), news.changed()).await {
+            Ok(_) => cluster.learn(&news.borrow_and_update()),
+            // The coordinators that we follow may have been replaced.
+            Err(_) => drop(cluster.survey_coordinators().await),
+        }
     }
     if is_terminal {
         eprint!("\r\x1b[K");

@@ -7,6 +7,7 @@ use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use slotwise_coordinator::Origin;
 use slotwise_proto::topology::Address;
 use slotwise_server::LogFormat;
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,16 +30,23 @@ pub struct NodeArguments {
 
 #[derive(clap::Args)]
 pub struct CoordinatorArguments {
-    /// Every coordinator, in the same order on each; gRPC uses each port + 10000
-    #[arg(long, required = true, value_delimiter = ',', value_name = "HOST:PORT,...")]
+    /// The first coordinators, in the same order on each; gRPC uses each port + 10000
+    #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
+    #[arg(required_unless_present = "address", requires = "member")]
     peers: Vec<Address>,
     /// Which of the peers this is, counted from 1
-    #[arg(long, value_name = "N")]
-    member: u64,
+    #[arg(long, value_name = "N", requires = "peers")]
+    member: Option<u64>,
+    /// For a coordinator that is added later: where the others reach it
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["peers", "member"])]
+    address: Option<Address>,
+    /// Members of the group that it joins if its directory is empty
+    #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...", requires = "address")]
+    join: Vec<Address>,
     /// The interface to listen on
     #[arg(long, default_value = "127.0.0.1", value_name = "HOST")]
     bind: String,
-    /// The port for Sentinel clients, if it is not the one in --peers
+    /// The port for Sentinel clients, if it is not the one in its address
     #[arg(long, value_name = "PORT")]
     port: Option<u16>,
     /// The gRPC port to listen on, if it is not the one that the peers connect to
@@ -78,19 +86,22 @@ pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Resul
 }
 
 pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
-    let CoordinatorArguments { peers, member, bind, port, control_port, dir, monitoring } =
-        arguments;
+    let CoordinatorArguments { peers, member, address, join, .. } = arguments;
+    let CoordinatorArguments { bind, port, control_port, dir, monitoring, .. } = arguments;
     monitoring.start_log()?;
-    let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
-    let own = own.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
+    let coordinators = [&peers[..], &join, address.as_slice()].concat();
+    let origin = match address {
+        Some(address) => Origin::Latecomer { address, join },
+        None => Origin::Founder { peers, member: member.unwrap_or(0) },
+    };
+    let own = origin.address()?;
     if let Some(port) = monitoring.http_port {
-        let host = slotwise_monitor::Host { coordinators: peers.clone(), own: Some(own.clone()) };
+        let host = slotwise_monitor::Host { coordinators, own: Some(own.clone()) };
         slotwise_monitor::serve(&bind, port, host)?;
     }
     let listen = (bind, control_port.unwrap_or(own.control().1));
     let sentinel_port = port.unwrap_or(own.port as u16);
-    let options =
-        slotwise_coordinator::Options { peers, member, listen, sentinel_port, directory: dir };
+    let options = slotwise_coordinator::Options { origin, listen, sentinel_port, directory: dir };
     serve(slotwise_coordinator::run(options)).await
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
-use slotwise_proto::topology::Address;
+use slotwise_proto::topology::{Address, Node};
 
 pub use child::Child;
 
@@ -144,6 +144,7 @@ impl LocalCluster {
         let nodes: Vec<_> = self.layout.nodes.iter().map(|place| place.bound.clone()).collect();
         let (shards, coordinators) = (self.layout.shards, self.layout.coordinators.clone());
         let router = self.layout.router_port.map(|port| (nodes[0].host.clone(), port));
+        let announced: Vec<_> = self.layout.nodes.iter().map(|it| it.announced.clone()).collect();
         let form = async {
             for address in nodes.iter().chain(coordinators.iter().map(|place| &place.bound)) {
                 while slotwise_proto::control::is_refused(address).await {
@@ -156,7 +157,9 @@ impl LocalCluster {
                 }
             }
             let mut cluster = formation::form(&nodes, shards, policy).await?;
-            formation::await_ready(&mut cluster).await;
+            // Nodes that were added by hand may be started later.
+            let is_ours = |node: &Node| announced.contains(node.address());
+            formation::await_ready_among(&mut cluster, is_ours).await;
             while let Some(router) = &router
                 && tokio::net::TcpStream::connect(router).await.is_err()
             {

@@ -103,7 +103,7 @@ impl World {
                     incarnation: 1,
                 },
                 address: Address::new("node", index as u16).unwrap(),
-                zone: None,
+                ..Identity::default()
             },
             shard: index % shards + 1,
             running: None,

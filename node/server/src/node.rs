@@ -13,7 +13,7 @@ use crate::acl::Acl;
 use crate::blocking::Waiters;
 use crate::client::Clients;
 use crate::clock::{Clock, Moment};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, SlotMeter};
 use crate::commands::latency::{Delay, Delays};
 use crate::commands::pause::Pause;
 use crate::commands::slowlog::Slowlog;
@@ -46,6 +46,7 @@ pub struct Node {
     pub persistence: Persistence,
     /// `None` on a standalone node.
     pub cluster: Option<Cluster>,
+    pub slot_meter: SlotMeter,
     pub snapshots: Snapshots,
     pub subscriptions: Subscriptions,
     pub waiters: Waiters,
@@ -109,6 +110,7 @@ impl Node {
                 is_out_of_memory: false,
                 pause: None,
                 cluster: None,
+                slot_meter: SlotMeter::default(),
                 frozen: false,
                 active_expiry: true,
                 shutting_down: false,
@@ -149,6 +151,7 @@ impl Node {
         access.decay_minutes = self.config.lfu_decay_time;
         let slow = (self.config.slowlog_log_slower_than as u64).saturating_mul(1000);
         self.notable_nanos = slow.min(1_000_000);
+        self.slot_meter.configure(self.config.cluster_slot_stats_enabled);
         crate::logging::set_level(self.config.loglevel);
         self.refresh_interest();
         self.refresh_role();

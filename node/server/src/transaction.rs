@@ -191,6 +191,10 @@ fn exec(Request { node, client, .. }: &mut Request) -> Outcome {
         client.reply.null_array();
         return Ok(());
     }
+    if node.changes_topology_only(&transaction.commands) {
+        node.change_in_turn(client, transaction.commands);
+        return Ok(());
+    }
     client.reply.array(transaction.commands.len());
     client.in_exec = true;
     for (spec, words) in &transaction.commands {

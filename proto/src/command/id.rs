@@ -15,7 +15,8 @@ pub enum CommandId {
     ClusterFailover, ClusterFlushslots, ClusterForget, ClusterGetkeysinslot, ClusterHelp,
     ClusterInfo, ClusterKeyslot, ClusterLinks, ClusterMeet, ClusterMyid, ClusterMyshardid,
     ClusterNodes, ClusterReplicas, ClusterReplicate, ClusterReset, ClusterSaveconfig,
-    ClusterSecret, ClusterSetConfigEpoch, ClusterSetslot, ClusterShards, ClusterSlaves, ClusterSlots, Readonly,
+    ClusterSecret, ClusterSetConfigEpoch, ClusterSetslot, ClusterShards, ClusterSlaves,
+    ClusterSlotStats, ClusterSlots, Readonly,
     Readwrite,
 
     Auth, Client, ClientCaching, ClientGetname, ClientGetredir, ClientHelp, ClientId, ClientInfo,

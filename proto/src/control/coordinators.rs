@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Channel, Empty, Proposal, Verdict, channel, verdict};
+use super::{Backoff, Channel, Empty, Proposal, Verdict, Watching, channel, verdict};
 use crate::topology::{Address, Change, Refusal, Topology};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
+const GLANCE: Duration = Duration::from_millis(200);
 /// Long enough for several elections.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -49,11 +50,12 @@ impl Coordinators {
             return Ok(verdict);
         }
         let (start, mut backoff) = (Instant::now(), Backoff::default());
+        let mut addresses = self.addresses.clone();
         while start.elapsed() < PATIENCE {
-            let mut reached = false;
-            for address in &self.addresses {
+            let mut reached = Vec::new();
+            for address in &addresses {
                 let Ok(channel) = channel(address).await else { continue };
-                reached = true;
+                reached.push(channel.clone());
                 match self.attempt(CoordinatorClient::new(channel), &proposal).await {
                     Ok(verdict) => return Ok(verdict),
                     Err(status)
@@ -70,8 +72,14 @@ impl Coordinators {
                     Err(_) => {}
                 }
             }
-            if !reached {
+            if reached.is_empty() {
                 return Err(ProposeError::Unreachable(self.list()));
+            }
+            // The leader may be a member that joined after our list was made.
+            for channel in reached {
+                let group = group_known_to(channel, cluster_id).await.unwrap_or_default();
+                addresses.retain(|known| !group.contains(known));
+                addresses.extend(group);
             }
             backoff.wait().await;
         }
@@ -94,6 +102,14 @@ impl Coordinators {
     fn list(&self) -> String {
         self.addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(", ")
     }
+}
+
+async fn group_known_to(channel: Channel, cluster_id: u64) -> Option<Vec<Address>> {
+    let ask = async {
+        let topologies = CoordinatorClient::new(channel).watch(Watching { cluster_id }).await;
+        topologies.ok()?.into_inner().message().await.ok()?
+    };
+    Some(tokio::time::timeout(GLANCE, ask).await.ok()??.coordinator_addresses(&[]))
 }
 
 impl Verdict {

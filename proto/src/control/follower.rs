@@ -46,7 +46,7 @@ impl Follower {
         let mut backoff = Backoff::default();
         loop {
             let ended = backoff.during(self.listen(coordinator)).await;
-            self.attached.send_if_modified(|attached| attached.remove(coordinator));
+            self.forget(coordinator);
             match ended {
                 Err(status)
                     if matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated) =>
@@ -56,6 +56,11 @@ impl Follower {
                 _ => backoff.wait().await,
             }
         }
+    }
+
+    /// For a coordinator whose [`Self::follow`] has been cancelled.
+    pub fn forget(&self, coordinator: &Address) {
+        self.attached.send_if_modified(|attached| attached.remove(coordinator));
     }
 
     async fn listen(&self, coordinator: &Address) -> Result<(), Status> {

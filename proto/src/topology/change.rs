@@ -4,8 +4,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Change, ChangeKind, Event, Identity, Join, Node, Reachability, Settings, Shard, ShardChange,
-    ShardId, SlotRange, Step, Topology, ranges,
+    Change, ChangeKind, Event, Identity, Reachability, Settings, ShardChange, ShardId, SlotRange,
+    Step, Topology, ranges,
 };
 
 const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
@@ -36,6 +36,12 @@ impl Topology {
             Some(ChangeKind::Join(join)) => {
                 (self.join(join)?, shard_of(self, join.identity.process.node))
             }
+            Some(ChangeKind::Remove(node)) => {
+                let shard = shard_of(self, *node);
+                (self.remove(*node)?, shard)
+            }
+            Some(ChangeKind::Reassign(change)) => (self.reassign(change)?, Some(change.shard)),
+            Some(ChangeKind::Regroup(change)) => (self.regroup(change)?, None),
             Some(ChangeKind::Register(identity)) => {
                 (self.register(identity)?, shard_of(self, identity.process.node))
             }
@@ -78,35 +84,6 @@ impl Topology {
             settings.durability().as_str_name().to_lowercase(),
         );
         Ok(changed.then_some(("configured", text)))
-    }
-
-    fn join(&mut self, Join { identity, replica_of, slots }: &Join) -> Result<Notice, Refusal> {
-        if self.node(identity.process.node).is_some() {
-            return Ok(None);
-        }
-        let (shard, role) = match replica_of {
-            Some(other) => match self.node(*other) {
-                Some(other) if slots.is_empty() => (other.shard, "a replica"),
-                Some(_) => return invalid("a replica cannot bring slots"),
-                None => return invalid(format!("Unknown node {other}")),
-            },
-            None => {
-                self.require_unassigned(slots)?;
-                self.epoch += 1;
-                let mut shard = Shard {
-                    id: self.shards.last().map_or(1, |last| last.id + 1),
-                    epoch: self.epoch,
-                    primary: identity.process,
-                    ..Shard::default()
-                };
-                ranges::insert(&mut shard.slots, slots);
-                let id = shard.id;
-                self.shards.push(shard);
-                (id, "a primary")
-            }
-        };
-        self.nodes.push(Node { identity: identity.clone(), shard, down: false });
-        Ok(Some(("joined", format!("{} joined as {role}", identity.address))))
     }
 
     /// The shard goes on naming the earlier incarnation, which is how everyone can tell that its
@@ -159,7 +136,7 @@ impl Topology {
         index.or_else(|_| invalid(format!("there is no shard {id}")))
     }
 
-    fn require_unassigned(&self, slots: &[SlotRange]) -> Result<(), Refusal> {
+    pub(super) fn require_unassigned(&self, slots: &[SlotRange]) -> Result<(), Refusal> {
         require_valid(slots)?;
         let owned = || self.shards.iter().flat_map(|shard| &shard.slots);
         match slots.iter().find_map(|new| owned().filter_map(|old| new.overlap(*old)).min()) {

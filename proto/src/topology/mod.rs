@@ -4,8 +4,10 @@
 
 #[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
+mod group;
 #[expect(hidden_glob_reexports, reason = "as for `change`")]
 mod handover;
+mod membership;
 mod names;
 mod ranges;
 mod resharding;
@@ -18,8 +20,9 @@ use std::time::Duration;
 pub use change::Refusal;
 pub use generated::{User, Users};
 pub use generated::{
-    change::Kind as ChangeKind, failover::Cause, handover::Kind as HandoverKind, reshard::Mode,
-    reshard_change::Step as ReshardStep, settings::Durability, shard_change::Step, *,
+    change::Kind as ChangeKind, failover::Cause, handover::Kind as HandoverKind,
+    regroup::Step as RegroupStep, reshard::Mode, reshard_change::Step as ReshardStep,
+    settings::Durability, shard_change::Step, *,
 };
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
 
@@ -97,6 +100,11 @@ impl Node {
 
     pub fn address(&self) -> &Address {
         &self.identity.address
+    }
+
+    /// The host to which clients are sent.
+    pub fn endpoint(&self, by_name: bool) -> &str {
+        self.identity.hostname.as_ref().filter(|_| by_name).unwrap_or(&self.address().host)
     }
 }
 

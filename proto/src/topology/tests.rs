@@ -6,7 +6,7 @@ fn process(number: u16, incarnation: u64) -> Process {
 
 fn identity(number: u16, incarnation: u64) -> Identity {
     let address = Address::new("127.0.0.1", 7000 + number).unwrap();
-    Identity { process: process(number, incarnation), address, zone: None }
+    Identity { process: process(number, incarnation), address, ..Identity::default() }
 }
 
 fn step(topology: &mut Topology, shard: ShardId, step: Step) -> Result<Option<Event>, Refusal> {
@@ -131,4 +131,25 @@ fn names_survive_being_written_and_read() {
     for text in ["7001", ":7001", "host:0", "host:60000", "redis://host:7001"] {
         assert!(text.parse::<Address>().is_err(), "{text}");
     }
+}
+
+#[test]
+fn a_primary_leaves_last_and_neither_its_id_nor_its_shards_comes_back() {
+    let mut topology = two_shards();
+    let remove = |topology: &mut Topology, number| {
+        topology.apply(&ChangeKind::Remove(process(number, 1).node).into(), 0).map(drop)
+    };
+    assert!(remove(&mut topology, 2).unwrap_err().to_string().contains("with slots"));
+    let slots = SlotMove { slots: vec![SlotRange::share(1, 2)], to_shard: 1 };
+    step(&mut topology, 2, Step::YieldSlots(slots)).unwrap();
+    let reassignment = Reassignment { node: process(3, 1).node, shard: 2 };
+    topology.apply(&ChangeKind::Reassign(reassignment).into(), 0).unwrap();
+    assert!(topology.shards[0].in_sync.is_empty());
+    assert!(remove(&mut topology, 2).unwrap_err().to_string().contains("with replicas"));
+    assert_eq!([3, 2, 2].map(|number| remove(&mut topology, number)), [Ok(()), Ok(()), Ok(())]);
+
+    let join = |number| ChangeKind::Join(Join { identity: identity(number, 9), ..Join::default() });
+    assert!(topology.apply(&join(2).into(), 0).is_err());
+    topology.apply(&join(4).into(), 0).unwrap();
+    assert_eq!(topology.shards.iter().map(|shard| shard.id).collect::<Vec<_>>(), [1, 3]);
 }

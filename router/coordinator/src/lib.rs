@@ -9,8 +9,10 @@ mod network;
 mod planner;
 mod process;
 mod sentinel;
+mod start;
 mod store;
 mod wire;
 
 pub use machine::{Action, Coordinator, MemberId, Ticket};
 pub use process::{Options, run};
+pub use start::{Origin, refound};

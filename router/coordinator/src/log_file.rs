@@ -28,6 +28,10 @@ pub struct LogFile {
 }
 
 impl LogFile {
+    pub fn exists(directory: &Path) -> bool {
+        directory.join(FILE_NAME).exists()
+    }
+
     /// Opens the log in `directory`, or starts it with `first`. Returns its records too.
     pub fn open(directory: &Path, first: LogRecord) -> anyhow::Result<(LogFile, Vec<LogRecord>)> {
         fs::create_dir_all(directory)?;

@@ -8,8 +8,10 @@ use slotwise_proto::control::{
     self, Backoff, CoordinatorState, Empty, Proposal, RaftEnvelope, Report, Update, Verdict,
     Watching,
 };
-use slotwise_proto::topology::{Address, Topology};
+use slotwise_proto::topology::{Address, ChangeKind, Topology};
+use tokio::runtime::Handle;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::task::AbortHandle;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::{BroadcastStream, ReceiverStream, WatchStream};
 use tonic::codegen::BoxStream;
@@ -24,37 +26,54 @@ const LINK_CAPACITY: usize = 512;
 type Answer<T> = Result<Response<T>, Status>;
 
 /// The way to another member. Raft repeats whatever a broken or slow link drops.
-pub struct Link(broadcast::Sender<RaftEnvelope>);
+pub struct Link {
+    outbox: broadcast::Sender<RaftEnvelope>,
+    task: AbortHandle,
+}
 
 impl Link {
+    pub fn open(peer: MemberId, address: Address, inbox: Inbox, runtime: &Handle) -> Link {
+        let outbox = broadcast::Sender::new(LINK_CAPACITY);
+        let task = runtime.spawn(carry(outbox.clone(), peer, address, inbox)).abort_handle();
+        Link { outbox, task }
+    }
+
     pub fn send(&self, envelope: RaftEnvelope) {
-        self.0.send(envelope).ok();
+        self.outbox.send(envelope).ok();
     }
 }
 
-pub fn link(peer: MemberId, address: Address, inbox: Inbox) -> Link {
-    let outbox = broadcast::Sender::new(LINK_CAPACITY);
-    let link = Link(outbox.clone());
-    tokio::spawn(async move {
-        let mut backoff = Backoff::default();
-        loop {
-            if let Ok(channel) = control::channel(&address).await {
-                let envelopes = BroadcastStream::new(outbox.subscribe()).filter_map(Result::ok);
-                backoff.during(CoordinatorClient::new(channel).consent(envelopes)).await.ok();
-            }
-            if control::is_refused(&address).await {
-                inbox.post(Input::PeerRefused(peer));
-            }
-            backoff.wait().await;
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn carry(
+    outbox: broadcast::Sender<RaftEnvelope>,
+    peer: MemberId,
+    address: Address,
+    inbox: Inbox,
+) {
+    let mut backoff = Backoff::default();
+    loop {
+        if let Ok(channel) = control::channel(&address).await {
+            let envelopes = BroadcastStream::new(outbox.subscribe()).filter_map(Result::ok);
+            backoff.during(CoordinatorClient::new(channel).consent(envelopes)).await.ok();
         }
-    });
-    link
+        if control::is_refused(&address).await {
+            inbox.post(Input::PeerRefused(peer));
+        }
+        backoff.wait().await;
+    }
 }
 
 #[derive(Clone)]
 pub struct Service {
     pub inbox: Inbox,
     pub topology: watch::Receiver<Arc<Topology>>,
+    /// Empty on a member that joined later.
+    pub founders: Vec<Address>,
 }
 
 impl Service {
@@ -72,7 +91,7 @@ impl Service {
         }
     }
 
-    /// Passes on a node's reports, and sends it each topology that it is part of.
+    /// Passes on a node's reports, and sends it each topology that it is or was part of.
     async fn attend(
         mut self,
         mut reports: Streaming<Report>,
@@ -90,7 +109,7 @@ impl Service {
                 }
                 Ok(()) = self.topology.changed(), if node.is_some() => {
                     let topology = Arc::clone(&self.topology.borrow_and_update());
-                    if node.and_then(|id| topology.node(id)).is_some() {
+                    if node.is_some_and(|id| topology.node(id).is_some() || topology.has_removed(id)) {
                         let update = Update { topology: Some(Topology::clone(&topology)) };
                         updates.send(Ok(update)).await.map_err(|_| Status::cancelled("detached"))?;
                     }
@@ -115,8 +134,11 @@ impl coordinator_server::Coordinator for Service {
     }
 
     async fn propose(&self, request: Request<Proposal>) -> Answer<Verdict> {
-        let Proposal { cluster_id, change } = request.into_inner();
+        let Proposal { cluster_id, mut change } = request.into_inner();
         self.require_cluster(cluster_id)?;
+        if let Some(ChangeKind::Regroup(regroup)) = &mut change.kind {
+            regroup.founders.clone_from(&self.founders);
+        }
         let (answer, verdict) = oneshot::channel();
         self.inbox.post(Input::Propose(change, answer));
         verdict.await.map(Response::new).map_err(|_| Status::unavailable("not the leader"))
@@ -125,7 +147,8 @@ impl coordinator_server::Coordinator for Service {
     async fn describe(&self, _: Request<Empty>) -> Answer<CoordinatorState> {
         let (answer, state) = oneshot::channel();
         self.inbox.post(Input::Describe(answer));
-        state.await.map(Response::new).map_err(|_| Status::unavailable("overloaded"))
+        let state = state.await.map_err(|_| Status::unavailable("overloaded"))?;
+        Ok(Response::new(CoordinatorState { founders: self.founders.clone(), ..state }))
     }
 
     type WatchStream = BoxStream<Topology>;

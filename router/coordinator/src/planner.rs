@@ -3,6 +3,7 @@
 //! Reports describe a state, not a step, and every change is guarded by a version. So the planner
 //! keeps nothing that matters: a new leader starts from the same reports and carries on.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use slotwise_proto::topology::{
 
 const DOWN_AFTER: Duration = REPORT_INTERVAL.saturating_mul(3);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
+/// How late a node may be marked down.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 const PROBE_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
@@ -32,6 +35,8 @@ pub struct Planner {
     /// For each shard, a round of failover and since when it could have been decided.
     decidable: BTreeMap<ShardId, (u64, Time)>,
     leading_since: Option<Time>,
+    /// The revision of the last plan and when it goes stale, unless there has been news since.
+    planned: Option<(u64, Time)>,
 }
 
 impl Planner {
@@ -46,16 +51,22 @@ impl Planner {
             self.reports.retain(|_, (heard, _)| now < *heard + FORGET_AFTER);
         }
         if known <= Some(process) {
+            let is_routine =
+                |(heard, last): &(Time, Report)| *last == report && now < *heard + DOWN_AFTER;
+            if !self.reports.get(&process.node).is_some_and(is_routine) {
+                self.planned = None;
+            }
             self.reports.insert(process.node, (now, report));
         }
     }
 
     pub fn handle_refused(&mut self, process: Process) {
         self.refused.insert(process);
+        self.planned = None;
     }
 
     pub fn stand_down(&mut self) {
-        self.leading_since = None;
+        (self.leading_since, self.planned) = (None, None);
     }
 
     pub fn plan(&mut self, now: Time, topology: &Topology) -> Plan {
@@ -64,13 +75,16 @@ impl Planner {
             plan.changes.push(ChangeKind::Found(self.new_cluster_id).into());
             return plan;
         }
+        if self.planned.is_some_and(|(at, until)| at == topology.revision && now < until) {
+            return plan;
+        }
         let leading_since = *self.leading_since.get_or_insert(now);
         self.refused.retain(|&process| topology.is_current(process));
 
         // Trying each change on a draft keeps those that would be refused out of the log.
-        let mut draft = topology.clone();
-        let mut adopt = |draft: &mut Topology, change: Change| {
-            if draft.apply(&change, 0).is_ok() {
+        let mut draft = Cow::Borrowed(topology);
+        let mut adopt = |draft: &mut Cow<Topology>, change: Change| {
+            if draft.to_mut().apply(&change, 0).is_ok() {
                 plan.changes.push(change);
             }
         };
@@ -79,14 +93,32 @@ impl Planner {
                 adopt(&mut draft, change.into());
             }
         }
-        for shard in &topology.shards {
+        let restless = self.restless_shards(&draft);
+        for shard in restless.iter().filter_map(|&id| topology.shard(id)) {
             if let Some(change) = self.next_step(shard, &draft, now) {
                 adopt(&mut draft, change.into());
             }
         }
-        plan.probes =
-            draft.shards.iter().filter_map(|shard| self.probe(shard, &draft, now)).collect();
+        let shards = restless.iter().filter_map(|&id| draft.shard(id));
+        plan.probes = shards.filter_map(|shard| self.probe(shard, &draft, now)).collect();
+        let is_calm = restless.is_empty() && plan.changes.is_empty();
+        self.planned = is_calm.then_some((topology.revision, now + REVIEW_INTERVAL));
         plan
+    }
+
+    /// The shards that may need a step. One pass finds them, however large the cluster.
+    fn restless_shards(&self, topology: &Topology) -> BTreeSet<ShardId> {
+        let is_restless = |node: &&Node| {
+            let report = self.report_of(node.process(), topology);
+            let is_unsettled = |shard: &Shard| {
+                let has_restarted =
+                    shard.primary.node == node.id() && shard.primary != node.process();
+                shard.handover.is_some() || has_restarted
+            };
+            report.is_some_and(|it| it.wish.is_some() || it.accusation.is_some())
+                || topology.shard(node.shard).is_some_and(is_unsettled)
+        };
+        topology.nodes.iter().filter(is_restless).map(|node| node.shard).collect()
     }
 
     fn report_of(&self, process: Process, topology: &Topology) -> Option<&Report> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use slotwise_proto::control::{self, CoordinatorState, RaftEnvelope, Report, Verdict, unix_ms};
 use slotwise_proto::topology::{Address, Change, Process, Topology};
 use tokio::net::TcpListener;
@@ -15,17 +15,16 @@ use tokio::sync::{oneshot, watch};
 
 use crate::log_file::LogFile;
 use crate::machine::{Action, Coordinator, MemberId, Ticket};
-use crate::network::{self, Service};
+use crate::network::{Link, Service};
 use crate::sentinel;
+use crate::start::Origin;
 
 const LOG_LIMIT: u64 = 2000;
+const MOST_LINKS: usize = 64;
 const INBOX_CAPACITY: usize = 8192;
 
 pub struct Options {
-    /// The whole group, in the same order on every member.
-    pub peers: Vec<Address>,
-    /// Which of `peers` this is.
-    pub member: MemberId,
+    pub origin: Origin,
     /// The interface and port on which to answer gRPC.
     pub listen: (String, u16),
     /// The port on that interface for Sentinel clients.
@@ -55,9 +54,8 @@ impl Inbox {
 /// Serves until something fails. All that it has acknowledged is on disk, so it may be stopped at
 /// any moment.
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let Options { peers, member, listen, sentinel_port, directory } = options;
-    let size = peers.len() as u64;
-    ensure!((1..=size).contains(&member), "member {member} is not among the {size} peers");
+    let Options { origin, listen, sentinel_port, directory } = options;
+    let own = origin.address()?.clone();
     let (host, port) = &listen;
     let listener = TcpListener::bind(&listen)
         .await
@@ -67,37 +65,34 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         .with_context(|| format!("cannot listen on {host}:{sentinel_port}"))?;
 
     let start = Instant::now();
-    let resume = || {
-        let (log, records) = LogFile::open(&directory, Coordinator::first_record(member, size))?;
-        let stored_size = records[0].checkpoint.as_ref().map_or(0, |it| it.voters.len() as u64);
-        ensure!(
-            (records[0].member, stored_size) == (member, size),
-            "it belongs to member {} of {stored_size}, not member {member} of {size}",
-            records[0].member
-        );
-        Ok((
-            log,
-            Coordinator::new(&records, rand::random::<u64>().max(1), LOG_LIMIT, start.elapsed())?,
-        ))
+    let resume = async {
+        let (log, records) = origin.open_log(&directory).await?;
+        let cluster_id = rand::random::<u64>().max(1);
+        let machine = Coordinator::new(&records, cluster_id, LOG_LIMIT, start.elapsed())?;
+        origin.verify(&machine, &records[0]).map(|()| (log, machine))
     };
-    let (log, machine) = resume().with_context(|| format!("cannot use {}", directory.display()))?;
+    let (log, machine) =
+        resume.await.with_context(|| format!("cannot use {}", directory.display()))?;
 
     let (sender, inputs) = mpsc::sync_channel(INBOX_CAPACITY);
-    let inbox = Inbox(sender);
+    let (inbox, member, founders) = (Inbox(sender), machine.id(), origin.founders().to_vec());
     let (published, topology) = watch::channel(Arc::new(machine.topology().clone()));
-    tokio::spawn(sentinel::serve(sentinel_listener, peers.clone(), member, topology.clone()));
-    let links = (1..).zip(peers).filter(|&(id, _)| id != member);
-    let links =
-        links.map(|(id, address)| (id, network::link(id, address, inbox.clone()))).collect();
-    let service = Service { inbox: inbox.clone(), topology };
-    let (runtime, waiting) = (Handle::current(), HashMap::new());
-    let driver = Driver { machine, log, start, links, published, waiting, inbox, runtime };
+    tokio::spawn(sentinel::serve(
+        sentinel_listener,
+        own.clone(),
+        founders.clone(),
+        topology.clone(),
+    ));
+    let service = Service { inbox: inbox.clone(), topology, founders: founders.clone() };
+    let (runtime, waiting, links) = (Handle::current(), HashMap::new(), HashMap::new());
+    let driver =
+        Driver { machine, log, start, own, founders, links, published, waiting, inbox, runtime };
 
     let (failed, failure) = oneshot::channel();
     std::thread::Builder::new()
         .name("consensus".into())
         .spawn(move || failed.send(driver.run(&inputs)))?;
-    tracing::info!("coordinator {member} of {size} listens on {host}:{port}");
+    tracing::info!("coordinator {member} listens on {host}:{port}");
     tokio::select! {
         served = control::serve(listener, service.routes()) => Ok(served?),
         failure = failure => failure?,
@@ -108,7 +103,9 @@ struct Driver {
     machine: Coordinator,
     log: LogFile,
     start: Instant,
-    links: HashMap<MemberId, network::Link>,
+    own: Address,
+    founders: Vec<Address>,
+    links: HashMap<MemberId, Link>,
     published: watch::Sender<Arc<Topology>>,
     waiting: HashMap<Ticket, oneshot::Sender<Verdict>>,
     inbox: Inbox,
@@ -118,6 +115,7 @@ struct Driver {
 impl Driver {
     fn run(mut self, inputs: &mpsc::Receiver<Input>) -> anyhow::Result<()> {
         let (mut ticket, mut leading, mut complaint) = (0, false, String::new());
+        self.link_to_group();
         loop {
             let patience = self.machine.deadline().saturating_sub(self.start.elapsed());
             let first = inputs.recv_timeout(patience).ok();
@@ -141,7 +139,11 @@ impl Driver {
     fn handle(&mut self, input: Input, ticket: Ticket) -> anyhow::Result<()> {
         let now = self.start.elapsed();
         match input {
-            Input::Raft(envelope) => self.machine.handle_raft(envelope)?,
+            Input::Raft(mut envelope) => {
+                let (peer, address) = (envelope.from, envelope.sender.take());
+                self.machine.handle_raft(envelope)?;
+                address.into_iter().for_each(|address| self.link_to(peer, address));
+            }
             Input::Report(report) => self.machine.handle_report(now, report),
             Input::Propose(change, answer) => {
                 self.waiting.insert(ticket, answer);
@@ -154,15 +156,37 @@ impl Driver {
         Ok(())
     }
 
+    fn link_to_group(&mut self) {
+        self.links.retain(|&peer, _| !self.machine.has_removed(peer));
+        for member in self.machine.topology().group(&self.founders) {
+            self.link_to(member.id, member.address);
+        }
+    }
+
+    fn link_to(&mut self, peer: MemberId, address: Address) {
+        if peer != self.machine.id() && self.links.len() < MOST_LINKS {
+            let open = || Link::open(peer, address, self.inbox.clone(), &self.runtime);
+            self.links.entry(peer).or_insert_with(open);
+        }
+    }
+
     fn perform(&mut self, action: Action) -> anyhow::Result<()> {
         match action {
             Action::Store(record) => self.log.store(&record).context("cannot write the log")?,
             Action::Send(envelope) => {
                 if let Some(link) = self.links.get(&envelope.to) {
-                    link.send(envelope);
+                    link.send(RaftEnvelope { sender: Some(self.own.clone()), ..envelope });
                 }
             }
-            Action::Publish(topology) => drop(self.published.send_replace(topology)),
+            Action::Publish(topology) => {
+                let before = self.published.send_replace(Arc::clone(&topology));
+                if before.coordinators != topology.coordinators {
+                    self.link_to_group();
+                    if self.machine.has_removed(self.machine.id()) {
+                        tracing::warn!("removed from the group; this process can be stopped");
+                    }
+                }
+            }
             Action::Probe(process, address) => {
                 let inbox = self.inbox.clone();
                 self.runtime.spawn(async move {

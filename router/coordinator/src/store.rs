@@ -2,7 +2,7 @@
 //! changed by the same records.
 
 use anyhow::{Context, ensure};
-use raft::eraftpb::{ConfState, Entry, HardState, Snapshot};
+use raft::eraftpb::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 use slotwise_proto::control::{Checkpoint, LogEntry, LogRecord};
 
@@ -58,8 +58,7 @@ impl Store {
 
 impl raft::Storage for Store {
     fn initial_state(&self) -> raft::Result<RaftState> {
-        let voters = self.checkpoint.voters.clone();
-        Ok(RaftState::new(self.hard_state.clone(), ConfState { voters, ..ConfState::default() }))
+        Ok(RaftState::new(self.hard_state.clone(), wire::group(&self.checkpoint)))
     }
 
     fn entries(

@@ -1,7 +1,7 @@
 //! Converts between the Raft library's types and the ones that we send and store.
 
 use protobuf::ProtobufEnum;
-use raft::eraftpb::{Entry, Message, MessageType, Snapshot};
+use raft::eraftpb::{ConfState, Entry, EntryType, Message, MessageType, Snapshot};
 use slotwise_proto::control::{Checkpoint, LogEntry, RaftEnvelope};
 
 pub fn envelope(cluster_id: u64, message: &Message) -> RaftEnvelope {
@@ -20,6 +20,7 @@ pub fn envelope(cluster_id: u64, message: &Message) -> RaftEnvelope {
         context: message.context.to_vec(),
         entries: message.entries.iter().map(log_entry).collect(),
         checkpoint: message.snapshot.as_ref().map(checkpoint),
+        sender: None,
     }
 }
 
@@ -64,25 +65,40 @@ pub fn message(envelope: RaftEnvelope) -> Option<Message> {
     })
 }
 
+/// The library keeps the data of an entry that changes the group for itself.
+pub fn decree(entry: &Entry) -> &[u8] {
+    if entry.entry_type == EntryType::EntryNormal { &entry.data } else { &entry.context }
+}
+
 pub fn log_entry(entry: &Entry) -> LogEntry {
-    LogEntry { index: entry.index, term: entry.term, data: entry.data.to_vec() }
+    let regroups = (entry.entry_type != EntryType::EntryNormal).then_some(true);
+    LogEntry { index: entry.index, term: entry.term, data: decree(entry).to_vec(), regroups }
 }
 
 pub fn entry(entry: &LogEntry) -> Entry {
-    let data = entry.data.clone().into();
-    Entry { index: entry.index, term: entry.term, data, ..Entry::default() }
+    let empty = Entry { index: entry.index, term: entry.term, ..Entry::default() };
+    let decree = entry.data.clone().into();
+    match entry.regroups() {
+        true => Entry { entry_type: EntryType::EntryConfChange, context: decree, ..empty },
+        false => Entry { data: decree, ..empty },
+    }
 }
 
 pub fn checkpoint(snapshot: &Snapshot) -> Checkpoint {
     let metadata = snapshot.get_metadata();
-    let voters = metadata.get_conf_state().voters.clone();
-    Checkpoint { index: metadata.index, term: metadata.term, voters, data: snapshot.data.to_vec() }
+    let ConfState { voters, learners, .. } = metadata.get_conf_state().clone();
+    let data = snapshot.data.to_vec();
+    Checkpoint { index: metadata.index, term: metadata.term, voters, learners, data }
 }
 
 pub fn snapshot(checkpoint: &Checkpoint) -> Snapshot {
     let mut snapshot = Snapshot { data: checkpoint.data.clone().into(), ..Snapshot::default() };
     let metadata = snapshot.mut_metadata();
     (metadata.index, metadata.term) = (checkpoint.index, checkpoint.term);
-    metadata.mut_conf_state().voters.clone_from(&checkpoint.voters);
+    metadata.set_conf_state(group(checkpoint));
     snapshot
+}
+
+pub fn group(Checkpoint { voters, learners, .. }: &Checkpoint) -> ConfState {
+    ConfState { voters: voters.clone(), learners: learners.clone(), ..ConfState::default() }
 }

@@ -31,6 +31,9 @@ pub async fn run(options: Rc<Options>, follower: Follower, mut doubts: mpsc::Rec
         let revision = topology.borrow().revision;
         sleep(GRACE).await;
         let known = Arc::clone(&topology.borrow());
+        if !known.coordinators.is_empty() {
+            follow_only(&mut following, &known.coordinator_addresses(&[]), &follower);
+        }
         let is_attached = !attached.borrow().is_empty();
         if known.revision == revision && (doubter.is_some() || !is_attached) {
             let members = known.nodes.iter().filter(|node| !node.down).map(|node| node.address());
@@ -66,7 +69,10 @@ fn follow_only(
     group: &[Address],
     follower: &Follower,
 ) {
-    following.extract_if(|address, _| !group.contains(address)).for_each(|(_, task)| task.abort());
+    for (address, task) in following.extract_if(|address, _| !group.contains(address)) {
+        task.abort();
+        follower.forget(&address);
+    }
     for address in group {
         let follow = || spawn_local(follow(follower.clone(), address.clone())).abort_handle();
         following.entry(address.clone()).or_insert_with(follow);

@@ -30,9 +30,19 @@ pub async fn commit(
 
 /// Returns once the engine routes by `topology` or a later one.
 pub async fn adopt(node: &Shared, topology: Topology) {
-    let (control, revision) = (node.borrow().cluster().control.clone(), topology.revision);
+    let Topology { cluster_id, revision, .. } = topology;
+    let (control, me) = (node.borrow().cluster().control.clone(), node.borrow().cluster().me());
     control.learn(topology).await;
-    until(node, |node| (node.cluster().topology.revision >= revision).then_some(())).await;
+    until(node, |node| {
+        let Cluster { topology: ours, .. } = node.cluster();
+        let is_known = match ours.cluster_id == cluster_id {
+            true => ours.revision >= revision,
+            // Unless we are about to join, the node has moved on to another life.
+            false => ours.cluster_id != 0,
+        };
+        (is_known || node.cluster().me() != me).then_some(())
+    })
+    .await;
 }
 
 /// A client for the primary of `shard`.

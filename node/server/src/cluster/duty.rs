@@ -97,22 +97,40 @@ impl Node {
         self.obey(orders);
     }
 
+    /// Whether a history is that of our primary. A stranger may have taken over its address.
+    pub(crate) fn may_follow(&self, replication_id: &str) -> bool {
+        self.cluster.as_ref().is_none_or(|cluster| {
+            cluster.term.is_some_and(|(_, epoch)| cluster.epoch_of(replication_id) == Some(epoch))
+        })
+    }
+
     fn is_loading(&self) -> bool {
         !self.cluster().has_started || self.persistence.is_loading()
     }
 
     /// Takes the new topology at once, and the new duty if it can. False if that has to wait.
-    fn obey(&mut self, Orders { serial, duty, topology }: Orders) -> bool {
+    fn obey(&mut self, Orders { me, serial, duty, topology }: Orders) -> bool {
+        self.replication.process = Some(me);
         let cluster = self.cluster_mut();
+        if std::mem::replace(&mut cluster.me, me) != me {
+            cluster.users_version = 0;
+        }
         let is_news =
             serial != cluster.serial || !std::sync::Arc::ptr_eq(&topology, &cluster.topology);
         if is_news {
             let before = std::mem::take(&mut cluster.shard);
             cluster.shard = topology.shard_of(cluster.me().node).cloned().unwrap_or_default();
             cluster.topology = topology;
+            if before.id != 0 && cluster.topology.has_removed(me.node) {
+                tracing::warn!("removed from the cluster; this node only redirects from now on");
+            }
+            let is_member =
+                |address: &_| cluster.topology.nodes.iter().any(|it| it.address() == address);
+            cluster.peers.retain(|address, _| is_member(address));
             let term_ended = before.primary == cluster.me() && before.epoch != cluster.shard.epoch;
             let is_deposed = before.primary == cluster.me() && !cluster.is_primary();
-            let may_have_lost_slots = before.version != cluster.shard.version;
+            let may_have_lost_slots =
+                (before.id, before.version) != (cluster.shard.id, cluster.shard.version);
             if is_deposed || (term_ended && cluster.lacks_replica()) {
                 self.close_unanswered_clients();
             }
@@ -122,7 +140,7 @@ impl Node {
             }
             self.take_up(serial, duty);
             let cluster = self.cluster_mut();
-            cluster.moves.refresh(&cluster.topology, &cluster.shard, cluster.control.me);
+            cluster.moves.refresh(&cluster.topology, &cluster.shard, me);
             self.refresh_slots();
             self.refresh_replication();
             if is_deposed || may_have_lost_slots {

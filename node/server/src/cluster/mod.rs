@@ -18,6 +18,7 @@ mod routing;
 mod sentinel;
 mod site;
 mod state_file;
+mod usage;
 mod users;
 
 use std::collections::HashMap;
@@ -38,12 +39,13 @@ pub(crate) use changes::hand_over;
 pub(crate) use commands::handler;
 pub(crate) use routed::{Routed, scan};
 pub(crate) use routing::Passage;
+pub(crate) use usage::SlotMeter;
 pub(crate) use users::edit_users;
 
 use crate::config::Config;
 use crate::node::{Node, Shared};
 use control::{Call, Control};
-use member::Duty;
+use member::{Duty, Orders};
 use migration::View;
 use site::Here;
 
@@ -55,6 +57,7 @@ pub(crate) struct Cluster {
     has_lease: bool,
     /// With `durability replicated`, the offset up to which replies may leave.
     safe_offset: u64,
+    me: Process,
     topology: Arc<Topology>,
     /// Ours, as in `topology`.
     shard: Shard,
@@ -64,6 +67,7 @@ pub(crate) struct Cluster {
     /// The cluster and epoch that the duty is for, unless that is to stand.
     term: Option<(u64, u64)>,
     has_started: bool,
+    prefers_hostnames: bool,
     /// Of the topology's users, as far as they are applied.
     users_version: u64,
     control: Control,
@@ -76,7 +80,7 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub fn me(&self) -> Process {
-        self.control.me
+        self.me
     }
 
     fn view(&self) -> View<'_> {
@@ -133,19 +137,22 @@ impl Node {
 /// Takes up the node's identity and starts its tasks. It serves no key until it is ordered to.
 pub(crate) fn start(node: &Shared) -> anyhow::Result<()> {
     let (control, calls) = Control::start(options(&node.borrow().config)?)?;
-    let topology = Arc::clone(&control.orders.borrow().topology);
-    tracing::info!("this is cluster node {}", control.me.node);
-    node.borrow_mut().replication.process = Some(control.me);
+    let Orders { me, topology, .. } = control.orders.borrow().clone();
+    tracing::info!("this is cluster node {}", me.node);
+    let prefers_hostnames = node.borrow().config.cluster_preferred_endpoint_type;
+    node.borrow_mut().replication.process = Some(me);
     node.borrow_mut().cluster = Some(Cluster {
         plain: Box::new([false; _]),
         has_lease: false,
         safe_offset: 0,
-        shard: topology.shard_of(control.me.node).cloned().unwrap_or_default(),
+        shard: topology.shard_of(me.node).cloned().unwrap_or_default(),
+        me,
         topology,
         duty: Duty::Stand,
         serial: 0,
         term: None,
         has_started: false,
+        prefers_hostnames,
         users_version: 0,
         control: control.clone(),
         changed: Rc::default(),
@@ -188,6 +195,12 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
         host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte)),
         "cluster-announce-ip must be an IP address or a host name, not {host:?}"
     );
+    let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    ensure!(
+        config.cluster_announce_hostname.chars().all(is_name),
+        "cluster-announce-hostname may have only letters, digits, hyphens, underscores and dots"
+    );
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     let announced = |port, bound| u32::from(if port == 0 { bound } else { port });
     Ok(control::Options {
         bind: (bind.into(), control_port),
@@ -196,6 +209,8 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
             port: announced(config.cluster_announce_port, config.main_port()),
             control_port: announced(config.cluster_announce_bus_port, control_port),
         },
+        hostname: given(&config.cluster_announce_hostname),
+        zone: given(&config.availability_zone),
         coordinators,
         state_file: config.cluster_config_file.clone().into(),
         stall_timeout: Duration::from_secs(config.stall_timeout),
@@ -213,6 +228,9 @@ async fn answer_calls(node: Shared, mut calls: mpsc::Receiver<Call>) {
                     let outcome = migration::answer(&Here(node.clone()), errand).await;
                     let topology = || Topology::clone(&node.borrow().cluster().topology);
                     answer.send(outcome.map(|()| moves_slots.then(topology))).ok();
+                }
+                Call::Weigh(weighing, answer) => {
+                    answer.send(Ok(usage::weigh(&node, weighing).await)).ok();
                 }
                 Call::Publish(messages, answer) => {
                     node.borrow_mut().deliver_relayed(&messages);

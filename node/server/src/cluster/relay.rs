@@ -40,9 +40,9 @@ fn size(message: &Publication) -> usize {
 impl Node {
     /// Sends a message to the other nodes of the cluster, if there are any.
     pub(crate) fn relay(&mut self, channel: &[u8], payload: &[u8]) {
-        let Some(Cluster { topology, relay, control, .. }) = &mut self.cluster else { return };
+        let Some(Cluster { topology, relay, me, .. }) = &mut self.cluster else { return };
         let message = Rc::new(Publication { channel: channel.into(), payload: payload.into() });
-        for peer in topology.nodes.iter().filter(|peer| peer.id() != control.me.node) {
+        for peer in topology.nodes.iter().filter(|peer| peer.id() != me.node) {
             let shared = relay.0.entry(peer.address().clone()).or_default();
             let mut link = shared.borrow_mut();
             if link.bytes < QUEUE_BYTES {

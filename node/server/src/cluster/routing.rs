@@ -50,7 +50,11 @@ enum Route {
 impl Cluster {
     pub(super) fn redirection(&self, code: &str, slot: Slot, shard: ShardId) -> Error {
         match self.topology.primary_of(shard) {
-            Some(primary) => format!("{code} {slot} {}", primary.address()).into(),
+            Some(primary) => {
+                let (host, port) =
+                    (primary.endpoint(self.prefers_hostnames), primary.address().port);
+                format!("{code} {slot} {host}:{port}").into()
+            }
             None => NOT_SERVED,
         }
     }

@@ -35,12 +35,7 @@ impl StateFile {
                 StoredNode::decode(body).context("it is damaged")?
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let node =
-                    NodeId { high: rand::random(), middle: rand::random(), low: rand::random() };
-                StoredNode {
-                    process: Process { node, incarnation: 0 },
-                    topology: Topology::default(),
-                }
+                StoredNode { process: new_node(), topology: Topology::default() }
             }
             Err(error) => return Err(error.into()),
         };
@@ -59,6 +54,11 @@ impl StateFile {
         fs::rename(&temporary, &self.path)?;
         self.path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
     }
+}
+
+pub fn new_node() -> Process {
+    let node = NodeId { high: rand::random(), middle: rand::random(), low: rand::random() };
+    Process { node, incarnation: unix_ms() }
 }
 
 #[cfg(test)]

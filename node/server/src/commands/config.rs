@@ -110,6 +110,7 @@ fn rewrite(Request { node, client, .. }: &mut Request) -> Outcome {
 /// CONFIG RESETSTAT
 fn resetstat(Request { node, client, .. }: &mut Request) -> Outcome {
     (node.stats, node.db.stats) = Default::default();
+    node.slot_meter.reset();
     client.reply.ok();
     Ok(())
 }

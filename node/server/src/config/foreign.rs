@@ -30,13 +30,13 @@ const INERT: &str = "
     aof-rewrite-incremental-fsync=yes aof-timestamp-enabled=no aof-use-rdb-preamble=yes
     aof_rewrite_cpulist array-slice-size array-sparse-kmax array-sparse-kmin bgsave-cpulist
     bgsave_cpulist bind-source-addr bio-cpulist bio_cpulist cluster-allow-pubsubshard-when-down
-    cluster-allow-reads-when-down cluster-allow-replica-migration cluster-announce-hostname
+    cluster-allow-reads-when-down cluster-allow-replica-migration
     cluster-announce-human-nodename cluster-announce-tls-port cluster-compatibility-sample-ratio
     cluster-link-sendbuf-limit cluster-migration-barrier cluster-node-timeout
-    cluster-preferred-endpoint-type=ip cluster-replica-no-failover cluster-replica-validity-factor
+    cluster-replica-no-failover cluster-replica-validity-factor
     cluster-require-full-coverage=no cluster-slave-no-failover cluster-slave-validity-factor
     cluster-slot-migration-handoff-max-lag-bytes cluster-slot-migration-write-pause-timeout
-    cluster-slot-stats-enabled crash-log-enabled crash-memcheck-enabled daemonize=no disable-thp
+    crash-log-enabled crash-memcheck-enabled daemonize=no disable-thp
     dynamic-hz=no enable-module-command=no hide-user-data-from-log hz=10 ignore-warnings
     io-threads=1 io-threads-do-reads jemalloc-bg-thread=yes key-memory-histograms
     lazyfree-lazy-eviction=yes lazyfree-lazy-expire=yes lazyfree-lazy-server-del=yes

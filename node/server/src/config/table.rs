@@ -207,6 +207,11 @@ settings! {
     cluster_announce_ip: String = "", Text, AtStart;
     cluster_announce_port: u16 = "0", Int(0, 65535), AtStart;
     cluster_announce_bus_port: u16 = "0", Int(0, 65535), AtStart;
+    cluster_announce_hostname: String = "", Text, AtStart;
+    /// Whether clients are sent to hostnames, where nodes announce them.
+    cluster_preferred_endpoint_type: bool = "ip", OneOf(&[("ip", false), ("hostname", true)]), AtStart;
+    cluster_slot_stats_enabled: bool = "no", YesNo, Live;
+    availability_zone: String = "", Text, AtStart;
     coordinators: String = "", Text, AtStart;
     /// After this many seconds without progress, the node stops renewing its leases.
     stall_timeout: u64 = "30", Int(1, INT), AtStart;

@@ -83,7 +83,7 @@ impl Node {
     /// already been counted and written as the reply.
     #[inline]
     pub fn execute(&mut self, client: &mut Client, spec: &'static Spec, argv: &[&[u8]]) -> Outcome {
-        let start = self.clock.moment;
+        let (start, replied) = (self.clock.moment, client.reply.bytes.len());
         self.db.select(client.database);
         let shown_first = !self.monitors.is_empty() && self.show_before(client, spec, argv);
         let outcome = match self.handlers.0[spec.id as usize] {
@@ -118,6 +118,10 @@ impl Node {
         if let Err(error) = &outcome {
             self.stats.command(spec.id).failed += 1;
             self.reply_error(client, error);
+        }
+        if self.slot_meter.is_on() {
+            let out = client.reply.bytes.len().saturating_sub(replied);
+            self.slot_meter.count(client, spec, argv, nanos, out);
         }
         if !self.monitors.is_empty() && !shown_first {
             self.show(client, spec, argv);

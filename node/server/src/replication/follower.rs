@@ -112,6 +112,9 @@ async fn attach(node: &Shared, host: &str, port: u16) -> Result<()> {
     let is_id = |id: &str| id.len() == 40 && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
     match answer.split(' ').collect::<Vec<_>>()[..] {
         ["+CONTINUE"] => {}
+        ["+CONTINUE" | "+FULLRESYNC", id, ..] if !node.borrow().may_follow(id) => {
+            bail!("the server at that address is not the primary that the topology names")
+        }
         ["+CONTINUE", id] if is_id(id) => node.borrow_mut().continue_as(id),
         ["+FULLRESYNC", id, offset] if is_id(id) => {
             let history =

@@ -64,6 +64,9 @@ commands! {
         : "" "Describes each shard with its slots and nodes.";
     ClusterSlaves "cluster|slaves" 3 "3.0.0" [ADMIN LOADING STALE] tips[RANDOM]
         : "node-id" "The older name of CLUSTER REPLICAS.";
+    ClusterSlotStats "cluster|slot-stats" -4 "8.2.0" [LOADING STALE] tips[RANDOM ALL_SHARDS]
+        : "<SLOTSRANGE start-slot end-slot | ORDERBY metric [LIMIT limit] [ASC | DESC]>"
+          "Tells how much each of this shard's slots holds and is used.";
     ClusterSlots "cluster|slots" 2 "3.0.0" [LOADING STALE] tips[RANDOM]
         : "" "Lists each slot range with the nodes that serve it.";
     Readonly "readonly" 1 "3.0.0" [LOADING STALE FAST] acl[CONNECTION]

@@ -5,7 +5,7 @@ mod events;
 mod queries;
 mod records;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,6 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, broadcast, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::machine::MemberId;
 use connection::Connection;
 use events::Event;
 
@@ -29,8 +28,7 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(5);
 
 struct Sentinel {
     own: Address,
-    /// The whole group, this member included.
-    coordinators: Coordinators,
+    founders: Vec<Address>,
     topology: watch::Receiver<Arc<Topology>>,
     /// The other members that we hear from.
     attached: watch::Receiver<HashSet<Address>>,
@@ -44,42 +42,65 @@ impl Sentinel {
         Arc::clone(&self.topology.borrow())
     }
 
-    fn peers(&self) -> impl Iterator<Item = &Address> {
-        self.coordinators.addresses().iter().filter(|&address| *address != self.own)
+    /// The whole group, this member included.
+    fn group(&self) -> Vec<Address> {
+        self.topology.borrow().coordinator_addresses(&self.founders)
+    }
+
+    fn coordinators(&self) -> Coordinators {
+        Coordinators::new(self.group())
+    }
+
+    fn peers(&self) -> impl Iterator<Item = Address> {
+        self.group().into_iter().filter(|address| *address != self.own)
     }
 
     fn quorum(&self) -> usize {
-        self.coordinators.addresses().len() / 2 + 1
+        self.group().len() / 2 + 1
     }
 }
 
 /// Serves for ever. `applied` is this member's own topology.
 pub async fn serve(
     listener: TcpListener,
-    group: Vec<Address>,
-    member: MemberId,
+    own: Address,
+    founders: Vec<Address>,
     applied: watch::Receiver<Arc<Topology>>,
 ) {
     let follower = Follower::default();
     let sentinel = Arc::new(Sentinel {
-        own: group[member as usize - 1].clone(),
-        coordinators: Coordinators::new(group),
+        own,
+        founders,
         topology: follower.topology(),
         attached: follower.attached(),
         events: broadcast::Sender::new(EVENT_BACKLOG),
         seats: Arc::new(Semaphore::new(MOST_CLIENTS)),
         started: Instant::now(),
     });
-    // A Raft follower applies changes late, and a client asks as soon as a node has closed on it.
-    for peer in sentinel.peers() {
-        tokio::spawn(follow_peer(follower.clone(), peer.clone()));
-    }
     let listener = Listener::new(listener, Port::Clients);
     tokio::join!(
+        follow_peers(follower.clone(), &sentinel),
         follow_self(follower, applied),
         events::publish(&sentinel),
         accept(listener, &sentinel)
     );
+}
+
+/// A Raft follower applies changes late, and a client asks as soon as a node has closed on it.
+async fn follow_peers(follower: Follower, sentinel: &Sentinel) {
+    let (mut topology, mut following) = (follower.topology(), HashMap::new());
+    topology.mark_changed();
+    while topology.changed().await.is_ok() {
+        let peers: Vec<_> = sentinel.peers().collect();
+        for (peer, task) in following.extract_if(|peer, _| !peers.contains(peer)) {
+            tokio::task::JoinHandle::abort(&task);
+            follower.forget(&peer);
+        }
+        for peer in peers {
+            let follow = |peer: &Address| tokio::spawn(follow_peer(follower.clone(), peer.clone()));
+            following.entry(peer).or_insert_with_key(follow);
+        }
+    }
 }
 
 async fn follow_peer(follower: Follower, peer: Address) {

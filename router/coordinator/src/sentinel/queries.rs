@@ -110,7 +110,7 @@ impl Sentinel {
         if !topology.sentinel_clients() && topology.shards.iter().any(Shard::has_every_slot) {
             let change = ChangeKind::SentinelClients(true).into();
             // If this fails, the next question tries again.
-            timeout(BRIEFLY, self.coordinators.propose(topology.cluster_id, change)).await.ok();
+            timeout(BRIEFLY, self.coordinators().propose(topology.cluster_id, change)).await.ok();
         }
         let is_meant = |shard: &&Shard| name.is_none_or(|it| it == service_name(shard).as_bytes());
         let is_settled = |topology: &Arc<Topology>| {
@@ -145,7 +145,7 @@ impl Sentinel {
             let successor = shard.in_sync.iter().find(|&&replica| topology.is_current(replica));
             let successor = *successor.ok_or("NOGOODSLAVE No suitable replica to promote")?;
             let change = shard.change(Step::BeginSwitchover(successor)).into();
-            let verdict = self.coordinators.propose(topology.cluster_id, change).await;
+            let verdict = self.coordinators().propose(topology.cluster_id, change).await;
             let verdict = verdict.map_err(|error| format!("NOQUORUM {error}"))?;
             match verdict.outcome() {
                 Ok(()) => break verdict.topology.revision,

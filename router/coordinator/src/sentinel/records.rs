@@ -121,7 +121,7 @@ impl Sentinel {
             let id = coordinator_id(topology, peer);
             instance(topology, id.clone(), peer, id, flags.into())
         };
-        self.peers().map(record).collect()
+        self.peers().map(|peer| record(&peer)).collect()
     }
 
     /// ROLE

@@ -11,7 +11,7 @@ use slotwise_proto::resp::encode_command;
 use slotwise_proto::slot::Slot;
 use tokio::task::spawn_local;
 
-use super::{reply_later, require_own_turn};
+use super::deferred::{reply_later, require_own_turn};
 use crate::cluster::Cluster;
 use crate::cluster::migration::start_transfer;
 use crate::cluster::site::{Here, reply_for};

@@ -1,28 +1,24 @@
 //! `CLUSTER`, `ASKING`, `READONLY`, `READWRITE` and `MIGRATE`.
 
+mod deferred;
+mod membership;
 mod migrate;
 mod slots;
 mod view;
 
 use std::time::Duration;
 
-use slotwise_engine::{Error, Outcome};
+use slotwise_engine::Outcome;
 use slotwise_proto::command::CommandId;
 use slotwise_proto::control::Empty;
 use slotwise_proto::topology;
-use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::Cluster;
 use super::changes::{fail_over, primary_of, switch_over};
-use crate::client::Suspension;
 use crate::dispatch::{Request, ServerHandler};
-use crate::node::Shared;
-
-/// How long a client waits for a change of the topology.
-const PATIENCE: Duration = Duration::from_secs(30);
-const NO_ANSWER: Error =
-    Error::fixed("ERR The change has not finished in time and may still happen");
+use deferred::{Plan, later, now};
+pub(super) use slots::slot;
 
 pub fn handler(id: CommandId) -> Option<ServerHandler> {
     match id {
@@ -39,22 +35,40 @@ fn run_if_clustered(request: &mut Request) -> Outcome {
 fn clustered_handler(id: CommandId) -> Option<ServerHandler> {
     Some(match id {
         CommandId::Asking => asking,
-        CommandId::ClusterAddslots | CommandId::ClusterAddslotsrange => slots::add,
+        CommandId::ClusterCountFailureReports => view::count_failure_reports,
         CommandId::ClusterCountkeysinslot => slots::count_keys,
-        CommandId::ClusterDelslots | CommandId::ClusterDelslotsrange => slots::remove,
-        CommandId::ClusterFailover => failover,
         CommandId::ClusterGetkeysinslot => slots::get_keys,
         CommandId::ClusterInfo => view::info,
         CommandId::ClusterKeyslot => slots::keyslot,
+        CommandId::ClusterLinks => view::links,
         CommandId::ClusterMyid => view::my_id,
         CommandId::ClusterMyshardid => view::my_shard_id,
         CommandId::ClusterNodes => view::nodes,
         CommandId::ClusterReplicas | CommandId::ClusterSlaves => view::replicas,
         CommandId::ClusterSecret => super::users::secret,
-        CommandId::ClusterSetslot => slots::set_slot,
         CommandId::ClusterShards => view::shards,
+        CommandId::ClusterSlotStats => super::usage::slot_stats,
         CommandId::ClusterSlots => view::slots,
         CommandId::Readonly | CommandId::Readwrite => read_mode,
+        _ => return planner(id).map(|_| deferred::carry_out as ServerHandler),
+    })
+}
+
+/// The subcommands that change the topology.
+fn planner(id: CommandId) -> Option<fn(&mut Request) -> Plan> {
+    Some(match id {
+        CommandId::ClusterAddslots | CommandId::ClusterAddslotsrange => slots::add,
+        CommandId::ClusterBumpepoch => membership::bump_epoch,
+        CommandId::ClusterDelslots | CommandId::ClusterDelslotsrange => slots::remove,
+        CommandId::ClusterFailover => failover,
+        CommandId::ClusterFlushslots => membership::flush_slots,
+        CommandId::ClusterForget => membership::forget,
+        CommandId::ClusterMeet => membership::meet,
+        CommandId::ClusterReplicate => membership::replicate,
+        CommandId::ClusterReset => membership::reset,
+        CommandId::ClusterSaveconfig => membership::save_config,
+        CommandId::ClusterSetConfigEpoch => membership::set_config_epoch,
+        CommandId::ClusterSetslot => slots::set_slot,
         _ => return None,
     })
 }
@@ -74,62 +88,18 @@ fn read_mode(Request { client, spec, .. }: &mut Request) -> Outcome {
 }
 
 /// CLUSTER FAILOVER [FORCE | TAKEOVER]
-fn failover(request: &mut Request) -> Outcome {
-    let takeover = request.args.accept("TAKEOVER");
-    let insists = takeover || request.args.accept("FORCE");
-    request.args.finish()?;
-    let shard = request.node.cluster().shard.id;
-    change(request, async move |node| {
+fn failover(Request { node, args, .. }: &mut Request) -> Plan {
+    let takeover = args.accept("TAKEOVER");
+    let insists = takeover || args.accept("FORCE");
+    args.finish()?;
+    let shard = node.cluster().shard.id;
+    later(node, async move |node| {
         let probe = async { primary_of(node, shard).await?.describe(Empty {}).await };
         match insists && !matches!(timeout(Duration::from_secs(1), probe).await, Ok(Ok(_))) {
             true => fail_over(node, takeover).await,
             false => switch_over(node).await,
         }
     })
-}
-
-/// Answers OK once `work` has changed the topology. Other clients are served meanwhile.
-fn change(request: &mut Request, work: impl AsyncFnOnce(&Shared) -> Outcome + 'static) -> Outcome {
-    require_own_turn(request)?;
-    let node = request.node.shared();
-    reply_later(request, spawn_local(async move { work(&node).await }), PATIENCE, NO_ANSWER);
-    Ok(())
-}
-
-fn require_own_turn(Request { client, spec, .. }: &Request) -> Outcome {
-    match client.may_block() {
-        true => Ok(()),
-        false => Err(format!(
-            "ERR '{}' waits for other nodes, so it cannot run in a transaction or script",
-            spec.name
-        )
-        .into()),
-    }
-}
-
-/// The task goes on even if the client leaves or gets `late`.
-fn reply_later(
-    request: &mut Request,
-    task: tokio::task::JoinHandle<Outcome>,
-    patience: Duration,
-    late: Error,
-) {
-    let (node, id) = (request.node.shared(), request.client.id);
-    request.client.suspend(Suspension::Deferred, None);
-    spawn_local(async move {
-        let outcome = timeout(patience, task).await.ok().and_then(Result::ok).unwrap_or(Err(late));
-        let mut node = node.borrow_mut();
-        if let Err(error) = &outcome {
-            node.stats.count_error(error.text());
-        }
-        node.clients.deliver(id, move |client| {
-            match outcome {
-                Ok(()) => client.reply.ok(),
-                Err(error) => client.reply.error(error.text()),
-            }
-            client.resume();
-        });
-    });
 }
 
 impl Cluster {

@@ -7,7 +7,7 @@ use slotwise_proto::slot::Slot;
 use slotwise_proto::topology::{ShardId, SlotMove, SlotRange, Slots, Step};
 use tonic::Status;
 
-use super::change;
+use super::{Plan, later, now};
 use crate::cluster::Cluster;
 use crate::cluster::changes::commit;
 use crate::cluster::migration::{Site, Store, assign, await_vacancy, open};
@@ -18,7 +18,7 @@ use crate::node::Node;
 const BAD_ACTION: Error =
     Error::fixed("ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP");
 
-fn slot(args: &mut Args) -> Result<Slot, Error> {
+pub fn slot(args: &mut Args) -> Result<Slot, Error> {
     Ok(parse_i64(args.bytes()?).and_then(Slot::new).ok_or("ERR Invalid or out of range slot")?)
 }
 
@@ -47,15 +47,15 @@ pub fn get_keys(Request { node, client, args, .. }: &mut Request) -> Outcome {
 }
 
 /// CLUSTER ADDSLOTS slot..., and ADDSLOTSRANGE <first last>...
-pub fn add(request: &mut Request) -> Outcome {
+pub fn add(request: &mut Request) -> Plan {
     let step = Step::AddSlots(listed_slots(request)?);
-    change(request, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
+    later(request.node, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
 }
 
 /// CLUSTER DELSLOTS slot..., and DELSLOTSRANGE <first last>...
-pub fn remove(request: &mut Request) -> Outcome {
+pub fn remove(request: &mut Request) -> Plan {
     let step = Step::RemoveSlots(listed_slots(request)?);
-    change(request, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
+    later(request.node, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
 }
 
 fn listed_slots(Request { node, args, spec, .. }: &mut Request) -> Result<Slots, Error> {
@@ -91,7 +91,7 @@ fn listed_slots(Request { node, args, spec, .. }: &mut Request) -> Result<Slots,
 }
 
 /// CLUSTER SETSLOT slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>
-pub fn set_slot(request: &mut Request) -> Outcome {
+pub fn set_slot(request: &mut Request) -> Plan {
     let (cluster, args) = (request.node.cluster(), &mut request.args);
     if !cluster.is_primary() {
         return Err("ERR Please use SETSLOT only with masters.".into());
@@ -109,8 +109,7 @@ pub fn set_slot(request: &mut Request) -> Outcome {
                 move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
             if !request.node.db.is_hidden(slot) || request.node.db.count_in_slot(slot) == 0 {
                 expect(request.node);
-                request.client.reply.ok();
-                return Ok(());
+                return now("OK");
             }
             migrate(request, async move |site| {
                 await_vacancy(site, epoch, &[slot.into()]).await.map(|()| site.with(expect))
@@ -144,8 +143,8 @@ pub fn set_slot(request: &mut Request) -> Outcome {
 fn migrate(
     request: &mut Request,
     work: impl AsyncFnOnce(&Here) -> Result<(), Status> + 'static,
-) -> Outcome {
-    change(request, async move |node| work(&Here(node.clone())).await.map_err(reply_for))
+) -> Plan {
+    later(request.node, async move |node| work(&Here(node.clone())).await.map_err(reply_for))
 }
 
 /// The shard of which the named node is primary.

@@ -22,6 +22,20 @@ pub fn my_shard_id(Request { node, client, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
+/// CLUSTER LINKS. There is no cluster bus.
+pub fn links(Request { client, .. }: &mut Request) -> Outcome {
+    client.reply.array(0);
+    Ok(())
+}
+
+/// CLUSTER COUNT-FAILURE-REPORTS node-id. Only the leading coordinator makes one.
+pub fn count_failure_reports(Request { node, client, args, .. }: &mut Request) -> Outcome {
+    let name = args.text()?;
+    let member = node.cluster().named_node(&name);
+    client.reply.count(member.ok_or_else(|| format!("ERR Unknown node {name}"))?.down.into());
+    Ok(())
+}
+
 /// CLUSTER INFO
 pub fn info(Request { node, client, .. }: &mut Request) -> Outcome {
     let cluster = node.cluster();
@@ -57,6 +71,7 @@ pub fn info(Request { node, client, .. }: &mut Request) -> Outcome {
 /// CLUSTER SLOTS
 pub fn slots(Request { node, client, .. }: &mut Request) -> Outcome {
     let (topology, reply) = (&node.cluster().topology, &mut client.reply);
+    let by_name = node.cluster().prefers_hostnames;
     let ranges = topology
         .shards
         .iter()
@@ -72,10 +87,19 @@ pub fn slots(Request { node, client, .. }: &mut Request) -> Outcome {
         bounds(reply, range);
         for member in members {
             reply.array(4);
-            reply.bulk(&member.address().host);
+            reply.bulk(member.endpoint(by_name));
             reply.integer(member.address().port.into());
             reply.bulk(member.id().to_string());
-            reply.map(0);
+            let other = if by_name {
+                ("ip", member.endpoint(false))
+            } else {
+                ("hostname", member.endpoint(true))
+            };
+            reply.map(member.identity.hostname.is_some().into());
+            if member.identity.hostname.is_some() {
+                reply.bulk(other.0);
+                reply.bulk(other.1);
+            }
         }
     }
     Ok(())
@@ -96,12 +120,15 @@ pub fn shards(Request { node, client, .. }: &mut Request) -> Outcome {
             let text = |reply: &mut Reply, name: &str, value: &str| {
                 [name, value].map(|word| reply.bulk(word))
             };
-            reply.map(7);
+            reply.map(7 + usize::from(member.identity.hostname.is_some()));
             text(reply, "id", &member.id().to_string());
             reply.bulk("port");
             reply.integer(member.address().port.into());
             text(reply, "ip", &member.address().host);
-            text(reply, "endpoint", &member.address().host);
+            text(reply, "endpoint", member.endpoint(cluster.prefers_hostnames));
+            if let Some(hostname) = &member.identity.hostname {
+                text(reply, "hostname", hostname);
+            }
             text(
                 reply,
                 "role",
@@ -155,7 +182,8 @@ fn line(cluster: &Cluster, member: &Node) -> String {
         (false, true) => (format!("{role},fail"), "disconnected"),
     };
     let (id, address, epoch) = (member.id(), member.address().in_full(), shard.epoch);
-    let mut line = format!("{id} {address} {flags} {primary} 0 0 {epoch} {link}");
+    let name = member.identity.hostname.as_ref().map_or(String::new(), |name| format!(",{name}"));
+    let mut line = format!("{id} {address}{name} {flags} {primary} 0 0 {epoch} {link}");
     if !is_primary {
         return line;
     }

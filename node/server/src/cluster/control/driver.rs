@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use slotwise_proto::control::{LeaseGrant, LeaseRequest, NodeState, Report, Verdict};
-use slotwise_proto::topology::{Change, Identity, NodeId, Refusal, Topology};
+use slotwise_proto::control::{Coordinators, LeaseGrant, LeaseRequest, NodeState, Report, Verdict};
+use slotwise_proto::topology::{Address, Change, Identity, NodeId, Refusal, Topology};
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tonic::Status;
 
-use super::{Control, Input, Vitals, links};
+use super::{Control, Input, Vitals, links, lone_topology};
 use crate::cluster::lease::now;
 use crate::cluster::member::{Action, Duty, Member, Observation, Orders};
-use crate::cluster::state_file::StateFile;
+use crate::cluster::state_file::{StateFile, new_node};
 
 /// The stored topology only spares a restarted node a moment of ignorance, so it may lag.
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
@@ -26,6 +26,12 @@ pub struct Driver {
     orders: watch::Sender<Orders>,
     report: watch::Sender<Option<Report>>,
     grant: watch::Sender<Option<LeaseGrant>>,
+    /// The coordinators that the node was started with.
+    configured: Vec<Address>,
+    /// Whether it has been told of a topology as new as its stored one.
+    is_informed: bool,
+    group: watch::Sender<Arc<Coordinators>>,
+    attachments: HashMap<Address, AbortHandle>,
     /// Our link to the primary.
     upstream: Option<(Identity, AbortHandle)>,
     downstream: HashMap<NodeId, mpsc::Sender<Result<LeaseRequest, Status>>>,
@@ -40,8 +46,10 @@ impl Driver {
         identity: Identity,
         file: StateFile,
         orders: watch::Sender<Orders>,
+        group: watch::Sender<Arc<Coordinators>>,
         control: Control,
     ) -> Self {
+        let configured = group.borrow().addresses().to_vec();
         Driver {
             member,
             identity,
@@ -50,6 +58,10 @@ impl Driver {
             orders,
             report: watch::Sender::new(None),
             grant: watch::Sender::new(None),
+            configured,
+            is_informed: false,
+            group,
+            attachments: HashMap::new(),
             upstream: None,
             downstream: HashMap::new(),
             engine: Observation::default(),
@@ -58,13 +70,7 @@ impl Driver {
     }
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
-        for address in self.control.coordinators.addresses() {
-            tokio::spawn(links::to_coordinator(
-                address.clone(),
-                self.report.subscribe(),
-                self.control.clone(),
-            ));
-        }
+        self.link_to_coordinators();
         tokio::spawn(keep_saved(Arc::clone(&self.file), self.orders.subscribe()));
         loop {
             self.act();
@@ -77,7 +83,16 @@ impl Driver {
 
     fn handle(&mut self, input: Input) {
         match input {
-            Input::Topology(topology) => self.member.handle_topology(now(), Arc::new(topology)),
+            Input::Topology(topology) => {
+                self.is_informed |= topology.revision >= self.member.topology().revision;
+                self.member.handle_topology(now(), Arc::new(topology));
+                self.link_to_coordinators();
+            }
+            Input::StartAfresh(answer) => drop(answer.send(self.start_afresh())),
+            Input::Save(answer) => {
+                let (file, topology) = (Arc::clone(&self.file), self.member.topology().clone());
+                tokio::task::spawn_blocking(move || answer.send(save(&file, &topology)));
+            }
             Input::Observation(observation, vitals) => {
                 (self.engine, self.vitals) = (observation.clone(), vitals);
                 self.member.handle_observation(now(), observation);
@@ -115,6 +130,40 @@ impl Driver {
         }
     }
 
+    /// Until one of them has answered, the configured ones count too: a node that was down for long
+    /// may remember only coordinators that are gone.
+    fn link_to_coordinators(&mut self) {
+        let mut group = self.member.topology().coordinator_addresses(&self.configured);
+        if !self.is_informed {
+            group.retain(|address| !self.configured.contains(address));
+            group.extend_from_slice(&self.configured);
+        }
+        self.attachments.extract_if(|it, _| !group.contains(it)).for_each(|(_, task)| task.abort());
+        for address in &group {
+            self.attachments.entry(address.clone()).or_insert_with(|| {
+                let (report, control) = (self.report.subscribe(), self.control.clone());
+                tokio::spawn(links::to_coordinator(address.clone(), report, control)).abort_handle()
+            });
+        }
+        if self.group.borrow().addresses() != group {
+            self.group.send_replace(Arc::new(Coordinators::new(group)));
+        }
+    }
+
+    fn start_afresh(&mut self) -> anyhow::Result<()> {
+        let identity = Identity { process: new_node(), ..self.identity.clone() };
+        let topology = lone_topology(&identity, &Topology::default())?;
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.process = identity.process;
+        file.save(&topology).inspect_err(|_| file.process = self.identity.process)?;
+        drop(file);
+        tracing::info!("this is now cluster node {}, on its own", identity.process.node);
+        self.member.start_afresh(now(), identity.clone(), topology);
+        self.identity = identity;
+        self.link_to_coordinators();
+        Ok(())
+    }
+
     fn link_to_primary(&mut self) {
         let primary = self.member.primary();
         if primary == self.upstream.as_ref().map(|(linked, _)| linked) {
@@ -124,7 +173,8 @@ impl Driver {
             task.abort();
         }
         let cluster_id = self.member.topology().cluster_id;
-        let greeting = LeaseGrant { cluster_id, replica: self.control.me, ..LeaseGrant::default() };
+        let greeting =
+            LeaseGrant { cluster_id, replica: self.identity.process, ..LeaseGrant::default() };
         self.upstream = primary.map(|primary| {
             let link = links::to_primary(
                 primary.clone(),
@@ -144,7 +194,7 @@ impl Driver {
             _ => Err(Refusal::Outdated),
         };
         if outcome.is_ok() {
-            self.file.lock().unwrap_or_else(PoisonError::into_inner).save(&topology)?;
+            save(&self.file, &topology)?;
             self.member.handle_topology(now(), Arc::new(topology.clone()));
         }
         Ok(Verdict::new(topology, outcome))
@@ -157,13 +207,21 @@ impl Driver {
         NodeState {
             identity: self.identity.clone(),
             topology: Topology::clone(self.member.topology()),
-            coordinators: self.control.coordinators.addresses().to_vec(),
+            coordinators: self.group.borrow().addresses().to_vec(),
             position: self.engine.position,
             keys: self.vitals.keys,
             progress: self.vitals.progress.clone(),
             serving: leads && self.control.lease.is_valid(),
         }
     }
+}
+
+/// A topology from before the node started afresh is no longer its own.
+fn save(file: &Mutex<StateFile>, topology: &Topology) -> std::io::Result<()> {
+    let file = file.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_own =
+        topology.node(file.process.node).is_some() || topology.has_removed(file.process.node);
+    if is_own { file.save(topology) } else { Ok(()) }
 }
 
 async fn keep_saved(file: Arc<Mutex<StateFile>>, mut orders: watch::Receiver<Orders>) {
@@ -175,8 +233,7 @@ async fn keep_saved(file: Arc<Mutex<StateFile>>, mut orders: watch::Receiver<Ord
         }
         saved = Arc::clone(&topology);
         let file = Arc::clone(&file);
-        let save = move || file.lock().unwrap_or_else(PoisonError::into_inner).save(&topology);
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(save).await {
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || save(&file, &topology)).await {
             tracing::warn!("cannot write the node's state file: {error}");
         }
         tokio::time::sleep(SAVE_INTERVAL).await;

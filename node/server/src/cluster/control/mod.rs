@@ -2,6 +2,7 @@
 //! so that a slow command on the engine thread is never taken for a dead node.
 
 mod driver;
+mod enlistment;
 mod links;
 mod service;
 
@@ -13,11 +14,9 @@ use std::time::Duration;
 use anyhow::Context;
 use slotwise_proto::control::{
     self, Coordinators, Errand, LeaseGrant, LeaseRequest, NodeState, Publication, ReshardProgress,
-    Verdict,
+    Verdict, Weighing, Weights,
 };
-use slotwise_proto::topology::{
-    Address, Change, ChangeKind, Identity, Join, NodeId, Process, Topology,
-};
+use slotwise_proto::topology::{Address, Change, Identity, NodeId, Process, Topology};
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
@@ -25,6 +24,7 @@ use super::lease::{self, Lease};
 use super::member::{Member, Observation, Orders};
 use super::state_file::StateFile;
 use driver::Driver;
+use enlistment::lone_topology;
 
 const INPUT_CAPACITY: usize = 1024;
 const CALL_CAPACITY: usize = 16;
@@ -32,6 +32,8 @@ const CALL_CAPACITY: usize = 16;
 pub struct Options {
     pub bind: (String, u16),
     pub announced: Address,
+    pub hostname: Option<String>,
+    pub zone: Option<String>,
     pub coordinators: Vec<Address>,
     pub state_file: PathBuf,
     pub stall_timeout: Duration,
@@ -43,6 +45,7 @@ pub type Responder<T> = oneshot::Sender<Result<T, Status>>;
 pub enum Call {
     Migrate(Errand, Responder<Option<Topology>>),
     Publish(Vec<Publication>, Responder<()>),
+    Weigh(Weighing, Responder<Weights>),
 }
 
 /// What the engine tells operators.
@@ -63,21 +66,23 @@ enum Input {
     /// A change to the topology of a node that is on its own.
     Local(Change, oneshot::Sender<Verdict>),
     Describe(oneshot::Sender<NodeState>),
+    StartAfresh(oneshot::Sender<anyhow::Result<()>>),
+    Save(oneshot::Sender<std::io::Result<()>>),
 }
 
 /// The engine thread's end.
 #[derive(Clone)]
 pub struct Control {
-    pub me: Process,
     pub lease: Arc<Lease>,
     pub orders: watch::Receiver<Orders>,
     inputs: mpsc::Sender<Input>,
-    coordinators: Arc<Coordinators>,
+    coordinators: watch::Receiver<Arc<Coordinators>>,
 }
 
 impl Control {
     pub fn start(options: Options) -> anyhow::Result<(Control, mpsc::Receiver<Call>)> {
-        let Options { bind, announced, coordinators, state_file, stall_timeout } = options;
+        let Options { bind, announced, hostname, zone, coordinators, state_file, stall_timeout } =
+            options;
         // Bound before the new incarnation exists: a refusal must always mean that it is dead.
         let listener = TcpListener::bind(&bind).with_context(|| {
             format!(
@@ -89,7 +94,7 @@ impl Control {
         let (file, mut topology) = StateFile::open(&state_file).with_context(|| {
             format!("cannot use the node's state file {}", state_file.display())
         })?;
-        let identity = Identity { process: file.process, address: announced, zone: None };
+        let identity = Identity { process: file.process, address: announced, zone, hostname };
         if topology.cluster_id == 0 {
             topology = lone_topology(&identity, &topology)?;
         }
@@ -98,20 +103,21 @@ impl Control {
             "this node is a member of cluster {:016x}, so it needs --coordinators",
             topology.cluster_id
         );
-        let first = Orders { topology: Arc::new(topology.clone()), ..Orders::default() };
+        let me = identity.process;
+        let first = Orders { me, topology: Arc::new(topology.clone()), ..Orders::default() };
+        let group = watch::Sender::new(Arc::new(Coordinators::new(coordinators)));
         let (orders, (inputs, received)) =
             (watch::Sender::new(first), mpsc::channel(INPUT_CAPACITY));
         let control = Control {
-            me: identity.process,
             lease: Arc::default(),
             orders: orders.subscribe(),
             inputs,
-            coordinators: Arc::new(Coordinators::new(coordinators)),
+            coordinators: group.subscribe(),
         };
         let member = Member::new(identity.clone(), topology, stall_timeout, lease::now());
         let (calls, engine_calls) = mpsc::channel(CALL_CAPACITY);
         let routes = service::Service { control: control.clone(), calls }.routes();
-        let driver = Driver::new(member, identity, file, orders, control.clone());
+        let driver = Driver::new(member, identity, file, orders, group, control.clone());
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
@@ -141,7 +147,20 @@ impl Control {
             self.post(Input::Local(change, answer)).await;
             return verdict.await.context("cannot write the node's state file");
         }
-        Ok(self.coordinators.propose(self.cluster_id(), change).await?)
+        let coordinators = self.coordinators.borrow().clone();
+        Ok(coordinators.propose(self.cluster_id(), change).await?)
+    }
+
+    pub async fn save(&self) -> anyhow::Result<()> {
+        let (answer, outcome) = oneshot::channel();
+        self.post(Input::Save(answer)).await;
+        Ok(outcome.await??)
+    }
+
+    async fn describe(&self) -> Result<NodeState, Status> {
+        let (answer, state) = oneshot::channel();
+        self.post(Input::Describe(answer)).await;
+        state.await.map_err(|_| Status::unavailable("the node is stopping"))
     }
 
     fn cluster_id(&self) -> u64 {
@@ -151,13 +170,4 @@ impl Control {
     async fn post(&self, input: Input) {
         self.inputs.send(input).await.ok();
     }
-}
-
-/// A node on its own appoints itself at every start, and keeps the slots that it had.
-fn lone_topology(identity: &Identity, stored: &Topology) -> anyhow::Result<Topology> {
-    let slots = stored.shards.iter().flat_map(|shard| &shard.slots).copied().collect();
-    let join = Join { identity: identity.clone(), replica_of: None, slots };
-    let mut topology = Topology::default();
-    topology.apply(&ChangeKind::Join(join).into(), 0)?;
-    Ok(topology)
 }

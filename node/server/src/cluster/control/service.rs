@@ -2,7 +2,8 @@
 
 use slotwise_proto::control::node_server::{self, NodeServer};
 use slotwise_proto::control::{
-    Empty, Errand, LeaseGrant, LeaseRequest, NodeState, Publications, Update,
+    Empty, Enlistment, Errand, LeaseGrant, LeaseRequest, NodeState, Publications, Update, Weighing,
+    Weights,
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
@@ -46,9 +47,27 @@ impl node_server::Node for Service {
     type LeaseStream = ReceiverStream<Result<LeaseRequest, Status>>;
 
     async fn describe(&self, _: Request<Empty>) -> Answer<NodeState> {
-        let (answer, state) = oneshot::channel();
-        self.control.post(Input::Describe(answer)).await;
-        state.await.map(Response::new).map_err(|_| Status::unavailable("the node is stopping"))
+        self.control.describe().await.map(Response::new)
+    }
+
+    async fn enlist(&self, request: Request<Enlistment>) -> Answer<Update> {
+        let topology = Some(self.control.enlist(request.into_inner()).await?);
+        Ok(Response::new(Update { topology }))
+    }
+
+    async fn inform(&self, request: Request<Update>) -> Answer<Empty> {
+        let topology = request.into_inner().topology.unwrap_or_default();
+        require_cluster(&self.control, topology.cluster_id)?;
+        self.control.learn(topology).await;
+        self.control.save().await.map_err(|error| Status::internal(error.to_string()))?;
+        Ok(Response::new(Empty {}))
+    }
+
+    async fn weigh(&self, request: Request<Weighing>) -> Answer<Weights> {
+        require_cluster(&self.control, request.get_ref().cluster_id)?;
+        self.ask_engine(|responder| Call::Weigh(request.into_inner(), responder))
+            .await
+            .map(Response::new)
     }
 
     async fn lease(&self, request: Request<Streaming<LeaseGrant>>) -> Answer<Self::LeaseStream> {

@@ -38,6 +38,7 @@ pub enum Duty {
 
 #[derive(Clone, Debug, Default)]
 pub struct Orders {
+    pub me: Process,
     /// Rises with each new duty.
     pub serial: u64,
     pub duty: Duty,
@@ -133,6 +134,12 @@ impl Member {
         member
     }
 
+    /// Goes on as another node, which is on its own.
+    pub fn start_afresh(&mut self, now: Time, identity: Identity, topology: Topology) {
+        self.identity = identity;
+        self.adopt(now, Arc::new(topology));
+    }
+
     pub fn topology(&self) -> &Arc<Topology> {
         &self.topology
     }
@@ -173,7 +180,9 @@ impl Member {
     }
 
     pub fn handle_request(&mut self, request: LeaseRequest) {
-        if self.request.is_none_or(|kept| kept.epoch <= request.epoch) {
+        let home = |node| self.topology.node(node).map(|node| node.shard);
+        let is_ours = home(request.primary.node) == home(self.me().node);
+        if is_ours && self.request.is_none_or(|kept| kept.epoch <= request.epoch) {
             self.request = Some(request);
         }
     }
@@ -267,8 +276,11 @@ impl Member {
 
     fn adopt(&mut self, now: Time, topology: Arc<Topology>) {
         let term = |member: &Self| member.shard().map(|it| (member.topology.cluster_id, it.epoch));
-        let before = term(self);
+        let (before, home) = (term(self), self.shard().map(|shard| shard.id));
         self.topology = topology;
+        if self.shard().map(|shard| shard.id) != home {
+            self.request = None;
+        }
         if term(self) != before {
             self.role = match self.shard() {
                 None => Role::Outsider,
@@ -286,7 +298,7 @@ impl Member {
             return None;
         }
         let serial = self.orders.serial + u64::from(is_new_duty);
-        self.orders = Orders { serial, duty, topology: Arc::clone(&self.topology) };
+        self.orders = Orders { me: self.me(), serial, duty, topology: Arc::clone(&self.topology) };
         Some(self.orders.clone())
     }
 

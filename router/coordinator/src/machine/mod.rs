@@ -1,17 +1,19 @@
 //! One coordinator without I/O: messages and the time go in, [`Action`]s come out.
 
+mod group;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use prost::Message as _;
-use raft::eraftpb::{Entry, Message, MessageType};
+use raft::eraftpb::{ConfChange, ConfState, Entry, Message, MessageType};
 use raft::{INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
 use slotwise_proto::control::{
     Checkpoint, CoordinatorState, Decree, Ledger, LogRecord, RaftEnvelope, Report, Time, Verdict,
 };
-use slotwise_proto::topology::{Address, Change, Process, Topology};
+use slotwise_proto::topology::{Address, Change, ChangeKind, Process, Topology};
 
 use crate::planner::Planner;
 use crate::store::Store;
@@ -22,11 +24,12 @@ const HEARTBEAT_TICKS: usize = 2;
 const ELECTION_TICKS: usize = 8;
 /// Members stand for election one after another, so that they seldom split the vote.
 const TICKS_PER_RANK: usize = 2;
+const RANKS: u64 = 5;
 const HURRIED_STAGGER: Duration = Duration::from_millis(25);
 const FOLLOWER_DELAY: Duration = Duration::from_millis(250);
 const KEPT_EVENTS: usize = 1000;
 
-/// A coordinator's place in its group, counted from 1.
+/// The founders are counted from 1, and each later member gets a higher id than any before it.
 pub type MemberId = u64;
 
 /// Matches an answer to a proposal.
@@ -54,6 +57,8 @@ pub struct Coordinator {
     in_flight: BTreeMap<u64, Option<Ticket>>,
     /// Entries that may pile up before a checkpoint replaces them.
     log_limit: u64,
+    /// A new member can start only from a checkpoint that names it.
+    has_regrouped: bool,
     published: u64,
     next_publication: Time,
     next_tick: Time,
@@ -63,13 +68,6 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// What a new member stores before it starts.
-    pub fn first_record(member: MemberId, group_size: u64) -> LogRecord {
-        let (voters, data) = ((1..=group_size).collect(), Ledger::default().encode_to_vec());
-        let checkpoint = Some(Checkpoint { index: 0, term: 0, voters, data });
-        LogRecord { checkpoint, member, ..LogRecord::default() }
-    }
-
     /// Resumes from stored records. `cluster_id` is a random number, used if this member comes to
     /// found the cluster.
     pub fn new(
@@ -80,11 +78,11 @@ impl Coordinator {
     ) -> anyhow::Result<Self> {
         let store = Store::replay(records)?;
         let id = records[0].member;
-        ensure!(store.checkpoint.voters.contains(&id), "it belongs to no member of its group");
+        ensure!(id != INVALID_ID, "it belongs to no member");
         let ledger =
             Ledger::decode(&store.checkpoint.data[..]).context("its checkpoint is damaged")?;
         // A range of one value keeps the library's own random generator out of play.
-        let election_tick = ELECTION_TICKS + TICKS_PER_RANK * (id as usize - 1);
+        let election_tick = ELECTION_TICKS + TICKS_PER_RANK * ((id - 1) % RANKS) as usize;
         let config = raft::Config {
             id,
             election_tick: ELECTION_TICKS,
@@ -104,6 +102,7 @@ impl Coordinator {
             planner: Planner::new(cluster_id),
             in_flight: BTreeMap::new(),
             log_limit,
+            has_regrouped: false,
             published: 0,
             next_publication: now,
             next_tick: now + TICK,
@@ -125,16 +124,20 @@ impl Coordinator {
 
     pub fn state(&self) -> CoordinatorState {
         let Ledger { topology, events } = self.ledger.clone();
-        CoordinatorState { leading: self.is_leading(), topology, events }
+        CoordinatorState { leading: self.is_leading(), topology, events, founders: Vec::new() }
     }
 
     pub fn handle_raft(&mut self, envelope: RaftEnvelope) -> anyhow::Result<()> {
         let (ours, theirs, from) = (self.topology().cluster_id, envelope.cluster_id, envelope.from);
         ensure!(ours == theirs || ours == 0 || theirs == 0, "member {from} is of another cluster");
-        let is_peer = self.raft.store().checkpoint.voters.contains(&from) && from != envelope.to;
         ensure!(
-            is_peer && envelope.to == self.raft.raft.id,
-            "member {from} has another list of peers"
+            from != envelope.to && envelope.to == self.id(),
+            "member {from} takes this one for member {}; has it another list of peers?",
+            envelope.to
+        );
+        ensure!(
+            !self.has_removed(from),
+            "member {from} was removed from the group, yet still runs"
         );
         if let Some(checkpoint) = &envelope.checkpoint {
             Ledger::decode(&checkpoint.data[..]).context("a damaged checkpoint arrived")?;
@@ -149,9 +152,14 @@ impl Coordinator {
         };
         ensure!(
             presumed <= self.raft.raft.raft_log.last_index(),
-            "member {from} knows of log entries that this one has lost; was its directory replaced?"
+            "member {from} knows of log entries that this one has lost; if its directory was \
+             replaced, empty it and start with --join"
         );
-        Ok(self.raft.step(message)?)
+        match self.raft.step(message) {
+            // An answer from a member of which we have yet to learn.
+            Err(raft::Error::StepPeerNotFound) => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Another coordinator's port refused a connection. If it led, there is no point in waiting.
@@ -187,6 +195,7 @@ impl Coordinator {
         if now >= self.next_tick {
             self.next_tick = now + TICK;
             self.raft.tick();
+            self.promote_learners(unix_ms);
         }
         self.stand_if_hurried(now)?;
         self.plan(now, unix_ms);
@@ -204,7 +213,8 @@ impl Coordinator {
     }
 
     fn start_hurrying(&mut self, now: Time, absent: MemberId) {
-        let rank = (1..self.raft.raft.id).filter(|&member| member != absent).count();
+        let is_ahead = |&&member: &&MemberId| member < self.id() && member != absent;
+        let rank = self.members().voters.iter().filter(is_ahead).count();
         self.hurry =
             Some((now + HURRIED_STAGGER * rank as u32, now + TICK * ELECTION_TICKS as u32));
     }
@@ -214,7 +224,7 @@ impl Coordinator {
         self.hurry = self.hurry.filter(|&(_, until)| raft.leader_id == INVALID_ID && now < until);
         if let Some((next, _)) = self.hurry.as_mut().filter(|(next, _)| now >= *next) {
             *next = now + 2 * HURRIED_STAGGER;
-            if raft.state != StateRole::Candidate {
+            if raft.state != StateRole::Candidate && raft.promotable() {
                 self.raft.campaign()?;
             }
         }
@@ -238,8 +248,14 @@ impl Coordinator {
     }
 
     fn propose(&mut self, unix_ms: u64, ticket: Option<Ticket>, change: Change) -> bool {
+        let regroups = matches!(change.kind, Some(ChangeKind::Regroup(_)));
         let decree = Decree { unix_ms, change }.encode_to_vec();
-        let accepted = self.raft.propose(Vec::new(), decree).is_ok();
+        let accepted = match regroups {
+            true if self.raft.raft.has_pending_conf() => false,
+            // What it does to the group is known only when it is applied.
+            true => self.raft.propose_conf_change(decree, ConfChange::default()).is_ok(),
+            false => self.raft.propose(Vec::new(), decree).is_ok(),
+        };
         if accepted {
             self.in_flight.insert(self.raft.raft.raft_log.last_index(), ticket);
         }
@@ -258,7 +274,7 @@ impl Coordinator {
         if let Some(checkpoint) = &checkpoint {
             self.ledger = Ledger::decode(&checkpoint.data[..])?;
         }
-        self.apply(ready.take_committed_entries());
+        self.apply(ready.take_committed_entries())?;
         if ready.must_sync() || checkpoint.is_some() {
             let entries = ready.entries().iter().map(wire::log_entry).collect();
             self.store(LogRecord { checkpoint, entries, ..LogRecord::default() })?;
@@ -266,8 +282,9 @@ impl Coordinator {
         self.send(ready.take_persisted_messages());
         let mut rest = self.raft.advance(ready);
         self.send(rest.take_messages());
-        self.apply(rest.take_committed_entries());
+        self.apply(rest.take_committed_entries())?;
         self.raft.advance_apply();
+        self.resign_if_removed();
         Ok(())
     }
 
@@ -290,25 +307,28 @@ impl Coordinator {
         Ok(())
     }
 
-    fn apply(&mut self, entries: Vec<Entry>) {
+    fn apply(&mut self, entries: Vec<Entry>) -> anyhow::Result<()> {
         for entry in entries {
-            let Some(decree) =
-                Decree::decode(&entry.data[..]).ok().filter(|_| !entry.data.is_empty())
-            else {
+            let bytes = wire::decree(&entry);
+            let Some(decree) = Decree::decode(bytes).ok().filter(|_| !bytes.is_empty()) else {
                 continue;
             };
             let Ledger { topology, events } = &mut self.ledger;
             let outcome =
                 topology.apply(&decree.change, decree.unix_ms).map(|event| events.extend(event));
             events.drain(..events.len().saturating_sub(KEPT_EVENTS));
+            if outcome.is_ok() && matches!(decree.change.kind, Some(ChangeKind::Regroup(_))) {
+                self.regroup()?;
+            }
             if let Some(Some(ticket)) = self.in_flight.remove(&entry.index) {
-                let verdict = Verdict::new(topology.clone(), outcome);
+                let verdict = Verdict::new(self.topology().clone(), outcome);
                 self.actions.push(Action::Answer(ticket, Some(verdict)));
             }
         }
         if self.raft.raft.state == StateRole::Leader {
             self.publish();
         }
+        Ok(())
     }
 
     fn publish(&mut self) {
@@ -319,11 +339,15 @@ impl Coordinator {
 
     fn compact(&mut self) -> anyhow::Result<()> {
         let (store, index) = (self.raft.store(), self.raft.raft.raft_log.applied);
-        if index < store.checkpoint.index + self.log_limit {
+        if !std::mem::take(&mut self.has_regrouped)
+            && index < store.checkpoint.index + self.log_limit
+        {
             return Ok(());
         }
-        let (voters, data) = (store.checkpoint.voters.clone(), self.ledger.encode_to_vec());
-        let checkpoint = Some(Checkpoint { index, term: store.term(index)?, voters, data });
+        let (ConfState { voters, learners, .. }, data) =
+            (self.members(), self.ledger.encode_to_vec());
+        let checkpoint =
+            Some(Checkpoint { index, term: store.term(index)?, voters, learners, data });
         let entries = store.entries_after(index).to_vec();
         self.store(LogRecord { checkpoint, entries, ..LogRecord::default() })
     }

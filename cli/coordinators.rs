@@ -1,0 +1,149 @@
+//! `slotwise remove-coordinator` and `slotwise recover-coordinators`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Update, channel};
+use slotwise_proto::topology::{Address, ChangeKind, Coordinator, Regroup, RegroupStep, Topology};
+use tokio::time::timeout;
+
+use crate::cluster::{Access, Cluster, ask_all};
+use crate::output::{list, say};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(after_help = "To add one, start `slotwise coordinator --address ... --join ...`.")]
+pub struct RemoveArguments {
+    #[command(flatten)]
+    access: Access,
+    /// As `slotwise status` shows it
+    #[arg(value_name = "HOST:PORT")]
+    coordinator: Address,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Use this only when most coordinators have lost their directories. Those \
+    that are missing must never be started again.")]
+pub struct RecoverArguments {
+    #[command(flatten)]
+    access: Access,
+    /// Where the first coordinator of the new group will listen
+    #[arg(long, value_name = "HOST:PORT")]
+    address: Address,
+    /// Its directory, which must have no log yet
+    #[arg(long)]
+    dir: PathBuf,
+    /// Go on without nodes that do not answer, though they may know of later changes
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn remove(
+    RemoveArguments { access, coordinator }: RemoveArguments,
+) -> anyhow::Result<()> {
+    let mut cluster = Cluster::reach(&access.cluster).await?;
+    let states = cluster.survey_coordinators().await;
+    let leader = states.iter().flatten().find(|state| state.leading);
+    let leader =
+        leader.context("no coordinator leads; see `slotwise recover-coordinators --help`")?;
+    let group = cluster.topology.group(&leader.founders);
+    let is_meant = |it: &Address| (&it.host, it.port) == (&coordinator.host, coordinator.port);
+    let leaver = group.iter().find(|member| is_meant(&member.address)).with_context(|| {
+        format!("{coordinator} is not among the coordinators, which are {}", names(&group))
+    })?;
+    let voters = group.iter().filter(|member| member.votes && member.id != leaver.id);
+    let answering = cluster.coordinators.addresses().iter().zip(&states);
+    let answering: Vec<_> =
+        answering.filter_map(|(it, state)| state.as_ref().map(|_| it)).collect();
+    let running = voters.clone().filter(|member| answering.contains(&&member.address)).count();
+    ensure!(
+        running > voters.count() / 2,
+        "the others would have no running majority; first add one, or remove one that is down"
+    );
+    let regroup = Regroup { founders: Vec::new(), step: Some(RegroupStep::Remove(leaver.id)) };
+    cluster.commit(ChangeKind::Regroup(regroup)).await?;
+    cluster.await_agreement().await;
+    let rest = &cluster.topology.coordinators;
+    say(match access.json {
+        true => {
+            let rest: Vec<_> = rest.iter().map(|member| member.address.to_string()).collect();
+            json!({ "removed": coordinator.to_string(), "coordinators": rest }).to_string()
+        }
+        false => {
+            format!("Removed {coordinator}, which can be stopped. That leaves {}.", names(rest))
+        }
+    });
+    Ok(())
+}
+
+fn names(group: &[Coordinator]) -> String {
+    list(group.iter().map(|member| &member.address), ", ")
+}
+
+/// A change that no node and no surviving coordinator knows of has had no effect, so the newest
+/// topology among them is as good as the lost log.
+pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
+    let RecoverArguments { access, address, dir, force } = arguments;
+    let mut cluster = Cluster::reach(&access.cluster).await?;
+    ensure!(cluster.topology.cluster_id != 0, "{} is in no cluster", access.cluster);
+    let (survivors, nodes) = loop {
+        let revision = cluster.topology.revision;
+        let answers = (cluster.survey_coordinators().await, cluster.survey_nodes().await);
+        answers.1.iter().flatten().for_each(|state| cluster.learn(&state.topology));
+        let running = answers.0.iter().flatten().filter(|it| it.topology.cluster_id != 0).count();
+        ensure!(
+            running <= answers.0.len() / 2 && answers.0.iter().flatten().all(|it| !it.leading),
+            "the coordinators still have a majority; replace lost ones with `slotwise coordinator --join`"
+        );
+        if cluster.topology.revision == revision {
+            break answers;
+        }
+    };
+    let absent = cluster.topology.nodes.iter().zip(&nodes).filter(|(_, state)| state.is_none());
+    let absent: Vec<_> = absent.map(|(node, _)| node.address().to_string()).collect();
+    ensure!(
+        force || absent.is_empty(),
+        "{} may know of later changes and must answer; --force goes on without",
+        list(&absent, ", ")
+    );
+
+    let mut topology = cluster.topology.clone();
+    topology.refound(cluster.coordinators.addresses(), address.clone());
+    slotwise_coordinator::refound(&dir, topology.clone())
+        .with_context(|| format!("cannot use {}", dir.display()))?;
+    let uninformed = inform(&topology).await;
+    let start =
+        format!("slotwise coordinator --address {} --dir {}", address.in_full(), dir.display());
+    if access.json {
+        say(json!({ "start": start, "uninformed": uninformed }));
+        return Ok(());
+    }
+    if survivors.iter().any(Option::is_some) {
+        say("Stop the old coordinators that still run, and delete their directories.");
+    }
+    say(format!(
+        "Start the new coordinator, with its --bind, and then add others with --join:\n  {start}"
+    ));
+    if !uninformed.is_empty() {
+        say(format!("Start {} with --coordinators {address}.", list(uninformed, ", ")));
+    }
+    Ok(())
+}
+
+/// Returns the nodes that could not be told.
+async fn inform(topology: &Topology) -> Vec<String> {
+    let tell = |address: Address| {
+        let update = Update { topology: Some(topology.clone()) };
+        let call = async move {
+            anyhow::Ok(NodeClient::new(channel(&address).await?).inform(update).await?)
+        };
+        async { timeout(PATIENCE, call).await? }
+    };
+    let addresses = || topology.nodes.iter().map(|node| node.address().clone());
+    let answers = addresses().zip(ask_all(addresses(), tell).await);
+    answers.filter(|(_, answer)| answer.is_none()).map(|(address, _)| address.to_string()).collect()
+}

@@ -1,0 +1,207 @@
+//! The `CLUSTER` subcommands by which Redis's tools add, move and remove nodes.
+
+use std::time::Duration;
+
+use slotwise_engine::{Args, Error, Outcome};
+use slotwise_proto::control::node_client::NodeClient;
+use slotwise_proto::control::{Channel, Empty, Enlistment, NodeState, channel};
+use slotwise_proto::number::parse_i64;
+use slotwise_proto::topology::{
+    Address, ChangeKind, NodeId, Reassignment, Shard, Slots, Step, Topology,
+};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::{Plan, later, now};
+use crate::cluster::changes::{adopt, commit};
+use crate::cluster::migration::Site;
+use crate::cluster::site::{Here, reply_for};
+use crate::cluster::until;
+use crate::dispatch::Request;
+use crate::node::Shared;
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+
+/// CLUSTER MEET ip port [cluster-bus-port]
+pub fn meet(Request { node, args, spec, .. }: &mut Request) -> Plan {
+    let (host, base) = (args.text()?.into_owned(), port(args, "base")?);
+    let text = match args.len() {
+        0 => format!("{host}:{base}"),
+        1 => format!("{host}:{base}@{}", port(args, "bus")?),
+        _ => return Err(Error::arity(spec.name)),
+    };
+    let address: Address =
+        text.parse().map_err(|_| format!("ERR Invalid node address specified: {host}:{base}"))?;
+    later(node, async move |node| {
+        let (mut other, NodeState { topology: mut theirs, .. }) = describe(&address)
+            .await
+            .ok_or_else(|| format!("ERR No node that shares our secret answers at {address}"))?;
+        let (control, ours) = Here(node.clone())
+            .with(|node| (node.cluster().control.clone(), node.cluster().topology.clone()));
+        control.require_coordinators().map_err(reply_for)?;
+        let joined = other.enlist(bringing_slots(&theirs, ours.cluster_id)).await;
+        let joined = joined.map_err(|status| format!("ERR {address}: {}", status.message()))?;
+        theirs = joined.into_inner().topology.unwrap_or_default();
+        let joined = control.enlist(bringing_slots(&ours, theirs.cluster_id)).await;
+        let joined = joined.map_err(|status| format!("ERR This node: {}", status.message()))?;
+        adopt(node, joined).await;
+        await_agreement(node).await;
+        Ok(())
+    })
+}
+
+fn port(args: &mut Args, kind: &str) -> Result<i64, Error> {
+    let text = args.text()?;
+    Ok(parse_i64(text.as_bytes()).ok_or(format!("ERR Invalid {kind} port specified: {text}"))?)
+}
+
+/// A node on its own joins as a primary, with the slots that it has taken.
+fn bringing_slots(own: &Topology, cluster_id: u64) -> Enlistment {
+    let shards = own.shards.iter().filter(|_| own.cluster_id == 0);
+    let slots = shards.flat_map(|shard| &shard.slots).copied().collect();
+    Enlistment { cluster_id, replica_of: None, slots }
+}
+
+/// CLUSTER FORGET node-id
+pub fn forget(Request { node, args, .. }: &mut Request) -> Plan {
+    let (cluster, name) = (node.cluster(), args.text()?);
+    let id: NodeId = name.parse().map_err(|_| format!("ERR Unknown node {name}"))?;
+    if id == cluster.me().node {
+        Err("ERR I tried hard but I can't forget myself...".into())
+    } else if id == cluster.shard.primary.node {
+        Err("ERR Can't forget my master!".into())
+    } else if cluster.topology.has_removed(id) {
+        now("OK")
+    } else {
+        later(node, async move |node| change_for_all(node, ChangeKind::Remove(id)).await)
+    }
+}
+
+/// CLUSTER REPLICATE node-id
+pub fn replicate(Request { node, args, .. }: &mut Request) -> Plan {
+    let (cluster, name) = (node.cluster(), args.text()?);
+    let primary = cluster.named_node(&name).ok_or_else(|| format!("ERR Unknown node {name}"))?;
+    if primary.id() == cluster.me().node {
+        return Err("ERR Can't replicate myself".into());
+    } else if cluster.topology.primary_of(primary.shard) != Some(primary) {
+        return Err("ERR I can only replicate a master, not a replica.".into());
+    } else if cluster.is_primary() && (!cluster.shard.slots.is_empty() || node.db.key_count() > 0) {
+        return Err("ERR To set a master the node must be empty and without assigned slots.".into());
+    }
+    let change = Reassignment { node: cluster.me().node, shard: primary.shard };
+    later(node, async move |node| change_for_all(node, ChangeKind::Reassign(change)).await)
+}
+
+/// CLUSTER RESET [HARD | SOFT]. A member leaves for good, so it gets a new id either way.
+pub fn reset(Request { node, args, .. }: &mut Request) -> Plan {
+    let is_hard = args.accept("HARD");
+    if !is_hard {
+        args.accept("SOFT");
+    }
+    args.finish()?;
+    let cluster = node.cluster();
+    let (me, topology) = (cluster.me().node, &cluster.topology);
+    let is_primary = cluster.shard.primary.node == me;
+    if is_primary && node.db.key_count() > 0 {
+        return Err("ERR CLUSTER RESET can't be called with master nodes containing keys".into());
+    } else if is_primary && topology.members(cluster.shard.id).count() > 1 {
+        return Err("ERR This master has replicas; reset those first".into());
+    }
+    let (is_alone, control) = (topology.cluster_id == 0, cluster.control.clone());
+    later(node, async move |node| {
+        if is_primary {
+            commit(node, |view| Ok(giving_up_slots(view.shard))).await?;
+        }
+        if is_alone && !is_hard {
+            return Ok(());
+        }
+        if Here(node.clone()).look(|view| !is_alone && view.topology.node(me).is_some()) {
+            change_for_all(node, ChangeKind::Remove(me)).await?;
+        }
+        control.start_afresh().await.map_err(|error| format!("ERR {error:#}"))?;
+        until(node, |node| {
+            let is_new = node.cluster().me().node != me && node.cluster().is_leading();
+            is_new.then(|| {
+                let flushed = node.run_internal(0, &[b"FLUSHALL"]).map(drop);
+                node.settle();
+                flushed
+            })
+        })
+        .await
+    })
+}
+
+/// CLUSTER FLUSHSLOTS
+pub fn flush_slots(Request { node, .. }: &mut Request) -> Plan {
+    if node.db.key_count() > 0 {
+        return Err("ERR DB must be empty to perform CLUSTER FLUSHSLOTS.".into());
+    }
+    later(node, async |node| {
+        commit(node, |view| Ok(giving_up_slots(view.shard).filter(|_| view.is_primary()))).await
+    })
+}
+
+fn giving_up_slots(shard: &Shard) -> Option<Step> {
+    (!shard.slots.is_empty()).then(|| Step::RemoveSlots(Slots { ranges: shard.slots.clone() }))
+}
+
+/// CLUSTER SET-CONFIG-EPOCH epoch. The coordinators give out epochs, so this only checks.
+pub fn set_config_epoch(Request { node, args, .. }: &mut Request) -> Plan {
+    match args.integer()? {
+        epoch if epoch < 0 => Err(format!("ERR Invalid config epoch specified: {epoch}").into()),
+        _ if node.cluster().topology.nodes.len() > 1 => Err(
+            "ERR The user can assign a config epoch only when the node does not know any other node."
+                .into(),
+        ),
+        _ => now("OK"),
+    }
+}
+
+/// CLUSTER BUMPEPOCH. No two shards ever share an epoch, so there is nothing to settle.
+pub fn bump_epoch(Request { node, .. }: &mut Request) -> Plan {
+    now(format!("STILL {}", node.cluster().shard.epoch))
+}
+
+/// CLUSTER SAVECONFIG
+pub fn save_config(Request { node, .. }: &mut Request) -> Plan {
+    let control = node.cluster().control.clone();
+    later(node, async move |_| {
+        let saved = control.save().await;
+        Ok(saved.map_err(|error| format!("ERR error saving the cluster node config: {error:#}"))?)
+    })
+}
+
+async fn change_for_all(node: &Shared, change: ChangeKind) -> Outcome {
+    let verdict = Here(node.clone()).propose(change.into()).await.map_err(reply_for)?;
+    verdict.map_err(|refusal| format!("ERR {refusal}"))?;
+    await_agreement(node).await;
+    Ok(())
+}
+
+/// Gives the other nodes a moment to learn what we know, since a script's next step may ask any.
+async fn await_agreement(node: &Shared) {
+    let topology = node.borrow().cluster().topology.clone();
+    let await_node = |member: &slotwise_proto::topology::Node| {
+        let (address, known) = (member.address().clone(), (topology.cluster_id, topology.revision));
+        let lags = move |(_, NodeState { topology, .. }): (_, NodeState)| {
+            topology.cluster_id == 0
+                || (topology.cluster_id == known.0 && topology.revision < known.1)
+        };
+        async move {
+            while describe(&address).await.is_some_and(lags) {
+                sleep(Duration::from_millis(2)).await;
+            }
+        }
+    };
+    let nodes: JoinSet<_> = topology.nodes.iter().filter(|it| !it.down).map(await_node).collect();
+    timeout(ANSWER_LIMIT, nodes.join_all()).await.ok();
+}
+
+async fn describe(address: &Address) -> Option<(NodeClient<Channel>, NodeState)> {
+    let ask = async {
+        let mut client = NodeClient::new(channel(address).await.ok()?);
+        let state = client.describe(Empty {}).await.ok()?;
+        Some((client, state.into_inner()))
+    };
+    timeout(ANSWER_LIMIT, ask).await.ok()?
+}

@@ -1,0 +1,92 @@
+//! The changes that add a node, remove it, or move it to another shard.
+
+use super::change::{Notice, invalid};
+use super::{Join, Node, NodeId, Reassignment, Refusal, Shard, ShardId, Topology, ranges};
+
+impl Topology {
+    pub fn has_removed(&self, id: NodeId) -> bool {
+        self.removed.contains(&id)
+    }
+
+    pub(super) fn join(&mut self, join: &Join) -> Result<Notice, Refusal> {
+        let Join { identity, replica_of, slots } = join;
+        if self.node(identity.process.node).is_some() {
+            return Ok(None);
+        }
+        if self.has_removed(identity.process.node) {
+            return invalid("it was removed from the cluster; CLUSTER RESET makes it a new node");
+        }
+        let (shard, role) = match replica_of {
+            Some(_) if !slots.is_empty() => return invalid("a replica cannot bring slots"),
+            Some(other) => (self.known(*other)?.shard, "a replica"),
+            None => {
+                self.require_unassigned(slots)?;
+                self.epoch += 1;
+                let id = self.shards.last().map_or(0, |last| last.id).max(self.last_shard()) + 1;
+                let mut shard =
+                    Shard { id, epoch: self.epoch, primary: identity.process, ..Shard::default() };
+                ranges::insert(&mut shard.slots, slots);
+                self.shards.push(shard);
+                (id, "a primary")
+            }
+        };
+        self.nodes.push(Node { identity: identity.clone(), shard, down: false });
+        Ok(Some(("joined", format!("{} joined as {role}", identity.address))))
+    }
+
+    pub(super) fn remove(&mut self, id: NodeId) -> Result<Notice, Refusal> {
+        if self.has_removed(id) {
+            return Ok(None);
+        }
+        let name = self.name(id);
+        self.leave_shard(id)?;
+        self.nodes.retain(|node| node.id() != id);
+        self.removed.push(id);
+        Ok(Some(("removed", format!("{name} was removed"))))
+    }
+
+    pub(super) fn reassign(&mut self, change: &Reassignment) -> Result<Notice, Refusal> {
+        let &Reassignment { node: id, shard } = change;
+        self.shard_index(shard)?;
+        if self.known(id)?.shard == shard {
+            return Ok(None);
+        }
+        self.leave_shard(id)?;
+        self.nodes.iter_mut().filter(|node| node.id() == id).for_each(|node| node.shard = shard);
+        Ok(Some(("reassigned", format!("{} became a replica in shard {shard}", self.name(id)))))
+    }
+
+    fn known(&self, id: NodeId) -> Result<&Node, Refusal> {
+        self.node(id).map_or_else(|| invalid(format!("Unknown node {id}")), Ok)
+    }
+
+    /// A primary can leave only as the last member of an idle shard, which goes with it.
+    fn leave_shard(&mut self, id: NodeId) -> Result<(), Refusal> {
+        let (name, index) = (self.name(id), self.shard_index(self.known(id)?.shard)?);
+        let shard = &self.shards[index];
+        if shard.primary.node != id {
+            // A handover may be waiting for this node, for the sake of what it holds.
+            if shard.handover.is_some() && shard.in_sync.iter().any(|it| it.node == id) {
+                return invalid(format!("shard {} is changing its primary; try again", shard.id));
+            }
+            self.shards[index].in_sync.retain(|replica| replica.node != id);
+            self.shards[index].version += 1;
+        } else if !shard.slots.is_empty() || self.expects_slots(shard.id) {
+            return invalid(format!(
+                "{name} is a primary with slots; `slotwise remove-node` moves them away first"
+            ));
+        } else if self.members(shard.id).count() > 1 {
+            return invalid(format!(
+                "{name} is a primary with replicas; remove or reassign them first"
+            ));
+        } else {
+            self.last_shard = Some(self.shards.remove(index).id.max(self.last_shard()));
+        }
+        Ok(())
+    }
+
+    fn expects_slots(&self, shard: ShardId) -> bool {
+        self.migrations.iter().any(|open| open.target == shard)
+            || self.reshards.iter().any(|job| job.target == shard)
+    }
+}
