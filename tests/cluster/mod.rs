@@ -1,10 +1,13 @@
 //! Clusters of real processes.
 
 mod command_line;
+mod coordinators;
 mod counting;
 mod failover;
+mod interruptions;
 mod load;
 mod lone_node;
+mod membership;
 mod reshard_jobs;
 mod resharding;
 mod routing;

@@ -24,12 +24,6 @@ fn await_copying(cluster: &Cluster) {
     });
 }
 
-fn failure_of(cluster: &Cluster, command: &str) -> String {
-    let output = cluster.attempt(command);
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
-}
-
 #[test]
 fn slots_go_and_come_back_under_load_with_no_error_and_no_write_lost_or_doubled() {
     let cluster = Cluster::up("--shards 2");
@@ -84,7 +78,7 @@ fn arriving_keys_stay_hidden_and_go_when_the_move_is_cancelled() {
     wait_until("keys to arrive", || target.text("CLUSTER INFO").contains("hidden_keys:1"));
     assert_eq!([target.text("DBSIZE"), target.text("KEYS *")], before);
     assert!(target.text("GET b").starts_with("MOVED"));
-    assert!(failure_of(&cluster, &order(&cluster, "5", 2, "--mode keys")).contains("reshard 1"));
+    assert!(cluster.failure_of(&order(&cluster, "5", 2, "--mode keys")).contains("reshard 1"));
 
     assert_eq!(cluster.operate("reshard --cancel")["cancelled"], json!([1]));
     let mut replica = Client::connect(cluster.shard(2).replicas[0]);
@@ -109,40 +103,44 @@ fn a_cancelled_move_by_keys_leaves_no_slot_open() {
 }
 
 #[test]
-fn a_move_finishes_by_itself_whoever_is_killed_meanwhile() {
-    let cluster = Cluster::up("--shards 2");
+fn a_move_outlives_its_command_which_can_be_repeated_with_another_rate() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
     fill(&cluster, KEYS);
-    for (mode, (source, target)) in MODES.into_iter().zip([(1, 2), (2, 1)]) {
-        let command = order(&cluster, "0-4000", target, &format!("--mode {mode} --rate"));
-        let entry = format!("--cluster=127.0.0.1:{}", cluster.ports.first);
-        let mut slow = slotwise();
-        let mut slow = slow
-            .args(command.split(' '))
-            .args(["2kb", &entry])
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        await_copying(&cluster);
-        slow.kill().unwrap();
-        slow.wait().unwrap();
+    let command = order(&cluster, "0-4000", 2, "--rate");
+    let entry = format!("--cluster=127.0.0.1:{}", cluster.ports.first);
+    let mut slow = slotwise();
+    let mut slow =
+        slow.args(command.split(' ')).args(["1kb", &entry]).stderr(Stdio::null()).spawn().unwrap();
+    await_copying(&cluster);
+    slow.kill().unwrap();
+    slow.wait().unwrap();
+    assert_eq!(cluster.operate(&format!("{command} 1gb"))["reshards"], json!([1]));
+    assert_eq!(slots_of(&cluster, 2)[0], json!([0, 4000]));
+    assert_filled(&cluster, KEYS, 0);
+}
 
-        let status = cluster.operate("status");
-        let mut coordinators = status["coordinators"].as_array().unwrap().iter();
-        let leader = coordinators.position(|it| it["state"] == "leading").unwrap_or(0);
-        cluster.signal(&format!("coordinator-{}", leader + 1), SIGKILL);
-        for (shard, is_primary) in
-            [(source, true), (target, true), (source, false), (target, false)]
-        {
-            let shard = cluster.shard(shard);
-            cluster
-                .signal_node(if is_primary { shard.primary } else { shard.replicas[0] }, SIGKILL);
-            cluster.settle();
-            await_copying(&cluster);
+#[test]
+fn a_big_key_travels_in_small_commands_while_its_node_serves() {
+    const FIELDS: usize = 30_000;
+    let cluster = Cluster::up("--shards 2");
+    let build = format!("for n = 1, {FIELDS} do redis.call('HSET', 'b', n, n) end");
+    cluster.primary(1).text(&format!("EVAL \"{build}\" 1 b"));
+    for (mode, (source, target)) in MODES.into_iter().zip([(1, 2), (2, 1)]) {
+        let mut replica = Client::connect(cluster.shard(target).replicas[0]);
+        replica.text("CONFIG RESETSTAT");
+        let counting = Counting::start(&cluster);
+        cluster.operate(&order(&cluster, "3300", target, &format!("--mode {mode}")));
+        counting.finish();
+        assert_eq!(cluster.primary(target).text("HLEN b"), FIELDS.to_string());
+        let pieces = replica.info("cmdstat_hset");
+        let pieces: usize = pieces["calls=".len()..].split(',').next().unwrap().parse().unwrap();
+        assert!(pieces > FIELDS / 500, "{mode}: {pieces} pieces");
+        for shard in [source, target] {
+            let forget = "for _, key in ipairs(redis.call('KEYS', 'counter:*')) do redis.call('DEL', key) end";
+            assert_eq!(cluster.primary(shard).text(&format!("EVAL \"{forget}\" 0")), "nil");
         }
-        cluster.operate(&format!("{command} 1gb"));
-        assert_eq!(slots_of(&cluster, target)[0][0], 0);
-        assert_filled(&cluster, KEYS, 0);
     }
+    assert!(!cluster.events().contains("failing-over"));
 }
 
 #[test]
@@ -172,7 +170,7 @@ fn a_target_without_room_ends_the_move_and_nothing_is_lost() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     fill(&cluster, KEYS);
     cluster.primary(2).text("CONFIG SET maxmemory 1");
-    assert!(failure_of(&cluster, &order(&cluster, "0-999", 2, "")).contains("OOM"));
+    assert!(cluster.failure_of(&order(&cluster, "0-999", 2, "")).contains("OOM"));
     assert_eq!(slots_of(&cluster, 1), json!([[0, 8191]]));
     assert_filled(&cluster, KEYS, 0);
 }

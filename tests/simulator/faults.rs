@@ -4,19 +4,34 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand::seq::SliceRandom;
-use slotwise_proto::topology::{Shard, SlotMove, SlotRange, Step, Topology};
+use slotwise_coordinator::Coordinator;
+use slotwise_proto::topology::{
+    self, Address, ChangeKind, Mode, Regroup, RegroupStep, Reshard, ReshardOrders, ReshardStep,
+    Shard, SlotMove, SlotRange, Step, Topology,
+};
+use slotwise_server::cluster::migration::Site;
 
-use super::engine::{Data, Write};
+use super::coordinators::CoordinatorHost;
+use super::engine::{Data, Engine, Write};
+use super::keys::Key;
 use super::network::{Host, Message};
 use super::promises::Verdict;
-use super::world::{COORDINATORS, World};
+use super::world::{FOUNDERS, Machine, World};
 
 const FAULTS: usize = 20;
+const MOST_COORDINATORS: usize = 5;
 const RECOVERY_LIMIT: Duration = Duration::from_secs(20);
 
 impl World {
     pub fn inflict_faults(&mut self) -> Verdict {
+        self.network.echoes = *[0.0, 0.1, 0.5].choose(&mut self.network.random).unwrap();
         for _ in 0..FAULTS {
+            if self.promises.latest().shards.len() > 1 && self.network.random.gen_bool(0.6) {
+                self.order_a_move();
+                // About as long as a move takes, so that the fault meets it in any phase.
+                let pause = self.network.up_to(80);
+                self.run_for(pause)?;
+            }
             let fault = self.inflict_one();
             self.note(fault);
             // Often so soon that it lands in the middle of the reaction to the last one.
@@ -26,19 +41,27 @@ impl World {
         }
         self.note("everything heals".into());
         self.heal_network();
+        self.network.echoes = 0.0;
         self.hosts().into_iter().for_each(|host| self.start(host));
         self.coordinators.iter_mut().for_each(|coordinator| coordinator.doomed = false);
         Ok(())
     }
 
-    /// Every shard must acknowledge a new write, with all its replicas in sync and holding it.
+    /// Every shard must acknowledge a new write, with all its replicas in sync and holding it. So
+    /// must every key, with all moves ended and no copy left behind.
     pub fn demand_recovery(&mut self) -> Verdict {
-        let (limit, before) = (self.network.now + RECOVERY_LIMIT, self.last_write);
+        let (limit, before) = (self.network.now + RECOVERY_LIMIT, self.numbers.get());
         while self.network.now < limit {
             self.run_for(Duration::from_millis(100))?;
             let topology = self.promises.latest();
             let is_whole = |shard| self.is_whole(shard, &topology, before);
-            if topology.nodes.len() == self.nodes.len() && topology.shards.iter().all(is_whole) {
+            if topology.nodes.len() == self.nodes.len()
+                && topology.reshards.is_empty()
+                && topology.migrations.is_empty()
+                && topology.coordinators.iter().all(|member| member.votes)
+                && self.promises.keys.all_acknowledged_after(before)
+                && topology.shards.iter().all(is_whole)
+            {
                 return Ok(());
             }
         }
@@ -50,13 +73,17 @@ impl World {
         else {
             return false;
         };
+        let is_current = |engine: &mut Engine| {
+            let is_stray = |key: Key| !shard.owns(key.slot().number().into());
+            engine.data.has(write)
+                && Key::all().all(|key| !is_stray(key) || engine.data.get(key).is_none())
+        };
         let mut nodes = self.nodes.iter().filter(|node| node.shard == shard.id);
         shard.handover.is_none()
             && topology.members(shard.id).all(|node| !node.down)
             && nodes.all(|node| {
-                let has_write =
-                    node.running.as_ref().is_some_and(|it| it.engine.data.writes.contains(&write));
-                has_write && shard.trusts(node.identity.process)
+                node.running.as_ref().is_some_and(|it| it.site.with(is_current))
+                    && shard.trusts(node.identity.process)
             })
     }
 
@@ -72,7 +99,7 @@ impl World {
         let host =
             if random.gen_bool(0.7) { Host::Node(node) } else { *hosts.choose(random).unwrap() };
         let (other, coin) = (*hosts.choose(random).unwrap(), random.gen_bool(0.5));
-        match random.gen_range(0..20) {
+        match random.gen_range(0..22) {
             0..=2 => {
                 self.crash(host, coin);
                 format!("{host:?} crashes, unplugged: {coin}")
@@ -121,24 +148,52 @@ impl World {
                 "the network heals".into()
             }
             16 => {
-                let index = random.gen_range(0..COORDINATORS);
+                let index = random.gen_range(0..self.coordinators.len());
                 self.coordinators[index].doomed = true;
                 format!("coordinator {index} will crash with writes under way")
             }
             17 => {
-                let slot = shard.slots[0].first;
-                let slots = vec![SlotRange::single(slot)];
-                let step = Step::YieldSlots(SlotMove { slots, to_shard: 3 - shard.id });
-                self.propose(shard.change(step).into());
                 self.save(node);
-                format!("slot {slot} moves, and node {node} saves")
+                let stop = |job: &Reshard| job.change(ReshardStep::Stop("cancelled".into()));
+                topology.reshards.iter().for_each(|job| self.propose(stop(job)));
+                format!("node {node} saves, and any move is cancelled")
             }
+            18 => self.regroup(&topology, coin),
             _ => {
                 let successor = shard.in_sync.choose(random).copied().unwrap_or(shard.primary);
                 self.propose(shard.change(Step::BeginSwitchover(successor)).into());
                 format!("shard {} switches over", shard.id)
             }
         }
+    }
+
+    fn order_a_move(&mut self) {
+        let random = &mut self.network.random;
+        let slots = Key::all().filter(|_| random.gen_bool(0.4)).map(|key| key.slot().into());
+        let (slots, to_shard) = (SlotRange::merged(slots), random.gen_range(1..=2));
+        let mode = (*[Mode::Atomic, Mode::Keys].choose(random).unwrap()).into();
+        let moves = vec![SlotMove { slots, to_shard }];
+        let orders = ReshardOrders { moves, mode, bytes_per_second: None };
+        self.propose(ChangeKind::BeginReshards(orders).into());
+    }
+
+    fn regroup(&mut self, topology: &Topology, grows: bool) -> String {
+        let address = |id: u64| Address::new("coordinator", id as u16).unwrap();
+        let founders: Vec<_> = (1..=FOUNDERS).map(address).collect();
+        let step = if grows && self.coordinators.len() < MOST_COORDINATORS {
+            let id = self.coordinators.len() as u64 + 1;
+            let first = Coordinator::first_record(id, 0);
+            self.coordinators.push(CoordinatorHost::new(Machine::default(), first));
+            self.start(Host::Coordinator(id as usize - 1));
+            RegroupStep::Add(topology::Coordinator { id, address: address(id), votes: false })
+        } else {
+            RegroupStep::Remove(
+                topology.group(&founders).choose(&mut self.network.random).unwrap().id,
+            )
+        };
+        let note = format!("the coordinators change: {step:?}");
+        self.propose(ChangeKind::Regroup(Regroup { founders, step: Some(step) }).into());
+        note
     }
 
     fn heal_network(&mut self) {
@@ -149,18 +204,20 @@ impl World {
     fn save(&mut self, index: usize) {
         let node = &mut self.nodes[index];
         if let Some(running) = &node.running {
-            node.stored_data = running.engine.data.clone();
+            node.stored_data = running.site.with(|engine| engine.data.clone());
             node.stored_topology = Topology::clone(running.member.topology());
         }
     }
 
-    fn crash(&mut self, host: Host, unplugged: bool) {
+    pub fn crash(&mut self, host: Host, unplugged: bool) {
         let machine = self.machine(host);
         (machine.unplugged, machine.frozen_until) = (unplugged, Duration::ZERO);
         match host {
             Host::Coordinator(index) => {
                 self.coordinators[index].running = None;
-                for peer in (0..COORDINATORS).filter(|_| !unplugged).map(Host::Coordinator) {
+                for peer in
+                    (0..self.coordinators.len()).filter(|_| !unplugged).map(Host::Coordinator)
+                {
                     self.network.send(host, peer, Message::CoordinatorRefused(index));
                 }
             }

@@ -1,13 +1,20 @@
-//! Runs the real coordinators and the real lease and failover logic of the nodes against a fake
-//! clock, network and disk. The storage engine is a model: a shard's data is a list of writes.
+//! Runs the real coordinators, and the nodes' real logic for leases, failover and moving slots,
+//! against a fake clock, network and disk. The storage engine is a model: a shard's data is a list
+//! of writes.
 //!
-//! `SLOTWISE_SEEDS=0..100000 cargo test --release simulator` runs other seeds. A range of one seed
+//! `SLOTWISE_SEEDS=0..100000 cargo test --release the_promises_hold` runs other seeds. A range of one seed
 //! also prints what happened.
 
+mod coordinators;
 mod engine;
 mod faults;
+mod keys;
 mod network;
+mod nodes;
 mod promises;
+mod scale;
+mod site;
+mod store;
 mod world;
 
 use std::ops::Range;
@@ -22,7 +29,7 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
-    let mut promotions = 0;
+    let (mut promotions, mut moves) = (0, 0);
     for seed in seeds() {
         let mut world = World::new(seed, None);
         let outcome = world.run();
@@ -31,17 +38,18 @@ fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
         }
         assert_eq!(outcome, Ok(()), "replay with SLOTWISE_SEEDS={seed}..{}", seed + 1);
         promotions += world.promises.promotions();
+        moves += world.promises.latest().last_reshard() as usize;
     }
     assert!(
-        promotions >= seeds().count() / 2,
-        "only {promotions} promotions: the faults are too mild"
+        promotions.min(moves) >= seeds().count() / 2,
+        "only {promotions} promotions and {moves} moves: the faults are too mild"
     );
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     let diary = || {
-        let mut world = World::new(7, None);
+        let mut world = World::new(8, None);
         world.run().unwrap();
         world.diary
     };
@@ -49,8 +57,12 @@ fn a_seed_replays_exactly() {
 }
 
 fn assert_caught(sabotage: Sabotage, symptom: &str) {
-    let mut faults = (0..1000).filter_map(|seed| World::new(seed, Some(sabotage)).run().err());
-    assert!(faults.any(|fault| fault.contains(symptom)), "{sabotage:?} went unnoticed");
+    let shows = |&seed: &u64| {
+        World::new(seed, Some(sabotage)).run().is_err_and(|fault| fault.contains(symptom))
+    };
+    let seed = (0..1000).find(shows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+    assert_eq!(World::new(seed, None).run(), Ok(()), "the sabotage is not to blame");
+    println!("seed {seed} shows {sabotage:?}");
 }
 
 #[test]
@@ -66,4 +78,9 @@ fn without_the_version_guard_writes_are_lost() {
 #[test]
 fn without_incarnations_a_restarted_primary_wipes_its_replicas() {
     assert_caught(Sabotage::ReuseIncarnations, "lost");
+}
+
+#[test]
+fn without_holding_slots_that_change_hands_writes_are_lost() {
+    assert_caught(Sabotage::IgnoreHolds, "lost");
 }

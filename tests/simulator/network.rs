@@ -1,4 +1,4 @@
-//! Messages and timers in order of time. Messages may be delayed, overtaken, lost or cut off.
+//! Messages and timers in order of time. Messages may be delayed, overtaken, repeated, lost or cut off.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use slotwise_proto::control::{LeaseGrant, LeaseRequest, RaftEnvelope, Report, Time};
-use slotwise_proto::topology::{Process, Topology};
+use slotwise_proto::control::{Errand, LeaseGrant, LeaseRequest, RaftEnvelope, Report, Time};
+use slotwise_proto::topology::{Change, Process, Refusal, Topology};
+use tonic::Status;
 
-use super::engine::Data;
+use super::engine::{Data, Write};
+use super::keys::Key;
+use super::site::CallId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Host {
@@ -24,7 +27,15 @@ pub enum Message {
     EngineTurn,
     /// The engine's own timer.
     EngineTick,
+    /// A task's sleep has ended.
+    Wake,
     ClientWrite,
+    /// A client follows an ASK, unless data has been lost since it got that.
+    Asking(Key, Write),
+    /// From the node with this index.
+    Errand(usize, CallId, Errand),
+    Proposal(u64, Change),
+    Answer(CallId, Result<Result<(), Refusal>, Status>, Option<Arc<Topology>>),
     Raft(RaftEnvelope),
     Report(Report),
     Topology(Arc<Topology>),
@@ -42,6 +53,8 @@ pub struct Network {
     pub loss: f64,
     /// The share of messages that take very long.
     pub congestion: f64,
+    /// The share of requests that arrive once more, much later.
+    pub echoes: f64,
     /// Directions in which nothing gets through.
     pub cuts: BTreeSet<(Host, Host)>,
     queue: BTreeMap<(Time, u64), (Host, Message)>,
@@ -51,7 +64,16 @@ pub struct Network {
 impl Network {
     pub fn new(seed: u64) -> Self {
         let (random, cuts, queue) = (StdRng::seed_from_u64(seed), BTreeSet::new(), BTreeMap::new());
-        Network { now: Time::ZERO, random, loss: 0.0, congestion: 0.0, cuts, queue, sent: 0 }
+        Network {
+            now: Time::ZERO,
+            random,
+            loss: 0.0,
+            congestion: 0.0,
+            echoes: 0.0,
+            cuts,
+            queue,
+            sent: 0,
+        }
     }
 
     pub fn up_to(&mut self, milliseconds: u64) -> Duration {
@@ -67,6 +89,15 @@ impl Network {
         if !self.cuts.contains(&(from, to)) && !self.random.gen_bool(self.loss) {
             let longest = if self.random.gen_bool(self.congestion) { 1000 } else { 3 };
             let at = self.now + self.up_to(longest);
+            self.schedule(at, to, message);
+        }
+    }
+
+    /// What a connection still held when its sender gave up on it can arrive after all that was
+    /// sent on the next.
+    pub fn echo(&mut self, from: Host, to: Host, message: Message) {
+        if !self.cuts.contains(&(from, to)) && self.random.gen_bool(self.echoes) {
+            let at = self.now + self.up_to(4000);
             self.schedule(at, to, message);
         }
     }

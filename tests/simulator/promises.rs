@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use slotwise_proto::topology::{Process, Shard, ShardId, Topology};
 
-use super::engine::{Data, Write};
+use super::engine::{Data, Entry, Write};
+use super::keys::Lineage;
 
 pub type Verdict = Result<(), String>;
 
@@ -14,17 +15,22 @@ pub struct Promises {
     /// Every topology that any coordinator has published, by revision.
     history: BTreeMap<u64, Arc<Topology>>,
     shards: BTreeMap<ShardId, ShardRecord>,
+    pub keys: Lineage,
 }
 
 #[derive(Default)]
 struct ShardRecord {
     /// The latest epoch in which a primary took office, and the writes that it had.
     epoch: u64,
-    inherited: Vec<Write>,
+    inherited: Data,
     acknowledged: BTreeMap<u64, Vec<Write>>,
     /// Writes that must last while the primary or an in-sync replica does.
     protected: BTreeSet<Write>,
     promotions: usize,
+    /// How much of the primary's log has been seen to be replicated.
+    replicated: usize,
+    /// It has lost every process that it trusted, and has no new primary yet.
+    is_excused: bool,
 }
 
 impl Promises {
@@ -33,7 +39,7 @@ impl Promises {
     }
 
     pub fn promotions(&self) -> usize {
-        self.shards.values().map(|record| record.promotions - 1).sum()
+        self.shards.values().map(|record| record.promotions.saturating_sub(1)).sum()
     }
 
     pub fn published(&mut self, topology: &Arc<Topology>) -> Verdict {
@@ -46,14 +52,15 @@ impl Promises {
         }
     }
 
-    pub fn took_office(&mut self, shard: ShardId, data: &Data) -> Verdict {
+    pub fn took_office(&mut self, shard: ShardId, data: &Data, latest: Write) -> Verdict {
         let states = self.history.values().filter_map(|topology| topology.shard(shard));
         let before = states.take_while(|state| state.epoch < data.epoch).last();
         let record = self.shards.entry(shard).or_default();
         if data.epoch < record.epoch {
             return Ok(());
         }
-        (record.epoch, record.inherited) = (data.epoch, data.writes.clone());
+        (record.epoch, record.inherited) = (data.epoch, data.clone());
+        record.replicated = data.writes.len();
         record.promotions += 1;
         // A failover that overtook the switchover is visible in every history that skips nothing.
         let is_planned = |state: &&Shard| {
@@ -63,10 +70,16 @@ impl Promises {
                     .into_iter()
                     .any(|it| it.version == state.version + 1 && it.epoch == data.epoch)
         };
-        let handed_over =
-            before.filter(is_planned).and_then(|state| record.acknowledged.get(&state.epoch));
+        let planned = before.filter(is_planned);
+        if planned.is_none() {
+            self.keys.acknowledged.forgiven = latest;
+        }
+        if std::mem::take(&mut record.is_excused) {
+            (self.keys.acknowledged.forgiven, self.keys.replicated.forgiven) = (latest, latest);
+        }
+        let handed_over = planned.and_then(|state| record.acknowledged.get(&state.epoch));
         let mut owed = record.protected.iter().chain(handed_over.into_iter().flatten());
-        match owed.find(|write| data.writes.binary_search(write).is_err()) {
+        match owed.find(|&&write| !data.has(write)) {
             Some(write) => Err(format!("write {write} was lost in epoch {}", data.epoch)),
             None => Ok(()),
         }
@@ -75,7 +88,8 @@ impl Promises {
     pub fn acknowledged(&mut self, shard: ShardId, epoch: u64, write: Write) -> Verdict {
         let record = self.shards.entry(shard).or_default();
         record.acknowledged.entry(epoch).or_default().push(write);
-        if epoch < record.epoch && !record.inherited.contains(&write) {
+        self.keys.note(write, |keys| &mut keys.acknowledged);
+        if epoch < record.epoch && !record.inherited.has(write) {
             return Err(format!(
                 "two writers: epoch {epoch} answered during epoch {}",
                 record.epoch
@@ -85,18 +99,25 @@ impl Promises {
     }
 
     /// All awaited replicas have these. With `durability replicated`, only they are acknowledged.
-    pub fn replicated(&mut self, shard: ShardId, epoch: u64, writes: &[Write]) {
+    pub fn replicated(&mut self, shard: ShardId, epoch: u64, writes: &[Entry]) {
         let record = self.shards.entry(shard).or_default();
         if epoch == record.epoch {
-            record.protected.extend(writes.last());
+            record.protected.extend(writes.last().map(|entry| entry.number));
+            for entry in writes.iter().skip(record.replicated) {
+                self.keys.note(entry.number, |keys| &mut keys.replicated);
+            }
+            record.replicated = record.replicated.max(writes.len());
         }
     }
 
     /// The promise of durability ends with the last process that the shard trusts.
-    pub fn excuse(&mut self, is_alive: impl Fn(Process) -> bool) {
+    pub fn excuse(&mut self, latest: Write, is_alive: impl Fn(Process) -> bool) {
         for shard in &self.latest().shards {
             if !shard.in_sync.iter().chain([&shard.primary]).any(|&process| is_alive(process)) {
-                self.shards.entry(shard.id).or_default().protected.clear();
+                let record = self.shards.entry(shard.id).or_default();
+                record.protected.clear();
+                record.is_excused = true;
+                (self.keys.acknowledged.forgiven, self.keys.replicated.forgiven) = (latest, latest);
             }
         }
     }

@@ -104,6 +104,14 @@ impl Cluster {
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
+    /// What a command that must fail says.
+    #[track_caller]
+    pub fn failure_of(&self, command: &str) -> String {
+        let output = self.attempt(command);
+        assert!(!output.status.success(), "{command} succeeded");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
     pub fn shard(&self, id: usize) -> Shard {
         let status = self.operate("status");
         let shard = status["shards"].as_array().unwrap().iter().find(|it| it["id"] == id).unwrap();

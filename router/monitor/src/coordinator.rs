@@ -35,7 +35,10 @@ pub async fn health(host: &Host) -> Page {
 }
 
 pub async fn readiness(host: &Host) -> Page {
-    Page::verdict(match tokio::join!(own_state(host), best_state(&host.coordinators)) {
+    let own = own_state(host).await;
+    let group = own.iter().flat_map(|own| own.topology.coordinator_addresses(&host.coordinators));
+    let group: Vec<_> = group.collect();
+    Page::verdict(match (own, best_state(&group).await) {
         (None, _) => Some(SILENT),
         (_, Some(best)) if best.leading => None,
         _ => Some("no coordinator leads"),

@@ -91,6 +91,9 @@ impl Picture {
         let is_ours = [0, topology.cluster_id].contains(&known.cluster_id);
         if known.nodes.is_empty() || (is_ours && topology.revision > known.revision) {
             self.topology = topology.clone();
+            if !topology.coordinators.is_empty() {
+                self.set_coordinators(&topology.coordinator_addresses(&[]));
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use prost::Message as _;
 use raft::eraftpb::{ConfChangeSingle, ConfChangeType, ConfChangeV2, ConfState};
 use raft::{INVALID_ID, StateRole};
-use slotwise_proto::control::{Checkpoint, Ledger, LogRecord};
+use slotwise_proto::control::{Checkpoint, Ledger, LogRecord, Time};
 use slotwise_proto::topology::{ChangeKind, Regroup, RegroupStep};
 
 use super::{Coordinator, MemberId};
@@ -58,7 +58,12 @@ impl Coordinator {
             let change = ConfChangeV2 { changes: changes.into(), ..Default::default() };
             self.raft.apply_conf_change(&change)?;
         }
-        self.has_regrouped = true;
+        // The library would let a removed member go on leading, and then fail on its next write.
+        let raft = &mut self.raft.raft;
+        if raft.state == StateRole::Leader && !raft.promotable() {
+            raft.become_follower(raft.term, INVALID_ID);
+        }
+        (self.has_regrouped, self.next_publication) = (true, Time::ZERO);
         Ok(())
     }
 
@@ -74,14 +79,6 @@ impl Coordinator {
         {
             let regroup = Regroup { founders: Vec::new(), step: Some(RegroupStep::Promote(id)) };
             self.propose(unix_ms, None, ChangeKind::Regroup(regroup).into());
-        }
-    }
-
-    /// The library would let a removed leader keep the others from electing a new one.
-    pub(super) fn resign_if_removed(&mut self) {
-        let raft = &mut self.raft.raft;
-        if raft.state == StateRole::Leader && !raft.promotable() {
-            raft.become_follower(raft.term, INVALID_ID);
         }
     }
 }

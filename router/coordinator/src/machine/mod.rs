@@ -284,7 +284,6 @@ impl Coordinator {
         self.send(rest.take_messages());
         self.apply(rest.take_committed_entries())?;
         self.raft.advance_apply();
-        self.resign_if_removed();
         Ok(())
     }
 
