@@ -31,7 +31,7 @@ pub struct Arguments {
 
 fn parse_time(text: &str) -> anyhow::Result<Duration> {
     let time = humantime::parse_duration(text)?;
-    ensure!((100..=3_600_000).contains(&time.as_millis()), "it must be between 100ms and 1h");
+    ensure!((100..=600_000).contains(&time.as_millis()), "it must be between 100ms and 10m");
     Ok(time)
 }
 

@@ -1,11 +1,11 @@
 //! Each limit gives a clear refusal, takes little memory and leaves other clients alone.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::support::{Client, Cluster, Node, PATIENCE, wait_until};
+use crate::support::{Client, Cluster, Http, Node, PATIENCE, wait_until};
 
 /// The first error that `input` draws, even if the node hangs up before it has all been sent.
 fn refusal(port: u16, input: &[u8]) -> String {
@@ -70,6 +70,22 @@ fn the_router_and_the_sentinel_port_have_limits_too() {
         assert!(reply.contains(complaint), "{port}, {complaint}: {reply}");
         bystanders.iter_mut().for_each(|client| client.expect(&[("PING", "PONG")]));
     }
+}
+
+#[test]
+fn long_or_idle_http_requests_do_not_keep_a_probe_out() {
+    let mut node = Node::prepare("");
+    node.options = format!("--http-port {}", node.port + 1);
+    node.resume();
+    let http = Http::to(node.port + 1);
+    // The refusal may be lost when the connection is reset over the unread rest.
+    let long = http.with(&format!("Filler: {}", "x".repeat(100_000)));
+    assert!(matches!(long.status("/healthz"), 431 | 0));
+    let mut idle = [(); 100].map(|()| TcpStream::connect(("127.0.0.1", http.port)).unwrap());
+    assert_eq!(http.status("/healthz"), 200);
+    assert_eq!(idle[0].read(&mut [0]).unwrap(), 0);
+    idle[99].write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    assert!(std::io::read_to_string(&idle[99]).unwrap().ends_with("ok\n"));
 }
 
 #[test]

@@ -107,7 +107,6 @@ fn a_nodes_metrics_follow_its_users() {
     assert_eq!(http.status("/metrics"), 200);
     // As a page would ask that has pointed its own name at this machine.
     assert_eq!(http.with("Host: rebound.example").status("/metrics"), 403);
-    assert_eq!(http.with(&format!("Filler: {}", "x".repeat(40_000))).status("/metrics") % 431, 0);
 
     node.client().expect(&[
         ("ACL SETUSER scraper on >a:b +info", "OK"),

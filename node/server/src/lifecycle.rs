@@ -18,7 +18,7 @@ use crate::node::{Node, Shared};
 use crate::{background, cluster, logging, persistence, security, web};
 
 /// Descriptors for files, listeners and links, beyond those for clients.
-const RESERVED_DESCRIPTORS: u64 = 96;
+const RESERVED_DESCRIPTORS: u64 = 128;
 const SHUTDOWN_FAILED: Error = Error::fixed("ERR Errors trying to SHUTDOWN. Check logs.");
 
 /// Runs a node, given the arguments of `slotwise node`.

@@ -2,10 +2,10 @@
 
 mod metrics;
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,15 +15,15 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use tokio::sync::Semaphore;
+use tokio::task::{JoinHandle, spawn_local};
 
 pub use metrics::{Labels, Metrics};
 
 use crate::net::Listener;
 use crate::security::{self, Denial};
 
-/// Further connections wait in the kernel's queue, so that they take no descriptor from a client.
-const MOST_CONNECTIONS: usize = 32;
+/// One more closes the oldest, so that idle connections cannot make a probe fail.
+const MOST_CONNECTIONS: usize = 64;
 const LONGEST_REQUEST: usize = 16 << 10;
 /// For a whole connection, which carries one request.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -144,8 +144,8 @@ impl From<Denial> for Page {
 
 /// Serves for ever, on tasks of this thread. It is for `answer` to admit each visit.
 pub async fn serve(listener: Listener, answer: impl AsyncFn(Visit) -> Page + 'static) {
-    let (answer, seats) = (Rc::new(answer), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
-    while let Ok(seat) = Arc::clone(&seats).acquire_owned().await {
+    let (answer, mut open) = (Rc::new(answer), VecDeque::<JoinHandle<_>>::new());
+    loop {
         let ((socket, peer), answer) = (listener.accept().await, Rc::clone(&answer));
         let service = service_fn(move |request| {
             let (visit, answer) = (Visit::new(&request, peer.ip()), Rc::clone(&answer));
@@ -163,10 +163,13 @@ pub async fn serve(listener: Listener, answer: impl AsyncFn(Visit) -> Page + 'st
             .half_close(true)
             .max_buf_size(LONGEST_REQUEST)
             .serve_connection(TokioIo::new(socket), service);
-        tokio::task::spawn_local(async move {
-            tokio::time::timeout(PATIENCE, connection).await.ok();
-            drop(seat);
-        });
+        open.retain(|task| !task.is_finished());
+        if open.len() == MOST_CONNECTIONS {
+            open.pop_front().inspect(|oldest| oldest.abort());
+        }
+        open.push_back(spawn_local(tokio::time::timeout(PATIENCE, connection)));
+        // Lets it be served, and the oldest be closed, before a crowd behind it is accepted.
+        tokio::task::yield_now().await;
     }
 }
 

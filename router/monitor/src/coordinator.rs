@@ -35,14 +35,10 @@ pub async fn health(host: &Host) -> Page {
 }
 
 pub async fn readiness(host: &Host) -> Page {
-    let own = own_state(host).await;
-    let group = own.iter().flat_map(|own| own.topology.coordinator_addresses(&host.coordinators));
-    let group: Vec<_> = group.collect();
-    Page::verdict(match (own, best_state(&group).await) {
-        (None, _) => Some(SILENT),
-        (_, Some(best)) if best.leading => None,
-        _ => Some("no coordinator leads"),
-    })
+    let Some(own) = own_state(host).await else { return Page::verdict(Some(SILENT)) };
+    let group = own.topology.coordinator_addresses(&host.coordinators);
+    let is_led = own.leading || best_state(&group).await.is_some_and(|best| best.leading);
+    Page::verdict((!is_led).then_some("no coordinator leads"))
 }
 
 pub async fn metrics(host: &Host) -> Page {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use slotwise_proto::resp::Client;
 
 /// What monitoring and replication send, which is no application's work.
-const HOUSEKEEPING: [&str; 7] = [
+const HOUSEKEEPING: [&str; 8] = [
     "info",
     "ping",
     "replconf",
@@ -15,6 +15,7 @@ const HOUSEKEEPING: [&str; 7] = [
     "latency|hotkeys",
     "memory|survey",
     "cluster|slot-stats",
+    "cluster|getkeysinslot",
 ];
 
 #[derive(Clone, Default)]

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use slotwise_proto::control::coordinator_client::CoordinatorClient;
 use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Channel, CoordinatorState, Empty, channel};
+use slotwise_proto::control::weighing::Measure;
+use slotwise_proto::control::{Channel, CoordinatorState, Empty, Weighing, channel};
 use slotwise_proto::resp::{Client, Dialer};
 use slotwise_proto::topology::{Address, Identity, Node, NodeId, Topology};
 use tokio::task::JoinSet;
@@ -16,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::census::Census;
 use crate::info::Info;
-use crate::picture::{NodeView, Picture, Trouble};
+use crate::picture::{Answer, NodeView, Picture, Trouble};
 use crate::reading::{CLIENT_NAME, Reading};
 
 const CONTROL_INTERVAL: Duration = Duration::from_millis(250);
@@ -113,6 +114,7 @@ impl Context {
                     tasks.spawn_local(self.clone().watch_control(id, address.clone()));
                 }
                 tasks.spawn_local(self.clone().watch_engine(id, address.clone()));
+                tasks.spawn_local(self.clone().weigh_slots(id, address.clone()));
                 tasks.spawn_local(self.clone().count_keys(id, address));
             }
         }
@@ -148,7 +150,8 @@ impl Context {
         let mut link = None;
         loop {
             let describe = async |link| NodeClient::new(link).describe(Empty {}).await.ok();
-            let state = call(&mut link, &address, describe).await.map(|it| it.into_inner());
+            let state = call(&mut link, &address, CONTROL_PATIENCE, describe).await;
+            let state = state.map(|state| state.into_inner());
             // Another node at the same address is no answer.
             let state = state.filter(|state| state.identity.process.node == id);
             state.iter().for_each(|state| self.picture.borrow_mut().learn(&state.topology));
@@ -186,10 +189,6 @@ impl Context {
         loop {
             let info = promptly(Info::fetch(&mut client)).await?;
             self.update(id, |view| {
-                // Figures from before a change of role are no measure for those after it.
-                if view.pulses.back().is_some_and(|last| last.is_primary() != info.is_primary()) {
-                    view.readings.clear();
-                }
                 view.trouble = None;
                 keep_last(&mut view.pulses, info.clone(), 2);
             });
@@ -202,13 +201,37 @@ impl Context {
         }
     }
 
+    /// A primary times its slots only for as long as this asks it to.
+    async fn weigh_slots(self, id: NodeId, address: Address) {
+        let (mut link, watch) = (None, self.pace.pulse * self.pace.pulses_per_reading);
+        loop {
+            let weighing = Weighing {
+                cluster_id: self.picture.borrow().topology.cluster_id,
+                measure: Measure::Nanoseconds.into(),
+                watch_ms: watch.as_millis() as u32,
+            };
+            let weigh = async |link| NodeClient::new(link).weigh(weighing).await.ok();
+            let is_primary = self.picture.borrow().is_primary(id);
+            let weights = match is_primary {
+                true => call(&mut link, &address, watch + ENGINE_PATIENCE, weigh).await,
+                false => None,
+            };
+            let Some(weights) = weights else {
+                self.update(id, |view| view.slot_load = Answer::Missing);
+                sleep(CONTROL_INTERVAL).await;
+                continue;
+            };
+            let micros = |&nanos: &u64| nanos as f64 / 1000.0 / watch.as_secs_f64();
+            let load = weights.get_ref().of_slots.iter().map(micros).collect();
+            self.update(id, |view| view.slot_load = Answer::Given(load));
+        }
+    }
+
     async fn count_keys(self, id: NodeId, address: Address) {
         loop {
             // A replica has the same keys as its primary.
-            let is_wanted = {
-                let Picture { topology, is_standalone, .. } = &*self.picture.borrow();
-                *is_standalone || topology.shards.iter().any(|shard| shard.primary.node == id)
-            };
+            let is_wanted =
+                self.picture.borrow().is_standalone || self.picture.borrow().is_primary(id);
             let is_counted = is_wanted && self.take_census(id, &address).await.is_ok();
             if !is_counted {
                 self.update(id, |view| view.census = Census::default());
@@ -247,13 +270,14 @@ pub async fn describe_coordinator(
     address: &Address,
 ) -> Option<CoordinatorState> {
     let describe = async |link| CoordinatorClient::new(link).describe(Empty {}).await.ok();
-    Some(call(link, address, describe).await?.into_inner())
+    Some(call(link, address, CONTROL_PATIENCE, describe).await?.into_inner())
 }
 
 /// Makes a gRPC call, and keeps the link for the next one if it worked.
 async fn call<T>(
     link: &mut Option<Channel>,
     address: &Address,
+    patience: Duration,
     ask: impl AsyncFnOnce(Channel) -> Option<T>,
 ) -> Option<T> {
     let attempt = async {
@@ -265,5 +289,5 @@ async fn call<T>(
         *link = Some(open);
         Some(answer)
     };
-    timeout(CONTROL_PATIENCE, attempt).await.ok()?
+    timeout(patience, attempt).await.ok()?
 }

@@ -57,6 +57,8 @@ pub struct NodeView {
     pub pulses: VecDeque<Info>,
     pub readings: VecDeque<Reading>,
     pub census: Census,
+    /// For each slot, the microseconds of each second that its commands have lately taken.
+    pub slot_load: Answer<Vec<f64>>,
 }
 
 impl NodeView {
@@ -67,17 +69,6 @@ impl NodeView {
     /// The oldest reading and the newest.
     pub fn window(&self) -> Option<(&Reading, &Reading)> {
         self.readings.front().zip(self.readings.back()).filter(|_| self.readings.len() > 1)
-    }
-
-    /// The microseconds of each second that the engine has lately spent on each slot.
-    pub fn slot_load(&self) -> impl Iterator<Item = (u32, f64)> {
-        self.window().into_iter().flat_map(|(earlier, now)| {
-            let seconds = Span { earlier: &earlier.info, now: &now.info }.seconds();
-            now.slots.iter().map(move |(&slot, figures)| {
-                let before = earlier.slots.get(&slot).map_or(0, |it| it.micros);
-                (slot, figures.micros.saturating_sub(before) as f64 / seconds)
-            })
-        })
     }
 }
 
@@ -103,6 +94,10 @@ impl Picture {
         }
     }
 
+    pub(crate) fn is_primary(&self, id: NodeId) -> bool {
+        self.topology.shards.iter().any(|shard| shard.primary.node == id)
+    }
+
     pub(crate) fn has_no_leader(&self) -> bool {
         let may_lead =
             |answer: &Answer<bool>| matches!(answer, Answer::Awaited | Answer::Given(true));
@@ -112,8 +107,9 @@ impl Picture {
     /// Whether every process has had its say, or its chance.
     pub fn is_examined(&self) -> bool {
         let is_done = |view: &NodeView| {
+            let is_read = view.window().is_some() && view.slot_load != Answer::Awaited;
             (self.is_standalone || view.state != Answer::Awaited)
-                && (view.trouble.is_some() || view.window().is_some())
+                && (view.trouble.is_some() || is_read)
         };
         self.topology.nodes.iter().all(|node| self.nodes.get(&node.id()).is_some_and(is_done))
             && self.coordinators.iter().all(|(_, answer)| *answer != Answer::Awaited)

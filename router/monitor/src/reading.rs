@@ -23,8 +23,6 @@ pub struct Reading {
     pub samples: u64,
     /// The most named first.
     pub hot: Vec<HotKey>,
-    /// Those that have keys or have had work.
-    pub slots: BTreeMap<u32, SlotFigures>,
     pub crowd: Option<Crowd>,
 }
 
@@ -41,12 +39,6 @@ pub struct HotKey {
     pub slot: u32,
     pub samples: u64,
     pub per_second: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct SlotFigures {
-    pub keys: u64,
-    pub micros: u64,
 }
 
 /// The fullest slot, and the commonest tag among some of its keys.
@@ -68,10 +60,10 @@ impl Reading {
         }
         let log = client.call(&["SLOWLOG", "GET", "128"]).await?;
         reading.slow = items(&log).iter().filter_map(slow_command).collect();
-        if reading.info.is_primary() && reading.info.text("cluster_enabled") == "1" {
-            let stats = client.call(&["CLUSTER", "SLOT-STATS", "SLOTSRANGE", "0", "16383"]).await?;
-            reading.slots = items(&stats).iter().filter_map(slot_figures).collect();
-            reading.crowd = crowd(client, &reading.slots).await?;
+        let info = &reading.info;
+        let may_be_crowded = info.keyspace("keys") >= CROWDED as f64;
+        if may_be_crowded && info.is_primary() && info.text("cluster_enabled") == "1" {
+            reading.crowd = crowd(client).await?;
         }
         Ok(reading)
     }
@@ -94,22 +86,18 @@ fn slow_command(frame: &Frame) -> Option<SlowCommand> {
     })
 }
 
-fn slot_figures(frame: &Frame) -> Option<(u32, SlotFigures)> {
-    let [slot, figures] = items(frame) else { return None };
-    let figure = |wanted: &str| {
-        let mut pairs = items(figures).as_chunks().0.iter();
-        pairs.find(|[name, _]| name.as_str() == Some(wanted)).map_or(0, |[_, it]| count(it))
-    };
-    let (keys, micros) = (figure("key-count"), figure("cpu-usec"));
-    (keys > 0 || micros > 0).then_some((count(slot) as u32, SlotFigures { keys, micros }))
+fn key_count(stats: &Frame) -> Option<(u32, u64)> {
+    let [slot, figures] = items(items(stats).first()?) else { return None };
+    let mut pairs = items(figures).as_chunks().0.iter();
+    let [_, keys] = pairs.find(|[name, _]| name.as_str() == Some("key-count"))?;
+    Some((count(slot) as u32, count(keys)))
 }
 
-async fn crowd(
-    client: &mut Client,
-    slots: &BTreeMap<u32, SlotFigures>,
-) -> io::Result<Option<Crowd>> {
-    let fullest = slots.iter().map(|(&slot, figures)| (figures.keys, slot)).max();
-    let Some((keys @ CROWDED.., slot)) = fullest else { return Ok(None) };
+async fn crowd(client: &mut Client) -> io::Result<Option<Crowd>> {
+    let fullest = ["CLUSTER", "SLOT-STATS", "ORDERBY", "key-count", "LIMIT", "1"];
+    let Some((slot, keys @ CROWDED..)) = key_count(&client.call(&fullest).await?) else {
+        return Ok(None);
+    };
     let some = client.call(&["CLUSTER", "GETKEYSINSLOT", &slot.to_string(), "100"]).await?;
     let mut tags = BTreeMap::<&[u8], u32>::new();
     for key in items(&some).iter().filter_map(Frame::as_bytes) {

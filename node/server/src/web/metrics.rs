@@ -1,6 +1,6 @@
 //! The node's metrics. Most are fields of `INFO` under Prometheus's names, so the two agree.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use slotwise_proto::command;
 use slotwise_proto::web::Metrics;
@@ -69,11 +69,12 @@ pub fn gather(node: &mut Node) -> Metrics {
     metrics.add("expiring_keys", "Keys with a deadline.", &[], expiring as f64);
     let is_ready = node.obstacle().is_none();
     metrics.add("ready", "Whether /readyz succeeds.", &[], is_ready.into());
-    for replica in &node.replication.replicas {
-        let (ip, port) = (replica.handshake.ip.as_deref(), replica.handshake.port);
-        // A tool that only fetches a snapshot has no port, and two of them would share a name.
-        let Some(acknowledged) = replica.acknowledged.filter(|_| port > 0) else { continue };
-        let name = format!("{}:{port}", ip.unwrap_or_default());
+    // A replica that has reconnected may be listed twice, and the later link is the live one.
+    let named = node.replication.replicas.iter().filter_map(|replica| {
+        let name = format!("{}:{}", replica.handshake.ip.as_ref()?, replica.handshake.port);
+        Some((name, (replica, replica.acknowledged?)))
+    });
+    for (name, (replica, acknowledged)) in BTreeMap::from_iter(named) {
         let labels = [("replica", name.as_str())];
         let (bytes, time) = (node.offset().saturating_sub(acknowledged), node.lag_of(replica));
         let help = "What a replica has yet to acknowledge.";

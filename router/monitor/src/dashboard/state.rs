@@ -51,9 +51,9 @@ pub fn overview(picture: &Picture) -> Value {
 /// For each slot, the microseconds of each second that its commands take.
 pub fn load(picture: &Picture) -> Value {
     let mut load = vec![0.0; Slot::COUNT];
-    for (slot, micros) in picture.nodes.values().flat_map(NodeView::slot_load) {
-        if let Some(load) = load.get_mut(slot as usize) {
-            *load += (micros * 10.0).round() / 10.0;
+    for of_node in picture.nodes.values().filter_map(|view| view.slot_load.given()) {
+        for (sum, micros) in load.iter_mut().zip(of_node) {
+            *sum += (micros * 10.0).round() / 10.0;
         }
     }
     load.into()

@@ -38,7 +38,9 @@ pub(super) fn examine(case: &Case, notes: &mut Notes) {
 fn slow_commands(Case { now, .. }: &Case, notes: &mut Notes) {
     let age = |slow: &SlowCommand| (now.info.unix_seconds() - slow.unix_seconds as f64).max(0.0);
     let mut by_name = BTreeMap::<_, (bool, Vec<_>)>::new();
-    for slow in now.slow.iter().filter(|slow| age(slow) < SLOWLOG_SECONDS) {
+    // What a replica repeats is reported for its primary.
+    let primary = format!("{}:{}", now.info.text("master_host"), now.info.text("master_port"));
+    for slow in now.slow.iter().filter(|it| age(it) < SLOWLOG_SECONDS && it.client != primary) {
         let words: Vec<_> = slow.words.iter().map(|word| &word[..]).collect();
         // The log abridges long commands, which may leave them with too few arguments.
         let spec = command::resolve(&words).map_or_else(|error| error.spec(), Some);
@@ -49,20 +51,26 @@ fn slow_commands(Case { now, .. }: &Case, notes: &mut Notes) {
     }
     for (name, (is_fast, runs)) in by_name {
         let Some(worst) = runs.iter().max_by_key(|slow| slow.took) else { continue };
+        let argument = |slow: &SlowCommand| slow.words.get(1 + name.matches('|').count()).cloned();
         // With a low slowlog-log-slower-than, the log also has what is not slow.
-        let notable = runs.iter().filter(|slow| slow.took >= BLOCKING / 10).count();
-        if worst.took < BLOCKING && (is_fast || notable < HABIT) {
+        let notable: Vec<_> = runs.iter().filter(|slow| slow.took >= BLOCKING / 10).collect();
+        // A busy host also interrupts a few of many calls, but not those of one key.
+        let alike = notable.iter().filter(|slow| argument(slow) == argument(worst)).count();
+        let (notable, calls) = (notable.len(), now.info.part(&format!("cmdstat_{name}"), "calls"));
+        let is_habit = alike >= HABIT || (notable >= HABIT && notable as f64 >= calls / 100.0);
+        if worst.took < BLOCKING && (is_fast || !is_habit) {
             continue;
         }
-        let argument = worst.words.get(1 + name.matches('|').count());
-        let client = format!("{} {}", worst.client, worst.client_name);
+        let client = match format!("{} {}", worst.client, worst.client_name).trim() {
+            "" => "a script or another node".into(),
+            client => client.to_owned(),
+        };
         let evidence = format!(
-            "{}{} held every client up for {} ms, {:.0} s ago, from {}. Slow runs in ten minutes: {notable}.",
+            "{}{} held every client up for {} ms, {:.0} s ago, from {client}. Slow runs in ten minutes: {notable}.",
             name.replace('|', " ").to_uppercase(),
-            argument.map(|word| format!(" {}", quoted(word))).unwrap_or_default(),
+            argument(worst).map(|word| format!(" {}", quoted(&word))).unwrap_or_default(),
             worst.took.as_millis(),
             age(worst),
-            client.trim(),
         );
         notes.warn("slow-command", evidence, alternative(name, is_fast));
     }
@@ -106,8 +114,10 @@ fn hot_key(Case { now, .. }: &Case, notes: &mut Notes) -> Option<u32> {
 
 fn hot_slot(Case { shard, view, now, .. }: &Case, explained: Option<u32>, notes: &mut Notes) {
     let Some(shard) = shard.filter(|shard| shard.slot_count() > FEW_SLOTS) else { return };
-    let Some((slot, micros)) = view.slot_load().max_by(|a, b| a.1.total_cmp(&b.1)) else { return };
-    let share = micros / view.slot_load().map(|(_, micros)| micros).sum::<f64>();
+    let Some(load) = view.slot_load.given() else { return };
+    let busiest = (0..).zip(load.iter().copied()).max_by(|a, b| a.1.total_cmp(&b.1));
+    let Some((slot, micros)) = busiest else { return };
+    let share = micros / load.iter().sum::<f64>();
     if micros < BUSY_SLOT_MICROS || share < HOT_SHARE || explained == Some(slot) {
         return;
     }

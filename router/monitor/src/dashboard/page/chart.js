@@ -8,6 +8,8 @@ const SHORTEST_SPAN_MS = 20_000;
 const GAP_MS = 3000;
 const RULES = { "failing-over": "--bad", "switching-over": "--warn" };
 
+export const spanOf = (history) => Math.max(SHORTEST_SPAN_MS, history.at(-1).time - history[0].time);
+
 /** A round number at or above `peak`. */
 function ceiling(peak, base) {
   const unit = base ** Math.floor(Math.log(peak) / Math.log(base));
@@ -18,11 +20,10 @@ function ceiling(peak, base) {
 /** `history` has, for each moment, the primary of each shard; `field` is the figure to draw. */
 export function drawChart(canvas, history, events, { field, label, base }) {
   const context = surface(canvas);
-  if (!history.length) return;
   const em = parseFloat(getComputedStyle(canvas).fontSize) * devicePixelRatio;
   const [left, top, bottom] = [3.8 * em, 0.5 * em, canvas.height - 0.5 * em];
   const now = history.at(-1).time;
-  const span = Math.max(SHORTEST_SPAN_MS, now - history[0].time);
+  const span = spanOf(history);
   const values = history.flatMap(({ primaries }) => [...primaries.values()].map((node) => node?.[field] ?? 0));
   const most = ceiling(values.reduce((a, b) => Math.max(a, b), 10), base);
   const x = (time) => canvas.width - ((now - time) / span) * (canvas.width - left);

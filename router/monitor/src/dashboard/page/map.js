@@ -75,6 +75,15 @@ export function drawMap(canvas, state, load, marked) {
   for (let row = every; row < rows; row += every) context.fillRect(0, top(row) - 1, canvas.width, 1);
   context.globalAlpha = 1;
 
+  const em = parseFloat(getComputedStyle(canvas).fontSize) * devicePixelRatio;
+  Object.assign(context, { font: `700 ${1.3 * em}px system-ui`, textBaseline: "middle" });
+  for (const shard of load ? [] : state.shards) {
+    const name = `Shard ${shard.id}`;
+    const room = context.measureText(name).width + 1.2 * em;
+    const [first] = shard.slots.find(([first, last]) => ((last - first) / rows - 1) * width > room) ?? [];
+    if (first !== undefined) context.fillText(name, left(Math.ceil(first / rows)) + 0.6 * em, 1.3 * em);
+  }
+
   const ring = (slot, stroke) => {
     const [x, y] = [(Math.floor(slot / rows) + 0.5) * width, ((slot % rows) + 0.5) * height];
     context.beginPath();

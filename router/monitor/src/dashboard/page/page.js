@@ -1,6 +1,6 @@
 // Asks for the cluster's state a few times a second, and shows it.
 
-import { SPAN_MS, drawChart } from "./chart.js";
+import { SPAN_MS, drawChart, spanOf } from "./chart.js";
 import { byId, bytes, count, fill, make, ofShard, owner, ranges } from "./common.js";
 import { showKeys, typedKeys } from "./keys.js";
 import { drawMap, slotAt } from "./map.js";
@@ -10,7 +10,7 @@ const LOAD_INTERVAL_MS = 1000;
 const PATIENCE_MS = 3000;
 
 const TONES = {
-  good: ["serving", "in sync", "leading", "following", "promoted", "resharded", "up"],
+  good: ["serving", "in sync", "leading", "following", "in-sync", "promoted", "resharded", "up"],
   warn: ["holding", "catching up", "loading", "switching over", "switching-over", "switchover-aborted",
     "resharding", "reshard-retried", "reshard-stopped", "restarted", "warning"],
   bad: ["unreachable", "failing over", "failing-over", "down", "critical"],
@@ -118,7 +118,7 @@ function findingRows() {
   return state.findings.map((finding) => make("li", tone(finding.severity),
     make("b", "", words(finding.code)), " ", make("span", "aside", finding.subject),
     make("p", "", finding.evidence),
-    make("p", "aside", finding.remedy)));
+    make("p", "aside", ...finding.remedy.split("`").map((part, at) => (at % 2 ? make("code", "", part) : part)))));
 }
 
 function showPointed() {
@@ -137,6 +137,7 @@ function draw() {
   if (!state) return;
   showPointed();
   drawMap(byId("map"), state, load, typedKeys().map((key) => key.slot));
+  byId("span").textContent = `last ${Math.round(spanOf(history) / 1000)} s`;
   drawChart(byId("commands"), history, state.events, { field: "commands", label: count, base: 10 });
   drawChart(byId("memory"), history, state.events, { field: "memory", label: bytes, base: 1024 });
 }
