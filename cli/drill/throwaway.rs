@@ -36,6 +36,9 @@ pub struct Setup {
     /// The first of 100 ports to use [default: free ones from 8001]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
+    /// Serve the dashboard on this port while the drill lasts
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    dashboard_port: Option<u16>,
     /// How the processes reach each other [default: forwarders if the scenario cuts links, or direct]
     #[arg(long)]
     network: Option<network::Kind>,
@@ -54,8 +57,9 @@ impl Setup {
             self.network == Some(network::Kind::Direct) && scenario.cuts_the_network();
         ensure!(!is_too_plain, "this scenario cuts links, which --network direct cannot do");
         ensure!(
-            !self.router || self.network != Some(network::Kind::Namespaces),
-            "--router does not work with --network namespaces"
+            !(self.router || self.dashboard_port.is_some())
+                || self.network != Some(network::Kind::Namespaces),
+            "--router and --dashboard-port do not work with --network namespaces"
         );
         Ok(self.network.unwrap_or(usual))
     }
@@ -115,6 +119,12 @@ impl Drill<'_> {
         }
         if let Some((router, source)) = local.router.as_mut().zip(network.client_address()) {
             router.launcher = network::calling_from(source);
+        }
+        if let Some(port) = self.setup.dashboard_port {
+            let coordinators =
+                local.layout.coordinators.iter().map(|it| it.bound.clone()).collect();
+            let host = slotwise_monitor::Host { coordinators, own: None };
+            slotwise_monitor::serve("127.0.0.1", port, host)?;
         }
         let mut interruptions = Interruptions::new()?;
         let evidence = tokio::select! {
