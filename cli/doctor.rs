@@ -16,6 +16,7 @@ use crate::output::{Colour, paint, say};
 
 /// The exit status that says "something was found", where 1 says "could not look".
 const FOUND: i32 = 3;
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,8 +46,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 async fn examine(
     Arguments { access, window, scan_time }: Arguments,
 ) -> anyhow::Result<Vec<Finding>> {
-    let census_pause = Duration::from_millis(1);
-    let pace = Pace { pulse: window, pulses_per_reading: 1, readings_kept: 2, census_pause };
+    let pace = Pace {
+        pulse: window,
+        pulses_per_reading: 1,
+        readings_kept: 2,
+        control_patience: PATIENCE,
+        census_pause: Duration::from_millis(1),
+    };
     let observer = match Cluster::reach(&access.cluster).await {
         Ok(it) => Observer::of_cluster(it.coordinators.addresses(), it.topology.clone(), pace),
         Err(_) if is_standalone(&access.cluster).await? => {
@@ -95,7 +101,7 @@ async fn is_standalone(address: &Address) -> anyhow::Result<bool> {
     let ask = async {
         Dialer::of_client().connect(&address.to_string()).await?.ask(&["INFO", "cluster"]).await
     };
-    match timeout(Duration::from_secs(2), ask).await {
+    match timeout(PATIENCE, ask).await {
         Ok(Ok(info)) => Ok(info.as_str().is_some_and(|it| it.contains("cluster_enabled:0"))),
         Ok(Err(refusal)) if refusal.kind() == std::io::ErrorKind::Other => {
             anyhow::bail!("{address} refuses us: {refusal} (--password-file gives a password)")

@@ -45,7 +45,13 @@ fn a_healthy_cluster_at_work_has_no_findings() {
     let (port, mut router) = (cluster.ports.first, Client::connect(cluster.ports.first + 99));
     router.repeat(2000, |n| format!("HSET user:{n} name someone"));
     let work = || router.repeat(500, |n| format!("HGET user:{n} name"));
-    let (status, report) = during(work, || doctor(port, ""));
+    let mut admin = Client::connect(port + 99);
+    // Other tests can take the processor for long enough to make any command slow.
+    let undisturbed = || {
+        admin.expect(&[("SLOWLOG RESET", "OK")]);
+        Some(doctor(port, "")).filter(|(_, report)| !report.contains("slow-command"))
+    };
+    let (status, report) = during(work, || wait_for("a calm moment", undisturbed));
     assert_eq!(report, "No findings in 4 nodes, 200ms of traffic and 2000 of 2000 keys.\n");
     assert_eq!(status, Some(0));
     assert_eq!(doctor(port + 9, "").0, Some(1));

@@ -44,8 +44,9 @@ fn a_name_with_line_breaks_forges_no_log_entry_info_field_or_reply() {
 
 #[test]
 fn a_node_cannot_be_named_with_markup() {
-    let mut node =
-        Node::prepare(&format!("--cluster-enabled yes --cluster-announce-ip {HOSTILE_WORD}"));
-    assert!(!node.try_resume());
-    assert!(node.log().contains("cluster-announce-ip") && !node.log().contains("\nforged"));
+    for option in ["cluster-announce-ip", "cluster-announce-hostname", "availability-zone"] {
+        let mut node = Node::prepare(&format!("--cluster-enabled yes --{option} {HOSTILE_WORD}"));
+        assert!(!node.try_resume());
+        assert!(node.log().contains(option) && !node.log().contains("\nforged"));
+    }
 }

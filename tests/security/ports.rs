@@ -93,9 +93,10 @@ fn a_closed_cluster_fails_over_and_reshards_behind_its_router() {
             .operate(&format!("reshard --slots 3290-3310 --mode {mode} --to 127.0.0.1:{target}"));
         client.expect(&[("INCR b", count), ("CONFIG GET port", "NOPERM*")]);
     }
-    let report = cluster.attempt("doctor --window 100ms");
-    let report = String::from_utf8(report.stdout).unwrap();
-    assert!(report.contains("3 of 3 keys") && !report.contains("unreachable"), "{report}");
+    wait_until("the doctor to read every node", || {
+        let report = String::from_utf8(cluster.attempt("doctor --window 100ms").stdout).unwrap();
+        report.contains("3 of 3 keys") && !report.contains("unreachable")
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@ use slotwise_proto::topology::{Address, Topology};
 use slotwise_proto::web::{Metrics, Page};
 use tokio::task::JoinSet;
 
-use crate::observer::describe_coordinator;
+use crate::observer::{PATIENCE, describe_coordinator};
 use crate::site::Host;
 
 const SILENT: &str = "the coordinator does not answer";
@@ -14,7 +14,7 @@ const SILENT: &str = "the coordinator does not answer";
 async fn best_state(group: impl IntoIterator<Item = &Address>) -> Option<CoordinatorState> {
     let (mut calls, mut best) = (JoinSet::new(), None);
     for address in group.into_iter().cloned() {
-        calls.spawn_local(async move { describe_coordinator(&mut None, &address).await });
+        calls.spawn_local(async move { describe_coordinator(&mut None, &address, PATIENCE).await });
     }
     while let Some(answer) = calls.join_next().await {
         match answer {

@@ -17,21 +17,22 @@ use tokio::time::{sleep, timeout};
 
 use crate::census::Census;
 use crate::info::Info;
-use crate::picture::{Answer, NodeView, Picture, Trouble};
+use crate::picture::{Answer, NodeView, Picture, SlotLoad, Trouble};
 use crate::reading::{CLIENT_NAME, Reading};
 
 const CONTROL_INTERVAL: Duration = Duration::from_millis(250);
-const CONTROL_PATIENCE: Duration = Duration::from_secs(1);
-pub const ENGINE_PATIENCE: Duration = Duration::from_secs(2);
+pub const PATIENCE: Duration = Duration::from_secs(2);
 const ROSTER_INTERVAL: Duration = Duration::from_millis(50);
 const CENSUS_INTERVAL: Duration = Duration::from_secs(10);
 
-/// How often to ask the nodes' engines.
+/// How often to ask, and how long to wait.
 #[derive(Clone, Copy)]
 pub struct Pace {
     pub pulse: Duration,
     pub pulses_per_reading: u32,
     pub readings_kept: usize,
+    /// How long a process may take to say how it is.
+    pub control_patience: Duration,
     /// Between two slices of a census.
     pub census_pause: Duration,
 }
@@ -128,7 +129,7 @@ impl Context {
     async fn watch_coordinator(self, address: Address) {
         let mut link = None;
         loop {
-            let state = describe_coordinator(&mut link, &address).await;
+            let state = describe_coordinator(&mut link, &address, self.pace.control_patience).await;
             self.note_coordinator(&address, state);
             sleep(CONTROL_INTERVAL).await;
         }
@@ -150,7 +151,7 @@ impl Context {
         let mut link = None;
         loop {
             let describe = async |link| NodeClient::new(link).describe(Empty {}).await.ok();
-            let state = call(&mut link, &address, CONTROL_PATIENCE, describe).await;
+            let state = call(&mut link, &address, self.pace.control_patience, describe).await;
             let state = state.map(|state| state.into_inner());
             // Another node at the same address is no answer.
             let state = state.filter(|state| state.identity.process.node == id);
@@ -203,7 +204,8 @@ impl Context {
 
     /// A primary times its slots only for as long as this asks it to.
     async fn weigh_slots(self, id: NodeId, address: Address) {
-        let (mut link, watch) = (None, self.pace.pulse * self.pace.pulses_per_reading);
+        let (mut link, mut earlier) = (None, None::<Vec<f64>>);
+        let watch = self.pace.pulse * self.pace.pulses_per_reading / 2;
         loop {
             let weighing = Weighing {
                 cluster_id: self.picture.borrow().topology.cluster_id,
@@ -213,17 +215,21 @@ impl Context {
             let weigh = async |link| NodeClient::new(link).weigh(weighing).await.ok();
             let is_primary = self.picture.borrow().is_primary(id);
             let weights = match is_primary {
-                true => call(&mut link, &address, watch + ENGINE_PATIENCE, weigh).await,
+                true => call(&mut link, &address, watch + PATIENCE, weigh).await,
                 false => None,
             };
             let Some(weights) = weights else {
+                earlier = None;
                 self.update(id, |view| view.slot_load = Answer::Missing);
                 sleep(CONTROL_INTERVAL).await;
                 continue;
             };
             let micros = |&nanos: &u64| nanos as f64 / 1000.0 / watch.as_secs_f64();
-            let load = weights.get_ref().of_slots.iter().map(micros).collect();
-            self.update(id, |view| view.slot_load = Answer::Given(load));
+            let load: Vec<_> = weights.get_ref().of_slots.iter().map(micros).collect();
+            if let Some(earlier) = earlier.replace(load.clone()) {
+                let both = earlier.into_iter().zip(load).map(|(a, b)| SlotLoad([a, b])).collect();
+                self.update(id, |view| view.slot_load = Answer::Given(both));
+            }
         }
     }
 
@@ -236,7 +242,7 @@ impl Context {
             if !is_counted {
                 self.update(id, |view| view.census = Census::default());
             }
-            sleep(if is_counted { CENSUS_INTERVAL } else { CONTROL_PATIENCE }).await;
+            sleep(if is_counted { CENSUS_INTERVAL } else { CENSUS_INTERVAL / 10 }).await;
         }
     }
 
@@ -261,16 +267,17 @@ fn keep_last<T>(kept: &mut VecDeque<T>, newest: T, most: usize) {
 }
 
 async fn promptly<T>(exchange: impl Future<Output = io::Result<T>>) -> Result<T, Trouble> {
-    let outcome = timeout(ENGINE_PATIENCE, exchange).await.map_err(|_| Trouble::Silent)?;
+    let outcome = timeout(PATIENCE, exchange).await.map_err(|_| Trouble::Silent)?;
     outcome.map_err(|error| Trouble::Failed(error.to_string()))
 }
 
 pub async fn describe_coordinator(
     link: &mut Option<Channel>,
     address: &Address,
+    patience: Duration,
 ) -> Option<CoordinatorState> {
     let describe = async |link| CoordinatorClient::new(link).describe(Empty {}).await.ok();
-    Some(call(link, address, CONTROL_PATIENCE, describe).await?.into_inner())
+    Some(call(link, address, patience, describe).await?.into_inner())
 }
 
 /// Makes a gRPC call, and keeps the link for the next one if it worked.
@@ -280,14 +287,15 @@ async fn call<T>(
     patience: Duration,
     ask: impl AsyncFnOnce(Channel) -> Option<T>,
 ) -> Option<T> {
-    let attempt = async {
-        let open = match link.take() {
-            Some(open) => open,
-            None => channel(address).await.ok()?,
-        };
-        let answer = ask(open.clone()).await?;
-        *link = Some(open);
-        Some(answer)
+    let open = match link.take() {
+        Some(open) => open,
+        // Many handshakes at once can outlast one attempt on a busy host.
+        None => match channel(address).await {
+            Ok(open) => open,
+            Err(_) => channel(address).await.ok()?,
+        },
     };
-    timeout(patience, attempt).await.ok()?
+    let answer = timeout(patience, ask(open.clone())).await.ok()??;
+    *link = Some(open);
+    Some(answer)
 }

@@ -57,8 +57,22 @@ pub struct NodeView {
     pub pulses: VecDeque<Info>,
     pub readings: VecDeque<Reading>,
     pub census: Census,
-    /// For each slot, the microseconds of each second that its commands have lately taken.
-    pub slot_load: Answer<Vec<f64>>,
+    pub slot_load: Answer<Vec<SlotLoad>>,
+}
+
+/// The microseconds of each second that a slot's commands took, in two periods running.
+#[derive(Clone, Copy, PartialEq)]
+pub struct SlotLoad(pub [f64; 2]);
+
+impl SlotLoad {
+    pub fn mean(self) -> f64 {
+        f64::midpoint(self.0[0], self.0[1])
+    }
+
+    /// Leaves out the one command during which the host ran something else.
+    pub fn steady(self) -> f64 {
+        self.0[0].min(self.0[1])
+    }
 }
 
 impl NodeView {

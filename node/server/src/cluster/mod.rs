@@ -196,10 +196,15 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
         "cluster-announce-ip must be an IP address or a host name, not {host:?}"
     );
     let is_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    ensure!(
-        config.cluster_announce_hostname.chars().all(is_name),
-        "cluster-announce-hostname may have only letters, digits, hyphens, underscores and dots"
-    );
+    for (option, name) in [
+        ("cluster-announce-hostname", &config.cluster_announce_hostname),
+        ("availability-zone", &config.availability_zone),
+    ] {
+        ensure!(
+            name.chars().all(is_name),
+            "{option} may have only letters, digits, hyphens, underscores and dots"
+        );
+    }
     let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     let announced = |port, bound| u32::from(if port == 0 { bound } else { port });
     Ok(control::Options {

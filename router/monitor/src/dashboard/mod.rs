@@ -19,6 +19,7 @@ const PACE: Pace = Pace {
     pulse: Duration::from_millis(500),
     pulses_per_reading: 4,
     readings_kept: 4,
+    control_patience: Duration::from_secs(1),
     census_pause: Duration::from_millis(20),
 };
 const LINGER: Duration = Duration::from_secs(15);

@@ -11,6 +11,8 @@ use crate::info::{Follower, Info};
 use crate::picture::{Answer, NodeView, Picture, standing};
 
 const EVENTS_SHOWN: usize = 60;
+/// A slot that is used only now and then shows on the map, but never as hot.
+const FAINT_MICROS: f64 = 100.0;
 
 pub fn overview(picture: &Picture) -> Value {
     let topology = &picture.topology;
@@ -52,7 +54,8 @@ pub fn overview(picture: &Picture) -> Value {
 pub fn load(picture: &Picture) -> Value {
     let mut load = vec![0.0; Slot::COUNT];
     for of_node in picture.nodes.values().filter_map(|view| view.slot_load.given()) {
-        for (sum, micros) in load.iter_mut().zip(of_node) {
+        for (sum, slot) in load.iter_mut().zip(of_node) {
+            let micros = slot.steady().max(slot.mean().min(FAINT_MICROS));
             *sum += (micros * 10.0).round() / 10.0;
         }
     }

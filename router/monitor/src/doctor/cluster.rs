@@ -3,7 +3,7 @@
 use slotwise_proto::topology::{Shard, SlotRange};
 
 use super::{Finding, Notes};
-use crate::observer::ENGINE_PATIENCE;
+use crate::observer::PATIENCE;
 use crate::picture::{Answer, NodeView, Picture, Trouble};
 
 pub(super) fn examine(picture: &Picture, findings: &mut Vec<Finding>) {
@@ -75,7 +75,7 @@ pub(super) fn silence(view: &NodeView, notes: &mut Notes) {
         (_, None) => {}
         (_, Some(Trouble::Silent)) => notes.alarm(
             "blocked-engine",
-            format!("It has answered no command for {} s.", ENGINE_PATIENCE.as_secs()),
+            format!("It has answered no command for {} s.", PATIENCE.as_secs()),
             FIND_THE_COMMAND,
         ),
         (_, Some(Trouble::Failed(error))) if error.starts_with("BUSY") => {

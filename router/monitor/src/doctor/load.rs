@@ -115,9 +115,9 @@ fn hot_key(Case { now, .. }: &Case, notes: &mut Notes) -> Option<u32> {
 fn hot_slot(Case { shard, view, now, .. }: &Case, explained: Option<u32>, notes: &mut Notes) {
     let Some(shard) = shard.filter(|shard| shard.slot_count() > FEW_SLOTS) else { return };
     let Some(load) = view.slot_load.given() else { return };
-    let busiest = (0..).zip(load.iter().copied()).max_by(|a, b| a.1.total_cmp(&b.1));
+    let busiest = (0..).zip(load.iter().map(|it| it.steady())).max_by(|a, b| a.1.total_cmp(&b.1));
     let Some((slot, micros)) = busiest else { return };
-    let share = micros / load.iter().sum::<f64>();
+    let share = micros / load.iter().map(|it| it.mean()).sum::<f64>();
     if micros < BUSY_SLOT_MICROS || share < HOT_SHARE || explained == Some(slot) {
         return;
     }
