@@ -13,7 +13,8 @@ const SILENT: &str = "the coordinator does not answer";
 /// The state of the leader, or failing that of any that answers.
 async fn best_state(group: impl IntoIterator<Item = &Address>) -> Option<CoordinatorState> {
     let (mut calls, mut best) = (JoinSet::new(), None);
-    for address in group.into_iter().cloned() {
+    for address in group {
+        let address = address.clone();
         calls.spawn_local(async move { describe_coordinator(&mut None, &address, PATIENCE).await });
     }
     while let Some(answer) = calls.join_next().await {
