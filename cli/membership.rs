@@ -1,6 +1,8 @@
 //! `slotwise add-node` and `slotwise remove-node`. Each does only what is left to do, so it can be
 //! interrupted and repeated.
 
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
 use serde_json::json;
 use slotwise_proto::topology::{Address, ChangeKind, Node, NodeId, Shard, ShardId};
@@ -11,6 +13,8 @@ use crate::formation::{Recruit, await_ready_among, enlist_replicas, shards_of};
 use crate::output::{list, say};
 use crate::placement;
 use crate::rebalance::{Balance, Rebalancing};
+
+const A_WHILE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(
@@ -77,7 +81,13 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
     enlist_replicas(&mut cluster, &homes, &recruits[new_shards..]).await?;
     placement::warn_of_neighbours(&cluster.topology);
     let is_new = |node: &Node| recruits.iter().any(|recruit| recruit.id() == node.id());
+    let slow = "Waiting for the new nodes to serve or be in sync; `slotwise status` shows them.";
+    let remark = tokio::spawn(async move {
+        tokio::time::sleep(A_WHILE).await;
+        eprintln!("{slow}");
+    });
     await_ready_among(&mut cluster, is_new).await;
+    remark.abort();
     let moved = match new_shards > 0 && !no_rebalance {
         true => Some(balance.restore(&mut cluster, &[]).await?),
         false => None,

@@ -1,84 +1,29 @@
 """Runs stock clients and tools, with their default settings, against `slotwise up`."""
 
 import argparse
-import contextlib
-import json
 import random
 import socket
 import subprocess
 import tempfile
-import threading
 import time
 import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from glide_sync import GlideClusterClient, GlideClusterClientConfiguration, NodeAddress
 from redis import Redis
-from redis.cluster import RedisCluster
 
-HOST = "127.0.0.1"
-PATIENCE_SECONDS = 300
+from . import operators, sentinel
+from .common import HOST, PATIENCE_SECONDS, Cluster, counting, expect, run
+
 RESHARDED_SLOTS = 2000
+# From the port of `slotwise up` to those of a check that starts its own processes.
+OWN_PORTS = 20
 # Above the first node's port. `up` gives HTTP ports to three coordinators, six nodes and a router.
 DASHBOARD, HTTP, EXPORTER = 200, 300, 400
 HTTP_PORTS = 10
-
-
-@dataclass(frozen=True)
-class Cluster:
-    binary: str
-    port: int
-
-    @property
-    def address(self) -> str:
-        return f"{HOST}:{self.port}"
-
-    def client(self) -> Any:
-        return RedisCluster(host=HOST, port=self.port)
-
-    def slotwise(self, *words: str) -> Any:
-        return json.loads(run(self.binary, *words, "--cluster", self.address, "--json"))
-
-    def primaries(self) -> list[dict[str, Any]]:
-        return [shard["nodes"][0] for shard in self.slotwise("status")["shards"]]
-
-
-def run(*command: str) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
-    if result.returncode != 0:
-        raise AssertionError(f"{command} failed:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
-    return result.stdout
-
-
-def expect(actual: object, expected: object) -> None:
-    if actual != expected:
-        raise AssertionError(f"expected {expected!r:.500}, got {actual!r:.500}")
-
-
-@contextlib.contextmanager
-def counting(cluster: Cluster, keys: list[str]) -> Iterator[Counter[str]]:
-    """Increments the keys in turn meanwhile. Any error, or any lost or doubled write, fails."""
-    counts: Counter[str] = Counter()
-    client, done = cluster.client(), threading.Event()
-
-    def count() -> None:
-        while not done.is_set():
-            key = keys[counts.total() % len(keys)]
-            counts[key] += 1
-            expect((key, client.incr(key)), (key, counts[key]))
-
-    with ThreadPoolExecutor() as pool:
-        counter = pool.submit(count)
-        try:
-            yield counts
-        finally:
-            done.set()
-        counter.result()
-    expect([int(value or 0) for value in client.mget_nonatomic(keys)], [counts[k] for k in keys])
 
 
 def redis_py(cluster: Cluster) -> str:
@@ -89,10 +34,25 @@ def redis_py(cluster: Cluster) -> str:
     expect(len(set(client.scan_iter("py:*"))), len(pairs))
     queue = "{film}:waiting"
     expect(client.pipeline().zadd(queue, {"b": 2, "a": 1}).zrank(queue, "b").execute(), [2, 1])
-    with counting(cluster, [f"count:{number}" for number in range(30)]) as counts:
+    with counting(client.incr, [f"count:{number}" for number in range(30)]) as counts:
         for shard in "123":
             cluster.slotwise("failover", "--shard", shard)
     return f"{counts.total()} increments across three switchovers"
+
+
+def glide(cluster: Cluster) -> str:
+    client = GlideClusterClient.create(
+        GlideClusterClientConfiguration([NodeAddress(HOST, cluster.port)])
+    )
+    with counting(client.incr, [f"glide:{number}" for number in range(30)]) as counts:
+        cluster.slotwise("failover", "--shard", "3")
+        _, second, third = cluster.primaries()
+        for mode, target in [("atomic", second), ("keys", third)]:
+            cluster.slotwise(
+                "reshard", "--slots", "14000-16383", "--to", target["id"], "--mode", mode
+            )
+    client.close()
+    return f"{counts.total()} increments across a switchover and a reshard in each mode"
 
 
 def redis_cli(cluster: Cluster) -> str:
@@ -130,7 +90,7 @@ def reshard(cluster: Cluster) -> str:
         return Counter({kind: stats.get(f"errorstat_{kind}", {}).get("count", 0) for kind in KINDS})
 
     before, start = redirections(), time.monotonic()
-    with counting(cluster, moving[::2]) as counts:
+    with counting(cluster.increment(), moving[::2]) as counts:
         options = f"--cluster-from {source['id']} --cluster-to {target['id']} --cluster-yes"
         options += f" --cluster-slots {RESHARDED_SLOTS}"
         run("redis-cli", "--cluster", "reshard", cluster.address, *options.split())
@@ -196,6 +156,10 @@ def node_script(name: str) -> Callable[[Cluster], str]:
     return lambda cluster: run("node", script, cluster.binary, str(cluster.port)).strip()
 
 
+def apart(check: Callable[[Path, int], str]) -> Callable[[Cluster], str]:
+    return lambda cluster: check(Path(cluster.binary), cluster.port + OWN_PORTS)
+
+
 KINDS = ("ASK", "MOVED")
 CHECKS = {
     "redis-py": redis_py,
@@ -204,6 +168,11 @@ CHECKS = {
     "redis-benchmark": redis_benchmark,
     "reshard": reshard,
     "bullmq": node_script("bullmq"),
+    "valkey-glide": glide,
+    "node-redis": node_script("node-redis"),
+    "redis-cli-cluster": apart(operators.check),
+    "redis-py-sentinel": apart(sentinel.redis_py),
+    "ioredis-sentinel": apart(sentinel.ioredis),
     "promtool": promtool,
     "redis-exporter": redis_exporter,
 }

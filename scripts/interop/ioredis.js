@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { Cluster } from "ioredis";
-import { seeds, switchOver } from "./cluster.js";
+import { countThrough, seeds, switchOver } from "./cluster.js";
 
 const cluster = new Cluster(seeds);
 const numbers = Array.from({ length: 1000 }, (_, number) => String(number));
@@ -22,13 +22,7 @@ for (const node of cluster.nodes("master")) {
   assert.deepEqual(await arrival, ["io:news", String(node.options.port)]);
 }
 
-let count = 0;
-let switched = false;
-const switching = switchOver("io:count").then(() => (switched = true));
-for (let afterwards = 0; afterwards < 100; afterwards += switched) {
-  assert.equal(await cluster.incr("io:count"), ++count);
-}
-await switching;
+const count = await countThrough(() => cluster.incr("io:count"), () => switchOver("io:count"));
 console.log(`${count} increments across a switchover`);
 cluster.disconnect();
 subscriber.disconnect();

@@ -1,4 +1,5 @@
-use std::process::{Child, Stdio};
+use std::fs::{self, File};
+use std::process::Child;
 
 use nix::sys::signal::Signal::SIGKILL;
 use tempfile::TempDir;
@@ -31,7 +32,9 @@ impl Latecomer {
     fn start(&mut self, options: &[&str]) {
         let mut command = slotwise();
         command.args(["coordinator", "--address", &self.address]).args(options);
-        self.process = command.current_dir(&self.directory).stdout(Stdio::null()).spawn().ok();
+        let log = File::options().create(true).append(true).open(self.directory.path().join("log"));
+        self.process =
+            Some(command.current_dir(&self.directory).stdout(log.unwrap()).spawn().unwrap());
     }
 
     fn kill(&mut self) {
@@ -45,6 +48,12 @@ impl Latecomer {
 impl Drop for Latecomer {
     fn drop(&mut self) {
         self.kill();
+        if std::thread::panicking() {
+            eprintln!(
+                "{}",
+                fs::read_to_string(self.directory.path().join("log")).unwrap_or_default()
+            );
+        }
     }
 }
 

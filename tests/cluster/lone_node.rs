@@ -6,7 +6,9 @@ use crate::support::{Cluster, Node, Ports, slotwise, wait_until};
 
 #[test]
 fn a_node_on_its_own_takes_slots_and_keeps_them_across_a_restart() {
-    let mut node = Node::start("--cluster-enabled yes");
+    let data = tempfile::tempdir().unwrap();
+    let mut node = Node::start(&format!("--cluster-enabled yes --dir {}", data.path().display()));
+    assert!(data.path().join("nodes.conf").exists());
     node.client().expect(&[
         ("CLUSTER INFO", "cluster_state:fail*"),
         ("SET b 1", "CLUSTERDOWN Hash slot not served"),

@@ -39,7 +39,9 @@ impl Topology {
             return Ok(None);
         }
         let name = self.name(id);
-        self.leave_shard(id)?;
+        let home = self.known(id)?.shard;
+        let others = self.shards.iter().map(|shard| shard.id).filter(|&shard| shard != home);
+        self.leave_shard(id, others.min_by_key(|&shard| self.members(shard).count()))?;
         self.nodes.retain(|node| node.id() != id);
         self.removed.push(id);
         Ok(Some(("removed", format!("{name} was removed"))))
@@ -51,7 +53,7 @@ impl Topology {
         if self.known(id)?.shard == shard {
             return Ok(None);
         }
-        self.leave_shard(id)?;
+        self.leave_shard(id, Some(shard))?;
         self.nodes.iter_mut().filter(|node| node.id() == id).for_each(|node| node.shard = shard);
         Ok(Some(("reassigned", format!("{} became a replica in shard {shard}", self.name(id)))))
     }
@@ -60,8 +62,8 @@ impl Topology {
         self.node(id).map_or_else(|| invalid(format!("Unknown node {id}")), Ok)
     }
 
-    /// A primary can leave only as the last member of an idle shard, which goes with it.
-    fn leave_shard(&mut self, id: NodeId) -> Result<(), Refusal> {
+    /// A primary can leave only a shard without slots, which then ends. Its replicas go to `refuge`.
+    fn leave_shard(&mut self, id: NodeId, refuge: Option<ShardId>) -> Result<(), Refusal> {
         let (name, index) = (self.name(id), self.shard_index(self.known(id)?.shard)?);
         let shard = &self.shards[index];
         if shard.primary.node != id {
@@ -75,12 +77,13 @@ impl Topology {
             return invalid(format!(
                 "{name} is a primary with slots; `slotwise remove-node` moves them away first"
             ));
-        } else if self.members(shard.id).count() > 1 {
-            return invalid(format!(
-                "{name} is a primary with replicas; remove or reassign them first"
-            ));
+        } else if refuge.is_none() && self.members(shard.id).count() > 1 {
+            return invalid(format!("{name} is a primary with replicas; remove them first"));
         } else {
-            self.last_shard = Some(self.shards.remove(index).id.max(self.last_shard()));
+            let ended = self.shards.remove(index).id;
+            self.last_shard = Some(ended.max(self.last_shard()));
+            let members = self.nodes.iter_mut().filter(|node| node.shard == ended);
+            members.for_each(|node| node.shard = refuge.unwrap_or(ended));
         }
         Ok(())
     }

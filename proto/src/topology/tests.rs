@@ -134,7 +134,7 @@ fn names_survive_being_written_and_read() {
 }
 
 #[test]
-fn a_primary_leaves_last_and_neither_its_id_nor_its_shards_comes_back() {
+fn a_primary_leaves_only_without_slots_and_neither_its_id_nor_its_shards_comes_back() {
     let mut topology = two_shards();
     let remove = |topology: &mut Topology, number| {
         topology.apply(&ChangeKind::Remove(process(number, 1).node).into(), 0).map(drop)
@@ -145,8 +145,8 @@ fn a_primary_leaves_last_and_neither_its_id_nor_its_shards_comes_back() {
     let reassignment = Reassignment { node: process(3, 1).node, shard: 2 };
     topology.apply(&ChangeKind::Reassign(reassignment).into(), 0).unwrap();
     assert!(topology.shards[0].in_sync.is_empty());
-    assert!(remove(&mut topology, 2).unwrap_err().to_string().contains("with replicas"));
-    assert_eq!([3, 2, 2].map(|number| remove(&mut topology, number)), [Ok(()), Ok(()), Ok(())]);
+    assert_eq!([2, 2].map(|number| remove(&mut topology, number)), [Ok(()), Ok(())]);
+    assert_eq!(topology.members(1).count(), 2, "its replica has found another shard");
 
     let join = |number| ChangeKind::Join(Join { identity: identity(number, 9), ..Join::default() });
     assert!(topology.apply(&join(2).into(), 0).is_err());

@@ -23,6 +23,7 @@ mod users;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -217,7 +218,7 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
         hostname: given(&config.cluster_announce_hostname),
         zone: given(&config.availability_zone),
         coordinators,
-        state_file: config.cluster_config_file.clone().into(),
+        state_file: Path::new(&config.dir).join(&config.cluster_config_file),
         stall_timeout: Duration::from_secs(config.stall_timeout),
     })
 }

@@ -25,7 +25,7 @@ commands! {
         : "[FORCE | TAKEOVER]" "Makes this replica its shard's primary.";
     ClusterFlushslots "cluster|flushslots" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
         : "" "Gives up all of this node's slots.";
-    ClusterForget "cluster|forget" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+    ClusterForget "cluster|forget" 3 "3.0.0" [ADMIN LOADING STALE]
         : "node-id" "Takes a node out of the cluster.";
     ClusterGetkeysinslot "cluster|getkeysinslot" 4 "3.0.0" [STALE] tips[RANDOM]
         : "slot count" "Lists some of this node's keys in a slot.";
@@ -37,7 +37,7 @@ commands! {
         : "key" "Tells which slot a key belongs to.";
     ClusterLinks "cluster|links" 2 "7.0.0" [LOADING STALE] tips[RANDOM]
         : "" "Lists the cluster bus connections.";
-    ClusterMeet "cluster|meet" -4 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+    ClusterMeet "cluster|meet" -4 "3.0.0" [ADMIN LOADING STALE]
         : "ip port [cluster-bus-port]" "Joins this node and another in one cluster.";
     ClusterMyid "cluster|myid" 2 "3.0.0" [LOADING STALE]
         : "" "Tells this node's id.";
@@ -47,9 +47,9 @@ commands! {
         : "" "Describes every node, one per line.";
     ClusterReplicas "cluster|replicas" 3 "5.0.0" [ADMIN LOADING STALE] tips[RANDOM]
         : "node-id" "Describes the replicas of a primary.";
-    ClusterReplicate "cluster|replicate" 3 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
+    ClusterReplicate "cluster|replicate" 3 "3.0.0" [ADMIN LOADING STALE]
         : "node-id" "Makes this node a replica of another.";
-    ClusterReset "cluster|reset" -2 "3.0.0" [ADMIN NOSCRIPT STALE]
+    ClusterReset "cluster|reset" -2 "3.0.0" [ADMIN NOSCRIPT LOADING STALE]
         : "[HARD | SOFT]" "Makes this node leave its cluster.";
     ClusterSaveconfig "cluster|saveconfig" 2 "3.0.0" [ADMIN STALE NO_ASYNC_LOADING]
         : "" "Writes this node's view of the cluster to disk.";

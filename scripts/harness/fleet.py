@@ -1,0 +1,84 @@
+"""Coordinators and nodes that are started by hand, as on real hosts."""
+
+import json
+import os
+import secrets
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from .resp import Connection
+from .servers import wait_until
+
+COORDINATORS = 3
+
+
+def address(port: int) -> str:
+    return f"127.0.0.1:{port}"
+
+
+class Fleet:
+    """The coordinators take the first ports, and `nodes` those after them. Nothing has joined."""
+
+    def __init__(self, binary: Path, port: int, nodes: int, home: Path) -> None:
+        self.binary, self.home = binary.absolute(), home
+        self.coordinators = list(range(port, port + COORDINATORS))
+        self.nodes = list(range(port + COORDINATORS, port + COORDINATORS + nodes))
+        self.processes: dict[int, subprocess.Popen[bytes]] = {}
+        self.environment = {**os.environ, "SLOTWISE_SECRET": secrets.token_hex(16)}
+
+    def start(self) -> None:
+        peers = ",".join(map(address, self.coordinators))
+        for member, port in enumerate(self.coordinators, 1):
+            self._spawn(port, *f"coordinator --peers {peers} --member {member}".split())
+        for port in self.nodes:
+            options = f"node --port {port} --cluster-enabled yes --coordinators {peers}".split()
+            self._spawn(port, *options, "--save", "")
+        wait_until(lambda: all(map(self._answers, self.processes)), "the processes to start")
+
+    def operate(self, command: str) -> Any:
+        """Runs an operator command, and returns its JSON."""
+        words = [str(self.binary), *command.split(), "--json"]
+        if words[1] != "create":
+            words += ["--cluster", address(self.nodes[0])]
+        done = subprocess.run(words, env=self.environment, stdout=subprocess.PIPE, check=True)
+        return json.loads(done.stdout)
+
+    def create(self, nodes: list[int]) -> None:
+        """With a replica for each primary."""
+        self.operate(f"create {' '.join(map(address, nodes))}")
+
+    def _spawn(self, port: int, *arguments: str) -> None:
+        directory = self.home / str(port)
+        directory.mkdir()
+        with (directory / "log").open("wb") as log:
+            self.processes[port] = subprocess.Popen(
+                [self.binary, *arguments],
+                cwd=directory,
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+            )
+
+    def _answers(self, port: int) -> bool:
+        if self.processes[port].poll() is not None:
+            raise RuntimeError((self.home / str(port) / "log").read_text())
+        with suppress(ConnectionError), closing(Connection(port)) as connection:
+            return connection.pipeline([[b"PING"]])[0].kind == "+"
+        return False
+
+
+@contextmanager
+def running_fleet(binary: Path, port: int, nodes: int) -> Iterator[Fleet]:
+    with tempfile.TemporaryDirectory(prefix="slotwise-") as home:
+        fleet = Fleet(binary, port, nodes, Path(home))
+        try:
+            fleet.start()
+            yield fleet
+        finally:
+            for process in fleet.processes.values():
+                process.kill()
+                process.wait()
