@@ -1,9 +1,13 @@
 //! The allocator, and what the process uses.
 
+use std::time::Duration;
+
 use slotwise_collections::slab;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use tikv_jemalloc_ctl::thread::{self, ThreadLocal};
 use tikv_jemalloc_ctl::{epoch, stats};
+
+use crate::clock::Moment;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -24,6 +28,14 @@ pub struct Meter {
     elsewhere: u64,
     pub at_startup: usize,
     pub peak: usize,
+    host: Option<(Moment, Host)>,
+}
+
+/// What the system says, where it does.
+#[derive(Clone, Copy)]
+pub struct Host {
+    pub swapped: Option<usize>,
+    pub total_and_freeable: Option<(usize, usize)>,
 }
 
 impl Meter {
@@ -35,6 +47,7 @@ impl Meter {
             elsewhere: 0,
             at_startup: 0,
             peak: 0,
+            host: None,
         };
         meter.calibrate();
         meter
@@ -58,6 +71,13 @@ impl Meter {
         self.note_peak();
     }
 
+    /// Up to a second old, since it takes several files and some clients send `INFO` as they connect.
+    pub fn host(&mut self) -> Host {
+        self.host.take_if(|(read, _)| read.elapsed() > Duration::from_secs(1));
+        let read = || (Moment::now(), Host { swapped: swapped(), total_and_freeable: of_system() });
+        self.host.get_or_insert_with(read).1
+    }
+
     pub fn note_peak(&mut self) {
         self.peak = self.peak.max(self.used());
     }
@@ -68,15 +88,15 @@ pub fn resident() -> usize {
     memory_stats::memory_stats().map_or(0, |usage| usage.physical_mem)
 }
 
-/// How much of the process is in swap, where the system says.
-pub fn swapped() -> Option<usize> {
+/// How much of the process is in swap.
+fn swapped() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmSwap:"))?;
     Some(line.trim_end_matches("kB").trim().parse::<usize>().ok()? << 10)
 }
 
 /// The memory of the host or of a smaller container, and how much of it is still to be had.
-pub fn of_system() -> Option<(usize, usize)> {
+fn of_system() -> Option<(usize, usize)> {
     let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
     let system = System::new_with_specifics(wanted).ok()?;
     let (total, freeable) = (system.total_memory(), system.available_memory());

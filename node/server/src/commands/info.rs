@@ -13,7 +13,6 @@ use super::memory::Usage;
 use crate::client::{Client, Suspension};
 use crate::clock::Moment;
 use crate::dispatch::Request;
-use crate::memory;
 use crate::node::Node;
 use crate::pubsub::Topic;
 use crate::replication::{ReplicaState, Role};
@@ -146,10 +145,11 @@ fn memory(node: &mut Node, asking: &Client, report: &mut Report) {
     report.add("used_memory_startup", usage.startup);
     report.add("used_memory_dataset", usage.dataset());
     report.add("used_memory_dataset_perc", percent(usage.dataset(), usage.since_startup()));
-    if let Some(swapped) = memory::swapped() {
+    let host = node.memory.host();
+    if let Some(swapped) = host.swapped {
         report.bytes("used_memory_swap", swapped);
     }
-    if let Some((total, freeable)) = memory::of_system() {
+    if let Some((total, freeable)) = host.total_and_freeable {
         report.bytes("total_system_memory", total);
         report.bytes("freeable_system_memory", freeable);
     }
