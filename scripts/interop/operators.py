@@ -32,16 +32,22 @@ def grow_and_shrink(fleet: Fleet) -> None:
 
 
 def break_and_fix(fleet: Fleet) -> None:
-    """Slot 3300 is left half moved, slot 3301 about to move, and slot 3302 without an owner."""
+    """Two slots are left with most keys on one side or the other, one about to move, and one
+    without an owner."""
     source, target = map(Connection, fleet.nodes[:2])
-    source.call("MSET {b}1 1 {b}2 2")
-    for slot in (3300, 3301):
+    for tag, moved in [("b", "1"), ("f", "12")]:
+        slot = int(source.call(f"CLUSTER KEYSLOT {tag}").text)
+        source.call(f"MSET {{{tag}}}1 1 {{{tag}}}2 2 {{{tag}}}3 3")
         target.call(f"CLUSTER SETSLOT {slot} IMPORTING {node_id(fleet.nodes[0])}")
-    source.call(f"CLUSTER SETSLOT 3300 MIGRATING {node_id(fleet.nodes[1])}")
-    source.call(f"MIGRATE 127.0.0.1 {fleet.nodes[1]} {{b}}1 0 10000")
+        source.call(f"CLUSTER SETSLOT {slot} MIGRATING {node_id(fleet.nodes[1])}")
+        for number in moved:
+            source.call(f"MIGRATE 127.0.0.1 {fleet.nodes[1]} {{{tag}}}{number} 0 10000")
+    target.call(f"CLUSTER SETSLOT 3301 IMPORTING {node_id(fleet.nodes[0])}")
     source.call("CLUSTER DELSLOTS 3302")
-    tool(f"fix {address(fleet.nodes[0])}")
-    expect([reply.text for reply in target.call("MGET {b}1 {b}2").items], [b"1", b"2"])
+    expect("replied with error" in tool(f"fix {address(fleet.nodes[0])}"), False)
+    client = Cluster(str(fleet.binary), fleet.nodes[0]).client()
+    for tag in "bf":
+        expect(client.mget([f"{{{tag}}}{number}" for number in "123"]), [b"1", b"2", b"3"])
 
 
 def check(binary: Path, port: int) -> str:

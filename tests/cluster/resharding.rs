@@ -74,7 +74,6 @@ fn a_moving_slot_answers_ask_and_tryagain_and_then_moved() {
 
     let early = format!("CLUSTER SETSLOT 3300 NODE {}", pair.target.text("CLUSTER MYID"));
     assert!(pair.target.text(&early).contains("still hold"));
-    assert!(pair.source.text("CLUSTER SETSLOT 3300 STABLE").contains("still hold"));
     pair.finish(3300);
     assert_eq!(pair.source.text("GET {b}2"), pair.redirection("MOVED", 1));
     assert_eq!(pair.target.text("MGET {b}1 {b}2"), "one two");
@@ -82,6 +81,16 @@ fn a_moving_slot_answers_ask_and_tryagain_and_then_moved() {
     assert_eq!(waiter.read_text(), pair.redirection("MOVED", 1));
     assert_eq!(waiter.text("PING"), "PONG");
     assert_eq!(subscriber.read_text(), "sunsubscribe b 0");
+}
+
+#[test]
+fn calling_off_a_migration_brings_back_the_keys_that_have_moved() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let mut pair = Pair::of(&cluster);
+    pair.source.text("MSET {b}1 one {b}2 two");
+    pair.open(3300);
+    assert_eq!(pair.migrate("{b}1"), "OK");
+    pair.source.expect(&[("CLUSTER SETSLOT 3300 STABLE", "OK"), ("MGET {b}1 {b}2", "one two")]);
 }
 
 #[test]

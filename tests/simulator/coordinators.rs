@@ -121,7 +121,7 @@ impl World {
     }
 }
 
-fn describe(topology: &Topology) -> String {
+pub fn describe(topology: &Topology) -> String {
     let name = |process: &Process| format!("{}/{}", process.node.low, process.incarnation);
     let shards = topology.shards.iter().map(|shard| {
         let in_sync: Vec<_> = shard.in_sync.iter().map(name).collect();
@@ -131,5 +131,7 @@ fn describe(topology: &Topology) -> String {
     });
     let jobs = topology.reshards.iter().map(|job| format!("[{job}, {:?}]", job.mode()));
     let open = topology.migrations.iter().map(|open| format!("[slot {} is open]", open.slot));
-    format!("revision {} {}", topology.revision, shards.chain(jobs).chain(open).collect::<String>())
+    let group = topology.coordinators.iter().map(|it| format!("[member {} {}]", it.id, it.votes));
+    let parts: String = shards.chain(jobs).chain(open).chain(group).collect();
+    format!("revision {} {parts}", topology.revision)
 }

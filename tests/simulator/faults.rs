@@ -11,7 +11,7 @@ use slotwise_proto::topology::{
 };
 use slotwise_server::cluster::migration::Site;
 
-use super::coordinators::CoordinatorHost;
+use super::coordinators::{CoordinatorHost, describe};
 use super::engine::{Data, Engine, Write};
 use super::keys::Key;
 use super::network::{Host, Message};
@@ -65,7 +65,7 @@ impl World {
                 return Ok(());
             }
         }
-        Err(format!("no recovery: {:?}", self.promises.latest()))
+        Err(format!("no recovery from {}", describe(&self.promises.latest())))
     }
 
     fn is_whole(&self, shard: &Shard, topology: &Topology, before: Write) -> bool {

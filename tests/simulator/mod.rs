@@ -29,19 +29,23 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
-    let (mut promotions, mut moves) = (0, 0);
+    let (mut promotions, mut moves, mut failed) = (0, 0, Vec::new());
     for seed in seeds() {
         let mut world = World::new(seed, None);
         let outcome = world.run();
         if seeds().count() == 1 {
             println!("{}", world.diary.join("\n"));
         }
-        assert_eq!(outcome, Ok(()), "replay with SLOTWISE_SEEDS={seed}..{}", seed + 1);
+        if let Err(fault) = outcome {
+            eprintln!("{fault}; replay with SLOTWISE_SEEDS={seed}..{}", seed + 1);
+            failed.push(seed);
+        }
         promotions += world.promises.promotions();
         moves += world.promises.latest().last_reshard() as usize;
     }
+    assert_eq!(failed, [0; 0], "these seeds broke a promise");
     assert!(
-        promotions.min(moves) >= seeds().count() / 2,
+        seeds().count() == 1 || promotions.min(moves) >= seeds().count() / 2,
         "only {promotions} promotions and {moves} moves: the faults are too mild"
     );
 }

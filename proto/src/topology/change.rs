@@ -156,9 +156,8 @@ impl Topology {
         for slot in slots.iter().flat_map(|range| range.slots()) {
             match self.owner(slot) {
                 None => return invalid(format!("Slot {slot} is already unassigned")),
-                Some(owner) if owner.id != self.shards[index].id => {
-                    return invalid(format!("Slot {slot} belongs to another shard"));
-                }
+                // In Redis this has no lasting effect either, and its tools rely on the OK.
+                Some(owner) if owner.id != self.shards[index].id => {}
                 Some(_) if self.migration(slot).is_some() || self.reshard_of(slot).is_some() => {
                     return invalid(format!("Slot {slot} is being migrated"));
                 }

@@ -88,6 +88,9 @@ impl Topology {
             }
             Some(ReshardStep::Stop(reason)) if reshard.stopping.is_none() => {
                 reshard.stopping = Some(reason.clone());
+                // Its source may have asked to open more slots, which nobody would then finish.
+                let source = self.shard_index(self.reshards[index].source)?;
+                self.shards[source].version += 1;
                 Ok(self.retire_reshard(index))
             }
             Some(_) => Err(Refusal::Outdated),

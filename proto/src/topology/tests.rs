@@ -114,6 +114,16 @@ fn a_stopped_move_by_keys_finishes_its_open_slots_and_opens_no_more() {
 }
 
 #[test]
+fn a_slot_is_not_opened_for_a_job_that_was_stopped_first() {
+    let mut topology = two_shards();
+    order(&mut topology, "0", Mode::Keys).unwrap();
+    let slots = SlotMove { slots: vec![SlotRange::single(0)], to_shard: 2 };
+    let late = topology.shards[0].change(Step::OpenMigration(slots));
+    topology.apply(&topology.reshards[0].change(ReshardStep::Stop("enough".into())), 0).unwrap();
+    assert_eq!(topology.apply(&late.into(), 0), Err(Refusal::Outdated));
+}
+
+#[test]
 fn an_owned_slot_cannot_be_added_again() {
     let ranges = vec![SlotRange { first: 8190, last: 8200 }];
     let refusal = step(&mut two_shards(), 2, Step::AddSlots(Slots { ranges })).unwrap_err();

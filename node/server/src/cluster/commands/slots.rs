@@ -10,7 +10,7 @@ use tonic::Status;
 use super::{Plan, later, now};
 use crate::cluster::Cluster;
 use crate::cluster::changes::commit;
-use crate::cluster::migration::{Site, Store, assign, await_vacancy, open};
+use crate::cluster::migration::{Site, Store, assign, await_vacancy, open, stabilize};
 use crate::cluster::site::{Here, reply_for};
 use crate::dispatch::Request;
 use crate::node::Node;
@@ -120,22 +120,16 @@ pub fn set_slot(request: &mut Request) -> Plan {
         }
         (b"MIGRATING", 1) => {
             let to_shard = primary_named(cluster, &args.text()?, "I don't know about node")?;
-            migrate(request, async move |site| open(site, to(to_shard)).await)
+            migrate(request, async move |site| open(site, to(to_shard), None).await)
         }
         (b"NODE", 1) => {
             let owner = primary_named(cluster, &args.text()?, "Unknown node")?;
             migrate(request, async move |site| assign(site, to(owner)).await)
         }
-        (b"STABLE", 0) => {
-            let source = cluster.topology.migration(slot.number().into()).map(|open| open.source);
-            migrate(request, async move |site| {
-                site.with(|node| node.change_moves(|moves| moves.expect(slot, None)));
-                match source {
-                    Some(source) => assign(site, to(source)).await,
-                    None => Ok(()),
-                }
-            })
-        }
+        (b"STABLE", 0) => migrate(request, async move |site| {
+            site.with(|node| node.change_moves(|moves| moves.expect(slot, None)));
+            stabilize(site, slot.number().into()).await
+        }),
         _ => Err(BAD_ACTION),
     }
 }

@@ -106,7 +106,7 @@ async fn move_window<S: Site>(
     });
     if open_slots.is_empty() {
         let next: Vec<_> = SlotRange::each(&job.slots).take(WINDOW).collect();
-        return open(site, window(&next)).await;
+        return open(site, window(&next), Some(job.id)).await;
     }
     for &slot in &open_slots {
         while drain_some(site, epoch, slot, pace).await? {}

@@ -19,7 +19,7 @@ use tonic::{Code, Status};
 
 pub use jobs::tend;
 pub use keys::start_transfer;
-pub use ownership::{assign, open};
+pub use ownership::{assign, open, stabilize};
 pub use preparation::await_vacancy;
 pub use site::{Durably, Site, Store};
 pub use state::{Course, Gate, Moves, Presence, View};

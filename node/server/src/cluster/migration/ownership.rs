@@ -7,13 +7,15 @@
 use std::time::Duration;
 
 use slotwise_proto::control::errand;
-use slotwise_proto::topology::{ShardId, SlotMove, SlotRange, Slots, Step, Topology};
+use slotwise_proto::topology::{
+    ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange, Slots, Step, Topology,
+};
 use tonic::Status;
 
 use super::preparation::prepare;
 use super::{
     Hold, PAUSE, Site, Store, View, ask, await_replicas, await_vacancy, commit, is_refusal,
-    refusal, when_serving, within,
+    refusal, until, when_serving, within,
 };
 
 const RELEASE_LIMIT: Duration = Duration::from_secs(10);
@@ -35,11 +37,15 @@ fn is_settled(topology: &Topology, slot_move: &SlotMove) -> bool {
     is_owned(topology, slot_move) && loser(topology, slot_move).is_none()
 }
 
-/// On the primary that owns the slots.
-pub async fn open(site: &impl Site, slot_move: SlotMove) -> Result<(), Status> {
+/// On the primary that owns the slots. Does nothing for a `job` that has ended meanwhile.
+pub async fn open(site: &impl Site, slot_move: SlotMove, job: Option<u64>) -> Result<(), Status> {
     let epoch = site.look(|view| view.shard.epoch);
     prepare(site, slot_move.to_shard, slot_move.slots.clone()).await?;
-    commit(site, |view| step_within(view, epoch, Step::OpenMigration(slot_move.clone()))).await
+    let step = |view: View| match job.is_none_or(|id| view.topology.reshard(id).is_some()) {
+        true => step_within(view, epoch, Step::OpenMigration(slot_move.clone())),
+        false => Ok(None),
+    };
+    commit(site, step).await
 }
 
 /// Makes `to_shard` the only shard concerned with the slots.
@@ -50,6 +56,40 @@ pub async fn assign(site: &impl Site, slot_move: SlotMove) -> Result<(), Status>
         _ if is_settled => Ok(()),
         winner if winner == ours => claim(site, epoch, slot_move).await,
         winner => ask(site, winner, errand::Kind::Claim(slot_move)).await,
+    }
+}
+
+/// Ends any migration of a slot. If keys have moved already, all gather on the side that is asked,
+/// which is what `redis-cli --cluster fix` goes on to assume.
+pub async fn stabilize(site: &impl Site, slot: u32) -> Result<(), Status> {
+    let Some(open) = site.look(|view| view.topology.migration(slot).copied()) else {
+        return Ok(());
+    };
+    let to = |to_shard| SlotMove { slots: vec![SlotRange::single(slot)], to_shard };
+    let ours = site.look(|view| view.shard.id);
+    match assign(site, to(open.source)).await {
+        Err(status) if is_refusal(&status) && [open.source, open.target].contains(&ours) => {
+            // A move by keys only rolls forward, so the way back is a move of its own.
+            run_job(site, to(open.target), Mode::Keys).await?;
+            run_job(site, to(ours), Mode::Atomic).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn run_job<S: Site>(site: &S, slot_move: SlotMove, mode: Mode) -> Result<(), Status> {
+    let moves = vec![slot_move.clone()];
+    let orders = ReshardOrders { moves, mode: mode.into(), bytes_per_second: None };
+    let verdict = site.propose(ChangeKind::BeginReshards(orders).into()).await?;
+    verdict.map_err(|reason| refusal(reason.to_string()))?;
+    let outcome = |store: &mut S::Store| {
+        let topology = store.view().topology;
+        let is_over = slot_move.slots.iter().all(|it| topology.reshard_of(it.first).is_none());
+        is_over.then(|| is_settled(topology, &slot_move))
+    };
+    match until(site, outcome).await {
+        true => Ok(()),
+        false => Err(refusal("the slot's keys could not be gathered; `slotwise events` says why")),
     }
 }
 
