@@ -58,7 +58,7 @@ impl Drop for Latecomer {
 }
 
 fn votes_given(cluster: &Cluster) -> usize {
-    cluster.events().matches("has caught up").count()
+    cluster.events().matches("caught up and votes").count()
 }
 
 fn await_leader(cluster: &Cluster) {

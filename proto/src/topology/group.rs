@@ -43,12 +43,12 @@ impl Topology {
                 group.retain(|member| member.address != new.address);
                 group.push(Coordinator { votes: false, ..new.clone() });
                 last = new.id;
-                format!("coordinator {} joined, and votes once it has caught up", new.address)
+                format!("coordinator {} joined, and has no vote yet", new.address)
             }
             Some(RegroupStep::Promote(id)) => {
                 let index = find(*id)?;
                 group[index].votes = true;
-                format!("coordinator {} has caught up", group[index].address)
+                format!("coordinator {} has caught up and votes", group[index].address)
             }
             Some(RegroupStep::Remove(id)) => {
                 let index = find(*id)?;
