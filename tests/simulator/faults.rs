@@ -69,8 +69,7 @@ impl World {
     }
 
     fn is_whole(&self, shard: &Shard, topology: &Topology, before: Write) -> bool {
-        let Some(write) = self.promises.last_acknowledged(shard.id).filter(|&it| it > before)
-        else {
+        let Some(write) = self.promises.first_acknowledged_after(shard.id, before) else {
             return false;
         };
         let is_current = |engine: &mut Engine| {

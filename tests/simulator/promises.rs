@@ -122,7 +122,9 @@ impl Promises {
         }
     }
 
-    pub fn last_acknowledged(&self, shard: ShardId) -> Option<Write> {
-        self.shards.get(&shard)?.acknowledged.values().next_back()?.last().copied()
+    /// In the shard's latest epoch.
+    pub fn first_acknowledged_after(&self, shard: ShardId, before: Write) -> Option<Write> {
+        let writes = self.shards.get(&shard)?.acknowledged.values().next_back()?;
+        writes.iter().copied().find(|&write| write > before)
     }
 }
