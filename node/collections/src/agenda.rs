@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use crate::prefetch;
+
 const BLOCK: usize = 256;
 
 /// Something that falls due: when, and a `locator` by which its owner finds it.
@@ -25,6 +27,13 @@ struct Block {
     /// The greatest item, kept here so that a search reads only one block.
     last: Appointment,
     items: Vec<Appointment>,
+}
+
+impl Block {
+    /// Fetched together, the lines cost a few misses rather than one per step of a search.
+    fn prefetch(&self) {
+        self.items.iter().step_by(64 / size_of::<Appointment>()).for_each(|item| prefetch(item));
+    }
 }
 
 impl Agenda {
@@ -60,6 +69,9 @@ impl Agenda {
         };
         let index = self.block_for(item).min(final_block);
         let block = &mut self.blocks[index];
+        if index < final_block {
+            block.prefetch();
+        }
         if block.items.len() == block.items.capacity() {
             block.items.reserve_exact(block.items.len().clamp(4, BLOCK / 8));
         }

@@ -26,11 +26,8 @@ fn span<'a>(bytes: &'a [u8], bits: &RangeInclusive<u64>) -> (&'a [u8], u8, u8) {
 /// The number of ones in `bits`, which is not empty and lies within `bytes`.
 pub fn count(bytes: &[u8], bits: RangeInclusive<u64>) -> u64 {
     let (touched, before, after) = span(bytes, &bits);
-    let (words, tail) = touched.as_chunks::<8>();
-    let ones = words.iter().map(|word| u64::from_ne_bytes(*word).count_ones());
-    let ones: u64 = ones.chain(tail.iter().map(|byte| byte.count_ones())).map(u64::from).sum();
     let (first, last) = (touched[0] & before, touched[touched.len() - 1] & after);
-    ones - u64::from(first.count_ones() + last.count_ones())
+    crate::vector::count_ones(touched) - u64::from(first.count_ones() + last.count_ones())
 }
 
 /// The first bit equal to `wanted` in `bits`, which is not empty and lies within `bytes`.

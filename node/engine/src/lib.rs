@@ -15,6 +15,7 @@ pub mod script;
 #[cfg(test)]
 mod testing;
 pub mod value;
+mod vector;
 
 pub use args::{Args, Keyword};
 pub use call::{Call, Effects, Handler, Timeout, Wait};

@@ -238,6 +238,26 @@ impl<'a> Iterator for Iter<'a> {
         }
         self.walk.next().map(|(member, score)| (member.bytes(), score))
     }
+
+    /// Forwards, this goes a block at a time, which is twice as fast.
+    #[inline]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, mut folded: B, mut fold: F) -> B {
+        let Walk { list, mut node, mut index, reverse, mut remaining, .. } = self.walk;
+        if reverse {
+            return std::iter::from_fn(|| self.next()).fold(folded, fold);
+        }
+        while remaining > 0 {
+            let block = list.block(node);
+            let places = index..block.len().min(index + remaining);
+            let (members, scores) = (&block.members()[places.clone()], &block.scores()[places]);
+            members.iter().for_each(|member| member.prefetch());
+            for (member, &score) in members.iter().zip(scores) {
+                folded = fold(folded, (member.bytes(), score));
+            }
+            (node, index, remaining) = (list.next(node), 0, remaining - members.len());
+        }
+        folded
+    }
 }
 
 #[cfg(test)]

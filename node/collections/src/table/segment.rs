@@ -2,7 +2,7 @@
 //!
 //! An item's home is its tag scaled to the capacity, so any capacity works and resizing never
 //! reads a key. Items are pushed to either side of their home, never across a gap, which keeps
-//! probes short at nine tenths full.
+//! probes short at over nine tenths full.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
@@ -48,7 +48,7 @@ const SHORT: usize = 120;
 /// The least capacity that serves `len` items well.
 #[inline]
 fn room_for(len: usize) -> usize {
-    len + if len < SHORT { len / 16 } else { len / 9 } + 1
+    len + if len < SHORT { len / 16 } else { len / 12 } + 1
 }
 
 /// Room for `len` items and one more, in steps that the allocators serve without waste.

@@ -3,7 +3,7 @@
 
 use std::cell::Ref;
 
-use slotwise_collections::Payload;
+use slotwise_collections::{Payload, prefetch};
 use slotwise_proto::command::CommandId;
 use smallvec::SmallVec;
 
@@ -26,24 +26,25 @@ pub fn member_of<'a>(id: CommandId, argv: &[&'a [u8]]) -> Option<&'a [u8]> {
 impl Db {
     /// The first step of a look-up.
     #[inline]
-    pub fn prefetch_bucket(&self, locator: Locator) {
-        self.database().table(locator).prefetch_bucket(locator.0);
+    pub fn prefetch_table(&self, locator: Locator) {
+        prefetch(self.database().table(locator));
     }
 
-    /// The second step of a look-up.
+    /// The other steps, for a few keys.
     #[inline]
-    pub fn prefetch_entry(&self, locator: Locator) {
-        self.database().table(locator).prefetch_item(locator.0);
+    pub fn prefetch_entries(&self, locators: impl Iterator<Item = Locator> + Clone) {
+        let database = self.database();
+        locators.clone().for_each(|locator| database.table(locator).prefetch_bucket(locator.0));
+        locators.for_each(|locator| database.table(locator).prefetch_item(locator.0));
     }
 
-    /// Both steps for a few keys, for a command that takes many.
+    /// Every step for a few keys, for a command that takes many.
     pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
-        let locators: SmallVec<[_; 32]> = keys.map(|key| self.locate(key)).collect();
-        locators.iter().for_each(|&locator| self.prefetch_bucket(locator));
-        locators.iter().for_each(|&locator| self.prefetch_entry(locator));
+        let locators = keys.map(|key| self.locate(key)).inspect(|&it| self.prefetch_table(it));
+        self.prefetch_entries(locators.collect::<SmallVec<[_; 32]>>().iter().copied());
     }
 
-    /// Both steps for members of large collections, once the keys have had theirs.
+    /// The same for members of large collections, once the keys have had theirs.
     pub fn prefetch_members(&self, members: &[(Locator, &[u8])]) {
         let tables = members.iter().filter_map(|&(locator, member)| {
             let keys = self.database().table(locator);

@@ -24,10 +24,7 @@ pub fn raise(body: &mut [u8], register: usize, rank: u8) -> bool {
 }
 
 pub fn merge_into(body: &[u8], registers: &mut [u8; REGISTERS]) {
-    for (group, ranks) in body.as_chunks().0.iter().zip(registers.as_chunks_mut::<4>().0) {
-        let ([a, b, c, d], [e, f, g, h]) = (unpack(*group), *ranks);
-        *ranks = [a.max(e), b.max(f), c.max(g), d.max(h)];
-    }
+    crate::vector::raise_to_fields(registers.as_chunks_mut().0, body.as_chunks().0);
 }
 
 pub fn encode(registers: &[u8; REGISTERS], out: &mut Vec<u8>) {

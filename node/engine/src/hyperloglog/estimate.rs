@@ -8,10 +8,7 @@ use super::{INDEX_BITS, REGISTERS};
 const RANK_BITS: usize = 64 - INDEX_BITS as usize;
 
 pub fn cardinality(registers: &[u8; REGISTERS]) -> u64 {
-    let mut histogram = [0u32; 256];
-    for &rank in registers {
-        histogram[usize::from(rank)] += 1;
-    }
+    let histogram = crate::vector::histogram(registers.as_chunks().0);
     let size = REGISTERS as f64;
     let share = |rank: usize| f64::from(histogram[rank]) / size;
     let saturated = size * tau(1.0 - share(RANK_BITS + 1));

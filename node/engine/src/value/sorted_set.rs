@@ -276,6 +276,16 @@ impl<'a> Iterator for Entries<'a> {
         };
         Some((member.text(), unpack_score(score)))
     }
+
+    #[inline]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(mut self, start: B, fold: F) -> B {
+        match self {
+            Entries::Ranked(entries) => {
+                entries.map(|(member, score)| (Text::Borrowed(member), score)).fold(start, fold)
+            }
+            Entries::Packed { .. } => std::iter::from_fn(|| self.next()).fold(start, fold),
+        }
+    }
 }
 
 impl<'a> Population for &'a SortedSet {

@@ -12,6 +12,9 @@ use crate::node::{Node, Shared};
 
 /// The most that one turn reads, so that other connections get theirs.
 const READ_SIZE: usize = 32 * 1024;
+/// The same for a client whose requests average more than `BULKY` bytes, and so are few.
+const BULKY_READ_SIZE: usize = 256 * 1024;
+const BULKY: u64 = 512;
 /// A buffer that has grown beyond this is given up once it is empty.
 const KEPT_CAPACITY: usize = 1 << 20;
 
@@ -58,6 +61,7 @@ impl Node {
             return Ok(Turn::Wait);
         }
         if client.closing == Closing::No {
+            self.trade_reply_buffer(client);
             self.receive(client, cx)?;
             // The other ready connections go first, so that one write and one fsync serve all.
             if !self.db.journal.is_empty() {
@@ -66,6 +70,7 @@ impl Node {
             if !self.send(client, cx)? {
                 return Ok(Turn::Wait);
             }
+            self.trade_reply_buffer(client);
         }
         if client.closing != Closing::No {
             let done = client.closing == Closing::Now || client.unsent() == 0;
@@ -77,6 +82,14 @@ impl Node {
         Ok(if again { Turn::Again } else { Turn::Wait })
     }
 
+    /// Replies that leave within their turn all pass through one buffer, which stays in the cache.
+    #[inline]
+    fn trade_reply_buffer(&mut self, client: &mut Client) {
+        if client.reply.bytes.is_empty() {
+            mem::swap(&mut client.reply.bytes, &mut self.clients.reply_buffer);
+        }
+    }
+
     /// Reads once, and runs what can run.
     fn receive(&mut self, client: &mut Client, cx: &mut Context) -> Result<(), Gone> {
         if client.has_backlog && client.is_runnable() {
@@ -84,13 +97,17 @@ impl Node {
             return Ok(());
         }
         let mut buffer = mem::take(&mut self.clients.read_buffer);
-        buffer.resize(READ_SIZE, 0);
-        let mut received = ReadBuf::new(&mut buffer);
+        let size = if client.is_bulky { BULKY_READ_SIZE } else { READ_SIZE };
+        buffer.resize(buffer.len().max(size), 0);
+        let mut received = ReadBuf::new(&mut buffer[..size]);
         let outcome = Pin::new(client.socket.as_mut().ok_or(Gone)?).poll_read(cx, &mut received);
         let received = received.filled();
         if !received.is_empty() {
-            self.stats.input_bytes += received.len() as u64;
+            let (len, before) = (received.len() as u64, self.stats.commands_processed);
+            self.stats.input_bytes += len;
             self.run_input(client, received);
+            let commands = self.stats.commands_processed.saturating_sub(before);
+            client.is_bulky = client.is_runnable() && len > BULKY * (commands + 1);
         } else if outcome.is_ready() {
             // A peer that has only stopped sending still gets the replies that are ready.
             client.close(if client.suspension.is_some() {

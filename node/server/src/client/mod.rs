@@ -80,6 +80,8 @@ pub struct Client {
     pub parser: RequestParser,
     /// Whether `input` may start with a whole request.
     pub has_backlog: bool,
+    /// Its latest requests were large.
+    is_bulky: bool,
     pub reply: Reply,
     /// How much of `reply` has left.
     pub sent: usize,
@@ -134,6 +136,7 @@ impl Client {
             input: Vec::new(),
             parser: RequestParser::new(u32::MAX as usize - 64),
             has_backlog: false,
+            is_bulky: false,
             reply: Reply::default(),
             sent: 0,
             reply_mode: ReplyMode::On,

@@ -24,6 +24,7 @@ pub struct Clients {
     errands: Vec<(ClientId, Errand)>,
     /// Every connection reads into this, so an idle one needs no buffer of its own.
     pub read_buffer: Vec<u8>,
+    pub reply_buffer: Vec<u8>,
     pub listeners: Vec<Rc<Listener>>,
 }
 

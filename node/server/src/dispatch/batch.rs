@@ -109,7 +109,7 @@ impl Node {
                 .filter(|spec| spec.first_key > 0)
                 .and_then(|spec| words.get(usize::from(spec.first_key)));
             let locator = key.map(|key| self.db.locate(key));
-            locator.inspect(|&locator| self.db.prefetch_bucket(locator));
+            locator.inspect(|&locator| self.db.prefetch_table(locator));
             if let Some(member) = locator.zip(spec.and_then(|spec| member_of(spec.id, words))) {
                 members.push(member);
             }
@@ -118,10 +118,7 @@ impl Node {
                 break Ok(Parsed::Request { len });
             }
         };
-        batch
-            .iter()
-            .filter_map(|request| request.locator)
-            .for_each(|locator| self.db.prefetch_entry(locator));
+        self.db.prefetch_entries(batch.iter().filter_map(|request| request.locator));
         if members.len() > 1 {
             self.db.prefetch_members(&members);
         }

@@ -11,6 +11,9 @@ use crate::clock::Slice;
 use crate::node::{Node, Shared};
 use crate::replication::History;
 
+/// The items whose places in the keyspace are fetched together.
+const BATCH: usize = 32;
+
 /// Repeats `step`, which says whether there is more, and lets other tasks run in between.
 pub async fn load_in_slices(
     node: &Shared,
@@ -69,11 +72,16 @@ impl RdbLoader {
     }
 
     fn load_items(&mut self, node: &mut Node) -> Result<bool> {
-        for _ in 0..32 {
-            let Some(item) = self.reader.next(&node.db.limits)? else { return Ok(false) };
-            self.load(node, item)?;
-        }
-        Ok(true)
+        let items = std::iter::from_fn(|| self.reader.next(&node.db.limits).transpose());
+        let items: Vec<_> = items.take(BATCH).collect::<Result<_, _>>()?;
+        node.db.select(self.database);
+        node.db.prefetch_keys(items.iter().filter_map(|item| match item {
+            Item::Key(key) => Some(&key.name[..]),
+            _ => None,
+        }));
+        let goes_on = items.len() == BATCH;
+        items.into_iter().try_for_each(|item| self.load(node, item))?;
+        Ok(goes_on)
     }
 
     fn load(&mut self, node: &mut Node, item: Item) -> Result<()> {

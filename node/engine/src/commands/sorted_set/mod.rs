@@ -86,14 +86,15 @@ impl Listing {
         entries: impl Iterator<Item = (M, f64)>,
     ) {
         reply.array(if self == Listing::Flat { 2 * len } else { len });
-        for (member, score) in entries {
+        if self == Listing::Members {
+            return entries.for_each(|(member, _)| reply.bulk(member));
+        }
+        entries.for_each(|(member, score)| {
             if self == Listing::Pairs {
                 reply.array(2);
             }
             reply.bulk(member);
-            if self != Listing::Members {
-                reply.double(score);
-            }
-        }
+            reply.double(score);
+        });
     }
 }
