@@ -8,6 +8,7 @@ mod drill;
 mod events;
 mod failover;
 mod formation;
+mod help;
 mod keyslot;
 mod local;
 mod membership;
@@ -27,7 +28,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 /// A Redis-compatible cluster that fails over in milliseconds and never forks.
 #[derive(Parser)]
-#[command(name = "slotwise", version)]
+#[command(name = "slotwise", version, after_help = help::OVERVIEW)]
 enum Command {
     /// Run a cluster on this machine, in the foreground
     Up(up::Arguments),
@@ -69,6 +70,8 @@ enum Command {
     Backup(transfer::backup::BackupArguments),
     /// Load a backup, into any number of shards
     Restore(transfer::backup::RestoreArguments),
+    /// Print the completion script for a shell
+    Completions(help::CompletionArguments),
 }
 
 fn main() -> ExitCode {
@@ -81,17 +84,21 @@ fn main() -> ExitCode {
     )
 }
 
+fn command_line() -> clap::Command {
+    // A node's options are Redis's, so it has only the variables.
+    let with_credentials = |command: clap::Command| match command.get_name() {
+        "node" | "completions" => command,
+        _ => credentials::Arguments::augment_args(command),
+    };
+    Command::command().mut_subcommands(|command| help::with_examples(with_credentials(command)))
+}
+
 /// Reads the command line, and takes up the credentials that it names.
 fn parse() -> anyhow::Result<Command> {
-    let with_credentials = credentials::Arguments::augment_args;
-    // A node's options are Redis's, so it has only the variables.
-    let matches = Command::command()
-        .mut_subcommands(|command| {
-            if command.get_name() == "node" { command } else { with_credentials(command) }
-        })
-        .get_matches();
-    let variables = || with_credentials(clap::Command::new("node")).get_matches_from(["node"]);
-    let own = matches.subcommand().filter(|(name, _)| *name != "node");
+    let matches = command_line().get_matches();
+    let variables =
+        || credentials::Arguments::augment_args(clap::Command::new("")).get_matches_from([""]);
+    let own = matches.subcommand().filter(|(name, _)| !["node", "completions"].contains(name));
     credentials::Arguments::from_arg_matches(&own.map_or_else(variables, |(_, own)| own.clone()))?
         .install()?;
     Ok(Command::from_arg_matches(&matches)?)
@@ -119,6 +126,10 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Backup(arguments) => transfer::backup::backup(arguments),
         Command::Restore(arguments) => transfer::backup::restore(arguments),
         Command::Keyslot(arguments) => block_on(keyslot::run(arguments)),
+        Command::Completions(arguments) => {
+            help::print_completions(arguments, command_line());
+            Ok(())
+        }
     }
 }
 

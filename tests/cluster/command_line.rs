@@ -25,6 +25,17 @@ fn keyslot_works_without_a_cluster() {
 }
 
 #[test]
+fn bash_completes_commands_and_their_values() {
+    let script =
+        String::from_utf8(slotwise().args(["completions", "bash"]).output().unwrap().stdout);
+    let ask = "COMP_WORDS=(slotwise drill freeze) COMP_CWORD=2; _slotwise slotwise freeze drill";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{}\n{ask}; echo $COMPREPLY", script.unwrap())).unwrap();
+    let output = std::process::Command::new("bash").arg(file.path()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "freeze-primary\n");
+}
+
+#[test]
 fn operator_commands_describe_a_running_cluster() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     let addresses = [0, 1].map(|index| format!("127.0.0.1:{}", cluster.ports.first + index));
