@@ -15,7 +15,7 @@ from typing import Any
 from glide_sync import GlideClusterClient, GlideClusterClientConfiguration, NodeAddress
 from redis import Redis
 
-from . import operators, sentinel
+from . import operators, plain, sentinel
 from .common import HOST, PATIENCE_SECONDS, Cluster, counting, expect, run
 
 RESHARDED_SLOTS = 2000
@@ -173,6 +173,9 @@ CHECKS = {
     "redis-cli-cluster": apart(operators.check),
     "redis-py-sentinel": apart(sentinel.redis_py),
     "ioredis-sentinel": apart(sentinel.ioredis),
+    "router-tools": plain.tools,
+    "router-redis-py": plain.redis_py,
+    "router-rq": plain.rq,
     "promtool": promtool,
     "redis-exporter": redis_exporter,
 }
