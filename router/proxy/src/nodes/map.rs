@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Address, NodeId, Process, ShardId, Topology};
+use slotwise_proto::topology::{Address, Node, NodeId, Process, ShardId, Topology};
 
 /// An index into [`Map::endpoints`], which stays with its node.
 pub type EndpointId = u32;
@@ -88,8 +88,12 @@ impl Map {
     pub fn asked(&self, reply: &[u8]) -> Option<EndpointId> {
         let text = str::from_utf8(reply.strip_prefix(b"-ASK ")?).ok()?;
         let (host, port) = text.trim_end().split_once(' ')?.1.rsplit_once(':')?;
-        let is_named = |address: &Address| address.host == host && Ok(address.port) == port.parse();
-        self.members().find(|&id| is_named(&self.endpoint(id).address))
+        let is_named = |node: &&Node| {
+            [node.endpoint(false), node.endpoint(true)].contains(&host)
+                && Ok(node.address().port) == port.parse()
+        };
+        let node = self.topology.nodes.iter().filter(|node| !node.down).find(is_named)?;
+        self.ids.get(&node.id()).copied()
     }
 
     /// Returns the nodes whose open connections may never answer again.
