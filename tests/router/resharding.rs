@@ -71,6 +71,17 @@ fn a_command_that_has_to_wait_is_not_overtaken_on_its_keys() {
 }
 
 #[test]
+fn an_ask_that_names_a_host_is_followed() {
+    let by_name =
+        "--cluster-announce-hostname db.invalid --cluster-preferred-endpoint-type hostname";
+    let cluster = Cluster::up(&format!("--shards 2 --replicas 0 -- {by_name}"));
+    cluster.plain().expect(&[("SET b moved", "OK")]);
+    begin_moving(&cluster, "b");
+    cluster.primary(1).expect(&[("GET b", "ASK 3300 db.invalid:*")]);
+    cluster.plain().expect(&[("GET b", "moved")]);
+}
+
+#[test]
 fn a_scan_returns_every_key_whatever_moves_under_it() {
     let cluster = Cluster::up("--shards 2");
     let mut client = cluster.plain();
