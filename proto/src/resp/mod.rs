@@ -15,5 +15,5 @@ pub use frame::{Frame, MalformedFrame};
 pub use hello::{Hello, REDIS_VERSION, label};
 pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};
 
-pub use request::{Argv, Parsed, ProtocolError, RequestParser};
+pub use request::{Argv, Parsed, ProtocolError, RequestParser, is_http};
 pub use words::{quoted, split_words};

@@ -187,6 +187,13 @@ fn parse_inline(input: &[u8]) -> Result<Parsed, ProtocolError> {
     }
 }
 
+/// A web page can make a browser send a request whose body would read as inline commands.
+pub fn is_http(argv: &[&[u8]]) -> bool {
+    argv.first().is_some_and(|name| {
+        name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use slotwise_engine::Error;
 use slotwise_engine::db::{Locator, member_of};
 use slotwise_proto::command::{CommandId, Spec};
-use slotwise_proto::resp::{Argv, Parsed, ProtocolError};
+use slotwise_proto::resp::{Argv, Parsed, ProtocolError, is_http};
 use smallvec::SmallVec;
 
 use super::Refusal;
@@ -128,10 +128,7 @@ impl Node {
     #[cold]
     fn run_inline(&mut self, client: &mut Client, words: &[Vec<u8>]) -> bool {
         let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
-        // A web page can make a browser send a request whose body would read as commands.
-        if argv.first().is_some_and(|name| {
-            name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:")
-        }) {
+        if is_http(&argv) {
             tracing::warn!(client = client.address(), "closing a connection that speaks HTTP");
             client.close(Closing::Now);
             return true;

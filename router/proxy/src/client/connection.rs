@@ -4,7 +4,7 @@ use std::mem;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use slotwise_proto::resp::{Argv, Parsed};
+use slotwise_proto::resp::{Argv, Parsed, is_http};
 
 use super::{Client, ClientKey, Session, Standing};
 use crate::buffer::{self, READ_SIZE};
@@ -136,10 +136,7 @@ impl Session<'_> {
     #[cold]
     fn dispatch_inline(&mut self, words: &[Vec<u8>]) -> bool {
         let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
-        // A web page can make a browser send a request whose body would read as commands.
-        let is_http =
-            |name: &[u8]| name.eq_ignore_ascii_case(b"post") || name.eq_ignore_ascii_case(b"host:");
-        if argv.first().is_some_and(|name| is_http(name)) {
+        if is_http(&argv) {
             self.client.is_leaving = true;
             return true;
         }
