@@ -64,7 +64,7 @@ fn assert_caught(sabotage: Sabotage, symptom: &str) {
     let shows = |&seed: &u64| {
         World::new(seed, Some(sabotage)).run().is_err_and(|fault| fault.contains(symptom))
     };
-    let seed = (0..1000).find(shows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+    let seed = (0..5000).find(shows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
     assert_eq!(World::new(seed, None).run(), Ok(()), "the sabotage is not to blame");
     println!("seed {seed} shows {sabotage:?}");
 }

@@ -108,6 +108,8 @@ fn write_file(
         }
         file.write_all(&chunk)?;
         taken(chunk.len());
+        // If this shares a core with the engine, commands would otherwise wait for a whole time slice.
+        std::thread::yield_now();
         size += chunk.len() as u64;
         if size - synced >= SYNC_EVERY {
             file.sync_data()?;
