@@ -50,6 +50,12 @@ fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
     );
 }
 
+/// In this seed, the answer to a source that has given a slot up takes until the slot is back.
+#[test]
+fn a_slot_that_has_come_back_is_not_given_up_again() {
+    assert_eq!(World::new(8998, None).run(), Ok(()));
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     let diary = || {

@@ -23,9 +23,11 @@ const REDIRECTING: Duration = Duration::from_millis(200);
 /// See [`migration::commit`]. On success this node knows the outcome.
 pub async fn commit(
     node: &Shared,
-    step: impl FnMut(View) -> Result<Option<Step>, Status>,
+    mut step: impl FnMut(View) -> Result<Option<Step>, Status>,
 ) -> Result<(), Error> {
-    migration::commit(&Here(node.clone()), step).await.map_err(reply_for)
+    migration::commit(&Here(node.clone()), |node| step(node.cluster().view()))
+        .await
+        .map_err(reply_for)
 }
 
 /// Returns once the engine routes by `topology` or a later one.

@@ -59,13 +59,14 @@ async fn ask(site: &impl Site, shard: ShardId, kind: errand::Kind) -> Result<(),
 /// Commits a step for our shard. `step` is asked again whenever the shard has changed first, and
 /// returns `None` if there is nothing left to do. After any error but a [`refusal`], the step may
 /// still be committed.
-pub async fn commit(
-    site: &impl Site,
-    mut step: impl FnMut(View) -> Result<Option<Step>, Status>,
+pub async fn commit<S: Site>(
+    site: &S,
+    mut step: impl FnMut(&S::Store) -> Result<Option<Step>, Status>,
 ) -> Result<(), Status> {
-    while let Some(change) =
-        site.look(|view| step(view).map(|step| step.map(|step| view.shard.change(step))))?
-    {
+    let mut change = |store: &mut S::Store| {
+        step(store).map(|step| step.map(|step| store.view().shard.change(step)))
+    };
+    while let Some(change) = site.with(&mut change)? {
         match site.propose(change.into()).await? {
             Ok(()) => break,
             Err(Refusal::Invalid(reason)) => return Err(refusal(reason)),

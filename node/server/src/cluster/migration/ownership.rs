@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use slotwise_proto::control::errand;
+use slotwise_proto::slot::Slot;
 use slotwise_proto::topology::{
     ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange, Slots, Step, Topology,
 };
@@ -45,7 +46,7 @@ pub async fn open(site: &impl Site, slot_move: SlotMove, job: Option<u64>) -> Re
         true => step_within(view, epoch, Step::OpenMigration(slot_move.clone())),
         false => Ok(None),
     };
-    commit(site, step).await
+    commit(site, |store| step(store.view())).await
 }
 
 /// Makes `to_shard` the only shard concerned with the slots.
@@ -103,7 +104,7 @@ pub(super) async fn claim(site: &impl Site, epoch: u64, slot_move: SlotMove) -> 
             step_within(view, epoch, Step::AddSlots(Slots { ranges: slot_move.slots.clone() }))
         }
     };
-    commit(site, add).await?;
+    commit(site, |store| add(store.view())).await?;
     match site.look(|view| loser(view.topology, &slot_move)) {
         Some(loser) => {
             within(site, RELEASE_LIMIT, ask(site, loser, errand::Kind::Release(slot_move))).await?
@@ -114,26 +115,30 @@ pub(super) async fn claim(site: &impl Site, epoch: u64, slot_move: SlotMove) -> 
 
 /// On the primary that gives the slots up. Once it has proposed, it takes no key of them until it
 /// knows the outcome.
-pub(super) async fn release(
-    site: &impl Site,
+pub(super) async fn release<S: Site>(
+    site: &S,
     epoch: u64,
     slot_move: SlotMove,
 ) -> Result<(), Status> {
     let _hold = hold(site, epoch, &slot_move.slots).await?;
-    let has_keys = |slot| site.with(|store| !store.keys_in(slot, 1).is_empty());
-    if site.look(|view| is_settled(view.topology, &slot_move)) {
+    // Asked anew for each proposal: while we wait for an answer, the slots may leave and come back.
+    let step = |store: &S::Store| {
+        let has_keys = |&slot: &Slot| !store.keys_in(slot, 1).is_empty();
+        if is_settled(store.view().topology, &slot_move) {
+            Ok(None)
+        } else if let Some(slot) = SlotRange::each(&slot_move.slots).find(has_keys) {
+            Err(refusal(format!(
+                "Can't assign hashslot {slot} to a different node while I still hold keys for this hash slot."
+            )))
+        } else {
+            step_within(store.view(), epoch, Step::YieldSlots(slot_move.clone()))
+        }
+    };
+    if site.with(|store| step(store))?.is_none() {
         return Ok(());
-    } else if let Some(slot) = SlotRange::each(&slot_move.slots).find(|&slot| has_keys(slot)) {
-        return Err(refusal(format!(
-            "Can't assign hashslot {slot} to a different node while I still hold keys for this hash slot."
-        )));
     }
     prepare(site, slot_move.to_shard, Vec::new()).await?;
     await_replicas(site, epoch).await?;
-    let step = |view: View| match is_settled(view.topology, &slot_move) {
-        true => Ok(None),
-        false => step_within(view, epoch, Step::YieldSlots(slot_move.clone())),
-    };
     loop {
         match commit(site, step).await {
             Err(status) if !is_refusal(&status) => site.sleep(PAUSE).await,
