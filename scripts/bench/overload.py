@@ -1,6 +1,6 @@
 """Checks that a busy cluster is not taken for a dead one.
 
-Two copies of redis-benchmark load it for the whole time. Half way, a script runs for five seconds;
+Two copies of redis-benchmark load it for the whole time. A script runs for five seconds;
 then a shard is given five million keys and flushed. It fails if any shard has changed its primary.
 """
 
@@ -9,7 +9,8 @@ import json
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..harness.resp import Connection
@@ -17,9 +18,35 @@ from .failover import System, slotwise_cluster
 from .systems import RANDOM
 
 FLUSHED_KEYS = 5_000_000
-SPIN = b"""local function now() local time = redis.call('TIME') return time[1] + time[2] / 1e6 end
-local start = now()
-while now() < start + 5 do end"""
+SCRIPT_SECONDS = 5
+
+
+@contextmanager
+def loaded(port: int) -> Iterator[Callable[[], bool]]:
+    """The result says whether the load goes on; redis-benchmark gives up at its first error."""
+    command = f"redis-benchmark --cluster -p {port} -l -q -P 32 -r 300000 -t set,get,sadd".split()
+    with ExitStack() as stack:
+        loads = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+        for load in loads:
+            stack.enter_context(load)
+            stack.callback(load.kill)
+        yield lambda: all(load.poll() is None for load in loads)
+
+
+def run_long_script(node: Connection, port: int) -> None:
+    runner = Connection(port)
+    runner.send([[b"EVAL", b"while true do end", b"1", b"b"]])
+    time.sleep(SCRIPT_SECONDS)
+    node.call("SCRIPT KILL")
+    if b"killed" not in runner.receive().text:
+        raise SystemExit("the script did not run")
+
+
+def fill_and_flush(node: Connection, port: int) -> None:
+    while (missing := FLUSHED_KEYS - int(node.call("DBSIZE").text)) > 0:
+        fill = f"redis-benchmark -p {port} -P 64 -r 2000000000 -n {missing + 10_000}".split()
+        subprocess.run([*fill, "SET", f"{{b}}{RANDOM}", "v"], check=True, capture_output=True)
+    node.call("FLUSHALL")
 
 
 def main() -> None:
@@ -33,22 +60,14 @@ def main() -> None:
         home = stack.enter_context(tempfile.TemporaryDirectory())
         stack.enter_context(slotwise_cluster(System("Slotwise", slotwise, None), port, home))
         end, node = time.monotonic() + arguments.minutes * 60, Connection(port)
-        # redis-benchmark gives up at its first BUSY.
-        node.call("CONFIG SET busy-reply-threshold 10000")
-        command = f"redis-benchmark --cluster -p {port} -l -q -P 32 -r 300000 -t set,get,sadd"
-        loads = [subprocess.Popen(command.split(), stdout=subprocess.DEVNULL) for _ in range(2)]
-        for load in loads:
-            stack.enter_context(load)
-            stack.callback(load.kill)
-        time.sleep(arguments.minutes * 30)
-        node.call("EVAL", SPIN, b"1", b"b")
-        while (missing := FLUSHED_KEYS - int(node.call("DBSIZE").text)) > 0:
-            fill = f"redis-benchmark -p {port} -P 64 -r 2000000000 -n {missing + 10_000}".split()
-            subprocess.run([*fill, "SET", f"{{b}}{RANDOM}", "v"], check=True, capture_output=True)
-        node.call("FLUSHALL")
-        time.sleep(max(end - time.monotonic(), 10))
-        if any(load.poll() is not None for load in loads):
-            raise SystemExit("the load ended early")
+        with loaded(port):
+            time.sleep(10)
+            run_long_script(node, port)
+        with loaded(port) as goes_on:
+            fill_and_flush(node, port)
+            time.sleep(max(end - time.monotonic(), 10))
+            if not goes_on():
+                raise SystemExit("the load ended early")
         ask = [slotwise, "events", "--cluster", f"127.0.0.1:{port}", "--last", "1000", "--json"]
         kinds = [event["kind"] for event in json.loads(subprocess.check_output(ask))]
         commands = int(node.info("stats")["total_commands_processed"])

@@ -123,20 +123,26 @@ def measure(work: Workload, server: Server) -> list[float]:
 
 
 Setting = Callable[[System], AbstractContextManager[Server]]
-GROUPS: list[tuple[str, Setting, list[Workload]]] = [
-    ("Commands per CPU-second", filled, HEADLINE),
-    ("Commands per CPU-second", with_replica, [SET._replace(name="SET with a replica")]),
-    ("Commands per CPU-second", with_append_only_file, [SET._replace(name="SET with an AOF")]),
-    ("Commands per CPU-second", filled, OTHERS),
-    ("The same, for redis-benchmark's default tests", filled, DEFAULT_SET),
+MAIN = "Commands per CPU-second"
+SETTINGS: list[tuple[Setting, dict[str, list[Workload]]]] = [
+    (
+        filled,
+        {
+            MAIN: HEADLINE,
+            "The same, for other commands": OTHERS,
+            "The same, for redis-benchmark's default tests": DEFAULT_SET,
+        },
+    ),
+    (with_replica, {MAIN: [SET._replace(name="SET with a replica")]}),
+    (with_append_only_file, {MAIN: [SET._replace(name="SET with an AOF")]}),
 ]
 
 
 def run(plan: Plan) -> Iterator[Figure]:
-    for group, setting, workloads in GROUPS:
-        wanted = [work for work in workloads if plan.wants(work.name)]
+    for setting, groups in SETTINGS:
+        wanted = [(title, it) for title in groups for it in groups[title] if plan.wants(it.name)]
         with ExitStack() as stack:
             servers = [stack.enter_context(setting(system)) for system in plan.systems if wanted]
-            for work in wanted:
+            for title, work in wanted:
                 [rates] = plan.medians(servers, partial(measure, work))
-                yield Figure(group, work.name, "{:,.0f}k", rates, more_is_better=True)
+                yield Figure(title, work.name, "{:,.0f}k", rates, more_is_better=True)
