@@ -18,7 +18,6 @@ from redis import Redis
 from . import operators, plain, sentinel
 from .common import HOST, PATIENCE_SECONDS, Cluster, counting, expect, run
 
-RESHARDED_SLOTS = 2000
 # From the port of `slotwise up` to those of a check that starts its own processes.
 OWN_PORTS = 20
 # Above the first node's port. `up` gives HTTP ports to three coordinators, six nodes and a router.
@@ -77,7 +76,7 @@ def reshard(cluster: Cluster) -> str:
     client.flushall()
     source, target, _ = cluster.primaries()
     candidates = (f"move:{number}" for number in range(100_000))
-    moving = [key for key in candidates if client.keyslot(key) < RESHARDED_SLOTS]
+    moving = [key for key in candidates if client.keyslot(key) < cluster.resharded_slots]
     # One crowded slot stays open for long enough that the client is sure to be sent an ASK.
     moving += [f"{{{moving[0]}}}{number}" for number in range(len(moving))]
     random.Random(1).shuffle(moving)
@@ -92,15 +91,16 @@ def reshard(cluster: Cluster) -> str:
     before, start = redirections(), time.monotonic()
     with counting(cluster.increment(), moving[::2]) as counts:
         options = f"--cluster-from {source['id']} --cluster-to {target['id']} --cluster-yes"
-        options += f" --cluster-slots {RESHARDED_SLOTS}"
+        options += f" --cluster-slots {cluster.resharded_slots}"
         run("redis-cli", "--cluster", "reshard", cluster.address, *options.split())
         seconds = time.monotonic() - start
     seen = redirections() - before
     expect(set(seen), set(KINDS))
     expect(client.mget_nonatomic(list(resting)), list(resting.values()))
-    expect(cluster.slotwise("status")["shards"][1]["slots"][0], [0, RESHARDED_SLOTS - 1])
+    expect(cluster.slotwise("status")["shards"][1]["slots"][0], [0, cluster.resharded_slots - 1])
     run("redis-cli", "--cluster", "check", cluster.address)
-    return f"{RESHARDED_SLOTS} slots in {seconds:.1f} s, {counts.total()} increments, {dict(seen)}"
+    moved = f"{cluster.resharded_slots} slots in {seconds:.1f} s"
+    return f"{moved}, {counts.total()} increments, {dict(seen)}"
 
 
 def fetch(port: int, path: str) -> str:
@@ -185,9 +185,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("slotwise", type=Path)
     parser.add_argument("--port", type=int, default=7001)
+    parser.add_argument("--slots", type=int, default=2000, help="how many redis-cli reshards")
     parser.add_argument("--only", action="append", choices=CHECKS)
     arguments = parser.parse_args()
-    cluster = Cluster(str(arguments.slotwise.resolve()), arguments.port)
+    cluster = Cluster(str(arguments.slotwise.resolve()), arguments.port, arguments.slots)
     command = [cluster.binary, "up", "--port", str(cluster.port)]
     command += ["--http-port", str(cluster.port + HTTP)]
     with (

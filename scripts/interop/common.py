@@ -20,6 +20,7 @@ PATIENCE_SECONDS = 300
 class Cluster:
     binary: str
     port: int
+    resharded_slots: int = 2000
 
     @property
     def address(self) -> str:
