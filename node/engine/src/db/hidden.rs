@@ -80,7 +80,12 @@ impl Db {
         let count = limit.min(self.hidden.to_unpark);
         self.hidden.to_unpark -= count;
         for (deadline, of_part) in self.hidden.parked.drain(..count).collect::<Vec<_>>() {
-            let time_of = |stored: Stored| if of_part { stored.due() } else { stored.deadline() };
+            // A neighbour with the same deadline must not pass for a key that has gone: an
+            // appointment without a key would hold up all those after it.
+            let time_of = |stored: Stored| {
+                let time = if of_part { stored.due() } else { stored.deadline() };
+                time.filter(|_| self.locate(stored.key()) == Locator(deadline.locator))
+            };
             if self.find_by(deadline, time_of).is_some() {
                 // The key may have been given the same deadline again meanwhile.
                 self.agenda(of_part).remove(deadline);

@@ -134,3 +134,19 @@ fn hidden_keys_are_not_counted_listed_expired_or_evicted() {
     while fixture.db.expire_next(8) {}
     fixture.expect(&[("DBSIZE", "1"), ("GET c", "1")]);
 }
+
+#[test]
+fn keys_deleted_while_hidden_do_not_hold_up_expiry() {
+    let mut fixture = clustered();
+    (0..12_000).for_each(|n| drop(fixture.run(&format!("SET {{a}}{n} 1 PX 10"))));
+    fixture.db.hide(slots_of(&["a"]));
+    fixture.db.now += 100;
+    while fixture.db.expire_next(32) {}
+    fixture.db.expiry = Expiry::Ignore;
+    (0..6000).for_each(|n| drop(fixture.run(&format!("DEL {{a}}{n}"))));
+
+    fixture.db.expiry = Expiry::Delete;
+    fixture.db.hide(SlotSet::default());
+    while fixture.db.expire_next(32) {}
+    assert_eq!((fixture.db.key_count(), fixture.db.next_deadline()), (0, None));
+}
