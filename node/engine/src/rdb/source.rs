@@ -9,8 +9,9 @@ use slotwise_collections::{Listpack, lzf};
 use super::format::prefix;
 use super::{Checksum, Error};
 
-/// The longest string that is loaded: four times what a client can send by default.
-const MAX_STRING_LEN: u64 = i32::MAX as u64;
+/// The longest string that is loaded: the most that `proto-max-bulk-len` can allow. A record counts
+/// its value and a deadline together in 32 bits.
+const MAX_STRING_LEN: u64 = u32::MAX as u64 - 64;
 
 pub struct Source<R> {
     input: R,

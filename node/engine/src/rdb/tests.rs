@@ -130,6 +130,16 @@ fn a_type_that_we_lack_is_refused_by_key_and_type() {
 }
 
 #[test]
+fn a_string_may_be_as_long_as_a_client_can_make_one() {
+    let failure = |len: u32| {
+        let declared = [&[0x80_u8][..], &len.to_be_bytes()[..]].concat();
+        Source::new(&declared[..]).string().unwrap_err()
+    };
+    assert!(matches!(failure(u32::MAX - 64), Error::Truncated { .. }));
+    assert!(matches!(failure(u32::MAX - 63), Error::Corrupt { .. }));
+}
+
+#[test]
 fn the_reader_stops_exactly_at_the_end_however_the_bytes_arrive() {
     let file = [&fixture_file("redis-8.8.rdb")[..], b"rest"].concat();
     for capacity in [1, 7, 4096] {
