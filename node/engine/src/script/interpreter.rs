@@ -78,7 +78,7 @@ impl Interpreter {
 
     /// Runs the code and writes exactly one reply.
     pub fn run(&self, invocation: Invocation, host: &mut dyn Host, reply: &mut Reply) {
-        let dialect = self.dialect;
+        let (dialect, used_before) = (self.dialect, self.used_memory());
         self.state.with_host(host, |lua| {
             lua.session().protocol.take();
             lua.session().propagation.take();
@@ -106,6 +106,14 @@ impl Interpreter {
                 }
             }
             lua.set_top(RUN_LOADING);
+            // What a script leaves in its two tables could deny the next one the memory to start.
+            if self.used_memory() > used_before + lua.memory_limit() / 4 {
+                for name in ["KEYS", "ARGV"] {
+                    lua.push_nil();
+                    lua.set_field(GLOBALS, name);
+                }
+                lua.collect_garbage();
+            }
         });
     }
 

@@ -133,6 +133,15 @@ fn memory_and_nesting_are_capped() {
 }
 
 #[test]
+fn what_a_script_piles_into_its_arguments_is_freed_when_it_ends() {
+    let mut cache = ScriptCache::with_memory_limit(4 << 20);
+    let hoard = "for i = 1, 999 do ARGV[i] = string.rep(1, 9999) .. i end";
+    assert!(eval(&mut cache, hoard).contains("not enough memory"));
+    assert!(cache.interpreter_bytes() < 1 << 20);
+    assert_eq!(eval(&mut cache, "return ARGV[1]"), "a");
+}
+
+#[test]
 fn the_bundled_libraries_answer_as_in_redis() {
     check(
         r#"return cjson.encode({1, {}, {a='/\127\n'}, 0.1, 1e15, 2^53, 1e-5, cjson.null}) => [1,{},{"a":"\/\u007f\n"},0.1,1e+15,9.007199254741e+15,1e-05,null]

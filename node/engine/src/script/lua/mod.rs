@@ -216,10 +216,14 @@ impl<'a> Lua<'a> {
             return Ok(());
         }
         if status == ffi::LUA_ERRMEM || self.context().used.get() > self.memory_limit() / 2 {
-            // SAFETY: scripts cannot make finalizers, so collecting runs no code.
-            unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
+            self.collect_garbage();
         }
         Err(Raised)
+    }
+
+    pub fn collect_garbage(self) {
+        // SAFETY: scripts cannot make finalizers, so collecting runs no code.
+        unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
     }
 
     pub fn push_function(self, function: Function) {
