@@ -47,6 +47,13 @@ impl<'a> Bounds<'a> {
             Bounds::Members(min, max) => set.ranks_by_member(min, max),
         }
     }
+
+    /// Whether a replica is sure to find the same ranks. Among unequal scores, a search by member
+    /// ends wherever the encoding happens to lead it.
+    pub fn is_repeatable(self, set: &SortedSet) -> bool {
+        let outermost = |reverse| set.range(0..set.len(), reverse).next().map(|(_, score)| score);
+        !matches!(self, Bounds::Members(..)) || outermost(false) == outermost(true)
+    }
 }
 
 fn score(text: &[u8]) -> Result<Bound<f64>, Error> {

@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
+use slotwise_proto::number::Digits;
+
 use super::Listing;
 use super::bounds::{Bounds, By};
 use crate::value::SortedSet;
-use crate::{Args, Call, Error, Outcome};
+use crate::{Args, Call, Effects, Error, Outcome};
 
 struct Query<'a> {
     bounds: Bounds<'a>,
@@ -77,12 +79,24 @@ pub fn zrangestore(call: &mut Call) -> Outcome {
     let query = Query::parse(&mut call.args, None, true)?;
     let result = {
         let set = call.db.read_or_empty::<SortedSet>(source)?;
-        let entries = set.range(query.ranks(&set), false).collect();
+        let ranks = query.ranks(&set);
+        if !query.bounds.is_repeatable(&set) {
+            emit_by_rank(&mut call.effects, &[b"ZRANGESTORE", destination, source], &ranks);
+        }
+        let entries = set.range(ranks, false).collect();
         SortedSet::from_entries(entries, &call.db.limits).expect("members are distinct")
     };
     call.reply.count(result.len());
     call.db.store(destination, result, "zrangestore");
     Ok(())
+}
+
+/// Emits `head start stop`.
+fn emit_by_rank(effects: &mut Effects, head: &[&[u8]], ranks: &Range<usize>) {
+    let ends = if ranks.is_empty() { [1, 0] } else { [ranks.start, ranks.end - 1] };
+    let [start, stop] = ends.map(|rank| Digits::of_i64(rank as i64));
+    let tail: [&[u8]; 2] = [&start, &stop];
+    effects.emit(&[head, &tail[..]].concat());
 }
 
 fn key_and_bounds<'a>(args: &mut Args<'a>, by: By) -> Result<(&'a [u8], Bounds<'a>), Error> {
@@ -103,6 +117,9 @@ pub fn zremrange(call: &mut Call, by: By) -> Outcome {
     let ranks = bounds.ranks(&set);
     call.reply.count(ranks.len());
     if !ranks.is_empty() {
+        if !bounds.is_repeatable(&set) {
+            emit_by_rank(&mut call.effects, &[b"ZREMRANGEBYRANK", key], &ranks);
+        }
         set.remove_ranks(ranks);
     }
     Ok(())

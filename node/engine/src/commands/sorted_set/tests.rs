@@ -68,3 +68,19 @@ fn blocking_pops_replicate_as_plain_ones() {
     ]);
     assert_eq!(fixture.journal()[1..], ["zpopmax z", "zpopmin z 2"]);
 }
+
+#[test]
+fn a_range_of_members_among_unequal_scores_replicates_as_ranks() {
+    let mut fixture = Fixture::new();
+    fixture.expect(&[
+        ("ZADD z 1 c 2 a 3 b", "3"),
+        ("ZRANGESTORE d z - [c BYLEX", "3"),
+        ("ZRANGESTORE d z - [a BYLEX", "0"),
+        ("ZREMRANGEBYLEX z [c +", "3"),
+    ]);
+    let by_rank = ["ZRANGESTORE d z 0 2", "ZRANGESTORE d z 1 0", "ZREMRANGEBYRANK z 0 2"];
+    assert_eq!(fixture.journal()[1..], by_rank);
+
+    fixture.expect(&[("ZADD z 0 a 0 b", "2"), ("ZREMRANGEBYLEX z - [a", "1")]);
+    assert_eq!(fixture.journal()[1..], ["ZREMRANGEBYLEX z - [a"]);
+}
