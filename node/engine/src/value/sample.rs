@@ -24,8 +24,9 @@ pub trait Population: Copy {
             }
         }
         let mut items = self.all();
-        if count < items.len() {
-            (0..count).for_each(|place| items.swap(place, fastrand::usize(place..self.size())));
+        let len = items.len();
+        if count < len {
+            (0..count).for_each(|place| items.swap(place, fastrand::usize(place..len)));
             items.truncate(count);
         }
         items
