@@ -1,5 +1,11 @@
 //! The sizes at which values change their encoding, named as in the configuration.
 
+use std::ops::RangeInclusive;
+
+/// What `proto-max-bulk-len` can be set to. A record counts its value and a deadline together in
+/// 32 bits.
+pub const BULK_LIMITS: RangeInclusive<usize> = (1 << 20)..=(u32::MAX as usize - 64);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub hash_max_listpack_entries: usize,

@@ -41,6 +41,7 @@ pub use snapshot::{Lane, Progress, SnapshotOptions};
 pub use stored::{Ref, Stored};
 pub use write::Ttl;
 
+use crate::limits::BULK_LIMITS;
 use crate::{Effects, Error, Limits};
 
 /// Every database of a node, one of which is selected.
@@ -100,6 +101,16 @@ impl Db {
     /// One database, with a table for each slot.
     pub fn clustered() -> Db {
         Db::new(1, true)
+    }
+
+    /// The longest string that the running command may make. A replayed one has already passed the
+    /// limit of the node that first ran it, which may be any that can be set. A limit below those
+    /// is a fuzz target's bound on memory, and always holds.
+    #[inline]
+    pub(crate) fn longest_string(&self) -> usize {
+        let limit = self.limits.proto_max_bulk_len;
+        let is_lifted = self.expiry == Expiry::Ignore && BULK_LIMITS.contains(&limit);
+        if is_lifted { *BULK_LIMITS.end() } else { limit }
     }
 
     fn new(databases: usize, clustered: bool) -> Db {

@@ -8,10 +8,10 @@ use slotwise_collections::{Listpack, lzf};
 
 use super::format::prefix;
 use super::{Checksum, Error};
+use crate::limits::BULK_LIMITS;
 
-/// The longest string that is loaded: the most that `proto-max-bulk-len` can allow. A record counts
-/// its value and a deadline together in 32 bits.
-const MAX_STRING_LEN: u64 = u32::MAX as u64 - 64;
+/// The longest string that is loaded: the most that `proto-max-bulk-len` can allow.
+const MAX_STRING_LEN: u64 = *BULK_LIMITS.end() as u64;
 
 pub struct Source<R> {
     input: R,

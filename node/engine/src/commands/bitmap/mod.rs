@@ -29,7 +29,7 @@ fn offset(call: &Call, text: &[u8], unit: u32) -> Result<u64, Error> {
     let offset =
         parse_i64(text).and_then(|count| u64::try_from(count).ok()?.checked_mul(unit.into()));
     offset
-        .filter(|offset| offset / 8 < call.db.limits.proto_max_bulk_len as u64)
+        .filter(|offset| offset / 8 < call.db.longest_string() as u64)
         .ok_or("ERR bit offset is not an integer or out of range".into())
 }
 

@@ -53,9 +53,7 @@ pub fn lcs(call: &mut Call) -> Outcome {
     if only_len && indexes {
         return Err("ERR If you want both the length and indexes, please just use IDX.".into());
     }
-    if (a.len() + 1).saturating_mul(b.len() + 1)
-        > call.db.limits.proto_max_bulk_len / size_of::<u32>()
-    {
+    if (a.len() + 1).saturating_mul(b.len() + 1) > call.db.longest_string() / size_of::<u32>() {
         return Err(
             "ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len".into()
         );

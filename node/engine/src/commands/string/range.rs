@@ -7,7 +7,7 @@ use crate::{Call, Error, Outcome};
 /// APPEND key value
 pub fn append(call: &mut Call) -> Outcome {
     let (key, tail) = (call.args.key()?, call.args.bytes()?);
-    let longest = call.db.limits.proto_max_bulk_len;
+    let longest = call.db.longest_string();
     if let Some(mut string) = call.db.write::<RawString>(key, "append")? {
         if string.len() + tail.len() > longest {
             return Err(Error::STRING_TOO_LONG);
@@ -36,7 +36,7 @@ pub fn getrange(call: &mut Call) -> Outcome {
 pub fn setrange(call: &mut Call) -> Outcome {
     let (key, offset, patch) = (call.args.key()?, call.args.integer()?, call.args.bytes()?);
     let offset = usize::try_from(offset).or(Err("ERR offset is out of range"))?;
-    let (end, longest) = (offset + patch.len(), call.db.limits.proto_max_bulk_len);
+    let (end, longest) = (offset + patch.len(), call.db.longest_string());
     let mut string = call.db.write_or_create::<RawString>(key, "setrange")?;
     if !patch.is_empty() {
         if end > longest {

@@ -1,3 +1,4 @@
+use crate::db::Expiry;
 use crate::testing::Fixture;
 
 #[test]
@@ -52,4 +53,26 @@ fn ranges_pad_and_clamp() {
         ("LCS a b", "mytext"),
         ("LCS a b IDX MINMATCHLEN 4 WITHMATCHLEN", "[matches [[[4 7] [5 8] 4]] len 6]"),
     ]);
+}
+
+#[test]
+fn a_replayed_command_is_bound_only_by_the_largest_limit_that_can_be_set() {
+    let growing = [
+        ("SETRANGE k 2000000 x", "2000001"),
+        ("APPEND k y", "2000002"),
+        ("SETBIT k 17000000 1", "0"),
+        ("BITFIELD k SET u8 18000000 1", "[0]"),
+    ];
+    let mut fixture = Fixture::new();
+    (fixture.db.limits.proto_max_bulk_len, fixture.db.expiry) = (1 << 20, Expiry::Ignore);
+    fixture.expect(&growing);
+    assert!(fixture.run("SETRANGE k 4294967231 x").contains("proto-max-bulk-len"));
+
+    // A client's command, and a fuzz target's.
+    for setting in [(1 << 20, Expiry::Delete), (1 << 16, Expiry::Ignore)] {
+        (fixture.db.limits.proto_max_bulk_len, fixture.db.expiry) = setting;
+        for (command, _) in growing {
+            assert!(fixture.run(command).starts_with("ERR"), "{command}");
+        }
+    }
 }
