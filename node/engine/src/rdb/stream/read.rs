@@ -26,8 +26,10 @@ pub fn read(source: &mut Source<impl BufRead>, version: u8) -> Result<Stream, Er
     stream.entries_added = len;
     if version >= kind::STREAM_2 {
         let _first_id = read_id(source)?;
-        stream.max_deleted_id = read_id(source)?;
-        stream.entries_added = source.length()?;
+        // A slot's move restores these with XSETID, which takes no others. They only serve to
+        // estimate lag, so a file that has them wrong is not worth refusing.
+        stream.max_deleted_id = read_id(source)?.min(last_id);
+        stream.entries_added = source.length()?.max(len);
     }
     for _ in 0..source.length()? {
         let name = source.string()?;

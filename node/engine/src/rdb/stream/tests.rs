@@ -3,6 +3,7 @@ use crate::Limits;
 use crate::rdb::payload;
 use crate::testing::Fixture;
 use crate::value::Stream;
+use crate::value::stream::{NodeLimits, StreamId};
 
 fn restored(payload: &[u8]) -> Fixture {
     let mut fixture = Fixture::new();
@@ -69,5 +70,28 @@ fn a_damaged_stream_is_refused_or_usable() {
             }
             assert_eq!(fixture.run("XLEN s"), "1");
         }
+    }
+}
+
+fn with_entry(ms: u64, pairs: &[&[u8]]) -> Stream {
+    let mut stream = Stream::default();
+    stream.append(StreamId { ms, sequence: 0 }, pairs, NodeLimits { entries: 0, bytes: 0 });
+    stream
+}
+
+#[test]
+fn counters_that_xsetid_would_refuse_are_brought_into_range() {
+    let mut stream = with_entry(5, &[b"f", b"v"]);
+    (stream.max_deleted_id, stream.entries_added) = (StreamId::MAX, 0);
+    let fixture = restored(&payload::dump(&stream.into(), false));
+    let stream = fixture.db.read::<Stream>(b"s").unwrap().unwrap();
+    assert_eq!((stream.max_deleted_id, stream.entries_added), (StreamId { ms: 5, sequence: 0 }, 1));
+}
+
+#[test]
+fn an_entry_that_xadd_would_refuse_is_refused() {
+    for stream in [with_entry(5, &[]), with_entry(0, &[b"f", b"v"])] {
+        let dumped = payload::dump(&stream.into(), false);
+        assert!(payload::restore(&dumped, &Limits::default()).is_err());
     }
 }

@@ -185,6 +185,9 @@ impl Node {
             (last, end) = (Some(entry.id), entry.offsets.end);
             if entry.deleted {
                 removed.push((entry.offsets.start, entry.elements));
+            } else if entry.field_count == 0 || entry.id == StreamId::MIN {
+                // XADD makes no such entry, so it could not move with its slot.
+                return None;
             } else {
                 live += 1;
             }
