@@ -146,6 +146,19 @@ impl Listpack {
         resize_range(&mut self.bytes, offset..end, 0);
     }
 
+    /// Removes the elements in these ranges of offsets, which ascend, moving the others only once.
+    pub fn remove_ranges(&mut self, ranges: &[Range<usize>]) {
+        let Some(first) = ranges.first() else { return };
+        let (mut kept_end, end) = (first.start, self.end());
+        for (index, range) in ranges.iter().enumerate() {
+            self.len -= self.iter_between(range.clone()).count();
+            let kept = range.end..ranges.get(index + 1).map_or(end, |next| next.start);
+            self.bytes.copy_within(kept.clone(), kept_end);
+            kept_end += kept.len();
+        }
+        resize_range(&mut self.bytes, kept_end..end, 0);
+    }
+
     /// Moves the elements from `offset` on into a new listpack.
     pub fn split_off(&mut self, offset: usize) -> Listpack {
         let tail = Listpack::from_elements(&self.bytes[offset..]);

@@ -81,3 +81,18 @@ fn damaged_bytes_are_refused_or_read_consistently() {
         }
     }
 }
+
+#[test]
+fn removing_ranges_keeps_what_lies_between_them() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..100 {
+        let texts: Vec<_> = (0..8).map(|_| random_text(&mut rng)).collect();
+        let mut listpack: Listpack = texts.iter().map(Vec::as_slice).collect();
+        let (gone, kept): (Vec<usize>, Vec<usize>) = (0..texts.len()).partition(|_| rng.bool());
+        let ranges: Vec<_> =
+            gone.iter().map(|&index| listpack.seek(index)..listpack.seek(index + 1)).collect();
+        listpack.remove_ranges(&ranges);
+        let expected: Listpack = kept.iter().map(|&index| texts[index].as_slice()).collect();
+        assert_eq!(listpack, expected);
+    }
+}

@@ -55,6 +55,24 @@ pub enum References {
     Respect,
 }
 
+impl References {
+    fn release(self, id: StreamId, groups: &mut BTreeMap<Box<[u8]>, Rc<Group>>) -> bool {
+        let holds = |group: &Group| group.pending().contains_key(&id);
+        match self {
+            References::Keep => true,
+            References::Delete => {
+                for group in groups.values_mut().filter(|group| holds(group)) {
+                    Rc::make_mut(group).acknowledge(id);
+                }
+                true
+            }
+            References::Respect => {
+                !groups.values().any(|group| group.last_delivered < id || holds(group))
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Threshold {
     MaxLen(usize),
@@ -214,35 +232,35 @@ impl Stream {
             if trim.references == References::Keep && trim.approximate {
                 break;
             }
-            let nodes = self.nodes.len();
-            for id in node.entries().map(|entry| entry.id).collect::<Vec<_>>() {
-                if !beyond(self.len, 1, id) {
-                    return before - self.len;
+            let (mut released, mut is_done) = (Vec::new(), false);
+            for Entry { id, .. } in node.entries() {
+                is_done = !beyond(self.len - released.len(), 1, id);
+                if is_done {
+                    break;
                 }
-                if self.release(id, trim.references) {
-                    self.remove(id);
+                if trim.references.release(id, &mut self.groups) {
+                    released.push(id);
                 }
             }
-            index += usize::from(self.nodes.len() == nodes);
+            self.len -= released.len();
+            if released.len() == node.len {
+                self.nodes.remove(index);
+                continue;
+            }
+            if !released.is_empty() {
+                Rc::make_mut(&mut self.nodes[index]).remove_all(&released);
+            }
+            if is_done {
+                break;
+            }
+            index += 1;
         }
         before - self.len
     }
 
     /// Applies `references` to an entry that is about to go, and tells whether it may.
     pub fn release(&mut self, id: StreamId, references: References) -> bool {
-        let holds = |group: &Group| group.pending().contains_key(&id);
-        match references {
-            References::Keep => true,
-            References::Delete => {
-                for group in self.groups.values_mut().filter(|group| holds(group)) {
-                    Rc::make_mut(group).acknowledge(id);
-                }
-                true
-            }
-            References::Respect => {
-                !self.groups.values().any(|group| group.last_delivered < id || holds(group))
-            }
-        }
+        references.release(id, &mut self.groups)
     }
 
     pub fn groups(&self) -> impl ExactSizeIterator<Item = (&[u8], &Group)> {

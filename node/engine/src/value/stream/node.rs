@@ -159,6 +159,18 @@ impl Node {
         true
     }
 
+    /// Removes the entries with these ids, which ascend and are all there, in one pass.
+    pub fn remove_all(&mut self, ids: &[StreamId]) {
+        let ranges: Vec<_> = {
+            let mut entries = self.entries();
+            ids.iter()
+                .filter_map(|&id| Some(entries.find(|entry| entry.id == id)?.offsets))
+                .collect()
+        };
+        self.pack.remove_ranges(&ranges);
+        self.len -= ranges.len();
+    }
+
     /// The listpack as a file holds it.
     pub fn to_stored(&self) -> Listpack {
         let mut stored: Listpack = [self.len as i64, 0].into_iter().collect();
@@ -184,7 +196,7 @@ impl Node {
             }
             (last, end) = (Some(entry.id), entry.offsets.end);
             if entry.deleted {
-                removed.push((entry.offsets.start, entry.elements));
+                removed.push(entry.offsets);
             } else if entry.field_count == 0 || entry.id == StreamId::MIN {
                 // XADD makes no such entry, so it could not move with its slot.
                 return None;
@@ -195,7 +207,7 @@ impl Node {
         if (end, live, removed.len()) != (node.pack.end(), len, deleted) {
             return None;
         }
-        removed.iter().rev().for_each(|&(offset, elements)| node.pack.remove(offset, elements));
+        node.pack.remove_ranges(&removed);
         Some(Self { last: last?, appended: len + deleted, ..node })
     }
 }

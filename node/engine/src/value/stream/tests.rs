@@ -106,3 +106,16 @@ fn a_damaged_node_is_refused_or_reads_the_same_both_ways() {
         }
     }
 }
+
+#[test]
+fn entries_that_a_file_marks_as_deleted_are_cut_out() {
+    let stream = numbered(6);
+    let node = &stream.nodes()[0];
+    let mut pack = node.to_stored();
+    // The two counts, and the flags of three entries: each has five elements, from the sixth on.
+    for (index, value) in [(0, 3_i64), (1, 3), (5, 3), (15, 3), (20, 3)] {
+        pack.replace(pack.seek(index), value);
+    }
+    let loaded = Node::from_stored(node.base, pack).unwrap();
+    assert_eq!(Vec::from_iter(loaded.entries().map(|entry| entry.id.ms)), [2, 5, 6]);
+}
