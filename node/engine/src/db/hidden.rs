@@ -22,6 +22,12 @@ pub(super) struct Hidden {
     to_unpark: usize,
 }
 
+impl Hidden {
+    pub(super) fn has_parked_parts(&self) -> bool {
+        self.parked.iter().any(|&(_, of_part)| of_part)
+    }
+}
+
 impl Db {
     /// Hides these slots and no others.
     pub fn hide(&mut self, slots: SlotSet) {

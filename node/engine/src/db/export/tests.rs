@@ -150,3 +150,17 @@ fn keys_deleted_while_hidden_do_not_hold_up_expiry() {
     while fixture.db.expire_next(32) {}
     assert_eq!((fixture.db.key_count(), fixture.db.next_deadline()), (0, None));
 }
+
+#[test]
+fn a_parked_field_deadline_still_calls_for_the_later_rdb_version() {
+    let mut fixture = clustered();
+    fixture.expect(&[("HSET a f 1", "1"), ("HPEXPIRE a 10 FIELDS 1 f", "[1]")]);
+    fixture.db.hide(slots_of(&["a"]));
+    fixture.db.now += 100;
+    while fixture.db.expire_next(8) {}
+    assert!(fixture.db.has_expiring_parts());
+
+    fixture.db.hide(SlotSet::default());
+    while fixture.db.expire_next(8) {}
+    assert!(!fixture.db.has_expiring_parts());
+}

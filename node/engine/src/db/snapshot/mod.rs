@@ -157,6 +157,7 @@ impl Db {
     /// Whether a snapshot of this moment needs the RDB version that has field deadlines.
     pub fn has_expiring_parts(&self) -> bool {
         self.databases.iter().any(|database| !database.part_deadlines.is_empty())
+            || self.hidden.has_parked_parts()
     }
 
     /// Takes one bounded step. After [`Progress::Finished`] the lane is free, and must not be used.
