@@ -6,6 +6,10 @@ use std::ops::RangeInclusive;
 /// 32 bits.
 pub const BULK_LIMITS: RangeInclusive<usize> = (1 << 20)..=(u32::MAX as usize - 64);
 
+/// Keeps a packed value far from its format's 4 GB, whatever the settings say. Unit tests have a
+/// size that is quick to reach.
+pub const MAX_PACKED_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 30 };
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub hash_max_listpack_entries: usize,

@@ -10,6 +10,7 @@ use slotwise_collections::{Dict, Element, Listpack, Record};
 use super::Kind;
 use super::sample::Population;
 use crate::Limits;
+use crate::limits::MAX_PACKED_BYTES;
 
 /// The latest deadline that a field can have.
 pub const MAX_DEADLINE: i64 = (1 << 46) - 1;
@@ -90,7 +91,8 @@ impl FieldTable {
 impl Hash {
     /// Takes a listpack of distinct names, each followed by its value.
     pub fn from_listpack(listpack: Listpack, limits: &Limits) -> Hash {
-        let fits = listpack.len() / 2 <= limits.hash_max_listpack_entries;
+        let fits = listpack.len() / 2 <= limits.hash_max_listpack_entries
+            && listpack.end() <= MAX_PACKED_BYTES;
         let hash = Hash::Packed(listpack);
         if fits { hash } else { Hash::Table(hash.to_table()) }
     }
@@ -152,7 +154,10 @@ impl Hash {
     ) -> bool {
         match self {
             Hash::Table(_) => {}
-            _ if name.len().max(value.len()) > limits.hash_max_listpack_value => {
+            Hash::Packed(listpack) | Hash::Expiring(listpack)
+                if name.len().max(value.len()) > limits.hash_max_listpack_value
+                    || listpack.end() + name.len() + value.len() > MAX_PACKED_BYTES =>
+            {
                 *self = Hash::Table(self.to_table());
             }
             Hash::Packed(pairs) if deadline.is_some() => {

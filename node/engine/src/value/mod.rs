@@ -7,6 +7,8 @@ pub mod set;
 pub mod sorted_set;
 pub mod stream;
 mod string;
+#[cfg(test)]
+mod tests;
 
 pub use hash::Hash;
 pub use list::List;

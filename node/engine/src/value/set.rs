@@ -6,6 +6,7 @@ use slotwise_collections::{Dict, Element, Intset, Listpack, Record};
 use super::Kind;
 use super::sample::Population;
 use crate::Limits;
+use crate::limits::MAX_PACKED_BYTES;
 
 #[derive(Clone)]
 pub enum Set {
@@ -20,9 +21,13 @@ impl Default for Set {
     }
 }
 
+fn intset_fits(integers: &Intset, limits: &Limits) -> bool {
+    integers.len() <= limits.set_max_intset_entries && integers.as_bytes().len() <= MAX_PACKED_BYTES
+}
+
 impl Set {
     pub fn from_intset(integers: Intset, limits: &Limits) -> Set {
-        let fits = integers.len() <= limits.set_max_intset_entries;
+        let fits = intset_fits(&integers, limits);
         let mut set = Set::Integers(integers);
         if !fits {
             set.convert_to_table();
@@ -32,7 +37,8 @@ impl Set {
 
     /// Takes a listpack whose elements are distinct.
     pub fn from_listpack(listpack: Listpack, limits: &Limits) -> Set {
-        let fits = listpack.len() <= limits.set_max_listpack_entries;
+        let fits =
+            listpack.len() <= limits.set_max_listpack_entries && listpack.end() <= MAX_PACKED_BYTES;
         let mut set = Set::Packed(listpack);
         if !fits {
             set.convert_to_table();
@@ -101,7 +107,7 @@ impl Set {
                     return self.insert(member, limits);
                 }
                 let is_new = integers.insert(number);
-                if is_new && integers.len() > limits.set_max_intset_entries {
+                if is_new && !intset_fits(integers, limits) {
                     self.convert_to_table();
                 }
                 is_new
@@ -109,7 +115,8 @@ impl Set {
             Set::Packed(listpack) if listpack.find(member, 1).is_some() => false,
             Set::Packed(listpack)
                 if listpack.len() < limits.set_max_listpack_entries
-                    && member.len() <= limits.set_max_listpack_value =>
+                    && member.len() <= limits.set_max_listpack_value
+                    && listpack.end() + member.len() <= MAX_PACKED_BYTES =>
             {
                 listpack.push(member);
                 true

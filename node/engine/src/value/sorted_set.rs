@@ -11,6 +11,10 @@ use slotwise_collections::{Element, Listpack, RankedSet};
 use super::Kind;
 use super::sample::Population;
 use crate::Limits;
+use crate::limits::MAX_PACKED_BYTES;
+
+/// The most that a packed entry takes besides its member's bytes.
+const ENTRY_OVERHEAD: usize = 20;
 
 pub enum SortedSet {
     /// Each member, then its score: an integer if it is one, or else the float's eight bytes.
@@ -70,6 +74,8 @@ impl SortedSet {
     ) -> Option<SortedSet> {
         if entries.len() > limits.zset_max_listpack_entries
             || entries.iter().any(|entry| entry.0.as_ref().len() > limits.zset_max_listpack_value)
+            || entries.iter().map(|entry| entry.0.as_ref().len() + ENTRY_OVERHEAD).sum::<usize>()
+                > MAX_PACKED_BYTES
         {
             let mut builder = Builder::default();
             let distinct =
@@ -128,7 +134,8 @@ impl SortedSet {
             Some((_, old)) if old == score => return Some(old),
             Some((offset, _)) => listpack.remove(offset, 2),
             None if listpack.len() / 2 >= limits.zset_max_listpack_entries
-                || member.len() > limits.zset_max_listpack_value =>
+                || member.len() > limits.zset_max_listpack_value
+                || listpack.end() + member.len() > MAX_PACKED_BYTES =>
             {
                 *self = SortedSet::Ranked(self.to_ranked());
                 return self.insert(member, score, limits);

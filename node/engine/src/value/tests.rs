@@ -1,0 +1,32 @@
+use slotwise_collections::Listpack;
+
+use super::{Hash, Kind, Set, SortedSet};
+use crate::Limits;
+use crate::limits::MAX_PACKED_BYTES;
+
+#[test]
+fn a_packed_value_has_a_largest_size_whatever_the_settings_allow() {
+    let limits = Limits {
+        hash_max_listpack_value: usize::MAX,
+        set_max_listpack_value: usize::MAX,
+        zset_max_listpack_value: usize::MAX,
+        ..Limits::default()
+    };
+    let members = [b'a', b'b'].map(|byte| vec![byte; MAX_PACKED_BYTES / 2 + 1]);
+    let expected = [["listpack"; 3], ["hashtable", "hashtable", "skiplist"]];
+    let (mut hash, mut set, mut sorted) = (Hash::default(), Set::default(), SortedSet::default());
+    for (member, encodings) in members.iter().zip(expected) {
+        hash.insert(member, b"v", None, &limits);
+        set.insert(member, &limits);
+        sorted.insert(member, 1.0, &limits);
+        assert_eq!([hash.encoding(), set.encoding(), sorted.encoding()], encodings);
+    }
+    assert_eq!([hash.len(), set.len(), sorted.len()], [2; 3]);
+
+    let listpack: Listpack = members.iter().map(Vec::as_slice).collect();
+    let hash = Hash::from_listpack(listpack.clone(), &limits);
+    let set = Set::from_listpack(listpack, &limits);
+    let entries = members.iter().map(|member| (member.as_slice(), 1.0)).collect();
+    let sorted = SortedSet::from_entries(entries, &limits).unwrap();
+    assert_eq!([hash.encoding(), set.encoding(), sorted.encoding()], expected[1]);
+}
