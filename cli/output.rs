@@ -28,9 +28,12 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
+    // `format!` panics at a width above 65,535, and a key can be longer.
+    let padded = |(cell, width): (&String, usize)| {
+        format!("{cell}{}", " ".repeat(width - cell.chars().count()))
+    };
     for row in &rows {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<_> = row.iter().zip(widths).map(padded).collect();
         say(cells.join("  ").trim_end());
     }
 }

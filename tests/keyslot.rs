@@ -65,3 +65,12 @@ fn a_tag_is_found_for_a_slot_or_a_shard() {
         String::from_utf8_lossy(&attempt("--tag-for-shard 4", b"").stderr).contains("no shard 4")
     );
 }
+
+#[test]
+fn a_very_long_key_gets_its_row() {
+    let key = "k".repeat(70_000);
+    let output = attempt(&key, b"");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let slot = Slot::of(key.as_bytes()).number();
+    assert!(String::from_utf8_lossy(&output.stdout).contains(&format!("  {slot} ")));
+}
