@@ -18,6 +18,7 @@ mod rebalance;
 mod reshard;
 mod roles;
 mod router;
+mod slot_map;
 mod status;
 mod transfer;
 mod up;

@@ -7,7 +7,8 @@ use slotwise_proto::resp::{Client, Dialer, Frame};
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 
 use super::history::{Clock, Kind, Micros, Operation, Outcome};
-use super::slot_map::{ASKING_INTERVAL, Scout, completed};
+use super::scout::{ASKING_INTERVAL, Scout};
+use crate::slot_map::completed;
 
 const CONNECT_PATIENCE: Duration = Duration::from_millis(250);
 const REPLY_PATIENCE: Duration = Duration::from_secs(30);

@@ -11,7 +11,8 @@ use tokio::time::{sleep, timeout};
 
 use super::client::{Recorder, Worker};
 use super::history::{Clock, Lane, Micros};
-use super::slot_map::{self, ASKING_INTERVAL, Assignment, Scout};
+use super::scout::{ASKING_INTERVAL, Scout, fetch_slot_map};
+use crate::slot_map::Assignment;
 
 const KEY_PREFIX: &str = "slotwise-drill";
 const ROAMING_CLIENTS: u32 = 2;
@@ -52,7 +53,7 @@ impl Workload {
     /// `shard_of` numbers the shards; without it they are counted in slot order.
     pub fn start(
         plan: Plan,
-        mut map: Vec<Assignment>,
+        map: Vec<Assignment>,
         shard_of: impl Fn(Slot) -> Option<u32>,
     ) -> Workload {
         let mut nodes: Vec<_> = map.iter().flat_map(|it| it.nodes.clone()).collect();
@@ -62,7 +63,6 @@ impl Workload {
         let (dialer, is_routed) = (plan.roaming, plan.router.is_some());
         let mut workload = Workload { clock, lanes: Vec::new(), nodes, dialer, is_routed };
         let mut served = Vec::new();
-        map.retain(|it| it.slots.clone().any(|slot| Slot::new(slot).is_some()));
         for assignment in map {
             let mut keys = (0..).map(|tag: u32| format!("{KEY_PREFIX}:{run:08x}:{{{tag}}}"));
             let Some(key) = keys.find(|key| assignment.covers(Slot::of(key.as_bytes()))) else {
@@ -178,7 +178,7 @@ impl Workload {
 
 impl Plan {
     pub async fn slot_map(&self) -> anyhow::Result<Vec<Assignment>> {
-        slot_map::fetch(&self.roaming, &self.entry).await
+        fetch_slot_map(&self.roaming, &self.entry).await
     }
 }
 

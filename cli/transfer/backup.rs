@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_engine::rdb::Item;
 use slotwise_proto::slot::Slot;
 
-use super::connection::{Assignment, Connection, Credentials, primaries};
+use super::connection::{Connection, Credentials, Ownership, primaries};
 use super::progress::Progress;
 use super::snapshot::{self, Selection, load_files};
 use super::target::Target;
@@ -85,7 +85,7 @@ pub fn backup(BackupArguments { directory, access }: BackupArguments) -> Result<
 }
 
 /// The slot map, unless a key could be missed because it is between two shards.
-fn settled_assignments(seed: &str) -> Result<Vec<Assignment>> {
+fn settled_assignments(seed: &str) -> Result<Vec<Ownership>> {
     let credentials = Credentials::of_cluster();
     let assignments = Connection::open(seed, &credentials)?.assignments()?;
     let covered: usize = assignments.iter().map(|(slots, _)| slots.len()).sum();

@@ -10,6 +10,8 @@ use slotwise_proto::net::{Blocking, Tls, TlsFiles};
 use slotwise_proto::resp::{Frame, encode_command};
 use slotwise_proto::security;
 
+use crate::slot_map;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(60);
 const LONGEST_LINE: u64 = 4096;
@@ -50,7 +52,7 @@ impl Credentials {
 }
 
 /// Some slots, and the address of their primary.
-pub type Assignment = (RangeInclusive<u16>, String);
+pub type Ownership = (RangeInclusive<u16>, String);
 
 pub struct Connection {
     pub address: String,
@@ -122,27 +124,15 @@ impl Connection {
     }
 
     /// The primary of each range of slots. A server outside a cluster has them all.
-    pub fn assignments(&mut self) -> Result<Vec<Assignment>> {
+    pub fn assignments(&mut self) -> Result<Vec<Ownership>> {
         if info_field(&self.call(&["INFO", "cluster"])?, "cluster_enabled") != Some(1) {
             return Ok(vec![(0..=16383, self.address.clone())]);
         }
         let reply = self.call(&["CLUSTER", "SLOTS"])?;
-        let own_host = self.address.rsplit_once(':').map_or("", |(host, _)| host);
-        let assignment = |range: &Frame| {
-            let [first, last, Frame::Array(primary), ..] = range.as_array()? else { return None };
-            let [first, last, port] = [first, last, primary.get(1)?]
-                .map(|number| u16::try_from(number.as_integer()?).ok());
-            let host =
-                primary.first()?.as_str().filter(|host| !host.is_empty()).unwrap_or(own_host);
-            Some((first?..=last?, format!("{host}:{}", port?)))
-        };
-        let assignments: Option<Vec<_>> =
-            reply.as_array().and_then(|ranges| ranges.iter().map(assignment).collect());
-        let mut assignments =
-            assignments.with_context(|| format!("{} has an unreadable slot map", self.address))?;
-        ensure!(!assignments.is_empty(), "the cluster of {} has no slots assigned", self.address);
-        assignments.sort_by_key(|(slots, _)| *slots.start());
-        Ok(assignments)
+        let map = slot_map::parse(&reply, &self.address)
+            .with_context(|| format!("{} has an unreadable slot map", self.address))?;
+        ensure!(!map.is_empty(), "the cluster of {} has no slots assigned", self.address);
+        Ok(map.into_iter().map(|it| (it.slots, it.nodes[0].to_string())).collect())
     }
 
     /// Asks for a snapshot, which then starts in `socket`. Returns the offset at which it was taken,
@@ -177,7 +167,7 @@ impl Connection {
 }
 
 /// Each primary once.
-pub fn primaries(assignments: &[Assignment]) -> Vec<String> {
+pub fn primaries(assignments: &[Ownership]) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     assignments
         .iter()

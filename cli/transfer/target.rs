@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use slotwise_proto::resp::{Frame, encode_command};
 use slotwise_proto::slot::Slot;
 
-use super::connection::{Assignment, Connection, Credentials, primaries};
+use super::connection::{Connection, Credentials, Ownership, primaries};
 
 /// Outlasts a failover.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -44,7 +44,7 @@ impl Request {
 pub struct Target {
     seed: String,
     credentials: Credentials,
-    assignments: Vec<Assignment>,
+    assignments: Vec<Ownership>,
     connections: HashMap<String, Connection>,
 }
 

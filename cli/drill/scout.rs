@@ -1,6 +1,5 @@
 //! Finding a slot's owner as any client does, so that it works with any Redis-compatible server.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +8,8 @@ use slotwise_proto::resp::{Client, Dialer, Frame};
 use slotwise_proto::slot::Slot;
 use tokio::time::{sleep, timeout};
 
+use crate::slot_map::{self, Assignment};
+
 pub const ASKING_INTERVAL: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// After this long, a node is taken for frozen and the next is asked.
@@ -16,30 +17,16 @@ const SCOUT_PATIENCE: Duration = Duration::from_millis(100);
 /// One node may be out of date, so it is not believed for ever.
 const QUESTIONS_PER_NODE: usize = 20;
 
-/// One entry of `CLUSTER SLOTS`.
-pub struct Assignment {
-    pub slots: RangeInclusive<i64>,
-    /// The primary comes first.
-    pub nodes: Vec<Arc<str>>,
-}
-
-impl Assignment {
-    pub fn covers(&self, slot: Slot) -> bool {
-        self.slots.contains(&slot.number().into())
-    }
-}
-
 /// In slot order. A server that is no cluster has every slot.
-pub async fn fetch(dialer: &Dialer, address: &str) -> anyhow::Result<Vec<Assignment>> {
+pub async fn fetch_slot_map(dialer: &Dialer, address: &str) -> anyhow::Result<Vec<Assignment>> {
     let ask = async {
         let mut client = dialer.connect(address).await?;
         client.ask(&["PING"]).await?;
         ask(&mut client, address).await
     };
     let answer = timeout(PATIENCE, ask).await.map_err(anyhow::Error::from).flatten();
-    let mut map = answer.with_context(|| format!("cannot get a slot map from {address}"))?;
+    let map = answer.with_context(|| format!("cannot get a slot map from {address}"))?;
     ensure!(!map.is_empty(), "the cluster of {address} has no slots assigned");
-    map.sort_by_key(|assignment| *assignment.slots.start());
     Ok(map)
 }
 
@@ -48,26 +35,7 @@ async fn ask(client: &mut Client, address: &str) -> anyhow::Result<Vec<Assignmen
     if matches!(&reply, Frame::Error(error) if error.starts_with("ERR")) {
         return Ok(vec![Assignment { slots: 0..=16383, nodes: vec![address.into()] }]);
     }
-    let node = |node: &Frame| {
-        let [host, port, ..] = node.as_array()? else { return None };
-        Some(completed(&format!("{}:{}", host.as_str().unwrap_or(""), port.as_integer()?), address))
-    };
-    let assignment = |range: &Frame| {
-        let [first, last, nodes @ ..] = range.as_array()? else { return None };
-        let nodes: Vec<_> = nodes.iter().map(node).collect::<Option<_>>()?;
-        let slots = first.as_integer()?..=last.as_integer()?;
-        (!nodes.is_empty()).then_some(Assignment { slots, nodes })
-    };
-    let map = reply.as_array().and_then(|ranges| ranges.iter().map(assignment).collect());
-    map.context("its answer to CLUSTER SLOTS is not a slot map")
-}
-
-/// An address without a host means the host of the node that gave it.
-pub fn completed(address: &str, informant: &str) -> Arc<str> {
-    match informant.rsplit_once(':') {
-        Some((host, _)) if address.rfind(':') == Some(0) => format!("{host}{address}").into(),
-        _ => address.into(),
-    }
+    slot_map::parse(&reply, address).context("its answer to CLUSTER SLOTS is not a slot map")
 }
 
 /// Asks around for the owner of one slot.
