@@ -11,6 +11,7 @@ use slotwise_engine::rdb::Item;
 use slotwise_proto::slot::Slot;
 
 use super::connection::{Connection, Credentials, Ownership, primaries};
+use super::in_parallel;
 use super::progress::Progress;
 use super::snapshot::{self, Selection, load_files};
 use super::target::Target;
@@ -61,19 +62,10 @@ pub fn backup(BackupArguments { directory, access }: BackupArguments) -> Result<
         let shards = primaries(&before);
         let files: Vec<_> = (0..shards.len()).map(|shard| format!("shard-{shard}.rdb")).collect();
         // All at once, so that the shards' moments lie close together.
-        std::thread::scope(|scope| {
-            let jobs = shards.iter().zip(files.iter().map(|name| directory.join(name)));
-            let threads: Vec<_> = jobs
-                .map(|(address, path)| {
-                    scope.spawn(move || {
-                        download(address, &path, progress)
-                            .with_context(|| format!("cannot copy {address} to {}", path.display()))
-                    })
-                })
-                .collect();
-            threads.into_iter().try_for_each(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
+        in_parallel(shards.iter().zip(&files), |(address, name)| {
+            let path = directory.join(name);
+            download(address, &path, progress)
+                .with_context(|| format!("cannot copy {address} to {}", path.display()))
         })?;
         let after = settled_assignments(&access.cluster.to_string())?;
         ensure!(after == before, "slots changed hands during the backup; run it again");

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::connection::{Connection, Credentials, primaries};
 use super::follow::Follower;
+use super::in_parallel;
 use super::progress::Progress;
 use super::snapshot::{Selection, load_files};
 use super::target::Target;
@@ -97,13 +98,7 @@ impl Session {
             self.stop.store(true, Relaxed);
             outcome.with_context(|| format!("cannot follow {address}"))
         };
-        std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                sources.iter().map(|address| scope.spawn(|| follow(address))).collect();
-            threads.into_iter().try_for_each(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-        })?;
+        in_parallel(&sources, follow)?;
         ensure!(
             assignments()? == before,
             "the source was resharded or failed over meanwhile; import again with --replace"

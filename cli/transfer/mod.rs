@@ -10,3 +10,17 @@ pub mod import;
 mod progress;
 mod snapshot;
 mod target;
+
+/// Runs each job on a thread of its own. Returns when all have ended, with the first one's error.
+fn in_parallel<T: Send>(
+    jobs: impl IntoIterator<Item = T>,
+    run: impl Fn(T) -> anyhow::Result<()> + Sync,
+) -> anyhow::Result<()> {
+    let run = &run;
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = jobs.into_iter().map(|job| scope.spawn(move || run(job))).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })
+}
