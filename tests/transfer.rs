@@ -10,12 +10,6 @@ use redis::Commands;
 
 use crate::support::{Cluster, Node, slotwise};
 
-fn complaint(cluster: &Cluster, command: &str) -> String {
-    let output = cluster.attempt(command);
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
-}
-
 fn key_count(cluster: &Cluster, shards: usize) -> usize {
     (1..=shards).map(|shard| cluster.primary(shard).text("DBSIZE").parse::<usize>().unwrap()).sum()
 }
@@ -32,8 +26,8 @@ fn a_file_is_imported_whole_or_not_at_all() {
     ]);
     let (file, cut) = (source.path("dump.rdb"), source.path("cut.rdb"));
     fs::write(&cut, fs::read(&file).unwrap().split_last().unwrap().1).unwrap();
-    assert!(complaint(&cluster, &format!("import --db 0 {}", cut.display())).contains("cut.rdb"));
-    assert!(complaint(&cluster, &format!("import {}", file.display())).contains("database 5"));
+    assert!(cluster.failure_of(&format!("import --db 0 {}", cut.display())).contains("cut.rdb"));
+    assert!(cluster.failure_of(&format!("import {}", file.display())).contains("database 5"));
     assert_eq!(key_count(&cluster, 3), 0);
 
     let import = format!("import --db 0 {}", file.display());
@@ -44,7 +38,7 @@ fn a_file_is_imported_whole_or_not_at_all() {
         redis::cmd("EXPIRETIME").arg("key:1").query(&mut cluster.client()),
         Ok(4_000_000_000u64)
     );
-    assert!(complaint(&cluster, &import).contains("--replace"));
+    assert!(cluster.failure_of(&import).contains("--replace"));
     cluster.operate(&format!("{import} --replace"));
 }
 
@@ -59,7 +53,7 @@ fn a_backup_restores_into_another_number_of_shards() {
     old.primary(1).expect(&[(&library, "lib")]);
     let directory = old.directory.path().join("backup");
     assert_eq!(old.operate(&format!("backup {}", directory.display()))["keys"], 500);
-    assert!(complaint(&old, &format!("backup {}", directory.display())).contains("already"));
+    assert!(old.failure_of(&format!("backup {}", directory.display())).contains("already"));
 
     new.operate(&format!("restore {}", directory.display()));
     let mut client = new.client();

@@ -66,6 +66,18 @@ impl Client {
         self.read_text()
     }
 
+    /// Runs commands, each of which must get its reply. One that ends in `*` is a prefix.
+    #[track_caller]
+    pub fn expect(&mut self, steps: &[(&str, &str)]) {
+        for (command, expected) in steps {
+            let reply = self.text(command);
+            let matches = expected
+                .strip_suffix('*')
+                .map_or(reply == *expected, |start| reply.starts_with(start));
+            assert!(matches, "{command}: expected {expected:?}, got {reply:?}");
+        }
+    }
+
     #[track_caller]
     pub fn info(&mut self, field: &str) -> String {
         let report = self.text("INFO everything");
