@@ -28,6 +28,9 @@ fn a_file_is_imported_whole_or_not_at_all() {
     fs::write(&cut, fs::read(&file).unwrap().split_last().unwrap().1).unwrap();
     assert!(cluster.failure_of(&format!("import --db 0 {}", cut.display())).contains("cut.rdb"));
     assert!(cluster.failure_of(&format!("import {}", file.display())).contains("database 5"));
+    assert!(cluster.failure_of("import /dev/stdin").contains("ordinary file"));
+    let follow = format!("import --follow 127.0.0.1:{} --source-user ann", source.port);
+    assert!(cluster.failure_of(&follow).contains("SLOTWISE_SOURCE_AUTH"));
     assert_eq!(key_count(&cluster, 3), 0);
 
     let import = format!("import --db 0 {}", file.display());

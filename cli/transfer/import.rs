@@ -50,6 +50,10 @@ pub async fn run(arguments: Arguments) -> Result<()> {
         });
     };
     let password = std::env::var("SLOTWISE_SOURCE_AUTH").ok();
+    ensure!(
+        source_user.is_none() || password.is_some(),
+        "--source-user needs that user's password in SLOTWISE_SOURCE_AUTH"
+    );
     let credentials = Credentials::of_source(source_user, password, source_ca_cert_file)?;
     let (stop, mut interruptions) = (Arc::new(AtomicBool::new(false)), Interruptions::new()?);
     let session = Session { source, credentials, cluster, selection, stop: stop.clone() };

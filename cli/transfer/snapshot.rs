@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use slotwise_engine::Limits;
 use slotwise_engine::rdb::{Item, Reader, payload};
 
@@ -56,6 +56,7 @@ pub fn read(
 }
 
 fn open(path: &Path) -> Result<BufReader<File>> {
+    ensure!(path.metadata()?.is_file(), "it is read twice, so it must be an ordinary file");
     Ok(BufReader::with_capacity(256 << 10, File::open(path)?))
 }
 
