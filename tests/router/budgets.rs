@@ -89,3 +89,15 @@ fn what_cannot_be_slowed_down_is_closed() {
     unfinished.iter_mut().for_each(|socket| drop(socket.write_all(&vec![b'x'; 2 * MB])));
     client.await_figure("connected_clients", 1);
 }
+
+#[test]
+fn a_clients_names_count_towards_the_total() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let (mut named, mut other) = (cluster.plain(), cluster.plain());
+    for setting in ["SETNAME", "SETINFO LIB-NAME", "SETINFO LIB-VER"] {
+        assert_eq!(named.text(&format!("CLIENT {setting} {}", "x".repeat(100_000))), "OK");
+    }
+    other.await_figure("router_buffered_bytes", 300_000);
+    drop(named);
+    other.await_figure("router_buffered_bytes", 0);
+}

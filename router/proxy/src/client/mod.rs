@@ -172,7 +172,8 @@ impl Client {
     pub fn buffered(&self) -> usize {
         let queued = self.transaction.as_ref().map_or(0, Transaction::size);
         let subscribed = self.subscriptions.as_ref().map_or(0, |it| it.size());
-        self.outstanding() + self.input.len() + queued + subscribed
+        let labels = self.name.len() + self.library_name.len() + self.library_version.len();
+        self.outstanding() + self.input.len() + queued + subscribed + labels
     }
 
     /// The latest call whose reply is not in the output yet.
