@@ -7,7 +7,7 @@ use std::sync::Arc;
 use slotwise_proto::command::{self, CommandId, Flags, ResolveError};
 use slotwise_proto::glob;
 use slotwise_proto::net::Socket;
-use slotwise_proto::resp::{Argv, Hello, Parsed, Reply, RequestParser, label};
+use slotwise_proto::resp::{Argv, Hello, Parsed, Reply, RequestParser, is_http, label};
 use slotwise_proto::security;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::broadcast::Receiver;
@@ -82,10 +82,7 @@ impl Connection {
         let argv: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
         let outcome = match &argv[..] {
             [] => Ok(()),
-            // A web page can make a browser send a request whose body would read as commands.
-            [name, ..]
-                if [&b"post"[..], b"host:"].iter().any(|it| name.eq_ignore_ascii_case(it)) =>
-            {
+            _ if is_http(&argv) => {
                 self.is_closing = true;
                 Ok(())
             }
