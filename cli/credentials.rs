@@ -1,9 +1,9 @@
 //! The options with which every command proves who it is.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -133,9 +133,14 @@ pub fn keep_secret(path: &Path) -> Result<()> {
         adopt(Secret::read(path)?.for_cluster()?);
         return Ok(());
     }
-    let file = File::options().create(true).write(true).truncate(true).mode(0o600).open(path);
-    file.and_then(|mut file| writeln!(file, "{}", ensure_secret().expose()))
-        .with_context(|| format!("cannot write {}", path.display()))
+    let write = || {
+        let mut file =
+            File::options().create(true).write(true).truncate(true).mode(0o600).open(path)?;
+        // That mode applies only to a new file.
+        file.set_permissions(Permissions::from_mode(0o600))?;
+        writeln!(file, "{}", ensure_secret().expose())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Asks a node for the secret, which it tells to a client that may administer it.
@@ -145,4 +150,12 @@ pub fn fetch_secret(node: &Address) -> Result<()> {
         .context("this cluster needs --password-file, with an administrator's password, or --secret-file")?;
     adopt(Secret::new(reply.as_str().with_context(|| format!("{node} has no cluster secret"))?));
     Ok(())
+}
+
+#[test]
+fn a_secret_is_not_written_where_others_can_read_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_permissions(Permissions::from_mode(0o644)).unwrap();
+    keep_secret(file.path()).unwrap();
+    assert_eq!(file.path().metadata().unwrap().permissions().mode() & 0o77, 0);
 }
