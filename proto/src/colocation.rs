@@ -5,24 +5,34 @@ use std::rc::Rc;
 
 use crate::command::Spec;
 
+/// Any client of a node may name prefixes, so they must take little memory and time.
+const MOST_PREFIXES: usize = 256;
+const LONGEST_PREFIX: usize = 1024;
+
 /// A key with one of these prefixes is stored with that prefix in front of it as a hash tag:
 /// `rq:queues` as `{rq:}rq:queues`. A stored name has no such prefix, so renaming twice is harmless.
 #[derive(Clone, Default)]
 pub struct Colocation(Rc<[Vec<u8>]>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("a prefix to colocate must not be empty or contain a brace")]
+#[error(
+    "a prefix to colocate must not be empty or contain a brace, and there may be {MOST_PREFIXES} \
+    of up to {LONGEST_PREFIX} bytes"
+)]
 pub struct InvalidPrefix;
 
 impl Colocation {
     pub fn with(&self, prefix: &[u8]) -> Result<Colocation, InvalidPrefix> {
-        if prefix.is_empty() || prefix.iter().any(|byte| b"{}".contains(byte)) {
+        if self.prefixes().any(|known| known == prefix) {
+            return Ok(self.clone());
+        }
+        let fits = self.0.len() < MOST_PREFIXES && (1..=LONGEST_PREFIX).contains(&prefix.len());
+        if !fits || prefix.iter().any(|byte| b"{}".contains(byte)) {
             return Err(InvalidPrefix);
         }
         // The shortest prefix that fits decides, whatever the order in which they were given.
         let mut prefixes: Vec<_> = self.prefixes().chain([prefix]).map(Vec::from).collect();
         prefixes.sort();
-        prefixes.dedup();
         Ok(Colocation(prefixes.into()))
     }
 

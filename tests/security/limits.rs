@@ -155,3 +155,16 @@ fn files_and_debug_are_protected_by_default() {
         ("DEBUG SLEEP 0", "ERR DEBUG command not allowed*"),
     ]);
 }
+
+#[test]
+fn a_routers_greeting_needs_the_password_and_has_a_limit() {
+    let prefixes: String = (0..256).map(|number| format!(" COLOCATE {number}:")).collect();
+    Node::start("--cluster-enabled yes --requirepass pw").client().expect(&[
+        ("HELLO 2 ROUTED COLOCATE stranger:", "NOAUTH*"),
+        ("AUTH pw", "OK"),
+        (&format!("HELLO 2 ROUTED COLOCATE {}", "p".repeat(1025)), "ERR syntax error"),
+        (&format!("HELLO 2 ROUTED{prefixes}"), "server redis*"),
+        ("HELLO 2 ROUTED COLOCATE 7:", "server redis*"),
+        ("HELLO 2 ROUTED COLOCATE another:", "ERR syntax error"),
+    ]);
+}

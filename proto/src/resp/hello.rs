@@ -22,8 +22,18 @@ impl<'a> Hello<'a> {
 
     /// Reads what follows the command's name. The error is the reply.
     pub fn parse(arguments: &[&'a [u8]]) -> Result<Self, String> {
+        Hello::parse_until(arguments, |_| false).map(|(hello, _)| hello)
+    }
+
+    /// Stops at an option that `is_callers` accepts, and returns the words from there on.
+    pub fn parse_until<'b>(
+        arguments: &'b [&'a [u8]],
+        is_callers: impl Fn(&[u8]) -> bool,
+    ) -> Result<(Self, &'b [&'a [u8]]), String> {
         let mut hello = Hello::default();
-        let Some((version, mut options)) = arguments.split_first() else { return Ok(hello) };
+        let Some((version, mut options)) = arguments.split_first() else {
+            return Ok((hello, arguments));
+        };
         hello.protocol = Some(match parse_i64(version) {
             Some(2) => Protocol::Resp2,
             Some(3) => Protocol::Resp3,
@@ -32,7 +42,8 @@ impl<'a> Hello<'a> {
         });
         loop {
             options = match options {
-                [] => return Ok(hello),
+                [] => return Ok((hello, options)),
+                [word, ..] if is_callers(word) => return Ok((hello, options)),
                 [word, user, password, rest @ ..] if word.eq_ignore_ascii_case(b"auth") => {
                     hello.credentials = Some((user, password));
                     rest

@@ -4,8 +4,8 @@ use std::os::fd::AsRawFd;
 
 use slotwise_engine::{Args, Error, Keyword, Outcome};
 use slotwise_proto::command::CommandId;
+use slotwise_proto::resp::label;
 
-use super::connection::label;
 use super::pause;
 use crate::client::{Client, ClientId, Closing, Kind, ReplyMode, Suspension};
 use crate::dispatch::{Request, ServerHandler};

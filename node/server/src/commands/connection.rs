@@ -1,8 +1,8 @@
 //! Handshakes and other small talk.
 
-use slotwise_engine::{Error, Outcome};
+use slotwise_engine::{Args, Error, Outcome};
 use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::Protocol;
+use slotwise_proto::resp::{Hello, Protocol};
 
 use crate::acl::DEFAULT;
 use crate::client::{Closing, Kind, ReplyMode};
@@ -100,57 +100,27 @@ fn auth(Request { node, client, args, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
-/// A client's name or library, which must keep `CLIENT LIST` readable.
-pub(super) fn label(text: &[u8], subject: &str) -> Result<String, Error> {
-    let label =
-        str::from_utf8(text).ok().filter(|text| text.bytes().all(|byte| byte.is_ascii_graphic()));
-    let complaint =
-        || format!("ERR {subject} cannot contain spaces, newlines or special characters.");
-    Ok(label.ok_or_else(complaint)?.into())
-}
-
 /// HELLO [version [AUTH username password] [SETNAME name]]
 fn hello(Request { node, client, args, .. }: &mut Request) -> Outcome {
-    let protocol = match (!args.is_empty()).then(|| args.integer()) {
-        None => client.reply.protocol,
-        Some(Ok(2)) => Protocol::Resp2,
-        Some(Ok(3)) => Protocol::Resp3,
-        Some(Ok(_)) => return Err("NOPROTO unsupported protocol version".into()),
-        Some(Err(_)) => return Err("ERR Protocol version is not an integer or out of range".into()),
-    };
-    let (mut credentials, mut name) = (None, None);
-    while let Some(word) = args.keyword() {
-        match &*word {
-            b"AUTH" if args.len() >= 2 => credentials = Some((args.bytes()?, args.bytes()?)),
-            b"SETNAME" if !args.is_empty() => name = Some(label(args.bytes()?, "Client names")?),
-            b"ROUTED" if node.cluster.is_some() => client.greet_router(args)?,
-            _ => return Err(format!("ERR Syntax error in HELLO option '{word}'").into()),
-        }
-    }
+    let is_clustered = node.cluster.is_some();
+    let is_routed = |word: &[u8]| is_clustered && word.eq_ignore_ascii_case(b"routed");
+    let (Hello { protocol, credentials, name }, routed) =
+        Hello::parse_until(args.rest(), is_routed)?;
     if let Some((user, password)) = credentials {
         node.authenticate(client, user, password)?;
     }
     if node.must_authenticate(client) {
-        return Err(
-            "NOAUTH HELLO must be called with the client already authenticated, otherwise the \
-            HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \
-            select the RESP protocol version at the same time"
-                .into(),
-        );
+        return Err(Hello::NEEDS_CREDENTIALS.into());
     }
-    client.name = name.unwrap_or_else(|| client.name.clone());
-    let reply = &mut client.reply;
-    reply.protocol = protocol;
-    reply.map(7);
-    ["server", "redis", "version", crate::REDIS_VERSION, "proto"]
-        .iter()
-        .for_each(|word| reply.bulk(word));
-    reply.count(if reply.is_resp3() { 3 } else { 2 });
-    reply.bulk("id");
-    reply.integer(client.id.0 as i64);
+    if !routed.is_empty() {
+        client.greet_router(&mut Args::new(routed, 1))?;
+    }
+    if let Some(name) = name {
+        client.name = name;
+    }
+    client.reply.protocol = protocol.unwrap_or(client.reply.protocol);
     let role = if matches!(node.replication.role, Role::Replica(_)) { "replica" } else { "master" };
-    ["mode", node.mode(), "role", role, "modules"].iter().for_each(|word| reply.bulk(word));
-    reply.array(0);
+    Hello::answer(&mut client.reply, client.id.0, node.mode(), Some(role));
     Ok(())
 }
 
