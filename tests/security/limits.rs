@@ -168,3 +168,14 @@ fn a_routers_greeting_needs_the_password_and_has_a_limit() {
         ("HELLO 2 ROUTED COLOCATE another:", "ERR syntax error"),
     ]);
 }
+
+#[test]
+fn a_stranger_who_never_reads_is_closed() {
+    let node = Node::start("--requirepass pw");
+    let (mut stranger, requests) = (node.socket(), "HELLO\r\n".repeat(100_000));
+    assert!((0..200).any(|_| stranger.write_all(requests.as_bytes()).is_err()));
+    let mut client = node.client();
+    client.expect(&[("AUTH pw", "OK")]);
+    assert_eq!(client.info("client_output_buffer_limit_disconnections"), "1");
+    assert!(client.info("used_memory_peak").parse::<usize>().unwrap() < 32 << 20);
+}

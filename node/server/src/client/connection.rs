@@ -17,6 +17,8 @@ const BULKY_READ_SIZE: usize = 256 * 1024;
 const BULKY: u64 = 512;
 /// A buffer that has grown beyond this is given up once it is empty.
 const KEPT_CAPACITY: usize = 1 << 20;
+/// The most unrun input and unread output of a client that has yet to authenticate.
+const STRANGERS_BUFFERS: usize = 1 << 20;
 
 enum Turn {
     /// Nothing to do until the socket or the node says so.
@@ -122,6 +124,17 @@ impl Node {
 
     /// Runs earlier input and then `received`, and keeps what is left over.
     pub fn run_input(&mut self, client: &mut Client, received: &[u8]) {
+        if self.must_authenticate(client)
+            && client.input.len() + client.unsent() > STRANGERS_BUFFERS
+        {
+            tracing::warn!(
+                client = client.address(),
+                "closing a client that sends on without a password"
+            );
+            self.stats.output_limit_disconnections += 1;
+            client.close(Closing::Now);
+            return;
+        }
         if client.input.is_empty() {
             let used = self.run_requests(client, received);
             client.input.extend_from_slice(&received[used..]);
