@@ -52,3 +52,16 @@ fn a_waiter_gets_one_reply_when_its_node_becomes_a_replica() {
     assert!(waiter.read_text().starts_with("UNBLOCKED"));
     waiter.expect(&[("PING", "PONG")]);
 }
+
+#[test]
+fn the_time_that_a_client_has_waited_is_not_idle_time() {
+    let node = Node::start("");
+    let mut waiter = node.client();
+    let id = waiter.text("CLIENT ID");
+    waiter.expect(&[("BLPOP jobs 2", "nil")]);
+    let line = node.client().text(&format!("CLIENT LIST ID {id}"));
+    let seconds = |name: &str| -> u64 {
+        line.split(' ').find_map(|field| field.strip_prefix(name)).unwrap().parse().unwrap()
+    };
+    assert!(seconds("idle=") < seconds("age="), "{line}");
+}

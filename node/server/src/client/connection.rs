@@ -179,7 +179,12 @@ impl Node {
             self.clients.hold(client.id);
             return Ok(false);
         }
-        self.stats.output_bytes += client.write(cx) as u64;
+        let written = client.write(cx);
+        self.stats.output_bytes += written as u64;
+        // A client that has waited long for a reply, or is still reading one, is not idle.
+        if written > 0 && client.kind == Kind::Normal {
+            client.last_active = self.clock.moment;
+        }
         if client.kind == Kind::Replica {
             // A full sync may be waiting for room.
             self.snapshots.nudge(&self.work);
