@@ -1,8 +1,9 @@
 use std::fs;
+use std::net::TcpStream;
 
 use nix::sys::signal::Signal;
 
-use crate::support::Node;
+use crate::support::{Client, Node, wait_until};
 
 const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
 
@@ -149,4 +150,25 @@ fn files_of_the_first_release_still_load() {
             ("SMEMBERS seats", "7"),
         ]);
     }
+}
+
+#[test]
+fn it_can_be_turned_on_while_a_snapshot_loads() {
+    let mut node = Node::start("");
+    node.client().expect(&[("DEBUG POPULATE 100000", "OK"), ("SAVE", "OK")]);
+    node.stop(Signal::SIGKILL);
+    let port = node.port;
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            wait_until("the port", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+            Client::connect(port).expect(&[("CONFIG SET appendonly yes", "OK")]);
+        });
+        node.resume();
+    });
+    node.await_info("aof_rewrites", "1");
+    node.client().expect(&[("SET later 1", "OK")]);
+    node.stop(Signal::SIGKILL);
+    node.options = "--appendonly yes".into();
+    node.resume();
+    node.client().expect(&[("DBSIZE", "100001")]);
 }

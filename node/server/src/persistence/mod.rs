@@ -155,7 +155,8 @@ pub async fn load_at_start(node: &Shared) -> Result<()> {
     let mut node = node.borrow_mut();
     node.end_loading();
     node.persistence.saved_changes = node.db.changes();
-    if config.appendonly { node.open_append_only_file(aof) } else { Ok(()) }
+    // `CONFIG SET` may have changed it meanwhile.
+    if node.config.appendonly { node.open_append_only_file(aof) } else { Ok(()) }
 }
 
 pub fn open_snapshot(config: &Config) -> Result<Option<RdbLoader>> {
