@@ -132,3 +132,20 @@ fn wait_and_waitaof_count_only_replicas_that_have_the_write() {
         ("SET a 3", "NOREPLICAS*"),
     ]);
 }
+
+#[test]
+fn a_replica_may_resume_from_a_backlog_larger_than_its_output_limit() {
+    let primary =
+        Node::start("--repl-backlog-size 64mb --client-output-buffer-limit replica 1mb 0 0");
+    drop(replica_of(&primary, ""));
+    primary.await_info("connected_slaves", "0");
+    let (mut client, write) = (primary.client(), format!("SET a {}", "x".repeat(1 << 20)));
+    (0..24).for_each(|_| client.expect(&[(&write, "OK")]));
+    let [id, first] =
+        ["master_replid", "repl_backlog_first_byte_offset"].map(|field| client.info(field));
+    let mut slow = primary.client();
+    slow.send(&format!("PSYNC {id} {first}"));
+    primary.await_info("sync_partial_ok", "1");
+    client.expect(&[("SET b 1", "OK")]);
+    assert_eq!(client.info("client_output_buffer_limit_disconnections"), "0");
+}

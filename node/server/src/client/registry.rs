@@ -124,6 +124,9 @@ impl Client {
         };
         let (limit, waiting) =
             (config.client_output_buffer_limit[class], (self.unsent() + also_waiting) as u64);
+        // A replica that resumes is given all that it has missed at once.
+        let resumable = if self.kind == Kind::Replica { config.repl_backlog_size } else { 0 };
+        let above_hard = limit.hard > 0 && waiting >= limit.hard.max(resumable as u64);
         let above_soft = limit.soft > 0 && waiting >= limit.soft;
         let since = self.above_soft_limit_since.take();
         self.above_soft_limit_since =
@@ -131,8 +134,7 @@ impl Client {
         let too_long = self
             .above_soft_limit_since
             .is_some_and(|since| since.elapsed().as_secs() > limit.soft_seconds);
-        let exceeded =
-            (too_long || (limit.hard > 0 && waiting >= limit.hard)) && self.closing != Closing::Now;
+        let exceeded = (too_long || above_hard) && self.closing != Closing::Now;
         if exceeded {
             tracing::warn!(
                 client = self.address(),
