@@ -1,5 +1,6 @@
 //! Reading `redis.conf` files and `--name value` arguments.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -18,6 +19,8 @@ struct Loader {
     /// The first `save` replaces the default; later ones add to it.
     save_points: Vec<u8>,
     depth: usize,
+    /// The main file may declare these again, as `CONFIG REWRITE` does.
+    included_users: HashSet<Vec<u8>>,
 }
 
 impl Config {
@@ -99,6 +102,13 @@ impl Loader {
                 [all] => &split_words(all).context("unbalanced quotes")?,
                 words => words,
             };
+            if let Some(declared) = words.first() {
+                if self.depth > 1 {
+                    self.included_users.insert(declared.clone());
+                } else if self.included_users.remove(declared) {
+                    self.config.users.retain(|user| user.name != *declared);
+                }
+            }
             let all_channels = self.config.acl_pubsub_default;
             return acl::file::declare(&mut self.config.users, words, all_channels);
         }

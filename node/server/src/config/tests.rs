@@ -78,3 +78,15 @@ fn rewriting_round_trips_any_value_and_keeps_comments() {
         assert_eq!(*load(dir.path(), &text).unwrap(), *config);
     }
 }
+
+#[test]
+fn a_rewritten_file_overrides_the_users_of_an_included_one() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("users.conf"), "user ann on +get").unwrap();
+    let mut config = load(dir.path(), b"include users.conf").unwrap();
+    config.users[0] = config.users[0].clone().changed(&["+set"], false).unwrap();
+    config.rewrite().unwrap();
+    let text = std::fs::read(dir.path().join("redis.conf")).unwrap();
+    assert_eq!(load(dir.path(), &text).unwrap().users, config.users);
+    assert!(load(dir.path(), b"include users.conf\nuser ann\nuser ann").is_err());
+}
