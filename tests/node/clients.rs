@@ -99,3 +99,18 @@ fn config_set_applies_all_of_its_options_or_none() {
         ("OBJECT ENCODING z", "skiplist"),
     ]);
 }
+
+#[test]
+fn broadcast_tracking_can_be_turned_on_again_with_other_options() {
+    let node = Node::start("");
+    let mut cache = node.client();
+    cache.expect(&[
+        ("HELLO 3", "server*"),
+        ("CLIENT TRACKING ON BCAST", "OK"),
+        ("CLIENT TRACKING ON BCAST NOLOOP", "OK"),
+        ("SET own 1", "OK"),
+    ]);
+    node.client().expect(&[("SET a 1", "OK")]);
+    assert_eq!(cache.read_text(), "invalidate a");
+    cache.expect(&[("PING", "PONG")]);
+}

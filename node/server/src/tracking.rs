@@ -218,11 +218,12 @@ fn tracking(Request { node, client, args, .. }: &mut Request) -> Outcome {
                 client.tracker.as_ref().map(|old| old.mode),
                 !new.prefixes.is_empty(),
             )?;
-            if new.mode == Mode::Broadcast && new.prefixes.is_empty() {
-                new.prefixes.push(Vec::new());
-            }
             let old = client.tracker.as_ref().map_or(&[][..], |old| &old.prefixes);
             check_overlaps(&new.prefixes, old)?;
+            let has_every_key = old.iter().any(Vec::is_empty);
+            if new.mode == Mode::Broadcast && new.prefixes.is_empty() && !has_every_key {
+                new.prefixes.push(Vec::new());
+            }
             node.tracking
                 .broadcasts
                 .extend(new.prefixes.iter().map(|prefix| (prefix.clone(), client.id)));
