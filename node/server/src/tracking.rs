@@ -98,6 +98,11 @@ impl Node {
         for position in spec.key_positions(argv) {
             let readers = self.tracking.readers.entry(argv[position].to_vec()).or_default();
             if !readers.contains(&id) {
+                // A key that never changes would otherwise remember every client that has gone.
+                let trackers = &self.tracking.trackers;
+                if readers.len() > 2 * trackers.len() {
+                    readers.retain(|reader| trackers.contains_key(&*reader));
+                }
                 readers.push(id);
             }
         }

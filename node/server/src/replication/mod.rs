@@ -10,6 +10,7 @@ mod primary;
 mod transfer;
 mod wait;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use slotwise_proto::topology::Process;
@@ -74,7 +75,7 @@ pub struct Replication {
     /// Notified when a replica acknowledges or goes.
     pub changed: Rc<Notify>,
     /// Clients in `WAIT` or `WAITAOF`.
-    waiting: Vec<ClientId>,
+    waiting: BTreeSet<ClientId>,
     last_ping: Moment,
     failover: Option<failover::Failover>,
 }
@@ -95,7 +96,7 @@ impl Default for Replication {
             ack_requested: false,
             process: None,
             changed: Rc::default(),
-            waiting: Vec::new(),
+            waiting: BTreeSet::new(),
             last_ping: Moment::now(),
             failover: None,
         }

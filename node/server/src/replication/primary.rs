@@ -82,7 +82,7 @@ impl Replication {
     }
 
     pub fn forget_client(&mut self, id: ClientId) {
-        self.waiting.retain(|waiter| *waiter != id);
+        self.waiting.remove(&id);
         if self.replicas.extract_if(.., |replica| replica.client == id).next().is_some() {
             tracing::info!("a replica has disconnected");
             self.changed.notify_one();

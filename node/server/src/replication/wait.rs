@@ -58,7 +58,7 @@ impl Node {
     pub fn answer_waits(&mut self) {
         for id in std::mem::take(&mut self.replication.waiting) {
             let Some(mut client) = self.clients.check_out(id) else {
-                self.replication.waiting.push(id);
+                self.replication.waiting.insert(id);
                 continue;
             };
             match &client.suspension {
@@ -68,7 +68,7 @@ impl Node {
                 Some(Suspension::Awaiting(awaited)) if self.is_satisfied(awaited) => {
                     self.time_out(&mut client)
                 }
-                Some(Suspension::Awaiting(_)) => self.replication.waiting.push(id),
+                Some(Suspension::Awaiting(_)) => _ = self.replication.waiting.insert(id),
                 _ => {}
             }
             self.clients.check_in(client);
@@ -123,7 +123,7 @@ fn begin(
     } else {
         client.tell_router_of_wait(args.all());
         client.suspend(Suspension::Awaiting(awaited), timeout);
-        node.replication.waiting.push(client.id);
+        node.replication.waiting.insert(client.id);
         node.request_acks();
     }
     Ok(())
