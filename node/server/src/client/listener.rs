@@ -38,15 +38,20 @@ pub fn listen_for_http(config: &Config, tls: Option<&Tls>) -> Result<Vec<Listene
     Ok(bound.into_iter().map(|tcp| Listener::with(tcp, Port::Web, tls)).collect())
 }
 
+/// The host that an entry of `bind` stands for.
+pub fn host_to_bind(entry: &str) -> &str {
+    match entry.trim_start_matches('-') {
+        "*" => "0.0.0.0",
+        "::*" => "::",
+        host => host,
+    }
+}
+
 /// Binds every address of `bind`. One that starts with a dash may be missing from this machine.
 fn bind_all(config: &Config, port: u16) -> Result<Vec<TcpListener>> {
     let mut listeners = Vec::new();
     for entry in &config.bind {
-        let host = match entry.trim_start_matches('-') {
-            "*" => "0.0.0.0",
-            "::*" => "::",
-            host => host,
-        };
+        let host = host_to_bind(entry);
         let address = (host, port)
             .to_socket_addrs()
             .and_then(|mut found| found.next().ok_or(io::ErrorKind::AddrNotAvailable.into()));

@@ -16,7 +16,7 @@ use slotwise_proto::net::Socket;
 use slotwise_proto::resp::{Reply, RequestParser};
 use tokio::time::Sleep;
 
-pub use listener::{accept_clients, listen, listen_for_http};
+pub use listener::{accept_clients, host_to_bind, listen, listen_for_http};
 pub use registry::Clients;
 
 use crate::acl::User;

@@ -43,6 +43,7 @@ pub(crate) use routing::Passage;
 pub(crate) use usage::SlotMeter;
 pub(crate) use users::edit_users;
 
+use crate::client::host_to_bind;
 use crate::config::Config;
 use crate::node::{Node, Shared};
 use control::{Call, Control};
@@ -173,11 +174,7 @@ fn options(config: &Config) -> anyhow::Result<control::Options> {
     let coordinators: Vec<Address> =
         names.map(str::parse).collect::<Result<_, _>>().context("coordinators")?;
     ensure!(config.replicaof.is_none(), "replicaof is not allowed in cluster mode");
-    let bind = match config.bind.first().map_or("*", |name| name.trim_start_matches('-')) {
-        "*" => "0.0.0.0",
-        "::*" => "::",
-        name => name,
-    };
+    let bind = host_to_bind(config.bind.first().map_or("*", String::as_str));
     let control_port = match config.cluster_port {
         0 => Address::new(bind, config.main_port()).context("set cluster-port")?.control().1,
         port => port,

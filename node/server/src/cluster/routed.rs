@@ -12,12 +12,11 @@ use slotwise_proto::topology::ShardId;
 
 use super::Cluster;
 use crate::client::Client;
-use crate::dispatch::{Refusal, Request};
+use crate::dispatch::{LOADING, Refusal, Request};
 use crate::node::Node;
 
 const OUT_OF_TURN: Error = Error::fixed("TRYAGAIN An earlier command on this key was turned away");
 const NOT_HERE: Error = Error::fixed("TRYAGAIN This node does not serve that now");
-const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
 const INVALID_CURSOR: Error = Error::fixed("ERR invalid cursor");
 const WORTH_RESENDING: [&str; 5] = ["MOVED ", "ASK ", "TRYAGAIN ", "CLUSTERDOWN ", "LOADING "];
 

@@ -11,6 +11,8 @@ use prost::Message;
 use slotwise_proto::control::{StoredNode, unix_ms};
 use slotwise_proto::topology::{NodeId, Process, Topology};
 
+use crate::files;
+
 const HEADER: &[u8] = b"slotwise node state 1\n";
 
 pub struct StateFile {
@@ -48,11 +50,7 @@ impl StateFile {
 
     pub fn save(&self, topology: &Topology) -> io::Result<()> {
         let body = StoredNode { process: self.process, topology: topology.clone() }.encode_to_vec();
-        let temporary = self.path.with_added_extension("new");
-        fs::write(&temporary, [HEADER, &body].concat())?;
-        File::open(&temporary)?.sync_all()?;
-        fs::rename(&temporary, &self.path)?;
-        self.path.parent().map_or(Ok(()), |directory| File::open(directory)?.sync_all())
+        files::replace(&self.path, &[HEADER, &body].concat())
     }
 }
 

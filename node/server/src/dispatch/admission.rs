@@ -9,6 +9,7 @@ use crate::config::Permission;
 use crate::node::Node;
 use crate::transaction::is_queued;
 
+pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
 pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 pub const STALE: Error = Error::fixed(
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",
@@ -86,7 +87,7 @@ impl Node {
             return Err(STALE.into());
         }
         if self.persistence.is_loading() && !flags.contains(Flags::LOADING) {
-            return Err("LOADING Redis is loading the dataset in memory".into());
+            return Err(LOADING.into());
         }
         let pauses = |pause: &crate::commands::pause::Pause| {
             pause.holds(flags) && spec.id != CommandId::ClientUnpause

@@ -7,7 +7,7 @@ mod replay;
 use slotwise_engine::{Args, Call, Error, Outcome};
 use slotwise_proto::command::{self, CommandId, Flags, Spec};
 
-pub use admission::{NO_REPLICAS, Refusal, STALE};
+pub use admission::{LOADING, NO_REPLICAS, Refusal, STALE};
 pub use replay::Replayer;
 
 use crate::client::{Client, Suspension};
