@@ -7,7 +7,7 @@ use slotwise_proto::control::Empty;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request};
 
-use crate::support::{Cluster, SECRET, slotwise};
+use crate::support::{Client, Cluster, SECRET, slotwise};
 
 /// The path of every call in the schema, so that a new one cannot be forgotten.
 fn routes() -> Vec<String> {
@@ -86,4 +86,18 @@ fn an_operator_needs_the_password_or_the_secret() {
             + &fs::read_to_string(cluster.directory.path().join(child).join("log")).unwrap();
         assert!(!seen.contains("hunter2") && !seen.contains(SECRET), "{seen}");
     }
+}
+
+#[test]
+fn meeting_needs_the_right_to_the_secret() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let meet = format!("CLUSTER MEET 127.0.0.1 {}", cluster.ports.first);
+    Client::connect(cluster.ports.first).expect(&[
+        ("ACL SETUSER usher on >pw +cluster|meet +multi +exec", "OK"),
+        ("AUTH usher pw", "OK"),
+        (meet.as_str(), "NOPERM Only a user with every command*"),
+        ("MULTI", "OK"),
+        (meet.as_str(), "QUEUED"),
+        ("EXEC", "NOPERM Only a user with every command*"),
+    ]);
 }

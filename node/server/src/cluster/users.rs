@@ -8,7 +8,7 @@ use tokio::task::spawn_local;
 
 use super::changes::adopt;
 use crate::acl::{Edits, Reason, User};
-use crate::client::Suspension;
+use crate::client::{Client, Suspension};
 use crate::dispatch::Request;
 use crate::node::{Node, Shared};
 
@@ -98,16 +98,20 @@ async fn commit(
     }
 }
 
-/// CLUSTER SECRET
-pub(super) fn secret(Request { node, client, .. }: &mut Request) -> Outcome {
-    // The secret allows everything, so it must not lift anybody's rights.
+/// The secret allows everything, so it must not lift anybody's rights.
+pub(super) fn require_right_to_secret(node: &mut Node, client: &Client, act: &str) -> Outcome {
     if client.user.as_ref().is_some_and(|user| !user.is_unrestricted) {
         node.stats.denials[Reason::Command as usize] += 1;
         return Err(
-            "NOPERM Only a user with every command, key and channel may have the cluster secret"
-                .into(),
+            format!("NOPERM Only a user with every command, key and channel may {act}").into()
         );
     }
+    Ok(())
+}
+
+/// CLUSTER SECRET
+pub(super) fn secret(Request { node, client, .. }: &mut Request) -> Outcome {
+    require_right_to_secret(node, client, "have the cluster secret")?;
     client.reply.optional_bulk(security::current().secret.as_ref().map(Secret::expose));
     Ok(())
 }

@@ -95,11 +95,13 @@ impl Node {
             self.authorize(client, spec, &argv, Context::Exec).map(|()| (spec, words))
         };
         let commands: Vec<_> = transaction.into_iter().map(authorize).collect();
-        let node = self.shared();
+        let (node, mut caller) = (self.shared(), Client::internal());
+        caller.user.clone_from(&client.user);
         self.answer_later(client, async move {
             let mut statuses = Vec::new();
             for command in commands {
-                statuses.push(match command.and_then(|it| node.borrow_mut().plan(&it)) {
+                let plan = command.and_then(|it| node.borrow_mut().plan(&mut caller, &it));
+                statuses.push(match plan {
                     Ok(Work::Done(status)) => Ok(status),
                     Ok(Work::Pending(work)) => {
                         finish(spawn_local(work), PATIENCE, NO_ANSWER).await.map(|()| "OK".into())
@@ -111,9 +113,9 @@ impl Node {
         });
     }
 
-    fn plan(&mut self, (spec, words): &Queued) -> Plan {
+    fn plan(&mut self, client: &mut Client, (spec, words): &Queued) -> Plan {
         let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
-        let (client, args) = (&mut Client::internal(), Args::new(&argv, 2));
+        let args = Args::new(&argv, 2);
         planner(spec.id).ok_or(Error::SYNTAX)?(&mut Request { node: self, client, spec, args })
     }
 

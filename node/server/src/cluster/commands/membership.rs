@@ -6,6 +6,7 @@ use slotwise_engine::{Args, Error, Outcome};
 use slotwise_proto::control::node_client::NodeClient;
 use slotwise_proto::control::{Channel, Empty, Enlistment, NodeState, channel};
 use slotwise_proto::number::parse_i64;
+use slotwise_proto::security;
 use slotwise_proto::topology::{
     Address, ChangeKind, NodeId, Reassignment, Shard, Slots, Step, Topology,
 };
@@ -17,13 +18,17 @@ use crate::cluster::changes::{adopt, commit};
 use crate::cluster::migration::Site;
 use crate::cluster::site::{Here, reply_for};
 use crate::cluster::until;
+use crate::cluster::users::require_right_to_secret;
 use crate::dispatch::Request;
 use crate::node::Shared;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(1);
 
 /// CLUSTER MEET ip port [cluster-bus-port]
-pub fn meet(Request { node, args, spec, .. }: &mut Request) -> Plan {
+pub fn meet(Request { node, client, args, spec }: &mut Request) -> Plan {
+    if security::current().secret.is_some() {
+        require_right_to_secret(node, client, "show the cluster secret to an address")?;
+    }
     let (host, base) = (args.text()?.into_owned(), port(args, "base")?);
     let text = match args.len() {
         0 => format!("{host}:{base}"),
