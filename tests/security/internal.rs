@@ -101,3 +101,14 @@ fn meeting_needs_the_right_to_the_secret() {
         ("EXEC", "NOPERM Only a user with every command*"),
     ]);
 }
+
+#[test]
+fn only_a_connection_with_the_secret_may_name_itself_a_member() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let login = format!("AUTH 'internal connection' {SECRET}");
+    Client::connect(cluster.ports.first).expect(&[
+        ("REPLCONF slotwise-process any", "NOPERM*"),
+        (login.as_str(), "OK"),
+        ("REPLCONF slotwise-process any", "OK"),
+    ]);
+}

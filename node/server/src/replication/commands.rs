@@ -3,6 +3,7 @@
 use slotwise_engine::{Error, Outcome};
 use slotwise_proto::command::CommandId;
 use slotwise_proto::number::parse_i64;
+use slotwise_proto::security;
 
 use super::{Replica, ReplicaState, Role, wait};
 use crate::client::{Client, Kind};
@@ -179,6 +180,15 @@ fn replconf(Request { node, client, args, .. }: &mut Request) -> Outcome {
         match &option.to_ascii_lowercase()[..] {
             b"listening-port" => handshake.port = text.parse().or(Err(Error::NOT_INTEGER))?,
             b"ip-address" if is_word => handshake.ip = Some(text.into_owned()),
+            // The acknowledgements of the process named here count towards durability.
+            b"slotwise-process"
+                if client.user.is_some() && security::current().secret.is_some() =>
+            {
+                return Err(
+                    "NOPERM Only a replica that signed in with the cluster secret is a member"
+                        .into(),
+                );
+            }
             b"slotwise-process" => handshake.process = text.parse().ok(),
             b"rdb-only" => handshake.snapshot_only = text == "1",
             b"capa" => {
