@@ -172,3 +172,24 @@ fn it_can_be_turned_on_while_a_snapshot_loads() {
     node.resume();
     node.client().expect(&[("DBSIZE", "100001")]);
 }
+
+#[test]
+fn a_replaced_part_is_gone_before_its_name_is_used_again() {
+    let mut node = Node::start("--appendonly yes");
+    let mut client = node.client();
+    client.expect(&[
+        ("SET a 1", "OK"),
+        ("CONFIG SET appendonly no", "OK"),
+        ("BGREWRITEAOF", "Background*"),
+    ]);
+    node.await_info("aof_rewrite_in_progress", "0");
+    assert!(!node.path(INCREMENT).exists());
+    client.expect(&[
+        ("CONFIG SET appendonly yes", "OK"),
+        ("SET b 2", "OK"),
+        ("WAITAOF 1 0 0", "1 0"),
+    ]);
+    node.stop(Signal::SIGKILL);
+    node.resume();
+    node.client().expect(&[("MGET a b", "1 2")]);
+}

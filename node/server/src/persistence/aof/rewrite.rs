@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -80,17 +81,19 @@ impl Node {
             (aof.base_size, aof.is_complete, aof.needs_rewrite) = (aof.size, true, false);
         }
         let replaced = old.parts().filter(|part| !new.increments.contains(part));
-        let replaced: Vec<_> = replaced.map(|part| old.path_of(part)).collect();
-        // Deleting a large file takes a while.
-        tokio::task::spawn_blocking(move || {
-            for path in replaced {
-                if let Err(error) = fs::remove_file(&path) {
-                    tracing::warn!("cannot delete {}: {error}", path.display());
-                }
-            }
-        });
+        replaced.for_each(|part| delete(&old.path_of(part)));
         Ok(())
     }
+}
+
+/// Frees the name at once, since a new part may take it. Freeing the blocks takes a while, and
+/// happens when another thread closes the file.
+fn delete(path: &Path) {
+    let file = File::open(path);
+    if let Err(error) = fs::remove_file(path) {
+        tracing::warn!("cannot delete {}: {error}", path.display());
+    }
+    tokio::task::spawn_blocking(move || drop(file));
 }
 
 /// BGREWRITEAOF
