@@ -1,5 +1,6 @@
 // Preloaded into a node to play its disk. It notes how much of each file has been synced, and
-// fails writes or syncs while the file `full` or `failing` exists in the working directory.
+// fails the end of each write, all of it, or syncs while the file `full`, `jammed` or `failing`
+// exists in the working directory.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +22,7 @@ ssize_t write(int fd, const void *bytes, size_t len) {
     if (fd > STDERR_FILENO && fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
         // Inode numbers are reused.
         if (file.st_size == 0) note(&file, 0);
+        if (access("jammed", F_OK) == 0) return errno = ENOSPC, -1;
         if (access("full", F_OK) == 0) {
             if (len < 8) return errno = ENOSPC, -1;
             len /= 2;

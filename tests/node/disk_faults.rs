@@ -149,3 +149,25 @@ fn a_full_or_failing_disk_refuses_writes_and_recovers_by_itself() {
         node.client().expect(&[("GET n", "3")]);
     }
 }
+
+#[test]
+fn a_replica_with_a_full_disk_keeps_a_bounded_backlog_and_recovers() {
+    let primary = Node::start("");
+    let mut replica =
+        on_simulated_disk(&format!("--appendonly yes --replicaof 127.0.0.1 {}", primary.port));
+    replica.await_info("master_link_status", "up");
+    let (mut client, write) = (primary.client(), format!("SET big {}", "x".repeat(1 << 20)));
+    client.expect(&[("INCR n", "1"), ("WAITAOF 0 1 0", "0 1")]);
+    File::create(replica.path("jammed")).unwrap();
+    (0..40).for_each(|_| client.expect(&[(write.as_str(), "OK")]));
+    client.expect(&[("INCR n", "2"), ("WAIT 1 0", "1")]);
+    wait_until("the backlog to be given up", || {
+        replica.client().info("mem_aof_buffer").parse::<usize>().unwrap() < 32 << 20
+    });
+    fs::remove_file(replica.path("jammed")).unwrap();
+    client.expect(&[("INCR n", "3"), ("WAITAOF 0 1 0", "0 1")]);
+    replica.stop(Signal::SIGKILL);
+    replica.options = "--appendonly yes".into();
+    replica.resume();
+    replica.client().expect(&[("GET n", "3"), ("STRLEN big", "1048576")]);
+}

@@ -21,12 +21,14 @@ pub use rewrite::bgrewriteaof;
 
 /// With a tick of 100 ms, no write waits much more than a second for its sync.
 const SYNC_PERIOD: Duration = Duration::from_millis(850);
+/// The most commands that wait for a disk which takes none. A replica cannot refuse its primary's.
+const BACKLOG_LIMIT: usize = 32 << 20;
 /// Starts a line that gives the replication id and offset. Redis skips such lines.
 const HISTORY_ANNOTATION: &str = "#HISTORY";
 
 #[derive(Default)]
 pub struct Aof {
-    /// The part that is appended to. `None` until the first rewrite starts.
+    /// The part that is appended to. `None` while only a rewrite can continue the file.
     increment: Option<(Part, Arc<File>)>,
     /// Whether the manifest on disk leads to the present data. If not, a rewrite is due.
     pub is_complete: bool,
@@ -136,10 +138,23 @@ impl Node {
         self.answer_waits();
     }
 
+    /// Gives up the commands that wait for a failed disk once they are too many. The files on disk
+    /// keep an earlier state until a rewrite succeeds.
+    fn limit_backlog(&mut self) {
+        let is_over = |aof: &&mut Aof| aof.failure.is_some() && aof.buffer.len() > BACKLOG_LIMIT;
+        let Some(aof) = self.persistence.aof.as_mut().filter(is_over) else { return };
+        tracing::warn!("the append-only file is too far behind, so it will be rewritten");
+        (aof.increment, aof.buffer) = (None, Vec::new());
+        (aof.is_complete, aof.needs_rewrite) = (false, true);
+        // A running one counts on those commands.
+        self.cancel_snapshot(Purpose::Rewrite);
+    }
+
     pub(super) fn tend_append_only_file(&mut self) {
         self.publish_journal();
         self.annotate_history();
         self.write_append_only_file();
+        self.limit_backlog();
         let offset = self.replication.offset();
         let Some(aof) = &mut self.persistence.aof else { return };
         let growth = aof.size.saturating_sub(aof.base_size) * 100 / aof.base_size.max(1);
