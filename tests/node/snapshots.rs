@@ -1,8 +1,9 @@
 use std::fs;
+use std::net::TcpStream;
 
 use nix::sys::signal::Signal;
 
-use crate::support::Node;
+use crate::support::{Client, Node, wait_until};
 
 #[test]
 fn a_clean_stop_saves_every_database() {
@@ -77,4 +78,26 @@ fn a_damaged_snapshot_stops_the_start_and_is_left_alone() {
         node.log()
     );
     assert_eq!(fs::read(node.path("dump.rdb")).unwrap(), bytes);
+}
+
+#[test]
+fn nothing_saves_half_loaded_data() {
+    let mut node = Node::start("");
+    node.client().expect(&[("DEBUG POPULATE 100000", "OK"), ("SAVE", "OK")]);
+    node.stop(Signal::SIGKILL);
+    let port = node.port;
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            wait_until("the port", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+            let mut client = Client::connect(port);
+            for command in ["SAVE", "DEBUG RELOAD"] {
+                let reply = client.text(command);
+                assert!(reply.starts_with("LOADING") || reply == "OK", "{command}: {reply}");
+            }
+        });
+        node.resume();
+    });
+    node.stop(Signal::SIGKILL);
+    node.resume();
+    node.client().expect(&[("DBSIZE", "100000")]);
 }

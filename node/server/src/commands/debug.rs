@@ -8,7 +8,7 @@ use slotwise_engine::rdb::encode;
 use slotwise_engine::{Args, Error, Outcome};
 use slotwise_proto::resp::Reply;
 
-use crate::dispatch::Request;
+use crate::dispatch::{LOADING, Request};
 use crate::node::Node;
 use crate::persistence::aof::AofLoader;
 use crate::persistence::open_snapshot;
@@ -45,6 +45,10 @@ pub fn debug(request: &mut Request) -> Outcome {
         Some(b"OBJECT") => return object(node, args.key()?, &mut client.reply),
         Some(b"PROTOCOL") => return protocol(&args.text()?.to_lowercase(), &mut client.reply),
         Some(b"ERROR") => return Err(Error::new(args.text()?)),
+        // Half-loaded data must not be saved, nor two loads mixed.
+        Some(b"LOADAOF" | b"POPULATE" | b"RELOAD") if node.persistence.is_loading() => {
+            return Err(LOADING);
+        }
         Some(b"LOADAOF") => reload(node, true, false).map_err(|error| format!("ERR {error:#}"))?,
         Some(b"RELOAD") => {
             reload(node, false, !args.accept("NOSAVE")).map_err(|error| format!("ERR {error:#}"))?
