@@ -50,7 +50,11 @@ pub fn configured(config: &Config) -> Result<Vec<User>> {
 
 pub fn line(user: &User) -> Vec<u8> {
     let words = [b"user".into(), user.name.clone()].into_iter().chain(user.rules());
-    let quoted = |word: Word| config::quote_if_needed(word, true);
+    let quoted = |word: Word| {
+        // Without quotes, a selector ends at its first rule that ends in a parenthesis.
+        let ends_early = word.windows(2).any(|pair| pair == b") ");
+        config::quote_if_needed(word, !ends_early)
+    };
     [&words.map(quoted).collect::<Vec<_>>().join(&b' ')[..], b"\n"].concat()
 }
 

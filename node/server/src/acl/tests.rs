@@ -1,6 +1,7 @@
 use slotwise_proto::command;
+use slotwise_proto::resp::split_words;
 
-use super::{Denial, User};
+use super::{Denial, User, file};
 
 fn user(rules: &str) -> Result<User, String> {
     User::new(b"ann", false)?.changed(&rules.split(' ').collect::<Vec<_>>(), false)
@@ -85,5 +86,18 @@ fn the_listed_rules_make_the_same_user() {
 fn an_error_never_repeats_a_password() {
     for rules in ["<hunter2", "(+get >hunter2)", "(>hunter2"] {
         assert!(!user(rules).unwrap_err().contains("hunter2"), "{rules}");
+    }
+}
+
+#[test]
+fn a_saved_selector_loads_whatever_its_patterns_end_in() {
+    for rule in
+        ["(~a) +get)", "(&a) +get)", "(+select|a) +get)", "(+select|a))", "(~(a +get)", "~a)"]
+    {
+        let saved = user("").unwrap().changed(&[rule], false).unwrap();
+        let words = split_words(file::line(&saved).trim_ascii_end()).unwrap();
+        let mut loaded = Vec::new();
+        file::declare(&mut loaded, &words[1..], false).unwrap();
+        assert_eq!(loaded, [saved], "{rule}");
     }
 }
