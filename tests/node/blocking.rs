@@ -65,3 +65,20 @@ fn the_time_that_a_client_has_waited_is_not_idle_time() {
     };
     assert!(seconds("idle=") < seconds("age="), "{line}");
 }
+
+#[test]
+fn a_silenced_command_stays_silent_however_its_wait_ends() {
+    let node = Node::start("");
+    let (mut waiter, mut other) = (node.client(), node.client());
+    let unblock = format!("CLIENT UNBLOCK {}", waiter.text("CLIENT ID"));
+    for silence in ["CLIENT REPLY OFF", "CLIENT REPLY SKIP"] {
+        for ending in ["RPUSH jobs a", unblock.as_str(), format!("{unblock} ERROR").as_str()] {
+            waiter.send_together(&[silence, "BLPOP jobs 0"]);
+            node.await_info("blocked_clients", "1");
+            other.expect(&[(ending, "1")]);
+            waiter.expect(&[("CLIENT REPLY ON", "OK")]);
+        }
+        waiter.send_together(&[silence, "WAIT 1 1"]);
+        waiter.expect(&[("CLIENT REPLY ON", "OK"), ("BLPOP jobs 0.001", "nil")]);
+    }
+}

@@ -138,6 +138,7 @@ impl Node {
             return;
         };
         let argv: Vec<_> = blocked.argv.iter().map(Vec::as_slice).collect();
+        let reply_start = client.reply.bytes.len();
         self.waiters.retrying = Some(client.id);
         match self.authorize(client, blocked.spec, &argv, Context::TopLevel) {
             // An error is in the reply.
@@ -148,6 +149,9 @@ impl Node {
             }
         }
         self.waiters.retrying = None;
+        if client.waits_silently {
+            client.reply.bytes.truncate(reply_start);
+        }
         self.db.journal.commit();
         if client.suspension.is_none() {
             self.waiters.remove(client.id, &blocked.wait.keys);
@@ -172,6 +176,7 @@ impl Node {
     /// Gives a suspended client the reply that says that its time is up.
     pub fn time_out(&mut self, client: &mut Client) {
         match self.end_suspension(client) {
+            _ if client.waits_silently => {}
             Some(Suspension::Blocked(_)) => client.reply.null_array(),
             Some(Suspension::Awaiting(awaited)) => self.reply_to_wait(client, &awaited),
             Some(Suspension::Held | Suspension::Deferred) | None => {}
@@ -183,7 +188,10 @@ impl Node {
         if let Some(Suspension::Blocked(blocked)) = self.end_suspension(client) {
             self.stats.command(blocked.spec.id).failed += 1;
         }
-        self.reply_error(client, error);
+        self.stats.count_error(error.text());
+        if !client.waits_silently {
+            client.reply.error(error.text());
+        }
     }
 
     /// Gives exactly one error to each blocked client for which `verdict` has one.

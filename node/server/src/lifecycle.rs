@@ -187,8 +187,7 @@ pub fn shutdown(Request { node, client, args, .. }: &mut Request) -> Outcome {
     spawn_local(async move {
         shut_down(shared.clone(), options).await;
         shared.borrow_mut().clients.deliver(id, |client| {
-            client.reply.error(SHUTDOWN_FAILED.text());
-            client.resume();
+            client.resume_with(|reply| reply.error(SHUTDOWN_FAILED.text()));
         });
     });
     Ok(())

@@ -49,7 +49,7 @@ pub enum Suspension {
     Blocked(Blocked),
     /// In `WAIT` or `WAITAOF`.
     Awaiting(Awaited),
-    /// Something else will write the reply and call [`Client::resume`].
+    /// Something else will call [`Client::resume_with`].
     Deferred,
 }
 
@@ -107,6 +107,8 @@ pub struct Client {
     pub in_exec: bool,
     pub monitoring: bool,
     pub suspension: Option<Suspension>,
+    /// `CLIENT REPLY` had silenced the command that was last suspended.
+    pub waits_silently: bool,
     /// Ends the suspension.
     pub timer: Option<Pin<Box<Sleep>>>,
     pub closing: Closing,
@@ -154,6 +156,7 @@ impl Client {
             in_exec: false,
             monitoring: false,
             suspension: None,
+            waits_silently: false,
             timer: None,
             closing: Closing::No,
             transaction: None,
@@ -198,6 +201,7 @@ impl Client {
 
     pub fn suspend(&mut self, suspension: Suspension, timeout: Option<Duration>) {
         self.suspension = Some(suspension);
+        self.waits_silently = self.reply_mode != ReplyMode::On;
         self.timer = timeout.map(|timeout| Box::pin(tokio::time::sleep(timeout)));
     }
 
@@ -206,6 +210,14 @@ impl Client {
         self.timer = None;
         self.waker.wake_by_ref();
         self.suspension.take()
+    }
+
+    /// Ends a deferred command with the reply that `answer` writes, if the client wants one.
+    pub fn resume_with(&mut self, answer: impl FnOnce(&mut Reply)) {
+        if !self.waits_silently {
+            answer(&mut self.reply);
+        }
+        self.resume();
     }
 
     pub fn close(&mut self, closing: Closing) {

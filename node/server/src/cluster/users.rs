@@ -62,11 +62,10 @@ pub(crate) fn edit_users(
     spawn_local(async move {
         let outcome = commit(&node, plan).await;
         node.borrow_mut().clients.deliver(id, move |client| {
-            match outcome {
-                Ok(count) => answer(&mut client.reply, count),
-                Err(error) => client.reply.error(error.text()),
-            }
-            client.resume();
+            client.resume_with(|reply| match outcome {
+                Ok(count) => answer(reply, count),
+                Err(error) => reply.error(error.text()),
+            });
         });
     });
     Ok(())

@@ -141,8 +141,7 @@ impl Node {
                 }
             }
             node.clients.deliver(id, move |client| {
-                client.reply.raw(&reply.bytes);
-                client.resume();
+                client.resume_with(|output| output.raw(&reply.bytes));
             });
         });
     }
