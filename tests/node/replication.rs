@@ -149,3 +149,21 @@ fn a_replica_may_resume_from_a_backlog_larger_than_its_output_limit() {
     client.expect(&[("SET b 1", "OK")]);
     assert_eq!(client.info("client_output_buffer_limit_disconnections"), "0");
 }
+
+#[test]
+fn a_client_pause_and_a_stalled_failover_each_end_by_themselves() {
+    let primary = Node::start("");
+    let replica = replica_of(&primary, "");
+    replica.signal(Signal::SIGSTOP);
+    let (mut operator, mut writer) = (primary.client(), primary.client());
+    operator.expect(&[("SET a 1", "OK"), ("FAILOVER", "OK"), ("CLIENT PAUSE 10 ALL", "OK")]);
+    writer.send("INCR a");
+    operator.expect(&[
+        ("GET a", "1"),
+        ("CLIENT UNPAUSE", "OK"),
+        ("GET a", "1"),
+        ("FAILOVER ABORT", "OK"),
+    ]);
+    assert_eq!(writer.read_text(), "2");
+    replica.signal(Signal::SIGCONT);
+}

@@ -11,7 +11,6 @@ use tokio::task::spawn_local;
 use crate::acl::Acl;
 use crate::client::{self, Suspension};
 use crate::clock::Moment;
-use crate::commands::pause::Pause;
 use crate::config::Config;
 use crate::dispatch::Request;
 use crate::node::{Node, Shared};
@@ -121,7 +120,7 @@ async fn shut_down(node: Shared, options: Shutdown) {
     if !options.now {
         cluster::hand_over(&node).await;
     }
-    let previous_pause = node.borrow_mut().set_pause(Some(Pause::WRITES_FOR_EVER));
+    node.borrow_mut().change_pause(|pause| pause.for_shutdown = true);
     node.borrow_mut().request_acks();
     let patience =
         Duration::from_secs(if options.now { 0 } else { node.borrow().config.shutdown_timeout });
@@ -137,7 +136,7 @@ async fn shut_down(node: Shared, options: Shutdown) {
     }
     let mut node = node.borrow_mut();
     node.shutting_down = false;
-    node.set_pause(previous_pause);
+    node.change_pause(|pause| pause.for_shutdown = false);
 }
 
 impl Node {

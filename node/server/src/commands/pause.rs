@@ -6,15 +6,21 @@ use slotwise_proto::command::Flags;
 use crate::dispatch::Request;
 use crate::node::Node;
 
-#[derive(Clone, Copy)]
+/// The reasons for which writes wait. Each begins and ends by itself.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Pause {
-    /// In Unix milliseconds.
-    until: i64,
+    /// When `CLIENT PAUSE` ends, in Unix milliseconds.
+    until: Option<i64>,
+    /// Whether reads wait until then as well.
     reads_too: bool,
+    pub for_failover: bool,
+    pub for_shutdown: bool,
 }
 
 impl Pause {
-    pub const WRITES_FOR_EVER: Pause = Pause { until: i64::MAX, reads_too: false };
+    fn end_client_pause(&mut self) {
+        (self.until, self.reads_too) = (None, false);
+    }
 
     pub fn holds(&self, flags: Flags) -> bool {
         self.reads_too || flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
@@ -22,17 +28,17 @@ impl Pause {
 }
 
 impl Node {
-    /// Returns the pause that was in force.
-    pub fn set_pause(&mut self, pause: Option<Pause>) -> Option<Pause> {
-        let previous = std::mem::replace(&mut self.pause, pause);
+    pub fn change_pause(&mut self, change: impl FnOnce(&mut Pause)) {
+        let mut pause = self.pause.unwrap_or_default();
+        change(&mut pause);
+        self.pause = (pause != Pause::default()).then_some(pause);
         self.refresh_role();
         self.clients.wake_held();
-        previous
     }
 
     pub fn end_pause_if_due(&mut self) {
-        if self.pause.is_some_and(|pause| pause.until <= self.db.now) {
-            self.set_pause(None);
+        if self.pause.and_then(|pause| pause.until).is_some_and(|until| until <= self.db.now) {
+            self.change_pause(Pause::end_client_pause);
         }
     }
 }
@@ -50,11 +56,10 @@ pub fn pause(request: &mut Request) -> Outcome {
         return Err(request.subcommand_syntax_error());
     }
     if let Timeout::At(until) = Timeout::from_milliseconds(timeout, node.db.now)? {
-        let old = node.pause.unwrap_or(Pause { until, reads_too });
-        node.set_pause(Some(Pause {
-            until: until.max(old.until),
-            reads_too: reads_too || old.reads_too,
-        }));
+        node.change_pause(|pause| {
+            pause.until = pause.until.max(Some(until));
+            pause.reads_too |= reads_too;
+        });
     }
     request.client.reply.ok();
     Ok(())
@@ -62,9 +67,7 @@ pub fn pause(request: &mut Request) -> Outcome {
 
 /// CLIENT UNPAUSE
 pub fn unpause(Request { node, client, .. }: &mut Request) -> Outcome {
-    if !node.shutting_down && node.failover_state() == "no-failover" {
-        node.set_pause(None);
-    }
+    node.change_pause(Pause::end_client_pause);
     client.reply.ok();
     Ok(())
 }

@@ -6,7 +6,6 @@ use slotwise_engine::{Error, Outcome};
 use tokio::task::{AbortHandle, spawn_local};
 
 use super::{Replica, Role};
-use crate::commands::pause::Pause;
 use crate::dispatch::Request;
 use crate::node::{Node, Shared, random_id};
 
@@ -36,7 +35,7 @@ impl Node {
             self.config.replicaof = None;
             self.promote(random_id());
         }
-        self.set_pause(None);
+        self.change_pause(|pause| pause.for_failover = false);
     }
 }
 
@@ -115,7 +114,7 @@ pub fn failover(Request { node, client, args, .. }: &mut Request) -> Outcome {
     if let Some((_, obstacle)) = obstacles.iter().find(|(applies, _)| *applies) {
         return Err(format!("ERR {obstacle}").into());
     }
-    node.set_pause(Some(Pause::WRITES_FOR_EVER));
+    node.change_pause(|pause| pause.for_failover = true);
     let task = spawn_local(hand_over(
         node.shared(),
         target,
