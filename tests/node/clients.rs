@@ -114,3 +114,26 @@ fn broadcast_tracking_can_be_turned_on_again_with_other_options() {
     assert_eq!(cache.read_text(), "invalidate a");
     cache.expect(&[("PING", "PONG")]);
 }
+
+#[test]
+fn overlaps_are_found_among_very_many_prefixes() {
+    let prefixes: String = (0..100_000).map(|number| format!(" PREFIX {number}:")).collect();
+    let node = Node::start("");
+    let mut cache = node.client();
+    assert_eq!(cache.text(&format!("CLIENT TRACKING ON BCAST{prefixes}")), "OK");
+    cache.expect(&[
+        (
+            "CLIENT TRACKING ON BCAST PREFIX 7:a",
+            "ERR Prefix '7:a' overlaps with an existing prefix '7:'*",
+        ),
+        (
+            "CLIENT TRACKING ON BCAST PREFIX 99999",
+            "ERR Prefix '99999' overlaps with an existing prefix '99999:'*",
+        ),
+        (
+            "CLIENT TRACKING ON BCAST PREFIX ab PREFIX c PREFIX a",
+            "ERR Prefix 'ab' overlaps with another provided prefix 'a'*",
+        ),
+        ("CLIENT TRACKING ON BCAST PREFIX a PREFIX b", "OK"),
+    ]);
+}

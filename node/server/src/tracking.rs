@@ -266,19 +266,24 @@ fn choose_mode(asked: &[Mode], current: Option<Mode>, has_prefixes: bool) -> Res
 }
 
 fn check_overlaps(new: &[Vec<u8>], old: &[Vec<u8>]) -> Outcome {
-    for (index, prefix) in new.iter().enumerate() {
-        for (others, which) in [(old, "an existing"), (&new[index + 1..], "another provided")] {
-            if let Some(other) =
-                others.iter().find(|other| other.starts_with(prefix) || prefix.starts_with(other))
-            {
-                let (prefix, other) =
-                    (String::from_utf8_lossy(prefix), String::from_utf8_lossy(other));
-                let rule = "Prefixes for a single client must not overlap.";
-                return Err(format!(
-                    "ERR Prefix '{prefix}' overlaps with {which} prefix '{other}'. {rule}"
-                )
-                .into());
-            }
+    // Once sorted, a prefix is directly followed by all those that start with it.
+    let mut sorted: Vec<(&Vec<u8>, usize)> = new.iter().chain(old).zip(0..).collect();
+    sorted.sort_unstable();
+    let mut sorted = sorted.into_iter();
+    let Some(mut stem) = sorted.next() else { return Ok(()) };
+    for next in sorted {
+        if !next.0.starts_with(stem.0) {
+            stem = next;
+        } else if stem.1.min(next.1) < new.len() {
+            let (first, second) = if stem.1 < next.1 { (stem, next) } else { (next, stem) };
+            let which = if second.1 < new.len() { "another provided" } else { "an existing" };
+            let (prefix, other) =
+                (String::from_utf8_lossy(first.0), String::from_utf8_lossy(second.0));
+            let rule = "Prefixes for a single client must not overlap.";
+            return Err(format!(
+                "ERR Prefix '{prefix}' overlaps with {which} prefix '{other}'. {rule}"
+            )
+            .into());
         }
     }
     Ok(())
