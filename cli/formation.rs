@@ -31,30 +31,36 @@ pub struct Arguments {
     json: bool,
 }
 
-/// The settings that the coordinators keep for the whole cluster.
+/// Changes to the settings that the coordinators keep for the whole cluster.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Policy {
-    /// How long a silent primary keeps its shard
-    #[arg(long, default_value = "1s", value_parser = humantime::parse_duration, value_name = "TIME")]
-    pub failure_timeout: Duration,
-    /// Whether a reply waits until every in-sync replica has the write
-    #[arg(long, default_value = "async")]
-    #[arg(value_parser = parse_durability, value_name = "async|replicated")]
-    pub durability: Durability,
-    /// Take a refused connection as proof that a primary is dead
-    #[arg(long, default_value = "yes", value_name = "yes|no", action = clap::ArgAction::Set)]
+    /// How long a silent primary keeps its shard [default: 1s, or as the cluster has it]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    failure_timeout: Option<Duration>,
+    /// Whether a reply waits until every in-sync replica has the write [default: async, or as the
+    /// cluster has it]
+    #[arg(long, value_parser = parse_durability, value_name = "async|replicated")]
+    durability: Option<Durability>,
+    /// Take a refused connection as proof that a primary is dead [default: yes, or as the cluster
+    /// has it]
+    #[arg(long, value_name = "yes|no")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    pub fast_failover: bool,
+    fast_failover: Option<bool>,
 }
 
 fn parse_durability(text: &str) -> Result<Durability, &'static str> {
     Durability::from_str_name(&text.to_uppercase()).ok_or("choose async or replicated")
 }
 
-impl From<Policy> for Settings {
-    fn from(Policy { failure_timeout, durability, fast_failover }: Policy) -> Self {
-        let failure_timeout_ms = failure_timeout.as_millis().try_into().unwrap_or(u64::MAX);
-        Settings { failure_timeout_ms, fast_failover, durability: durability.into() }
+impl Policy {
+    /// What was not given stays as it is.
+    pub fn applied_to(self, stored: Settings) -> Settings {
+        let in_ms = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        Settings {
+            failure_timeout_ms: self.failure_timeout.map_or(stored.failure_timeout_ms, in_ms),
+            fast_failover: self.fast_failover.unwrap_or(stored.fast_failover),
+            durability: self.durability.map_or(stored.durability, i32::from),
+        }
     }
 }
 
@@ -77,16 +83,19 @@ pub async fn run(Arguments { nodes, replicas, policy, json }: Arguments) -> anyh
 pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::Result<Cluster> {
     ensure!(shards <= SlotRange::ALL.count() as usize, "there cannot be more shards than slots");
     ensure!(
-        policy.durability == Durability::Async || nodes.len() > shards,
+        policy.durability != Some(Durability::Replicated) || nodes.len() > shards,
         "--durability replicated needs replicas"
     );
     let recruits = Recruit::inspect_all(nodes, 0).await?;
     let NodeState { identity, coordinators, .. } = &recruits[0].state;
     let known = recruits.iter().map(|it| it.state.topology.cluster_id).max().unwrap_or(0);
     let (entry, coordinators) = (identity.process.node, Coordinators::new(coordinators.clone()));
-    let verdict = coordinators.propose(known, ChangeKind::Configure(policy.into()).into()).await?;
-    verdict.outcome()?;
-    let mut cluster = Cluster { entry, coordinators, topology: verdict.topology };
+    // Any one process may have old settings after a restart. A leader always refuses to found its
+    // cluster again, and its verdict has the current ones.
+    let topology = coordinators.propose(known, ChangeKind::Found(known).into()).await?.topology;
+    let settings = policy.applied_to(topology.settings);
+    let mut cluster = Cluster { entry, coordinators, topology };
+    cluster.commit(ChangeKind::Configure(settings)).await?;
     for (index, primary) in recruits[..shards].iter().enumerate() {
         if primary.is_new_to(&cluster.topology) {
             let slots = vec![SlotRange::share(index as u32, shards as u32)];

@@ -7,6 +7,7 @@ mod keyslot;
 mod manual;
 mod monitoring;
 mod node;
+mod options;
 mod router;
 mod scripting;
 mod security;

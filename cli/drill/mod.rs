@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use slotwise_proto::topology::Address;
+use slotwise_proto::topology::{Address, Settings};
 
 use crate::formation::Policy;
 use crate::output::say;
@@ -169,8 +169,9 @@ impl Arguments {
             subject.replicas = Some(setup.replicas);
             subject.router = setup.router;
             subject.network = Some(setup.network(scenario)?);
-            subject.failure_timeout_ms = Some(policy.failure_timeout.as_millis() as u64);
-            subject.durability = Some(policy.durability.as_str_name().to_lowercase());
+            let settings = policy.applied_to(Settings::default());
+            subject.failure_timeout_ms = Some(settings.failure_timeout_ms);
+            subject.durability = Some(settings.durability().as_str_name().to_lowercase());
             Drill { scenario, setup, policy, chaos, rate }.run(directory).await?
         };
         Ok((subject, evidence))
