@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use redis::Commands;
 
-use crate::support::{Cluster, Node, slotwise};
+use crate::support::{Cluster, Node, slotwise, wait_until};
 
 fn key_count(cluster: &Cluster, shards: usize) -> usize {
     (1..=shards).map(|shard| cluster.primary(shard).text("DBSIZE").parse::<usize>().unwrap()).sum()
@@ -115,4 +115,40 @@ fn a_live_source_is_followed_exactly_across_slots_and_a_switchover() {
     );
     assert_eq!(client.get("moved:7"), Ok("value:507".to_owned()));
     assert_eq!(key_count(&cluster, 2).to_string(), writer.text("DBSIZE"));
+}
+
+#[test]
+fn libraries_are_followed_from_every_shard_and_the_targets_own_are_kept() {
+    let load = |name: &str| {
+        let code = format!("redis.register_function('{name}', function() return 42 end)");
+        format!("FUNCTION LOAD \"#!lua name={name}\\n{code}\"")
+    };
+    let (source, target) = (Cluster::up("--shards 2 --replicas 0"), Node::start(""));
+    let mut client = target.client();
+    client.expect(&[(&load("own"), "own")]);
+    let options = format!(
+        "import --follow 127.0.0.1:{} --cluster 127.0.0.1:{}",
+        source.ports.first, target.port
+    );
+    let mut import = slotwise()
+        .args(options.split(' '))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut messages = BufReader::new(import.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(messages.any(|line| line.contains("In sync")));
+    for (shard, key) in [(1, "b"), (2, "a")] {
+        source.primary(shard).expect(&[
+            (&load("kept"), "kept"),
+            (&load("gone"), "gone"),
+            ("FUNCTION DELETE gone", "OK"),
+            (&format!("SET {key} 1"), "OK"),
+        ]);
+    }
+    wait_until("both shards' changes", || client.text("DBSIZE") == "2");
+    source.primary(1).expect(&[("FUNCTION FLUSH", "OK")]);
+    assert!(!import.wait().unwrap().success());
+    assert!(messages.any(|line| line.contains("FUNCTION FLUSH")));
+    client.expect(&[("FCALL own 0", "42"), ("FCALL kept 0", "42"), ("FCALL gone 0", "ERR*")]);
 }

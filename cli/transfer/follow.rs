@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use slotwise_proto::command::{CommandId, Flags, Group, resolve};
 use slotwise_proto::resp::{Argv, Frame, Parsed, RequestParser};
 use slotwise_proto::slot::Slot;
@@ -136,26 +136,48 @@ impl<'a> Follower<'a> {
     fn handle(&mut self, argv: &[&[u8]]) -> Result<()> {
         let spec = resolve(argv).context("the source ran a command that Slotwise lacks")?;
         let keys: Vec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
-        let crosses_databases = match spec.id {
+        let reaches_beyond_database = match spec.id {
             CommandId::Copy => argv.iter().skip(3).any(|word| word.eq_ignore_ascii_case(b"db")),
-            id => matches!(id, CommandId::Flushall | CommandId::Swapdb | CommandId::Move),
+            CommandId::FunctionRestore => {
+                argv.iter().skip(3).any(|word| word.eq_ignore_ascii_case(b"flush"))
+            }
+            CommandId::Flushall
+            | CommandId::FunctionFlush
+            | CommandId::Swapdb
+            | CommandId::Move => true,
+            _ => false,
+        };
+        let is_scripting = spec.group == Group::Scripting;
+        let cannot_follow = || {
+            let name = spec.name.replace('|', " ").to_uppercase();
+            anyhow!("the source ran {name}, which cannot be followed; import again")
         };
         match spec.id {
             CommandId::Select => self.database = str::from_utf8(argv[1])?.parse()?,
-            _ if spec.group == Group::Scripting && !spec.has_keys() => {
-                self.target.broadcast(argv)?
-            }
-            _ if !spec.flags.contains(Flags::WRITE) && spec.group != Group::Scripting => {}
-            _ if !crosses_databases && !self.selection.takes(self.database)? => {}
-            _ if crosses_databases || keys.is_empty() => {
-                bail!(
-                    "the source ran {}, which cannot be followed; import again",
-                    spec.name.to_uppercase()
-                );
-            }
+            _ if reaches_beyond_database => return Err(cannot_follow()),
+            id if is_scripting && !spec.has_keys() => self.share_code(id, argv)?,
+            _ if !spec.flags.contains(Flags::WRITE) && !is_scripting => {}
+            _ if !self.selection.takes(self.database)? => {}
+            _ if keys.is_empty() => return Err(cannot_follow()),
             id => self.repeat(id, argv, &keys),
         }
         Ok(())
+    }
+
+    /// Each primary of a source reports the same change, so it must be harmless to make it again.
+    fn share_code(&mut self, id: CommandId, argv: &[&[u8]]) -> Result<()> {
+        match (id, argv) {
+            (CommandId::FunctionLoad, &[.., code]) => {
+                self.target.broadcast(&[b"FUNCTION", b"LOAD", b"REPLACE", code])
+            }
+            (CommandId::FunctionRestore, &[_, _, payload, ..]) => {
+                self.target.broadcast(&[b"FUNCTION", b"RESTORE", payload, b"REPLACE"])
+            }
+            (CommandId::FunctionDelete, &[_, _, name]) => self.target.delete_library(name),
+            // The target's own scripts would go too, and spare ones do no harm.
+            (CommandId::ScriptFlush, _) => Ok(()),
+            _ => self.target.broadcast(argv),
+        }
     }
 
     fn repeat(&mut self, id: CommandId, argv: &[&[u8]], keys: &[&[u8]]) {

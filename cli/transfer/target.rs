@@ -166,6 +166,21 @@ impl Target {
             .iter()
             .try_for_each(|address| self.connection(address)?.call(argv).map(drop))
     }
+
+    /// Deletes a library of functions from every primary that has it.
+    pub fn delete_library(&mut self, name: &[u8]) -> Result<()> {
+        self.refresh();
+        for address in primaries(&self.assignments) {
+            let connection = self.connection(&address)?;
+            connection.send(&[&b"FUNCTION"[..], b"DELETE", name])?;
+            if let Frame::Error(error) = connection.receive()?
+                && !error.starts_with("ERR Library not found")
+            {
+                bail!("{address} answered FUNCTION DELETE with: {error}");
+            }
+        }
+        Ok(())
+    }
 }
 
 pub fn refused(request: &Request, error: &str) -> Result<()> {
