@@ -99,12 +99,25 @@ async fn cancel(
     if !no_wait {
         await_end(cluster, &ids).await;
     }
-    say(match &jobs[..] {
-        _ if as_json => json!({ "cancelled": ids }).to_string(),
-        [] => "No such slots are moving.".into(),
-        jobs => format!("Cancelled {}.", list(jobs, " and ")),
-    });
+    say(describe_cancellation(&cluster.topology, &jobs, as_json));
     Ok(())
+}
+
+/// A job may have finished before the order to stop reached it, so only the topology can tell.
+fn describe_cancellation(topology: &Topology, jobs: &[Reshard], as_json: bool) -> String {
+    let (finished, cancelled): (Vec<&Reshard>, Vec<&Reshard>) = jobs.iter().partition(|job| {
+        slots_astray(topology, &[SlotMove { slots: job.slots.clone(), to_shard: job.target }]) == 0
+    });
+    if as_json {
+        let ids = |jobs: &[&Reshard]| jobs.iter().map(|job| job.id).collect::<Vec<_>>();
+        return json!({ "cancelled": ids(&cancelled), "finished": ids(&finished) }).to_string();
+    }
+    if jobs.is_empty() {
+        return "No such slots are moving.".into();
+    }
+    let stopped = cancelled.iter().map(|job| format!("Cancelled {job}."));
+    let late = finished.iter().map(|job| format!("Too late for {job}: those slots have moved."));
+    list(stopped.chain(late), "\n")
 }
 
 fn overlap(some: &[SlotRange], others: &[SlotRange]) -> bool {
@@ -230,4 +243,25 @@ pub fn describe(job: &Reshard, source: Option<&NodeState>) -> String {
     let (total, megabytes) = (total_keys.max(keys), *bytes as f64 / 1e6);
     let obstacle = progress.obstacle.as_ref().map(|it| format!("; held up: {it}"));
     format!("{phase}, {keys} of {total} keys, {megabytes:.1} MB{}", obstacle.unwrap_or_default())
+}
+
+#[test]
+fn a_job_that_finished_first_is_not_called_cancelled() {
+    use slotwise_proto::topology::Shard;
+
+    let slots = |slot: u32| vec![SlotRange::single(slot)];
+    let shards = [1, 2].map(|id| Shard { id, slots: slots(id), ..Shard::default() });
+    let topology = Topology { shards: shards.into(), ..Topology::default() };
+    let jobs = [1, 2].map(|slot: u32| Reshard {
+        id: slot.into(),
+        source: 1,
+        target: 2,
+        slots: slots(slot),
+        ..Reshard::default()
+    });
+    assert_eq!(
+        describe_cancellation(&topology, &jobs, true),
+        r#"{"cancelled":[1],"finished":[2]}"#
+    );
+    assert!(describe_cancellation(&topology, &jobs[1..], false).starts_with("Too late"));
 }
