@@ -6,7 +6,7 @@ use std::process::{Output, Stdio};
 use serde_json::{Value, json};
 use slotwise_proto::slot::Slot;
 
-use crate::support::slotwise;
+use crate::support::{Cluster, slotwise};
 
 fn attempt(arguments: &str, input: &[u8]) -> Output {
     let mut command = slotwise();
@@ -73,4 +73,17 @@ fn a_very_long_key_gets_its_row() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let slot = Slot::of(key.as_bytes()).number();
     assert!(String::from_utf8_lossy(&output.stdout).contains(&format!("  {slot} ")));
+}
+
+#[test]
+fn a_missing_password_is_named_as_the_reason_for_missing_owners() {
+    let cluster = Cluster::up("--shards 1 --replicas 0 -- --requirepass pw");
+    let entry = format!("--cluster=127.0.0.1:{}", cluster.ports.first);
+    for (question, is_answered) in [("key", true), ("--tag-for-shard=1", false)] {
+        let mut command = slotwise();
+        command.env_remove("SLOTWISE_SECRET").args(["keyslot", question, &entry]);
+        let output = command.output().unwrap();
+        assert_eq!(output.status.success(), is_answered);
+        assert!(String::from_utf8_lossy(&output.stderr).contains("--password-file"));
+    }
 }

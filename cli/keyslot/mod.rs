@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use serde::Serialize;
 use serde_json::json;
 use slotwise_proto::slot::{Slot, crc, hashed_part};
@@ -67,18 +67,18 @@ impl Placement {
 
 pub async fn run(Arguments { access, question, shards }: Arguments) -> anyhow::Result<()> {
     let topology = match shards {
-        Some(count) => Some(supposed(count)),
-        None => Cluster::reach(&access.cluster).await.ok().map(|cluster| cluster.topology),
+        Some(count) => Ok(supposed(count)),
+        None => Cluster::reach(&access.cluster).await.map(|cluster| cluster.topology),
     };
-    let (known, json) = (topology.as_ref(), access.json);
-    let no_cluster = format!("No cluster answers at {}", access.cluster);
+    let topology =
+        topology.map_err(|cause| format!("{cause:#}\nGive --shards N to suppose a cluster."));
+    let (known, json) = (topology.as_ref().ok(), access.json);
     match question {
         Question { tag_for_slot: Some(slot), .. } => {
             tags::show(&[SlotRange::single(slot)], known, json)?
         }
         Question { tag_for_shard: Some(id), .. } => {
-            let topology =
-                known.with_context(|| format!("{no_cluster}; give --shards N to suppose one"))?;
+            let topology = topology.as_ref().map_err(|cause| anyhow!("{cause}"))?;
             let shard = topology.shard(id).with_context(|| format!("there is no shard {id}"))?;
             tags::show(&shard.slots, known, json)?
         }
@@ -90,8 +90,8 @@ pub async fn run(Arguments { access, question, shards }: Arguments) -> anyhow::R
             spread::show(file.filter(|path| path.as_os_str() != "-"), known, json)?
         }
     }
-    if topology.is_none() && !json {
-        say(format!("\n{no_cluster}, so owners are not shown. --shards N supposes one."));
+    if let Err(cause) = topology {
+        eprintln!("\nOwners are not shown: {cause}");
     }
     Ok(())
 }
