@@ -92,8 +92,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     // A path that cannot be written should not cost a whole drill.
     let [page, history] = [&arguments.report, &arguments.history].map(|path| {
-        let create = |path| File::create(path).with_context(|| format!("cannot write {path:?}"));
-        path.as_ref().map(create).transpose()
+        let open = |path: &PathBuf| {
+            let file = File::options().create(true).write(true).truncate(false).open(path);
+            file.with_context(|| format!("cannot write {path:?}"))
+        };
+        path.as_ref().map(open).transpose()
     });
     let (page, history) = (page?, history?);
 
@@ -106,6 +109,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     match arguments.json {
         true => say(serde_json::to_string_pretty(&report)?),
         false => report.print(),
+    }
+    // Only now is there something to replace an earlier drill's results with.
+    for file in page.iter().chain(&history) {
+        if file.metadata()?.is_file() {
+            file.set_len(0).context("cannot replace the earlier report or history")?;
+        }
     }
     if let Some(mut file) = page {
         file.write_all(report.page(&evidence).as_bytes()).context("cannot write the report")?;

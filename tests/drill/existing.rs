@@ -1,5 +1,6 @@
 //! Drills on a cluster that the drill does not own.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 
@@ -28,10 +29,17 @@ fn a_running_cluster_is_only_switched_over_after_a_yes_and_left_as_it_was() {
     assert!(complaint(answered("kill-primary --yes", "")).contains("only switchovers"));
     assert!(complaint(answered("--durability replicated", "")).contains("cannot be used with"));
     assert!(complaint(answered("", "")).contains("nothing was done"));
-    assert!(complaint(answered("switchover", "no\n")).contains("nothing was done"));
+    let files = ["report", "history"].map(|name| cluster.directory.path().join(name));
+    let outputs = format!("--report {} --history {}", files[0].display(), files[1].display());
+    let earlier = "~".repeat(1 << 20);
+    files.iter().for_each(|file| fs::write(file, &earlier).unwrap());
+    let refused = answered(&format!("switchover {outputs}"), "no\n");
+    assert!(complaint(refused).contains("nothing was done"));
+    assert!(files.iter().all(|file| fs::read_to_string(file).unwrap() == earlier));
     assert_eq!(cluster.shard(1).epoch, before.epoch);
 
-    let report = passed(answered("", "Y\r\n"));
+    let report = passed(answered(&outputs, "Y\r\n"));
+    assert!(files.iter().all(|file| !fs::read_to_string(file).unwrap().ends_with('~')));
     assert_eq!((&report["faults"], &report["writes"]["lost"]), (&4.into(), &0.into()));
     let after = cluster.shard(1);
     assert!(after.primary == before.primary && after.epoch > before.epoch);
