@@ -25,6 +25,7 @@ mod up;
 
 use std::process::ExitCode;
 
+use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 /// A Redis-compatible cluster that fails over in milliseconds and never forks.
@@ -100,6 +101,13 @@ fn parse() -> anyhow::Result<Command> {
     let variables =
         || credentials::Arguments::augment_args(clap::Command::new("")).get_matches_from([""]);
     let own = matches.subcommand().filter(|(name, _)| !["node", "completions"].contains(name));
+    if let Some(("up", own)) = own {
+        // The variable may be set for the sake of other commands.
+        anyhow::ensure!(
+            own.value_source("user") != Some(ValueSource::CommandLine),
+            "--user is for commands that log in to a cluster; `up` sets the default user's password"
+        );
+    }
     credentials::Arguments::from_arg_matches(&own.map_or_else(variables, |(_, own)| own.clone()))?
         .install()?;
     Ok(Command::from_arg_matches(&matches)?)

@@ -31,13 +31,13 @@ pub struct AddArguments {
     #[arg(long, default_value_t = 0, value_name = "N", group = "role")]
     replicas: u16,
     /// Make no new shard: give the nodes to the shards that have the fewest replicas
-    #[arg(long, group = "role")]
+    #[arg(long, group = "role", conflicts_with_all = Balance::OPTIONS)]
     as_replica: bool,
     /// Make no new shard: give the nodes to the shard of this one
-    #[arg(long, value_name = "NODE", group = "role")]
+    #[arg(long, value_name = "NODE", group = "role", conflicts_with_all = Balance::OPTIONS)]
     replica_of: Option<String>,
     /// Leave new shards without slots
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = Balance::OPTIONS)]
     no_rebalance: bool,
     #[command(flatten)]
     balance: Balance,
@@ -62,6 +62,7 @@ pub struct RemoveArguments {
 pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
     let AddArguments { access, nodes, replicas, as_replica, replica_of, no_rebalance, balance } =
         arguments;
+    balance.check()?;
     let mut cluster = reach(&access).await?;
     let recruits = Recruit::inspect_all(&nodes, cluster.topology.cluster_id).await?;
     for (address, recruit) in nodes.iter().zip(&recruits) {
@@ -135,6 +136,7 @@ async fn add_primaries(
 
 pub async fn remove(arguments: RemoveArguments) -> anyhow::Result<()> {
     let RemoveArguments { access, nodes, shard: shards, balance } = arguments;
+    balance.check_for_draining()?;
     let mut cluster = reach(&access).await?;
     let leavers = find_leavers(&cluster, &nodes, &shards).await?;
     let is_leaving = |id: NodeId| leavers.iter().any(|node| node.id() == id);

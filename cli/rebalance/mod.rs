@@ -4,7 +4,7 @@ mod plan;
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use serde_json::{Value, json};
 use slotwise_proto::control::node_client::NodeClient;
 use slotwise_proto::control::weighing::Measure;
@@ -19,6 +19,8 @@ use crate::reshard::{self, Manner};
 use plan::{Transfer, plan, weight_of};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const USUAL_WATCH: Duration = Duration::from_secs(5);
+const USUAL_THRESHOLD: u8 = 2;
 
 #[derive(clap::Args)]
 #[command(after_help = "The moves go on if this command is interrupted.")]
@@ -37,12 +39,12 @@ pub struct Balance {
     /// What each shard should have an equal share of
     #[arg(long, value_enum, default_value_t = By::Slots, ignore_case = true)]
     by: By,
-    /// How long to measure the load
-    #[arg(long, default_value = "5s", value_parser = humantime::parse_duration, value_name = "TIME")]
-    watch: Duration,
-    /// By keys, memory or load: move nothing if every shard is this close to the mean
-    #[arg(long, default_value_t = 2, value_name = "PERCENT")]
-    threshold: u8,
+    /// By load: how long to measure it [default: 5s]
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    watch: Option<Duration>,
+    /// By keys, memory or load: move nothing if every shard is this close to the mean [default: 2]
+    #[arg(long, value_name = "PERCENT")]
+    threshold: Option<u8>,
     #[command(flatten)]
     manner: Manner,
 }
@@ -64,6 +66,7 @@ pub struct Rebalancing {
 }
 
 pub async fn run(Arguments { access, balance, dry_run }: Arguments) -> anyhow::Result<()> {
+    balance.check()?;
     let mut cluster = Cluster::reach(&access.cluster).await?;
     cluster.survey_coordinators().await;
     let rebalancing = match dry_run {
@@ -81,6 +84,28 @@ pub async fn run(Arguments { access, balance, dry_run }: Arguments) -> anyhow::R
 }
 
 impl Balance {
+    /// The ids of its options, for those that rule them out.
+    pub const OPTIONS: [&'static str; 5] = ["by", "watch", "threshold", "mode", "rate"];
+
+    /// Refuses the options that would have no effect.
+    pub fn check(self) -> anyhow::Result<()> {
+        ensure!(self.watch.is_none() || self.by == By::Load, "--watch is for --by load");
+        ensure!(
+            self.threshold.is_none() || self.by != By::Slots,
+            "--threshold is for --by keys, memory or load"
+        );
+        Ok(())
+    }
+
+    /// The same, for a command that empties shards.
+    pub fn check_for_draining(self) -> anyhow::Result<()> {
+        ensure!(
+            self.threshold.is_none(),
+            "--threshold does not apply to a shard that must be emptied"
+        );
+        self.check()
+    }
+
     /// Evens the shards out, or empties those that are `leaving` into the others.
     pub async fn restore(
         self,
@@ -100,12 +125,15 @@ impl Balance {
             By::Slots => vec![1; Slot::COUNT],
             By::Keys => weigh(topology, Measure::Keys, Duration::ZERO).await?,
             By::Memory => weigh(topology, Measure::Bytes, Duration::ZERO).await?,
-            By::Load => weigh(topology, Measure::Nanoseconds, self.watch).await?,
+            By::Load => {
+                weigh(topology, Measure::Nanoseconds, self.watch.unwrap_or(USUAL_WATCH)).await?
+            }
         };
         let shards = topology.shards.clone();
         let loads: Vec<_> = shards.iter().map(|it| weight_of(&it.slots, &weights) as f64).collect();
         let mean = loads.iter().sum::<f64>() / loads.len() as f64;
-        let is_close = |load: &f64| (load - mean).abs() <= mean * f64::from(self.threshold) / 100.0;
+        let threshold = f64::from(self.threshold.unwrap_or(USUAL_THRESHOLD));
+        let is_close = |load: &f64| (load - mean).abs() <= mean * threshold / 100.0;
         let is_even = self.by != By::Slots
             && leaving.is_empty()
             && loads.iter().all(is_close)
