@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use slotwise_proto::colocation::Colocation;
 use slotwise_proto::topology::Address;
@@ -67,7 +68,8 @@ fn parse_timeout(text: &str) -> anyhow::Result<Duration> {
 }
 
 fn parse_buffer(text: &str) -> anyhow::Result<usize> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text)?;
+    let bytes =
+        slotwise_server::parse_size(text.trim()).context("write a size such as 64mb or 1gb")?;
     anyhow::ensure!(bytes >= SMALLEST_BUFFER, "it must be at least 1mb");
     Ok(bytes.try_into()?)
 }
@@ -96,4 +98,11 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         },
     }))
     .await
+}
+
+#[test]
+fn sizes_are_read_as_in_redis_conf() {
+    assert_eq!(parse_buffer("2m").unwrap(), 2_000_000);
+    assert_eq!(parse_buffer("2MB").unwrap(), 2 << 20);
+    assert!(parse_buffer("plenty").is_err());
 }
