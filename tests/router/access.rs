@@ -34,3 +34,16 @@ fn the_nodes_check_every_login_even_while_links_are_open() {
         ("GET a", "NOAUTH*"),
     ]);
 }
+
+#[test]
+fn a_router_with_many_prefixes_logs_in_and_tells_the_node_all_of_them() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    on_every_node(&cluster, 1, "CONFIG SET requirepass secret");
+    let router = cluster.another_router("--colocate a:,b:,c:,d:,e:,f:");
+    let mut client = router.client();
+    client.expect(&[("AUTH wrong", "WRONGPASS*"), ("AUTH secret", "OK")]);
+    for prefix in ["a:", "f:"] {
+        let script = format!("EVAL \"return redis.call('GET', '{prefix}made-up')\" 1 {prefix}key");
+        client.expect(&[(&format!("SET {prefix}made-up found"), "OK"), (&script, "found")]);
+    }
+}

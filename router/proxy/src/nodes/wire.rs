@@ -14,6 +14,8 @@ use crate::call::encode;
 use crate::frames::{Scanner, is_error};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// A node takes ten words from a client that has not logged in yet.
+const PREFIXES_WITH_LOGIN: usize = 2;
 
 /// What the clients that share a connection have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -40,11 +42,19 @@ impl Login {
         encode(&[b"HELLO", self.version(), b"ROUTED"])
     }
 
-    fn greeting(&self, colocation: &Colocation) -> Vec<u8> {
-        let mut words =
-            vec![b"HELLO", self.version(), b"AUTH", &self.user, &self.password, b"ROUTED"];
-        words.extend(colocation.prefixes().flat_map(|prefix| [b"COLOCATE", prefix]));
-        encode(&words)
+    /// Commands of which each must be answered before the next is sent.
+    fn greetings(&self, colocation: &Colocation) -> Vec<Vec<u8>> {
+        let options: Vec<&[u8]> =
+            colocation.prefixes().flat_map(|prefix| [&b"COLOCATE"[..], prefix]).collect();
+        let (early, late) = options.split_at(options.len().min(2 * PREFIXES_WITH_LOGIN));
+        let login: &[&[u8]] =
+            &[b"HELLO", self.version(), b"AUTH", &self.user, &self.password, b"ROUTED"];
+        let mut greetings = vec![encode(&[login, early].concat())];
+        if !late.is_empty() {
+            let hello: &[&[u8]] = &[b"HELLO", self.version(), b"ROUTED"];
+            greetings.push(encode(&[hello, late].concat()));
+        }
+        greetings
     }
 }
 
@@ -71,7 +81,7 @@ pub struct Wire {
 
 impl Wire {
     pub fn dial(address: Address, login: &Login, colocation: &Colocation) -> Wire {
-        let dial = tokio::time::timeout(DIAL_TIMEOUT, log_in(address, login.greeting(colocation)));
+        let dial = tokio::time::timeout(DIAL_TIMEOUT, log_in(address, login.greetings(colocation)));
         let stage = Stage::Dialling(Box::pin(async { dial.await.or(Err(Fault::Unreachable))? }));
         Wire {
             stage,
@@ -130,15 +140,22 @@ impl Wire {
     }
 }
 
-async fn log_in(address: Address, greeting: Vec<u8>) -> Result<Socket, Fault> {
+async fn log_in(address: Address, greetings: Vec<Vec<u8>>) -> Result<Socket, Fault> {
     let connecting = net::connect(&address.host, address.port as u16);
     let mut socket = connecting.await.or(Err(Fault::Unreachable))?;
-    socket.write_all(&greeting).await.or(Err(Fault::Unreachable))?;
+    for greeting in greetings {
+        greet(&mut socket, &greeting).await?;
+    }
+    Ok(socket)
+}
+
+async fn greet(socket: &mut Socket, greeting: &[u8]) -> Result<(), Fault> {
+    socket.write_all(greeting).await.or(Err(Fault::Unreachable))?;
     let (mut reply, mut scanner) = (Vec::with_capacity(256), Scanner::default());
     while scanner.reply_len(&reply).or(Err(Fault::Unreachable))?.is_none() {
         if !matches!(socket.read_buf(&mut reply).await, Ok(1..)) || reply.len() > READ_SIZE {
             return Err(Fault::Unreachable);
         }
     }
-    if is_error(&reply) { Err(Fault::Denied(reply)) } else { Ok(socket) }
+    if is_error(&reply) { Err(Fault::Denied(reply)) } else { Ok(()) }
 }
