@@ -105,7 +105,7 @@ fn parse() -> anyhow::Result<Command> {
         // The variable may be set for the sake of other commands.
         anyhow::ensure!(
             own.value_source("user") != Some(ValueSource::CommandLine),
-            "--user is for commands that log in to a cluster; `up` sets the default user's password"
+            "--user is for commands that log in to a cluster, and `up` creates no user"
         );
     }
     credentials::Arguments::from_arg_matches(&own.map_or_else(variables, |(_, own)| own.clone()))?
