@@ -1,6 +1,7 @@
 //! What a cluster node keeps on disk about itself: its id, its incarnation and the last topology.
 //!
-//! A line that names the format and its version, then a `StoredNode`.
+//! A line that names the format and its version, then the SHA-256 of the rest,
+//! which is a `StoredNode`.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use prost::Message;
+use sha2::{Digest, Sha256};
 use slotwise_proto::control::{StoredNode, unix_ms};
 use slotwise_proto::topology::{NodeId, Process, Topology};
 
@@ -34,7 +36,11 @@ impl StateFile {
                 let body = body.context(
                     "Redis or a newer Slotwise wrote it; move it away to start as a new node",
                 )?;
-                StoredNode::decode(body).context("it is damaged")?
+                let intact =
+                    body.split_first_chunk::<32>().filter(|(sum, rest)| **sum == checksum(rest));
+                let stored = intact.and_then(|(_, rest)| StoredNode::decode(rest).ok());
+                stored
+                    .context("it is damaged; restore it, or move it away to start as a new node")?
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 StoredNode { process: new_node(), topology: Topology::default() }
@@ -50,8 +56,12 @@ impl StateFile {
 
     pub fn save(&self, topology: &Topology) -> io::Result<()> {
         let body = StoredNode { process: self.process, topology: topology.clone() }.encode_to_vec();
-        files::replace(&self.path, &[HEADER, &body].concat())
+        files::replace(&self.path, &[HEADER, &checksum(&body)[..], &body[..]].concat())
     }
+}
+
+fn checksum(body: &[u8]) -> [u8; 32] {
+    Sha256::digest(body).into()
 }
 
 pub fn new_node() -> Process {
@@ -76,6 +86,23 @@ mod tests {
         let (second, topology) = StateFile::open(&path).unwrap();
         assert_eq!((second.process.node, topology.revision), (before.node, 9));
         assert!(second.process.incarnation > before.incarnation);
+    }
+
+    #[test]
+    fn a_changed_or_cut_file_is_refused_and_left_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("nodes.conf");
+        StateFile::open(&path).unwrap();
+        let intact = fs::read(&path).unwrap();
+        for (at, byte) in intact.iter().enumerate().skip(HEADER.len()) {
+            let mut changed = intact.clone();
+            changed[at] = byte ^ 1;
+            for damaged in [changed, intact[..at].to_vec()] {
+                fs::write(&path, &damaged).unwrap();
+                assert!(StateFile::open(&path).err().unwrap().to_string().contains("damaged"));
+                assert_eq!(fs::read(&path).unwrap(), damaged);
+            }
+        }
     }
 
     #[test]
