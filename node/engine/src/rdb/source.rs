@@ -10,8 +10,9 @@ use super::format::prefix;
 use super::{Checksum, Error};
 use crate::limits::BULK_LIMITS;
 
-/// The longest string that is loaded: the most that `proto-max-bulk-len` can allow.
-const MAX_STRING_LEN: u64 = *BULK_LIMITS.end() as u64;
+/// The longest string that is loaded: the most that `proto-max-bulk-len` can allow, and a bit field
+/// that starts in its last byte.
+const MAX_STRING_LEN: u64 = *BULK_LIMITS.end() as u64 + 8;
 
 pub struct Source<R> {
     input: R,

@@ -135,8 +135,8 @@ fn a_string_may_be_as_long_as_a_client_can_make_one() {
         let declared = [&[0x80_u8][..], &len.to_be_bytes()[..]].concat();
         Source::new(&declared[..]).string().unwrap_err()
     };
-    assert!(matches!(failure(u32::MAX - 64), Error::Truncated { .. }));
-    assert!(matches!(failure(u32::MAX - 63), Error::Corrupt { .. }));
+    assert!(matches!(failure(u32::MAX - 56), Error::Truncated { .. }));
+    assert!(matches!(failure(u32::MAX - 55), Error::Corrupt { .. }));
 }
 
 #[test]

@@ -109,7 +109,8 @@ impl Node {
             self.adopt_history(None);
             bail!("its stream cannot be applied: {damage}");
         }
-        let limit = self.config.client_query_buffer_limit.saturating_mul(4);
+        // The primary's limit is unknown, so a low one here must not refuse what it has run.
+        let limit = self.config.client_query_buffer_limit.max(1 << 30).saturating_mul(4);
         ensure!(
             has_more || replayer.unapplied().len() < limit,
             "it sent a command or transaction without end"
