@@ -18,6 +18,9 @@ const BATCH: usize = 32;
 const OUTPUT_BACKLOG: usize = 32 << 20;
 /// The most input that one turn runs, however much has piled up behind a suspended client.
 const TURN: usize = 256 * 1024;
+/// The output after which a turn ends. It leaves while it is still in the cache, and in bursts that
+/// TCP does not stop to pace.
+const TURN_OUTPUT: usize = 64 * 1024;
 
 /// One parsed request.
 pub(super) struct Prepared {
@@ -47,7 +50,10 @@ impl Node {
         client.parser.max_bulk = self.config.proto_max_bulk_len;
         let (mut argv, mut batch, mut used) = (Argv::new(), Batch::new(), 0);
         client.has_backlog = true;
-        while client.is_runnable() && used < TURN.max(input.len() / 16) {
+        // What is left of the input is moved after each turn, so turns grow with it.
+        let share = input.len() / 16;
+        let enough = client.reply.bytes.len() + TURN_OUTPUT.max(share);
+        while client.is_runnable() && used < TURN.max(share) {
             self.db.select(client.database);
             client.parser.is_stranger = self.must_authenticate(client);
             let stop = self.prepare(client, input, used, &mut argv, &mut batch);
@@ -56,6 +62,7 @@ impl Node {
             client.last_active = self.clock.moment;
             for request in &batch {
                 if !(client.is_runnable()
+                    && client.reply.bytes.len() < enough
                     && self.dispatch(client, &argv[request.words.clone()], request))
                 {
                     client.parser.rewind();
