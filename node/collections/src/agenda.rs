@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 use crate::prefetch;
 
 const BLOCK: usize = 256;
+/// The most items that wait to be put in order together.
+const BATCH: usize = 1 << 16;
 
 /// Something that falls due: when, and a `locator` by which its owner finds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +23,10 @@ pub struct Agenda {
     blocks: VecDeque<Block>,
     len: usize,
     time_sum: i128,
+    /// While set, new items may wait unseen for [`Agenda::catch_up`]. Many that come in no order,
+    /// as from a file, go in several times faster that way.
+    pub postpones: bool,
+    postponed: Vec<Appointment>,
 }
 
 struct Block {
@@ -61,7 +67,26 @@ impl Agenda {
         self.blocks.iter().map(|block| block.items.capacity() * size_of::<Appointment>()).sum()
     }
 
+    #[inline]
     pub fn insert(&mut self, item: Appointment) {
+        if !self.postpones {
+            return self.place(item);
+        }
+        self.postponed.push(item);
+        if self.postponed.len() == BATCH {
+            self.catch_up();
+        }
+    }
+
+    #[inline]
+    pub fn catch_up(&mut self) {
+        if !self.postponed.is_empty() {
+            self.postponed.sort_unstable();
+            std::mem::take(&mut self.postponed).into_iter().for_each(|item| self.place(item));
+        }
+    }
+
+    fn place(&mut self, item: Appointment) {
         self.len += 1;
         self.time_sum += i128::from(item.time);
         let Some(final_block) = self.blocks.len().checked_sub(1) else {
@@ -69,7 +94,7 @@ impl Agenda {
         };
         let index = self.block_for(item).min(final_block);
         let block = &mut self.blocks[index];
-        if index < final_block {
+        if index < final_block && !self.postpones {
             block.prefetch();
         }
         if block.items.len() == block.items.capacity() {
@@ -88,6 +113,7 @@ impl Agenda {
 
     /// Removes one copy of `item`, if there is any.
     pub fn remove(&mut self, item: Appointment) {
+        self.catch_up();
         let index = self.block_for(item);
         let Some(block) = self.blocks.get_mut(index) else { return };
         let Ok(position) = block.items.binary_search(&item) else { return };
@@ -136,5 +162,17 @@ mod tests {
         }
         let stored = agenda.blocks.iter().flat_map(|block| &block.items);
         assert!(stored.eq(&model));
+    }
+
+    #[test]
+    fn postponed_items_are_all_placed_and_can_be_removed_meanwhile() {
+        let item = |time: i64| Appointment { time, locator: 0 };
+        let mut agenda = Agenda { postpones: true, ..Agenda::default() };
+        (0..100_000).rev().for_each(|time| agenda.insert(item(time)));
+        agenda.remove(item(0));
+        agenda.insert(item(100_000));
+        agenda.catch_up();
+        let stored = agenda.blocks.iter().flat_map(|block| block.items.iter().copied());
+        assert!(stored.eq((1..=100_000).map(item)));
     }
 }

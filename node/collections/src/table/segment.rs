@@ -22,6 +22,7 @@ pub unsafe trait Item {
 }
 
 const GAP: u64 = 0;
+const LINE: usize = 64 / size_of::<u64>();
 
 pub(super) struct Segment<T: Item> {
     words: NonNull<u64>,
@@ -191,7 +192,18 @@ impl<T: Item> Segment<T> {
         let (index, word) = (self.seek(tag), into_word(tag, item));
         self.len += 1;
         let words = self.words_mut();
-        for distance in 0.. {
+        // Long runs are passed over a cache line at a time, on both sides.
+        let is_full = |line: Option<&[u64]>| {
+            line.is_some_and(|line| line.iter().fold(true, |full, &word| full & (word != GAP)))
+        };
+        let mut passed = 0;
+        while index >= passed + LINE
+            && is_full(words.get(index + passed..index + passed + LINE))
+            && is_full(words.get(index - passed - LINE..index - passed))
+        {
+            passed += LINE;
+        }
+        for distance in passed.. {
             if words.get(index + distance) == Some(&GAP) {
                 words.copy_within(index..index + distance, index + 1);
                 words[index] = word;

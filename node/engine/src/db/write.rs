@@ -2,6 +2,7 @@
 
 use super::stored::Content;
 use super::{Access, Db, EventClass, Stored};
+use crate::rdb::Key;
 use crate::value::Value;
 
 /// What becomes of a key's deadline when its value is replaced.
@@ -38,7 +39,19 @@ impl Db {
         }
     }
 
-    /// Makes `key` a value that was stored elsewhere, for `RESTORE` and for loading.
+    /// Adds a key from a file. [`Db::order_loaded_deadlines`] must follow the last one.
+    #[inline]
+    pub fn load(&mut self, key: Key) {
+        self.database_mut().deadlines.postpones = true;
+        self.restore(&key.name, key.value, key.deadline, key.access);
+        self.database_mut().deadlines.postpones = false;
+    }
+
+    pub fn order_loaded_deadlines(&mut self) {
+        self.databases.iter_mut().for_each(|database| database.deadlines.catch_up());
+    }
+
+    /// Makes `key` a value that was stored elsewhere.
     pub fn restore(
         &mut self,
         key: &[u8],

@@ -6,6 +6,7 @@ use std::io::BufRead;
 use slotwise_collections::ranked::Builder;
 use slotwise_collections::{Element, Intset, Listpack};
 use slotwise_proto::number::parse_f64;
+use smallvec::SmallVec;
 
 use super::format::{Dialect, container, kind};
 use super::{Error, Source, legacy, stream};
@@ -14,6 +15,10 @@ use crate::value::hash::MAX_DEADLINE;
 use crate::value::list::End;
 use crate::value::{Hash, List, RawString, Set, SortedSet, Value};
 
+/// So few elements are compared faster than they are hashed.
+const FEW: usize = 8;
+/// The members whose places in a table are fetched together.
+const BATCH: u64 = 32;
 const REPEATED: &str = "a member or field comes twice";
 const UNPAIRED: &str = "a member or field lacks its value";
 
@@ -71,6 +76,10 @@ pub fn module_name(id: u64) -> String {
 
 /// Whether the first elements of all groups of `stride` differ.
 fn are_distinct(listpack: &Listpack, stride: usize) -> bool {
+    if listpack.len() <= FEW * stride {
+        let names: SmallVec<[_; FEW]> = listpack.iter().step_by(stride).collect();
+        return (1..names.len()).all(|index| !names[..index].contains(&names[index]));
+    }
     let hasher = foldhash::fast::RandomState::default();
     let mut seen = HashSet::with_capacity_and_hasher(listpack.len() / stride, hasher);
     listpack.iter().step_by(stride).all(|element| seen.insert(element))
@@ -127,9 +136,18 @@ impl<R: BufRead> Decoder<'_, R> {
             return Ok(Set::from_listpack(listpack, self.limits));
         }
         let mut set = Set::default();
-        for _ in 0..self.source.length()? {
-            let is_new = set.insert(&self.source.string()?, self.limits);
-            self.check(is_new, REPEATED)?;
+        let (mut left, mut members) = (self.source.length()?, Vec::new());
+        while left > 0 {
+            for _ in 0..left.min(BATCH) {
+                let member = self.source.string()?;
+                if let Set::Table(table) = &set {
+                    table.prefetch_bucket(&member);
+                }
+                members.push(member);
+            }
+            left -= members.len() as u64;
+            let are_new = members.drain(..).all(|member| set.insert(&member, self.limits));
+            self.check(are_new, REPEATED)?;
         }
         Ok(set)
     }

@@ -13,6 +13,8 @@ use crate::limits::BULK_LIMITS;
 /// The longest string that is loaded: the most that `proto-max-bulk-len` can allow, and a bit field
 /// that starts in its last byte.
 const MAX_STRING_LEN: u64 = *BULK_LIMITS.end() as u64 + 8;
+/// The most that is allocated for a string before its bytes have arrived.
+const TRUSTED_LEN: usize = 4096;
 
 pub struct Source<R> {
     input: R,
@@ -52,8 +54,25 @@ impl<R: BufRead> Source<R> {
     }
 
     /// Hands the next `len` bytes to `receive`, in as many pieces as they arrive in.
-    #[inline]
-    fn read(&mut self, mut len: usize, mut receive: impl FnMut(&[u8])) -> Result<(), Error> {
+    #[inline(always)]
+    fn read(&mut self, len: usize, mut receive: impl FnMut(&[u8])) -> Result<(), Error> {
+        // Once some of the buffer is used, asking for it again cannot wait or fail.
+        if self.used > 0
+            && let Some(whole) = self.input.fill_buf()?[self.used..].get(..len)
+        {
+            receive(whole);
+            self.used += len;
+            return Ok(());
+        }
+        self.read_in_pieces(len, &mut receive)
+    }
+
+    #[cold]
+    fn read_in_pieces(
+        &mut self,
+        mut len: usize,
+        receive: &mut dyn FnMut(&[u8]),
+    ) -> Result<(), Error> {
         while len > 0 {
             let buffer = match self.input.fill_buf() {
                 Ok([]) => return Err(Error::Truncated { offset: self.offset() }),
@@ -114,8 +133,9 @@ impl<R: BufRead> Source<R> {
 
     /// The next `len` bytes as they are.
     pub fn bytes(&mut self, len: u64) -> Result<Vec<u8>, Error> {
-        let mut bytes = Vec::new();
-        self.read(self.string_len(len)?, |piece| bytes.extend_from_slice(piece))?;
+        let len = self.string_len(len)?;
+        let mut bytes = Vec::with_capacity(len.min(TRUSTED_LEN));
+        self.read(len, |piece| bytes.extend_from_slice(piece))?;
         bytes.shrink_to_fit();
         Ok(bytes)
     }

@@ -63,6 +63,9 @@ impl RdbLoader {
             outcome = self.load_items(node);
             matches!(outcome, Ok(true))
         });
+        if !matches!(outcome, Ok(true)) {
+            node.db.order_loaded_deadlines();
+        }
         node.refresh_role();
         node.refresh_interest();
         if let Some((_, done, total)) = &mut node.persistence.loading {
@@ -72,8 +75,12 @@ impl RdbLoader {
     }
 
     fn load_items(&mut self, node: &mut Node) -> Result<bool> {
-        let items = std::iter::from_fn(|| self.reader.next(&node.db.limits).transpose());
-        let items: Vec<_> = items.take(BATCH).collect::<Result<_, _>>()?;
+        let mut items = Vec::with_capacity(BATCH);
+        while items.len() < BATCH
+            && let Some(item) = self.reader.next(&node.db.limits)?
+        {
+            items.push(item);
+        }
         node.db.select(self.database);
         node.db.prefetch_keys(items.iter().filter_map(|item| match item {
             Item::Key(key) => Some(&key.name[..]),
@@ -88,7 +95,7 @@ impl RdbLoader {
         match item {
             Item::Key(key) => {
                 node.db.select(self.database);
-                node.db.restore(&key.name, key.value, key.deadline, key.access);
+                node.db.load(key);
             }
             Item::SelectDb(number) => {
                 let count = node.db.database_count();

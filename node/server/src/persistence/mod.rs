@@ -181,6 +181,8 @@ impl Node {
 
     pub fn end_loading(&mut self) {
         self.persistence.loading = None;
+        // The load may have been abandoned.
+        self.db.order_loaded_deadlines();
         self.replace_databases(|_| true, Node::refresh_role);
     }
 
