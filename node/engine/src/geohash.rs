@@ -148,14 +148,42 @@ pub enum Shape {
 
 #[derive(Clone, Copy)]
 pub struct Area {
-    pub centre: Point,
-    pub shape: Shape,
+    centre: Point,
+    shape: Shape,
+    /// The metres from the centre to the farthest place in it.
+    reach: f64,
+    /// The degrees that it extends to the north and south, and to the east and west.
+    up: f64,
+    across: f64,
 }
 
 impl Area {
+    pub fn new(centre: Point, shape: Shape) -> Area {
+        let (reach, half_width, half_height) = match shape {
+            Shape::Circle { radius } => (radius, radius, radius),
+            Shape::Rectangle { width, height } => {
+                ((width / 2.0).hypot(height / 2.0), width / 2.0, height / 2.0)
+            }
+        };
+        let up = (half_height / EARTH_RADIUS_METRES).to_degrees();
+        // Degrees of longitude are shortest on the side that is nearer to a pole.
+        let narrowing = radians((centre.latitude.abs() + up).min(90.0)).cos();
+        let across = (half_width / EARTH_RADIUS_METRES / narrowing).to_degrees();
+        Area { centre, shape, reach, up, across }
+    }
+
+    /// Rules out most places around a circle without trigonometry.
+    fn is_far_from(self, point: Point) -> bool {
+        const ROUNDING: f64 = 1e-9;
+        let east = (point.longitude - self.centre.longitude).abs();
+        (point.latitude - self.centre.latitude).abs() > self.up + ROUNDING
+            || east.min(360.0 - east) > self.across + ROUNDING
+    }
+
     /// How many metres `point` is from the centre, if it is inside.
     pub fn distance_to(self, point: Point) -> Option<f64> {
         match self.shape {
+            Shape::Circle { .. } if self.is_far_from(point) => None,
             Shape::Circle { radius } => Some(self.centre.distance(point)).filter(|&d| d <= radius),
             Shape::Rectangle { width, height } => {
                 let corner = Point { longitude: self.centre.longitude, ..point };
@@ -169,18 +197,7 @@ impl Area {
     /// Ranges of scores that together hold every place in the area. Their order decides that of an
     /// unsorted reply, so it is the one that Redis's replies show.
     pub fn score_ranges(self) -> Vec<Range<f64>> {
-        let (reach, half_width, half_height) = match self.shape {
-            Shape::Circle { radius } => (radius, radius, radius),
-            Shape::Rectangle { width, height } => {
-                ((width / 2.0).hypot(height / 2.0), width / 2.0, height / 2.0)
-            }
-        };
-        let Point { longitude, latitude } = self.centre;
-        let up = (half_height / EARTH_RADIUS_METRES).to_degrees();
-        // Degrees of longitude are shortest on the side that is nearer to a pole.
-        let narrowing = radians((latitude.abs() + up).min(90.0)).cos();
-        let across = (half_width / EARTH_RADIUS_METRES / narrowing).to_degrees();
-
+        let Area { centre: Point { longitude, latitude }, reach, up, across, .. } = self;
         let covers = |cell: &Cell| {
             let within = |edges: Range<f64>, middle: f64, extent: f64| {
                 let size = edges.end - edges.start;
@@ -246,7 +263,7 @@ mod tests {
                 0 => Shape::Circle { radius: size },
                 _ => Shape::Rectangle { width: size * 2.0, height: size },
             };
-            let (area, degrees) = (Area { centre, shape }, size / 100_000.0);
+            let (area, degrees) = (Area::new(centre, shape), size / 100_000.0);
             let ranges = area.score_ranges();
             for _ in 0..30 {
                 let longitude = (centre.longitude + within(degrees * 5.0)).rem_euclid(360.0);
@@ -255,7 +272,11 @@ mod tests {
                     latitude: (centre.latitude + within(degrees)).clamp(-85.0, 85.0),
                 }
                 .score();
-                if area.distance_to(Point::from_score(score)).is_some() {
+                let point = Point::from_score(score);
+                if let Shape::Circle { radius } = shape {
+                    assert_eq!(area.distance_to(point).is_some(), centre.distance(point) <= radius);
+                }
+                if area.distance_to(point).is_some() {
                     inside += 1;
                     assert_eq!(ranges.iter().filter(|range| range.contains(&score)).count(), 1);
                 }

@@ -160,7 +160,7 @@ impl<'a> Query<'a> {
 
     fn run<'s>(&self, set: &'s SortedSet) -> Vec<Place<'s>> {
         let Some((centre, shape)) = self.centre.zip(self.shape) else { return Vec::new() };
-        let area = Area { centre, shape };
+        let area = Area::new(centre, shape);
         let candidates = area.score_ranges().into_iter().flat_map(|scores| {
             let (min, max) = (Bound::Included(scores.start), Bound::Excluded(scores.end));
             set.range(set.ranks_by_score(ScoreRange { min, max }), false)
