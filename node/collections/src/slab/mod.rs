@@ -5,6 +5,7 @@
 //! Memory must be freed on the thread that allocated it.
 #![allow(unsafe_code)]
 
+mod chunks;
 mod pages;
 
 use std::alloc::{self, Layout};

@@ -1,11 +1,10 @@
-//! Where the slab's pages come from: 2 MB chunks, which the kernel may back with huge pages, since
-//! look-ups are dominated by cache and TLB misses.
+//! The slab's pages: lent from chunks, kept for a while when empty, and then returned to the system.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
 use std::ptr::null_mut;
 
-const CHUNK: usize = 2 << 20;
+use super::chunks::{self, CHUNK, Supply, use_huge_pages};
+
 pub const PAGE: usize = 32 << 10;
 const PAGES: usize = CHUNK / PAGE;
 /// So that a nearly empty process stays small, the first chunks start without huge pages.
@@ -103,6 +102,7 @@ pub struct Pool {
     /// Empty pages that the system has not backed, or no longer backs.
     unbacked: List,
     chunks: usize,
+    supply: Supply,
     was_asked: bool,
     pub lent: usize,
 }
@@ -114,6 +114,7 @@ impl Pool {
         spare_limit: SPARE_WHEN_CALM,
         unbacked: List::EMPTY,
         chunks: 0,
+        supply: Supply::IDLE,
         was_asked: false,
         lent: 0,
     };
@@ -128,7 +129,7 @@ impl Pool {
             } else if let Some(page) = self.unbacked.pop() {
                 break page;
             }
-            self.map_chunk();
+            self.add_chunk();
         };
         (self.lent, self.was_asked, self.spare_limit) = (self.lent + 1, true, SPARE_WHEN_BUSY);
         // SAFETY: the page is empty and so may start afresh, and its chunk starts with descriptors.
@@ -154,6 +155,7 @@ impl Pool {
 
     /// If no page was asked for since the last call, hardly any are kept from now on.
     pub fn age(&mut self) {
+        self.supply.age();
         if !std::mem::take(&mut self.was_asked) {
             self.spare_limit = SPARE_WHEN_CALM;
         }
@@ -173,32 +175,18 @@ impl Pool {
         self.spare_count > self.spare_limit
     }
 
-    fn map_chunk(&mut self) {
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
-        let is_huge = self.chunks >= PLAIN_CHUNKS;
-        // SAFETY: a new mapping is cut down to its highest aligned chunk, which lets the kernel
-        // join it to the one before. It is zeroed, and zeros are valid descriptors.
-        unsafe {
-            let mapping = libc::mmap(null_mut(), 2 * CHUNK, access, flags, -1, 0);
-            if mapping == libc::MAP_FAILED {
-                alloc::handle_alloc_error(Layout::new::<[u8; CHUNK]>());
-            }
-            let below = CHUNK - mapping.addr() % CHUNK;
-            let chunk = mapping.cast::<u8>().add(below);
-            libc::munmap(mapping, below);
-            if below < CHUNK {
-                libc::munmap(chunk.add(CHUNK).cast(), CHUNK - below);
-            }
-            use_huge_pages(chunk, is_huge);
-            // The first touch of a huge page backs all of it.
-            let list = if is_huge { &mut self.spare } else { &mut self.unbacked };
-            for page in (0..PAGES).rev().map(|index| chunk.cast::<Page>().add(index)) {
-                (*page).is_backed = is_huge;
+    fn add_chunk(&mut self) {
+        let prepared = if self.chunks >= PLAIN_CHUNKS { self.supply.take() } else { None };
+        let chunk = prepared.unwrap_or_else(|| chunks::map(false));
+        let list = if prepared.is_some() { &mut self.spare } else { &mut self.unbacked };
+        for page in (0..PAGES).rev().map(|index| chunk.cast::<Page>().wrapping_add(index)) {
+            // SAFETY: a new chunk is zeroed, and zeros are valid descriptors.
+            unsafe {
+                (*page).is_backed = prepared.is_some();
                 list.push(page);
             }
         }
-        self.spare_count += if is_huge { PAGES } else { 0 };
+        self.spare_count += if prepared.is_some() { PAGES } else { 0 };
         self.chunks += 1;
     }
 }
@@ -212,16 +200,6 @@ fn chunk_of<T>(inside: *mut T) -> *mut u8 {
 fn reserved(page: *mut Page) -> usize {
     if page.addr().is_multiple_of(CHUNK) { PAGES * size_of::<Page>() } else { 0 }
 }
-
-#[cfg(target_os = "linux")]
-fn use_huge_pages(chunk: *mut u8, wanted: bool) {
-    let advice = if wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-    // SAFETY: this advice changes no contents. A kernel that refuses it is merely slower.
-    unsafe { libc::madvise(chunk.cast(), CHUNK, advice) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn use_huge_pages(_chunk: *mut u8, _wanted: bool) {}
 
 /// # Safety
 /// `page` is the descriptor of a page that holds no live block.
