@@ -41,10 +41,10 @@ def timing() -> Iterator[None]:
     os.sched_setaffinity(0, cpus)
 
 
-def growing(prefix: str, system: System) -> list[float]:
+def longest_of_many(command: str, system: System) -> list[float]:
     with node(system, cpu=0) as server:
         options = f"-c 2 -P 64 -n {20 * MILLION} -r {NAMES}"
-        return [float(benchmark(server, options, "SET", prefix + RANDOM, "v")["max_latency_ms"])]
+        return [float(benchmark(server, options, *command.split())["max_latency_ms"])]
 
 
 def round_trip(server: Server, command: str) -> tuple[float, bytes]:
@@ -99,8 +99,9 @@ def scaling(system: System) -> list[float]:
 
 
 WAITS: dict[str, Callable[[System], list[float]]] = {
-    "Longest, growing to 20M keys": partial(growing, "key:"),
-    "Longest, growing to 20M keys under one tag": partial(growing, "{tag}"),
+    "Longest of 20M PINGs: the machine's own noise": partial(longest_of_many, "PING"),
+    "Longest, growing to 20M keys": partial(longest_of_many, f"SET key:{RANDOM} v"),
+    "Longest, growing to 20M keys under one tag": partial(longest_of_many, f"SET {{t}}{RANDOM} v"),
     "Longest, as 1M keys expire in one second": expiring,
     f"p99 at {BURST * BURSTS_PER_SECOND:,} GETs and SETs a second": at_fixed_rate,
 }
