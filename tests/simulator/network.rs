@@ -55,6 +55,8 @@ pub struct Network {
     pub congestion: f64,
     /// The share of requests that arrive once more, much later.
     pub echoes: f64,
+    /// The time that every message takes, so that none overtakes another.
+    pub fixed_delay: Option<Duration>,
     /// Directions in which nothing gets through.
     pub cuts: BTreeSet<(Host, Host)>,
     queue: BTreeMap<(Time, u64), (Host, Message)>,
@@ -70,6 +72,7 @@ impl Network {
             loss: 0.0,
             congestion: 0.0,
             echoes: 0.0,
+            fixed_delay: None,
             cuts,
             queue,
             sent: 0,
@@ -88,7 +91,7 @@ impl Network {
     pub fn send(&mut self, from: Host, to: Host, message: Message) {
         if !self.cuts.contains(&(from, to)) && !self.random.gen_bool(self.loss) {
             let longest = if self.random.gen_bool(self.congestion) { 1000 } else { 3 };
-            let at = self.now + self.up_to(longest);
+            let at = self.now + self.fixed_delay.unwrap_or_else(|| self.up_to(longest));
             self.schedule(at, to, message);
         }
     }

@@ -18,6 +18,8 @@ fn take_leaders_load(world: &mut World) -> Load {
 fn a_large_cluster_idles_without_commits_and_replaces_many_primaries_at_once() {
     let nodes: u32 = std::env::var("SLOTWISE_NODES").map_or(40, |text| text.parse().unwrap());
     let mut world = World::with_shape(1, nodes / 2, 2, None);
+    // As on real streams: a report that came after its successor would stand for a second.
+    world.network.fixed_delay = Some(Duration::from_millis(3));
     world.form(true).unwrap();
     take_leaders_load(&mut world);
     world.run_for(IDLE).unwrap();
