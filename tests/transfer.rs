@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -65,22 +65,25 @@ fn a_backup_restores_into_another_number_of_shards() {
     new.primary(3).expect(&[("FCALL answer 0", "42")]);
 }
 
-#[test]
-fn a_live_source_is_followed_exactly_across_slots_and_a_switchover() {
-    let (source, cluster) = (Node::start(""), Cluster::up("--shards 2"));
-    let mut writer = source.client();
-    writer.expect(&[("DEBUG POPULATE 2000", "OK")]);
-    let options = format!(
-        "import --follow 127.0.0.1:{} --cluster 127.0.0.1:{}",
-        source.port, cluster.ports.first
-    );
+/// Starts `import --follow` between two ports, and returns it with the lines of its progress.
+fn follow(source: u16, target: u16) -> (Child, impl Iterator<Item = String>) {
+    let options = format!("import --follow 127.0.0.1:{source} --cluster 127.0.0.1:{target}");
     let mut import = slotwise()
         .args(options.split(' '))
         .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let mut messages = BufReader::new(import.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let messages = BufReader::new(import.stderr.take().unwrap()).lines().map(Result::unwrap);
+    (import, messages)
+}
+
+#[test]
+fn a_live_source_is_followed_exactly_across_slots_and_a_switchover() {
+    let (source, cluster) = (Node::start(""), Cluster::up("--shards 2"));
+    let mut writer = source.client();
+    writer.expect(&[("DEBUG POPULATE 2000", "OK")]);
+    let (mut import, mut messages) = follow(source.port, cluster.ports.first);
     let mut write = |round: usize| {
         for n in 0..100 {
             let commands = [
@@ -126,17 +129,7 @@ fn libraries_are_followed_from_every_shard_and_the_targets_own_are_kept() {
     let (source, target) = (Cluster::up("--shards 2 --replicas 0"), Node::start(""));
     let mut client = target.client();
     client.expect(&[(&load("own"), "own")]);
-    let options = format!(
-        "import --follow 127.0.0.1:{} --cluster 127.0.0.1:{}",
-        source.ports.first, target.port
-    );
-    let mut import = slotwise()
-        .args(options.split(' '))
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut messages = BufReader::new(import.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let (mut import, mut messages) = follow(source.ports.first, target.port);
     assert!(messages.any(|line| line.contains("In sync")));
     for (shard, key) in [(1, "b"), (2, "a")] {
         source.primary(shard).expect(&[

@@ -1,9 +1,9 @@
 use std::fs;
-use std::net::TcpStream;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Client, Node, wait_until};
+use super::snapshots::interrupt_a_load;
+use crate::support::Node;
 
 const INCREMENT: &str = "appendonlydir/appendonly.aof.1.incr.aof";
 
@@ -154,16 +154,8 @@ fn files_of_the_first_release_still_load() {
 
 #[test]
 fn it_can_be_turned_on_while_a_snapshot_loads() {
-    let mut node = Node::start("");
-    node.client().expect(&[("DEBUG POPULATE 100000", "OK"), ("SAVE", "OK")]);
-    node.stop(Signal::SIGKILL);
-    let port = node.port;
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            wait_until("the port", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-            Client::connect(port).expect(&[("CONFIG SET appendonly yes", "OK")]);
-        });
-        node.resume();
+    let mut node = interrupt_a_load(|mut client| {
+        client.expect(&[("CONFIG SET appendonly yes", "OK")]);
     });
     node.await_info("aof_rewrites", "1");
     node.client().expect(&[("SET later 1", "OK")]);

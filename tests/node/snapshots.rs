@@ -80,8 +80,8 @@ fn a_damaged_snapshot_stops_the_start_and_is_left_alone() {
     assert_eq!(fs::read(node.path("dump.rdb")).unwrap(), bytes);
 }
 
-#[test]
-fn nothing_saves_half_loaded_data() {
+/// Restarts a node on a snapshot of 100,000 keys, and runs `meanwhile` as soon as it listens.
+pub(super) fn interrupt_a_load(meanwhile: impl FnOnce(Client) + Send) -> Node {
     let mut node = Node::start("");
     node.client().expect(&[("DEBUG POPULATE 100000", "OK"), ("SAVE", "OK")]);
     node.stop(Signal::SIGKILL);
@@ -89,13 +89,20 @@ fn nothing_saves_half_loaded_data() {
     std::thread::scope(|scope| {
         scope.spawn(move || {
             wait_until("the port", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-            let mut client = Client::connect(port);
-            for command in ["SAVE", "DEBUG RELOAD"] {
-                let reply = client.text(command);
-                assert!(reply.starts_with("LOADING") || reply == "OK", "{command}: {reply}");
-            }
+            meanwhile(Client::connect(port));
         });
         node.resume();
+    });
+    node
+}
+
+#[test]
+fn nothing_saves_half_loaded_data() {
+    let mut node = interrupt_a_load(|mut client| {
+        for command in ["SAVE", "DEBUG RELOAD"] {
+            let reply = client.text(command);
+            assert!(reply.starts_with("LOADING") || reply == "OK", "{command}: {reply}");
+        }
     });
     node.stop(Signal::SIGKILL);
     node.resume();
