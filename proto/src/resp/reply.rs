@@ -11,10 +11,18 @@ pub enum Protocol {
 }
 
 /// An output buffer. Callers state what a value is; the RESP2 stand-in is chosen here.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Reply {
     pub bytes: Vec<u8>,
     pub protocol: Protocol,
+    limit: usize,
+    has_overflowed: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Reply {
+        Reply::new(Protocol::default())
+    }
 }
 
 /// The place of an aggregate whose length is known only after its elements are written.
@@ -23,7 +31,41 @@ pub struct Deferred(usize);
 
 impl Reply {
     pub fn new(protocol: Protocol) -> Reply {
-        Reply { bytes: Vec::new(), protocol }
+        Reply { bytes: Vec::new(), protocol, limit: usize::MAX, has_overflowed: false }
+    }
+
+    /// Once the buffer holds this many bytes, whatever else is written is dropped. So it exceeds
+    /// the limit by at most one value, and a command can still run to its end.
+    #[inline]
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.limit = bytes;
+    }
+
+    /// Whether something was dropped. The buffer is then no longer valid RESP, and must not be sent.
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.has_overflowed
+    }
+
+    #[inline]
+    pub fn clear_overflow(&mut self) {
+        self.has_overflowed = false;
+    }
+
+    /// Lets `write` append one value, unless the buffer is at its limit.
+    #[inline]
+    fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.bytes.len() < self.limit {
+            write(&mut self.bytes);
+        } else {
+            std::hint::cold_path();
+            self.has_overflowed = true;
+        }
+    }
+
+    #[inline]
+    fn header(&mut self, marker: u8, number: usize) {
+        self.append(|out| write_header(out, marker, number));
     }
 
     #[inline]
@@ -34,7 +76,7 @@ impl Reply {
     /// Bytes that are RESP already.
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {
-        self.bytes.extend_from_slice(bytes);
+        self.append(|out| out.extend_from_slice(bytes));
     }
 
     #[inline]
@@ -53,9 +95,11 @@ impl Reply {
 
     /// Line breaks become spaces, since they would end the reply early.
     fn line(&mut self, marker: u8, text: &[u8]) {
-        self.bytes.push(marker);
-        self.bytes.extend(text.iter().map(|&b| if matches!(b, b'\r' | b'\n') { b' ' } else { b }));
-        self.raw(b"\r\n");
+        self.append(|out| {
+            out.push(marker);
+            out.extend(text.iter().map(|&b| if matches!(b, b'\r' | b'\n') { b' ' } else { b }));
+            out.extend_from_slice(b"\r\n");
+        });
     }
 
     #[inline]
@@ -69,7 +113,7 @@ impl Reply {
     /// An integer reply that is a length or a count.
     #[inline]
     pub fn count(&mut self, count: usize) {
-        write_header(&mut self.bytes, b':', count);
+        self.header(b':', count);
     }
 
     /// The integer 1 or 0, in either protocol.
@@ -87,7 +131,7 @@ impl Reply {
 
     #[inline]
     pub fn bulk(&mut self, bytes: impl AsRef<[u8]>) {
-        write_bulk(&mut self.bytes, bytes.as_ref());
+        self.append(|out| write_bulk(out, bytes.as_ref()));
     }
 
     #[inline]
@@ -141,8 +185,12 @@ impl Reply {
         if !self.is_resp3() {
             return self.bulk(text);
         }
-        write_header(&mut self.bytes, b'=', text.len() + 4);
-        [format, &b":"[..], text, b"\r\n"].into_iter().for_each(|part| self.raw(part));
+        self.append(|out| {
+            write_header(out, b'=', text.len() + 4);
+            for part in [format, &b":"[..], text, b"\r\n"] {
+                out.extend_from_slice(part);
+            }
+        });
     }
 
     /// No value, where a bulk string was expected.
@@ -158,13 +206,13 @@ impl Reply {
 
     #[inline]
     pub fn array(&mut self, len: usize) {
-        write_header(&mut self.bytes, b'*', len);
+        self.header(b'*', len);
     }
 
     pub fn map(&mut self, pairs: usize) {
         match self.protocol {
             Protocol::Resp2 => self.array(pairs * 2),
-            Protocol::Resp3 => write_header(&mut self.bytes, b'%', pairs),
+            Protocol::Resp3 => self.header(b'%', pairs),
         }
     }
 
@@ -179,7 +227,7 @@ impl Reply {
 
     fn aggregate(&mut self, resp3_marker: u8, len: usize) {
         let marker = if self.is_resp3() { resp3_marker } else { b'*' };
-        write_header(&mut self.bytes, marker, len);
+        self.header(marker, len);
     }
 
     /// Marks the start of an aggregate, to be completed by [`Reply::finish`].
@@ -253,5 +301,29 @@ mod tests {
     fn each_protocol_gets_its_own_types() {
         assert_eq!(sample(Protocol::Resp2), "*2|$5|score|$3|1.5|$-1|:-120|-ERR two  lines|");
         assert_eq!(sample(Protocol::Resp3), "%1|$5|score|,1.5|_|:-120|-ERR two  lines|");
+    }
+
+    #[test]
+    fn a_full_buffer_takes_nothing_more_and_says_so() {
+        let mut reply = Reply::new(Protocol::Resp3);
+        reply.set_limit(8);
+        let array = reply.defer();
+        reply.bulk("longer than the limit");
+        assert!(!reply.has_overflowed());
+        let whole = reply.bytes.clone();
+        reply.bulk("a");
+        reply.simple("b");
+        reply.verbatim(b"txt", "c");
+        reply.null();
+        reply.count(1);
+        reply.finish(array, |reply| reply.array(6));
+        assert!(reply.has_overflowed());
+        assert_eq!(reply.bytes, whole);
+
+        reply.bytes.clear();
+        reply.ok();
+        assert!(reply.has_overflowed());
+        reply.clear_overflow();
+        assert!(!reply.has_overflowed());
     }
 }

@@ -107,7 +107,8 @@ fn call(lua: Lua) -> Result<i32, Raised> {
     let mut argv = SmallVec::new();
     request(lua, &mut argv)?;
     let session = lua.session();
-    let mut reply = Reply { bytes: session.buffer.take(), protocol: session.protocol.get() };
+    let mut reply = Reply::new(session.protocol.get());
+    reply.bytes = session.buffer.take();
     lua.host(|host| host.call(&argv, session.propagation.get(), &mut reply));
     convert::push_reply(lua, &reply.bytes);
     let failed = reply.bytes.first() == Some(&b'-');
