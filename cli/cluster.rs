@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use slotwise_proto::control::coordinator_client::CoordinatorClient;
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{self, CoordinatorState, Coordinators, Empty, NodeState};
-use slotwise_proto::security;
-use slotwise_proto::topology::{Address, Change, Event, Node, NodeId, Refusal, Topology};
+use slotwise_topology::{Address, Change, Event, Node, NodeId, Refusal, Topology};
+use slotwise_transport::control::coordinator_client::CoordinatorClient;
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{self, CoordinatorState, Coordinators, Empty, NodeState};
+use slotwise_transport::security;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tonic::Code;

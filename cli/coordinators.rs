@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Update, channel};
-use slotwise_proto::topology::{Address, ChangeKind, Coordinator, Regroup, RegroupStep, Topology};
+use slotwise_topology::{Address, ChangeKind, Coordinator, Regroup, RegroupStep, Topology};
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Update, channel};
 use tokio::time::timeout;
 
 use crate::cluster::{Access, Cluster, ask_all};

@@ -7,9 +7,9 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use slotwise_proto::net::{ClientCertificates, Tls, TlsFiles};
-use slotwise_proto::security::{self, Secret, Security};
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::net::{ClientCertificates, Tls, TlsFiles};
+use slotwise_transport::security::{self, Secret, Security};
 
 use crate::transfer::connection::{Connection, Credentials};
 

@@ -6,8 +6,8 @@ use anyhow::ensure;
 use serde_json::json;
 use slotwise_monitor::doctor::{Finding, Severity, diagnose};
 use slotwise_monitor::{Observer, Pace};
-use slotwise_proto::resp::Dialer;
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::client::Dialer;
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep, timeout};
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
-use slotwise_proto::topology::Event;
+use slotwise_topology::Event;
 
 use crate::cluster::{Access, Cluster};
 use crate::output::{say, table};

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
-use slotwise_proto::topology::{Cause, Failover, NodeId, Shard, ShardId, Step};
+use slotwise_topology::{Cause, Failover, NodeId, Shard, ShardId, Step};
 
 use crate::cluster::{Access, Cluster, POLL_INTERVAL, describe_node};
 use crate::output::say;

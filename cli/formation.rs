@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::builder::BoolishValueParser;
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Coordinators, Enlistment, NodeState, channel};
-use slotwise_proto::topology::{
+use slotwise_topology::{
     Address, ChangeKind, Durability, Node, NodeId, Settings, ShardId, SlotRange, Topology,
 };
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Coordinators, Enlistment, NodeState, channel};
 use tokio::time::timeout;
 
 use crate::cluster::{Access, Cluster, POLL_INTERVAL, describe_node};

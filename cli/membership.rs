@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use slotwise_proto::topology::{Address, ChangeKind, Node, NodeId, Shard, ShardId};
+use slotwise_topology::{Address, ChangeKind, Node, NodeId, Shard, ShardId};
 
 use crate::cluster::{Access, Cluster, describe_node};
 use crate::failover::hand_over;

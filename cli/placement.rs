@@ -1,6 +1,6 @@
 //! Which shard each new replica joins: one that has few, on other hosts and in other zones.
 
-use slotwise_proto::topology::{Identity, Topology};
+use slotwise_topology::{Identity, Topology};
 
 /// Sharing a host is worse than sharing a zone with any number of members.
 const SAME_HOST: usize = 1000;

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
-use slotwise_proto::control::reshard_progress::Phase;
-use slotwise_proto::control::{Follower, NodeState, ReshardProgress};
-use slotwise_proto::topology::{
+use slotwise_topology::{
     Address, ChangeKind, Mode, Reshard, ReshardOrders, ReshardStep, SlotMove, SlotRange, Topology,
 };
+use slotwise_transport::control::reshard_progress::Phase;
+use slotwise_transport::control::{Follower, NodeState, ReshardProgress};
 use tokio::task::JoinSet;
 use tokio::time::timeout_at;
 
@@ -128,7 +128,7 @@ fn overlap(some: &[SlotRange], others: &[SlotRange]) -> bool {
 fn slots_astray(topology: &Topology, moves: &[SlotMove]) -> usize {
     let astray = |SlotMove { slots, to_shard }: &SlotMove| {
         let owned = topology.shard(*to_shard).map(|shard| shard.slots.iter().collect());
-        let owned: slotwise_proto::slot::SlotSet = owned.unwrap_or_default();
+        let owned: slotwise_wire::slot::SlotSet = owned.unwrap_or_default();
         SlotRange::each(slots).filter(|&slot| !owned.contains(slot)).count()
     };
     moves.iter().map(astray).sum()
@@ -247,7 +247,7 @@ pub fn describe(job: &Reshard, source: Option<&NodeState>) -> String {
 
 #[test]
 fn a_job_that_finished_first_is_not_called_cancelled() {
-    use slotwise_proto::topology::Shard;
+    use slotwise_topology::Shard;
 
     let slots = |slot: u32| vec![SlotRange::single(slot)];
     let shards = [1, 2].map(|id| Shard { id, slots: slots(id), ..Shard::default() });

@@ -8,8 +8,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slotwise_coordinator::Origin;
-use slotwise_proto::topology::Address;
 use slotwise_server::LogFormat;
+use slotwise_topology::Address;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Set for the children of `slotwise up`, which stop when their standard input closes.

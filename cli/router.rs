@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use slotwise_proto::colocation::Colocation;
-use slotwise_proto::topology::Address;
 use slotwise_proxy::{Budgets, Options};
+use slotwise_topology::Address;
+use slotwise_wire::colocation::Colocation;
 
 use crate::roles::{Monitoring, serve};
 

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use slotwise_proto::resp::Frame;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::resp::Frame;
+use slotwise_wire::slot::Slot;
 
 /// At least one slot, and at least one node.
 pub struct Assignment {

@@ -1,8 +1,8 @@
 //! `slotwise status`
 
 use serde::Serialize;
-use slotwise_proto::control::NodeState;
-use slotwise_proto::topology::{Node, Reshard, Shard, SlotRange, Topology};
+use slotwise_topology::{Node, Reshard, Shard, SlotRange, Topology};
+use slotwise_transport::control::NodeState;
 
 use crate::cluster::{Access, Cluster};
 use crate::output::{Colour, list, paint, say, table};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
-use slotwise_proto::topology::Topology;
+use slotwise_topology::Topology;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -131,7 +131,8 @@ fn arrange_monitoring(cluster: &mut LocalCluster, arguments: &Arguments) -> anyh
     let host = slotwise_monitor::Host { coordinators: first.coordinators.clone(), own: None };
     slotwise_monitor::serve(&first.bound.host, port, host)
         .context("choose another --dashboard-port")?;
-    let scheme = if slotwise_proto::security::current().tls.is_some() { "https" } else { "http" };
+    let scheme =
+        if slotwise_transport::security::current().tls.is_some() { "https" } else { "http" };
     Ok(format!("{scheme}://{}:{port}", first.bound.host))
 }
 

@@ -1,6 +1,6 @@
 //! What go-redis, Jedis, Lettuce and StackExchange.Redis require of a node's replies.
 
-use slotwise_proto::resp::Frame;
+use slotwise_wire::resp::Frame;
 
 use crate::support::{Client, Cluster};
 

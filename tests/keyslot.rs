@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use crate::support::{Cluster, slotwise};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use slotwise_proto::command::{self, Spec};
+use slotwise_wire::command::{self, Spec};
 
 use crate::support::Cluster;
 

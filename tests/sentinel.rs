@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use nix::sys::signal::Signal::SIGKILL;
-use slotwise_proto::resp::Frame;
+use slotwise_wire::resp::Frame;
 
 use crate::support::{Client, Cluster, PATIENCE, wait_until};
 

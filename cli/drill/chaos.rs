@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
-use slotwise_proto::topology::{ShardId, Step as Change};
+use slotwise_topology::{ShardId, Step as Change};
 use tokio::time::{sleep, timeout};
 
 use super::stage::{Direction, ProcessIndex, Stage};

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use slotwise_proto::resp::{Client, Dialer, Frame};
+use slotwise_transport::client::{Client, Dialer};
+use slotwise_wire::resp::Frame;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 
 use super::history::{Clock, Kind, Micros, Operation, Outcome};

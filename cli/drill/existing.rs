@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use slotwise_proto::resp::Dialer;
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::client::Dialer;
 use tokio::time::sleep;
 
 use super::CALM;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
-use slotwise_proto::control::unix_ms;
+use slotwise_transport::control::unix_ms;
 
 /// Microseconds since the drill began.
 pub type Micros = u64;

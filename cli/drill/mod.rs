@@ -26,7 +26,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use slotwise_proto::topology::{Address, Settings};
+use slotwise_topology::{Address, Settings};
 
 use crate::formation::Policy;
 use crate::output::say;

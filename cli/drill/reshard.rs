@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use slotwise_proto::resp::{Client, Dialer, Frame};
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange};
+use slotwise_topology::{ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange};
+use slotwise_transport::client::{Client, Dialer};
+use slotwise_wire::resp::Frame;
+use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
 
 use super::chaos::Chaos;

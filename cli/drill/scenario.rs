@@ -1,7 +1,7 @@
 //! The faults that a drill can rehearse, and what the cluster must do meanwhile.
 
 use anyhow::ensure;
-use slotwise_proto::topology::ShardId;
+use slotwise_topology::ShardId;
 use tokio::time::sleep;
 
 use super::chaos::{self, Chaos};

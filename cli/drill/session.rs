@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Context;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Shard, ShardId};
+use slotwise_topology::{Shard, ShardId};
+use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
 
 use super::history::Micros;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
-use slotwise_proto::control::NodeState;
-use slotwise_proto::topology::{NodeId, ShardId};
+use slotwise_topology::{NodeId, ShardId};
+use slotwise_transport::control::NodeState;
 use tokio::time::{sleep, timeout};
 
 use super::history::Micros;

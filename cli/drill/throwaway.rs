@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use slotwise_proto::resp::Dialer;
+use slotwise_transport::client::Dialer;
 use tokio::time::sleep;
 
 use super::CALM;

@@ -1,7 +1,7 @@
 //! What happened when: the drill's own acts, the coordinators' events, and what the clients saw.
 
 use serde::Serialize;
-use slotwise_proto::topology::Event;
+use slotwise_topology::Event;
 
 use super::history::{Clock, Lane, Micros};
 

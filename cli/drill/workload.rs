@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use slotwise_proto::resp::{Client, Dialer, Frame};
-use slotwise_proto::slot::Slot;
+use slotwise_transport::client::{Client, Dialer};
+use slotwise_wire::resp::Frame;
+use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
 
 use super::client::{Recorder, Worker};

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, bail};
 use serde::Serialize;
 use serde_json::json;
-use slotwise_proto::slot::{Slot, crc, hashed_part};
-use slotwise_proto::topology::{Shard, ShardId, SlotRange, Topology};
+use slotwise_topology::{Shard, ShardId, SlotRange, Topology};
+use slotwise_wire::slot::{Slot, crc, hashed_part};
 
 use crate::cluster::{Access, Cluster};
 use crate::output::{say, table};

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
-use slotwise_proto::resp::split_words;
-use slotwise_proto::slot::{Slot, hashed_part};
-use slotwise_proto::topology::{Shard, ShardId, Topology};
+use slotwise_topology::{Shard, ShardId, Topology};
+use slotwise_wire::resp::split_words;
+use slotwise_wire::slot::{Slot, hashed_part};
 
 use crate::output::{Colour, paint, say, table};
 

@@ -2,8 +2,8 @@
 
 use anyhow::Context;
 use serde_json::json;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{SlotRange, Topology};
+use slotwise_topology::{SlotRange, Topology};
+use slotwise_wire::slot::Slot;
 
 use super::place;
 use crate::output::{say, table};

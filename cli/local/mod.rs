@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
-use slotwise_proto::topology::{Address, Node};
+use slotwise_topology::{Address, Node};
 
 pub use child::Child;
 
@@ -147,7 +147,7 @@ impl LocalCluster {
         let announced: Vec<_> = self.layout.nodes.iter().map(|it| it.announced.clone()).collect();
         let form = async {
             for address in nodes.iter().chain(coordinators.iter().map(|place| &place.bound)) {
-                while slotwise_proto::control::is_refused(address).await {
+                while slotwise_transport::control::is_refused(address).await {
                     tokio::time::sleep(POLL_INTERVAL).await;
                 }
             }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::{Value, json};
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::weighing::Measure;
-use slotwise_proto::control::{Weighing, channel};
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Address, Shard, ShardId, SlotMove, SlotRange, Topology};
+use slotwise_topology::{Address, Shard, ShardId, SlotMove, SlotRange, Topology};
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::weighing::Measure;
+use slotwise_transport::control::{Weighing, channel};
+use slotwise_wire::slot::Slot;
 use tokio::time::timeout;
 
 use crate::cluster::{Access, Cluster, ask_all};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use slotwise_proto::topology::{Shard, ShardId, SlotRange};
+use slotwise_topology::{Shard, ShardId, SlotRange};
 
 #[derive(Debug, PartialEq)]
 pub struct Transfer {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use slotwise_engine::rdb::Item;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use super::connection::{Connection, Credentials, Ownership, primaries};
 use super::in_parallel;

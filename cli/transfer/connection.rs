@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use slotwise_proto::net::{Blocking, Tls, TlsFiles};
-use slotwise_proto::resp::{Frame, encode_command};
-use slotwise_proto::security;
+use slotwise_transport::net::{Blocking, Tls, TlsFiles};
+use slotwise_transport::security;
+use slotwise_wire::resp::{Frame, encode_command};
 
 use crate::slot_map;
 

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use slotwise_proto::command::{CommandId, Flags, Group, resolve};
-use slotwise_proto::resp::{Argv, Frame, Parsed, RequestParser};
-use slotwise_proto::slot::Slot;
+use slotwise_wire::command::{CommandId, Flags, Group, resolve};
+use slotwise_wire::resp::{Argv, Frame, Parsed, RequestParser};
+use slotwise_wire::slot::Slot;
 
 use super::connection::{Connection, Credentials, LONGEST_MESSAGE, info_field};
 use super::progress::Progress;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use slotwise_proto::resp::{Frame, encode_command};
-use slotwise_proto::slot::Slot;
+use slotwise_wire::resp::{Frame, encode_command};
+use slotwise_wire::slot::Slot;
 
 use super::connection::{Connection, Credentials, Ownership, primaries};
 

@@ -2,8 +2,8 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use slotwise_proto::resp::{Argv, Frame, Parsed, RequestParser};
-use slotwise_proto::{command, glob};
+use slotwise_wire::resp::{Argv, Frame, Parsed, RequestParser};
+use slotwise_wire::{command, glob};
 
 fuzz_target!(|input: &[u8]| {
     let (mut whole, mut pieces) = (Argv::new(), Argv::new());

@@ -4,8 +4,8 @@
 use libfuzzer_sys::fuzz_target;
 use slotwise_engine::rdb::payload;
 use slotwise_engine::{Call, Db, commands};
-use slotwise_proto::command::resolve;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::resolve;
+use slotwise_wire::resp::Reply;
 
 const USES: &str = "DUMP k, COPY k c, PFCOUNT k, PFADD k a, PFMERGE k c, APPEND k a, \
     LRANGE k 0 -1, LINSERT k BEFORE a b, LREM k 0 a, RPOP k 3, LPUSH k a, \

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 use redis::Commands;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use crate::support::{Client, Cluster, wait_until};
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use serde::Deserialize;
-use slotwise_proto::resp::{Frame, encode_command};
+use slotwise_wire::resp::{Frame, encode_command};
 
 use crate::support::Node;
 

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 
 use serde_json::Value;
-use slotwise_proto::resp::{Frame, encode_command};
+use slotwise_wire::resp::{Frame, encode_command};
 
 use crate::support::{Client, Cluster, wait_until};
 

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use super::load::Load;
 use crate::support::{Client, Cluster, wait_until};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use slotwise_proto::control::Empty;
+use slotwise_transport::control::Empty;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request};
 

@@ -1,7 +1,7 @@
 use std::io::{Read, Write};
 
 use nix::sys::signal::Signal;
-use slotwise_proto::net::{Blocking, Tls};
+use slotwise_transport::net::{Blocking, Tls};
 
 use crate::support::{Certificates, Client, Cluster, Node, PATIENCE, wait_until};
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use prost::Message as _;
 use rand::Rng;
 use slotwise_coordinator::{Action, Coordinator};
-use slotwise_proto::control::LogRecord;
-use slotwise_proto::topology::{Process, Topology};
+use slotwise_topology::{Process, Topology};
+use slotwise_transport::control::LogRecord;
 
 use super::network::{Host, Message};
 use super::promises::Verdict;

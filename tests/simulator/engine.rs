@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use slotwise_proto::control::Time;
-use slotwise_proto::topology::{Position, Process, Shard};
 use slotwise_server::cluster::member::{Duty, Observation, Orders};
 use slotwise_server::cluster::migration::Moves;
+use slotwise_topology::{Position, Process, Shard};
+use slotwise_transport::control::Time;
 
 use super::keys::Key;
 use super::store::command;

@@ -5,11 +5,11 @@ use std::time::Duration;
 use rand::Rng;
 use rand::seq::SliceRandom;
 use slotwise_coordinator::Coordinator;
-use slotwise_proto::topology::{
-    self, Address, ChangeKind, Mode, Regroup, RegroupStep, Reshard, ReshardOrders, ReshardStep,
-    Shard, SlotMove, SlotRange, Step, Topology,
-};
 use slotwise_server::cluster::migration::Site;
+use slotwise_topology::{
+    self as topology, Address, ChangeKind, Mode, Regroup, RegroupStep, Reshard, ReshardOrders,
+    ReshardStep, Shard, SlotMove, SlotRange, Step, Topology,
+};
 
 use super::coordinators::{CoordinatorHost, describe};
 use super::engine::{Data, Engine, Write};

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use super::engine::Write;
 use super::promises::Verdict;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use slotwise_proto::control::{Errand, LeaseGrant, LeaseRequest, RaftEnvelope, Report, Time};
-use slotwise_proto::topology::{Change, Process, Refusal, Topology};
+use slotwise_topology::{Change, Process, Refusal, Topology};
+use slotwise_transport::control::{Errand, LeaseGrant, LeaseRequest, RaftEnvelope, Report, Time};
 use tonic::Status;
 
 use super::engine::{Data, Write};

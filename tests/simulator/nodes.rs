@@ -1,10 +1,10 @@
 //! The nodes' hosts: the control thread, the engine thread and the clients of each.
 
 use rand::Rng;
-use slotwise_proto::control::{Time, errand};
-use slotwise_proto::topology::{Identity, NodeId, ShardId, Topology};
 use slotwise_server::cluster::member::{Action, Member, Orders};
 use slotwise_server::cluster::migration::{self, Course, Gate, Presence, Site, Store};
+use slotwise_topology::{Identity, NodeId, ShardId, Topology};
+use slotwise_transport::control::{Time, errand};
 
 use super::engine::{Data, Engine};
 use super::keys::Key;

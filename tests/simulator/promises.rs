@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use slotwise_proto::topology::{Process, Shard, ShardId, Topology};
+use slotwise_topology::{Process, Shard, ShardId, Topology};
 
 use super::engine::{Data, Entry, Write};
 use super::keys::Lineage;

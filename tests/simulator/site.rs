@@ -9,9 +9,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use slotwise_proto::control::{Errand, Time};
-use slotwise_proto::topology::{Change, Refusal, ShardId};
 use slotwise_server::cluster::migration::{Durably, Site};
+use slotwise_topology::{Change, Refusal, ShardId};
+use slotwise_transport::control::{Errand, Time};
 use tonic::Status;
 
 use super::engine::Engine;

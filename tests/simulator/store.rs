@@ -1,8 +1,8 @@
 //! The model engine as the code that moves slots sees it. A command is a key and its new value.
 
-use slotwise_proto::control::Scripts;
-use slotwise_proto::slot::{Slot, SlotSet};
 use slotwise_server::cluster::migration::{Moves, Store, View};
+use slotwise_transport::control::Scripts;
+use slotwise_wire::slot::{Slot, SlotSet};
 use tonic::Status;
 
 use super::engine::{Engine, Export, Write};

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use rand::Rng;
 use slotwise_coordinator::Coordinator;
-use slotwise_proto::control::Time;
-use slotwise_proto::topology::{
+use slotwise_server::cluster::member::Member;
+use slotwise_topology::{
     Address, Change, ChangeKind, Durability, Identity, Join, NodeId, Process, Settings, SlotRange,
     Topology,
 };
-use slotwise_server::cluster::member::Member;
+use slotwise_transport::control::Time;
 
 use super::coordinators::CoordinatorHost;
 use super::engine::{Data, Engine, Write};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use slotwise_proto::net::{Tls, TlsFiles};
+use slotwise_transport::net::{Tls, TlsFiles};
 use tempfile::TempDir;
 
 pub struct Certificates(TempDir);

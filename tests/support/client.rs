@@ -2,8 +2,8 @@
 
 use std::io::{Read, Write};
 
-use slotwise_proto::net::{Blocking, Tls};
-use slotwise_proto::resp::{Frame, encode_command, split_words};
+use slotwise_transport::net::{Blocking, Tls};
+use slotwise_wire::resp::{Frame, encode_command, split_words};
 
 use super::PATIENCE;
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use slotwise_proto::net::{Blocking, Tls};
+use slotwise_transport::net::{Blocking, Tls};
 
 use super::PATIENCE;
 

@@ -7,7 +7,7 @@ use std::process::Child;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use slotwise_proto::resp::split_words;
+use slotwise_wire::resp::split_words;
 use tempfile::TempDir;
 
 use super::{Client, Ports, slotwise, wait_for, wait_until};

@@ -5,8 +5,8 @@ mod namespaces;
 
 use std::net::Ipv4Addr;
 
-use slotwise_proto::net::SOURCE_VARIABLE;
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::net::SOURCE_VARIABLE;
 
 use crate::local::{Layout, Place};
 use forwarders::Forwarders;

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use slotwise_proto::number::{parse_f64, parse_i64};
+use slotwise_wire::number::{parse_f64, parse_i64};
 
 use crate::Error;
 

@@ -1,8 +1,8 @@
 //! One run of one command: all that a handler sees.
 
-use slotwise_proto::command::{Flags, Spec};
-use slotwise_proto::number::parse_f64;
-use slotwise_proto::resp::{Reply, encode_command};
+use slotwise_wire::command::{Flags, Spec};
+use slotwise_wire::number::parse_f64;
+use slotwise_wire::resp::{Reply, encode_command};
 
 use crate::value::Type;
 use crate::{Args, Db, Error, Outcome};
@@ -57,7 +57,7 @@ impl Timeout {
 
     /// Reads a whole number of milliseconds, where zero means never.
     pub fn from_milliseconds(text: &[u8], now: i64) -> Result<Timeout, Error> {
-        let milliseconds = slotwise_proto::number::parse_i64(text);
+        let milliseconds = slotwise_wire::number::parse_i64(text);
         Timeout::after(milliseconds.ok_or("ERR timeout is not an integer or out of range")?, now)
     }
 

@@ -1,7 +1,7 @@
 //! Runs commands against a keyspace, for the tests of every family.
 
-use slotwise_proto::command::resolve;
-use slotwise_proto::resp::{Frame, Reply, split_words};
+use slotwise_wire::command::resolve;
+use slotwise_wire::resp::{Frame, Reply, split_words};
 
 use crate::{Call, Db, Limits, commands};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use slotwise_engine::db::Expiry;
 use slotwise_engine::{Error, Timeout, Wait};
-use slotwise_proto::command::Spec;
+use slotwise_wire::command::Spec;
 
 use crate::acl::Context;
 use crate::client::{Client, ClientId, Closing, Suspension};

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::Spec;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::command::Spec;
+use slotwise_wire::slot::Slot;
 
 use crate::client::{Client, Kind};
 use crate::clock::Moment;

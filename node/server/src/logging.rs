@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};
-use slotwise_proto::text::on_one_line;
+use slotwise_wire::text::on_one_line;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};

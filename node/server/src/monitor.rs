@@ -4,8 +4,8 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::{CommandId, Flags, Group, Spec};
-use slotwise_proto::resp::quoted;
+use slotwise_wire::command::{CommandId, Flags, Group, Spec};
+use slotwise_wire::resp::quoted;
 
 use crate::client::{Client, ClientId, Kind};
 use crate::dispatch::Request;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use slotwise_engine::Db;
 use slotwise_engine::db::{Eviction, Expiry, Victim};
-use slotwise_proto::net::Tls;
+use slotwise_transport::net::Tls;
 use tokio::sync::Notify;
 
 use crate::acl::Acl;

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use slotwise_engine::Outcome;
-use slotwise_proto::command::{CommandId, Spec};
-use slotwise_proto::glob;
-use slotwise_proto::resp::{Reply, encode_command};
+use slotwise_wire::command::{CommandId, Spec};
+use slotwise_wire::glob;
+use slotwise_wire::resp::{Reply, encode_command};
 
 use crate::client::{Client, ClientId, Kind};
 use crate::dispatch::{Request, ServerHandler};

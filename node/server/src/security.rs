@@ -1,8 +1,8 @@
 //! What the node's options say about its certificate and the cluster secret.
 
 use anyhow::{Result, ensure};
-use slotwise_proto::net::{Tls, TlsFiles};
-use slotwise_proto::security::{self, Secret, Security};
+use slotwise_transport::net::{Tls, TlsFiles};
+use slotwise_transport::security::{self, Secret, Security};
 
 use crate::config::Config;
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::clock::Moment;
 use crate::histogram::Histogram;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::{CommandId, Spec};
+use slotwise_wire::command::{CommandId, Spec};
 use smallvec::SmallVec;
 
 use crate::client::{Client, ClientId};
@@ -91,7 +91,7 @@ impl Node {
     pub fn track_keys(&mut self, spec: &Spec, argv: &[&[u8]]) {
         // A read-only script's keys count when its commands read them.
         let reads_itself =
-            spec.has_keys() && spec.group != slotwise_proto::command::Group::Scripting;
+            spec.has_keys() && spec.group != slotwise_wire::command::Group::Scripting;
         let Some(id) = self.tracking.reader.filter(|_| reads_itself) else { return };
         // A key that this command found expired is news from before it.
         self.announce_events();

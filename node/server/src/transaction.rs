@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use slotwise_engine::db::{Event, EventClass};
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::{CommandId, Flags, Spec};
+use slotwise_wire::command::{CommandId, Flags, Spec};
 
 use crate::acl::Context;
 use crate::client::{Client, ClientId};

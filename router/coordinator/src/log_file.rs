@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use prost::Message;
-use slotwise_proto::control::LogRecord;
+use slotwise_transport::control::LogRecord;
 
 pub const FILE_NAME: &str = "coordinator.log";
 const HEADER: &[u8] = b"slotwise coordinator log 1\n";

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use slotwise_proto::control::coordinator_client::CoordinatorClient;
-use slotwise_proto::control::coordinator_server::{self, CoordinatorServer};
-use slotwise_proto::control::{
+use slotwise_topology::{Address, ChangeKind, Topology};
+use slotwise_transport::control::coordinator_client::CoordinatorClient;
+use slotwise_transport::control::coordinator_server::{self, CoordinatorServer};
+use slotwise_transport::control::{
     self, Backoff, CoordinatorState, Empty, Proposal, RaftEnvelope, Report, Update, Verdict,
     Watching,
 };
-use slotwise_proto::topology::{Address, ChangeKind, Topology};
 use tokio::runtime::Handle;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::task::AbortHandle;

@@ -7,11 +7,11 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use slotwise_proto::control::{REPORT_INTERVAL, Report, Time};
-use slotwise_proto::topology::{
+use slotwise_topology::{
     Address, Appointment, Cause, Change, ChangeKind, Failover, Node, NodeId, Position, Process,
     Reachability, Shard, ShardChange, ShardId, Step, Topology,
 };
+use slotwise_transport::control::{REPORT_INTERVAL, Report, Time};
 
 const DOWN_AFTER: Duration = REPORT_INTERVAL.saturating_mul(3);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
@@ -174,7 +174,7 @@ impl Planner {
         &'a self,
         shard: &'a Shard,
         topology: &'a Topology,
-    ) -> impl Iterator<Item = slotwise_proto::control::Accusation> {
+    ) -> impl Iterator<Item = slotwise_transport::control::Accusation> {
         let accusation = |&replica| self.report_of(replica, topology)?.accusation;
         shard
             .in_sync

@@ -7,8 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use anyhow::Context;
-use slotwise_proto::control::{self, CoordinatorState, RaftEnvelope, Report, Verdict, unix_ms};
-use slotwise_proto::topology::{Address, Change, Process, Topology};
+use slotwise_topology::{Address, Change, Process, Topology};
+use slotwise_transport::control::{self, CoordinatorState, RaftEnvelope, Report, Verdict, unix_ms};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};

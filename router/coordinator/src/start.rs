@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use slotwise_proto::control::{Coordinators, Ledger, LogRecord, unix_ms};
-use slotwise_proto::topology::{
-    self, Address, ChangeKind, Event, Refusal, Regroup, RegroupStep, Topology,
+use slotwise_topology::{
+    self as topology, Address, ChangeKind, Event, Refusal, Regroup, RegroupStep, Topology,
 };
+use slotwise_transport::control::{Coordinators, Ledger, LogRecord, unix_ms};
 
 use crate::log_file::LogFile;
 use crate::machine::{Coordinator, MemberId};

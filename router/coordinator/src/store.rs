@@ -4,7 +4,7 @@
 use anyhow::{Context, ensure};
 use raft::eraftpb::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
-use slotwise_proto::control::{Checkpoint, LogEntry, LogRecord};
+use slotwise_transport::control::{Checkpoint, LogEntry, LogRecord};
 
 use crate::wire;
 

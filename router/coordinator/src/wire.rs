@@ -2,7 +2,7 @@
 
 use protobuf::ProtobufEnum;
 use raft::eraftpb::{ConfState, Entry, EntryType, Message, MessageType, Snapshot};
-use slotwise_proto::control::{Checkpoint, LogEntry, RaftEnvelope};
+use slotwise_transport::control::{Checkpoint, LogEntry, RaftEnvelope};
 
 pub fn envelope(cluster_id: u64, message: &Message) -> RaftEnvelope {
     RaftEnvelope {

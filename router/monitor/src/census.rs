@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use bstr::BString;
-use slotwise_proto::resp::{Client, Frame};
+use slotwise_transport::client::Client;
+use slotwise_wire::resp::Frame;
 
 use crate::reading::{bytes, count, items};
 

@@ -1,8 +1,8 @@
 //! A coordinator's metrics and probes. `slotwise up` answers them for its whole group.
 
-use slotwise_proto::control::CoordinatorState;
-use slotwise_proto::topology::{Address, Topology};
-use slotwise_proto::web::{Metrics, Page};
+use slotwise_topology::{Address, Topology};
+use slotwise_transport::control::CoordinatorState;
+use slotwise_transport::web::{Metrics, Page};
 use tokio::task::JoinSet;
 
 use crate::observer::{PATIENCE, describe_coordinator};

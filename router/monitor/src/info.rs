@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
-use slotwise_proto::resp::Client;
+use slotwise_transport::client::Client;
 
 /// What monitoring and replication send, which is no application's work.
 const HOUSEKEEPING: [&str; 8] = [

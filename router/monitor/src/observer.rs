@@ -6,12 +6,12 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
-use slotwise_proto::control::coordinator_client::CoordinatorClient;
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::weighing::Measure;
-use slotwise_proto::control::{Channel, CoordinatorState, Empty, Weighing, channel};
-use slotwise_proto::resp::{Client, Dialer};
-use slotwise_proto::topology::{Address, Identity, Node, NodeId, Topology};
+use slotwise_topology::{Address, Identity, Node, NodeId, Topology};
+use slotwise_transport::client::{Client, Dialer};
+use slotwise_transport::control::coordinator_client::CoordinatorClient;
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::weighing::Measure;
+use slotwise_transport::control::{Channel, CoordinatorState, Empty, Weighing, channel};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use slotwise_proto::control::NodeState;
-use slotwise_proto::topology::{Address, Event, Node, NodeId, Shard, Topology};
+use slotwise_topology::{Address, Event, Node, NodeId, Shard, Topology};
+use slotwise_transport::control::NodeState;
 
 use crate::census::Census;
 use crate::info::{Info, Span};

@@ -5,8 +5,9 @@ use std::io;
 use std::time::Duration;
 
 use bstr::BString;
-use slotwise_proto::resp::{Client, Frame};
-use slotwise_proto::slot::hashed_part;
+use slotwise_transport::client::Client;
+use slotwise_wire::resp::Frame;
+use slotwise_wire::slot::hashed_part;
 
 use crate::info::Info;
 

@@ -3,9 +3,9 @@
 use std::net::TcpListener;
 
 use anyhow::Context;
-use slotwise_proto::net::{Listener, Port};
-use slotwise_proto::topology::Address;
-use slotwise_proto::web::{self, Page};
+use slotwise_topology::Address;
+use slotwise_transport::net::{Listener, Port};
+use slotwise_transport::web::{self, Page};
 
 use crate::coordinator;
 use crate::dashboard::Dashboard;

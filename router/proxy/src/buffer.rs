@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use slotwise_proto::net::Socket;
+use slotwise_transport::net::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// The most that one turn reads, so that other connections get theirs.

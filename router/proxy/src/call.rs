@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use slotwise_proto::command::{Flags, Spec};
-use slotwise_proto::resp::encode_command;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::ShardId;
+use slotwise_topology::ShardId;
+use slotwise_wire::command::{Flags, Spec};
+use slotwise_wire::resp::encode_command;
+use slotwise_wire::slot::Slot;
 use smallvec::SmallVec;
 
 use crate::nodes::{EndpointId, LinkId};
@@ -105,7 +105,7 @@ impl Call {
 
 #[inline]
 pub fn is_repeatable(spec: &Spec) -> bool {
-    use slotwise_proto::command::CommandId::*;
+    use slotwise_wire::command::CommandId::*;
     let only_asks = || {
         matches!(
             spec.id,

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Empty, Follower, NodeState, channel};
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Empty, Follower, NodeState, channel};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet, spawn_local};
 use tokio::time::{sleep, timeout};

@@ -1,7 +1,7 @@
 //! Finding one's way in replies without decoding them.
 
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::resp::MalformedFrame;
+use slotwise_wire::number::parse_i64;
+use slotwise_wire::resp::MalformedFrame;
 
 /// Finds where a reply ends. It counts the values that are still due, so nesting costs nothing,
 /// and it goes on where it stopped when more of a large reply arrives.

@@ -16,8 +16,8 @@ mod web;
 
 use std::time::Duration;
 
-use slotwise_proto::colocation::Colocation;
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_wire::colocation::Colocation;
 
 pub use router::run;
 

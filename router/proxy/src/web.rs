@@ -1,8 +1,8 @@
 //! The router's HTTP port: metrics, health and readiness.
 
-use slotwise_proto::net::Listener;
-use slotwise_proto::security::Denial;
-use slotwise_proto::web::{self, Metrics, Page, Visit};
+use slotwise_transport::net::Listener;
+use slotwise_transport::security::Denial;
+use slotwise_transport::web::{self, Metrics, Page, Visit};
 
 use crate::router::{Router, Shared};
 

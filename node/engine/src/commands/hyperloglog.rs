@@ -1,6 +1,6 @@
 //! Strings as HyperLogLog sketches.
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::db::{Expiry, Mut};
 use crate::hyperloglog::{self, Corrupt, Observation, Registers, Sketch};

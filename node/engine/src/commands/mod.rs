@@ -14,7 +14,7 @@ mod sorted_set;
 mod stream;
 mod string;
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 pub use key::{ScanOptions, TimeFormat};
 

@@ -1,6 +1,6 @@
 //! What SRANDMEMBER, HRANDFIELD and ZRANDMEMBER share.
 
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 
 use super::operands::negatable;
 use crate::value::sample::Population;

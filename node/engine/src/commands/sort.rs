@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use slotwise_collections::ranked::compare_scores;
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::parse_f64;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_f64;
+use slotwise_wire::slot::Slot;
 
 use super::hash::Visible;
 use crate::value::list::End;

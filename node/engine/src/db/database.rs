@@ -2,7 +2,7 @@
 
 use slotwise_collections::table::{Cursor, Place, Seed, Table};
 use slotwise_collections::{Agenda, Appointment};
-use slotwise_proto::slot::{Slot, SlotSet};
+use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::stored::Entry;
 

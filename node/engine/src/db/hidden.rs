@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use slotwise_collections::{Agenda, Appointment};
-use slotwise_proto::slot::{Slot, SlotSet};
+use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::{Db, Locator, Stored};
 

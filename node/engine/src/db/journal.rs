@@ -1,7 +1,7 @@
 //! The commands that repeat this node's changes, for replicas and the append-only file.
 
-use slotwise_proto::number::Digits;
-use slotwise_proto::resp::encode_command;
+use slotwise_wire::number::Digits;
+use slotwise_wire::resp::encode_command;
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";

@@ -23,7 +23,7 @@ use std::cell::{Cell, RefCell};
 use std::mem;
 
 use slotwise_collections::table::Seed;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 pub use access::{Access, AccessPolicy};
 pub use compact::Compaction;

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 
 use slotwise_collections::ranked::stored_score;
 use slotwise_collections::{Quicklist, Record, View};
-use slotwise_proto::number::Digits;
-use slotwise_proto::resp::encode_command;
+use slotwise_wire::number::Digits;
+use slotwise_wire::resp::encode_command;
 
 use super::reclaim::Reclaimer;
 use super::stored::Shared;
@@ -229,14 +229,14 @@ impl Command {
     }
 
     fn push(&mut self, word: &[u8]) {
-        slotwise_proto::resp::write_bulk(&mut self.words, word);
+        slotwise_wire::resp::write_bulk(&mut self.words, word);
         self.count += 1;
     }
 
     /// Writes nothing if it has only its key.
     fn write(self, out: &mut Vec<u8>) {
         if self.count > 2 {
-            slotwise_proto::resp::write_header(out, b'*', self.count);
+            slotwise_wire::resp::write_header(out, b'*', self.count);
             out.extend(self.words);
         }
     }

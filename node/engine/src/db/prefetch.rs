@@ -4,7 +4,7 @@
 use std::cell::Ref;
 
 use slotwise_collections::{Payload, prefetch};
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 use smallvec::SmallVec;
 
 use super::{Db, Locator};

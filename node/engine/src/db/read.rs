@@ -1,6 +1,6 @@
 //! Finding and reading keys.
 
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use super::{Db, EventClass, KeyCursor, Locator, Ref, Stored};
 use crate::Error;

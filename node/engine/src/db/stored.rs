@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use slotwise_collections::Payload;
-use slotwise_proto::number::{Digits, parse_i64};
+use slotwise_wire::number::{Digits, parse_i64};
 
 use crate::Error;
 use crate::value::{RawString, Str, Type, Value, Variant};

@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use slotwise_collections::ranked::Builder;
 use slotwise_collections::{Element, Intset, Listpack};
-use slotwise_proto::number::parse_f64;
+use slotwise_wire::number::parse_f64;
 use smallvec::SmallVec;
 
 use super::format::{Dialect, container, kind};

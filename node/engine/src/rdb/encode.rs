@@ -2,7 +2,7 @@
 
 use slotwise_collections::ranked::stored_score;
 use slotwise_collections::{Dict, Element, Listpack, Record};
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use super::format::{container, kind};
 use super::{stream, write};

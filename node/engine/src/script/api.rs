@@ -1,8 +1,8 @@
 //! The `redis` table.
 
-use slotwise_proto::command::{self, ResolveError};
-use slotwise_proto::number::Digits;
-use slotwise_proto::resp::{Protocol, Reply};
+use slotwise_wire::command::{self, ResolveError};
+use slotwise_wire::number::Digits;
+use slotwise_wire::resp::{Protocol, Reply};
 use smallvec::SmallVec;
 
 use super::interpreter::Dialect;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 
 use super::interpreter::{Callable, Dialect, Interpreter, Invocation};
 use super::{Host, MEMORY_LIMIT, shebang};

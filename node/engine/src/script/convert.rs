@@ -1,7 +1,7 @@
 //! Between RESP replies and Lua values.
 
-use slotwise_proto::number::parse_f64;
-use slotwise_proto::resp::{Protocol, Reply};
+use slotwise_wire::number::parse_f64;
+use slotwise_wire::resp::{Protocol, Reply};
 
 use super::lua::{Lua, Type};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 use smallvec::SmallVec;
 
 use super::interpreter::{Callable, Dialect, Interpreter, Invocation};

@@ -1,6 +1,6 @@
 //! Runs one script or function, from its arguments to its reply.
 
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 
 use super::lua::{Lua, Raised, State, Type};
 use super::{Host, ScriptFlags, convert, sandbox};

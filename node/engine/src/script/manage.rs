@@ -1,7 +1,7 @@
 //! The `FUNCTION` subcommands that need nothing but the libraries.
 
-use slotwise_proto::glob;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::glob;
+use slotwise_wire::resp::Reply;
 
 use super::{Function, Host, Libraries, OnConflict};
 use crate::rdb::format::opcode;

@@ -15,7 +15,7 @@ mod tests;
 
 use std::cell::{Cell, RefCell};
 
-use slotwise_proto::resp::{Protocol, Reply};
+use slotwise_wire::resp::{Protocol, Reply};
 
 pub use cache::{Script, ScriptCache, Sha};
 pub use functions::{Function, Libraries, Library, OnConflict};

@@ -1,6 +1,6 @@
 //! The first line of a script (`#!lua flags=no-writes`) or of a library (`#!lua name=rooms`).
 
-use slotwise_proto::resp::split_words;
+use slotwise_wire::resp::split_words;
 
 bitflags::bitflags! {
     /// What a script or function declares about itself.

@@ -4,7 +4,7 @@ use std::cell::Ref;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
-use slotwise_proto::number::{Digits, parse_i64};
+use slotwise_wire::number::{Digits, parse_i64};
 
 use super::Kind;
 

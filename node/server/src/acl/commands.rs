@@ -1,8 +1,8 @@
 //! ACL and its subcommands.
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::{self, Categories, CommandId, ResolveError};
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::{self, Categories, CommandId, ResolveError};
+use slotwise_wire::resp::Reply;
 
 use super::selector::{Selector, category};
 use super::{DEFAULT, Edits, User, Word, file, log};

@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::Spec;
-use slotwise_proto::security::{self, INTERNAL_USER};
+use slotwise_transport::security::{self, INTERNAL_USER};
+use slotwise_wire::command::Spec;
 
 pub use commands::handler;
 pub use log::{Context, Reason};

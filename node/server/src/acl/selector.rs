@@ -1,7 +1,7 @@
 //! One set of permissions: commands, keys and channels. A command must fit a single selector.
 
-use slotwise_proto::command::{self, Categories, CommandId, Flags, KeyFlags, Spec};
-use slotwise_proto::glob;
+use slotwise_wire::command::{self, Categories, CommandId, Flags, KeyFlags, Spec};
+use slotwise_wire::glob;
 
 use super::{Denial, Problem, SYNTAX, Word};
 

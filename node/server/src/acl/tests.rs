@@ -1,5 +1,5 @@
-use slotwise_proto::command;
-use slotwise_proto::resp::split_words;
+use slotwise_wire::command;
+use slotwise_wire::resp::split_words;
 
 use super::{Denial, User, file};
 

@@ -1,7 +1,7 @@
 //! A user, and the rules that describe one.
 
 use sha2::{Digest, Sha256};
-use slotwise_proto::command::Spec;
+use slotwise_wire::command::Spec;
 
 use super::selector::{Selector, plain};
 use super::{Denial, Problem, SYNTAX, Word};

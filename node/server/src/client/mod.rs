@@ -11,9 +11,9 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
-use slotwise_proto::command::Spec;
-use slotwise_proto::net::Socket;
-use slotwise_proto::resp::{Reply, RequestParser};
+use slotwise_transport::net::Socket;
+use slotwise_wire::command::Spec;
+use slotwise_wire::resp::{Reply, RequestParser};
 use tokio::time::Sleep;
 
 pub use listener::{accept_clients, host_to_bind, listen, listen_for_http};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::rc::Rc;
 
-use slotwise_proto::net::Listener;
+use slotwise_transport::net::Listener;
 
 use super::{Client, ClientId, Closing, Kind, Suspension};
 use crate::config::Config;

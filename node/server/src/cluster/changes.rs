@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use slotwise_engine::Error;
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Channel, channel};
-use slotwise_proto::topology::{Cause, Failover, Shard, ShardId, Step, Topology};
+use slotwise_topology::{Cause, Failover, Shard, ShardId, Step, Topology};
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Channel, channel};
 use tokio::time::{sleep, timeout};
 use tonic::Status;
 

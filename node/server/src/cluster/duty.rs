@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slotwise_proto::topology::{Position, Process, SlotRange};
+use slotwise_topology::{Position, Process, SlotRange};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 

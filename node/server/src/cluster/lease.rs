@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::time::{ClockId, clock_gettime};
-use slotwise_proto::control::Time;
+use slotwise_transport::control::Time;
 use tokio::sync::Notify;
 
 /// Goes on counting while the machine is suspended, as the replicas' clocks do.

@@ -29,10 +29,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use slotwise_proto::control::Channel;
-use slotwise_proto::control::errand::Kind;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Address, Process, Shard, Topology};
+use slotwise_topology::{Address, Process, Shard, Topology};
+use slotwise_transport::control::Channel;
+use slotwise_transport::control::errand::Kind;
+use slotwise_wire::slot::Slot;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 

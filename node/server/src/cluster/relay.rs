@@ -6,9 +6,9 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Channel, Publication, Publications, channel};
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Channel, Publication, Publications, channel};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 

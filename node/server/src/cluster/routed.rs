@@ -1,14 +1,14 @@
-//! What a node does for a router's connections; [`slotwise_proto::resp::routed`] has the terms.
+//! What a node does for a router's connections; [`slotwise_wire::resp::routed`] has the terms.
 
 use foldhash::HashSet;
 use slotwise_engine::commands::{self, ScanOptions};
 use slotwise_engine::db::KeyCursor;
 use slotwise_engine::{Args, Call, Error, Outcome};
-use slotwise_proto::colocation::Colocation;
-use slotwise_proto::command::{CommandId, Flags, Spec};
-use slotwise_proto::resp::routed::{BLOCKED, REFUSED, SlotCursor};
-use slotwise_proto::slot::{Slot, crc};
-use slotwise_proto::topology::ShardId;
+use slotwise_topology::ShardId;
+use slotwise_wire::colocation::Colocation;
+use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::resp::routed::{BLOCKED, REFUSED, SlotCursor};
+use slotwise_wire::slot::{Slot, crc};
 
 use super::Cluster;
 use crate::client::Client;

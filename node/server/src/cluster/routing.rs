@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use slotwise_engine::Error;
-use slotwise_proto::command::{CommandId, Flags, Spec};
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::ShardId;
+use slotwise_topology::ShardId;
+use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::slot::Slot;
 use smallvec::SmallVec;
 
 use super::Cluster;

@@ -1,7 +1,7 @@
 //! A cluster of one shard, as Sentinel clients need it. They know nothing of slots or `MOVED`, and
 //! look for the primary only when their connection closes.
 
-use slotwise_proto::slot::Slot;
+use slotwise_wire::slot::Slot;
 
 use super::Cluster;
 use crate::client::{Client, Closing, Kind, Suspension};

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use prost::Message;
 use sha2::{Digest, Sha256};
-use slotwise_proto::control::{StoredNode, unix_ms};
-use slotwise_proto::topology::{NodeId, Process, Topology};
+use slotwise_topology::{NodeId, Process, Topology};
+use slotwise_transport::control::{StoredNode, unix_ms};
 
 use crate::files;
 

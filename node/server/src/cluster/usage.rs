@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::command::Spec;
-use slotwise_proto::control::weighing::Measure;
-use slotwise_proto::control::{Weighing, Weights};
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::SlotRange;
+use slotwise_topology::SlotRange;
+use slotwise_transport::control::weighing::Measure;
+use slotwise_transport::control::{Weighing, Weights};
+use slotwise_wire::command::Spec;
+use slotwise_wire::slot::Slot;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 

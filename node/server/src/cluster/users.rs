@@ -1,9 +1,9 @@
 //! Users that were set through any node hold on every node, since they are in the topology.
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::resp::Reply;
-use slotwise_proto::security::{self, Secret};
-use slotwise_proto::topology::{self, ChangeKind, Refusal, Users};
+use slotwise_topology::{self as topology, ChangeKind, Refusal, Users};
+use slotwise_transport::security::{self, Secret};
+use slotwise_wire::resp::Reply;
 use tokio::task::spawn_local;
 
 use super::changes::adopt;

@@ -3,8 +3,8 @@
 use std::os::fd::AsRawFd;
 
 use slotwise_engine::{Args, Error, Keyword, Outcome};
-use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::label;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::label;
 
 use super::pause;
 use crate::client::{Client, ClientId, Closing, Kind, ReplyMode, Suspension};

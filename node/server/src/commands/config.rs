@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::CommandId;
-use slotwise_proto::glob;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::glob;
 
 use crate::acl::{DEFAULT, User};
 use crate::config::{Change, Config, Known};

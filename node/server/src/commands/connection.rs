@@ -1,8 +1,8 @@
 //! Handshakes and other small talk.
 
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::{Hello, Protocol};
+use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::{Hello, Protocol};
 
 use crate::acl::DEFAULT;
 use crate::client::{Closing, Kind, ReplyMode};

@@ -1,7 +1,7 @@
 //! Choosing, flushing and swapping whole databases.
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::dispatch::{Request, ServerHandler};
 

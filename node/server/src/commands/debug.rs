@@ -6,7 +6,7 @@ use anyhow::Context;
 use slotwise_engine::db::{Access, Ttl};
 use slotwise_engine::rdb::encode;
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 
 use crate::dispatch::{LOADING, Request};
 use crate::node::Node;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use nix::sys::resource::{UsageWho, getrusage};
 use slotwise_engine::Outcome;
 use slotwise_engine::db::Summary;
-use slotwise_proto::command;
-use slotwise_proto::text::on_one_line;
+use slotwise_wire::command;
+use slotwise_wire::text::on_one_line;
 
 use super::memory::Usage;
 use crate::client::{Client, Suspension};

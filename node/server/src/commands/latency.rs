@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::{self, CommandId, Spec};
+use slotwise_wire::command::{self, CommandId, Spec};
 
 use crate::dispatch::{Request, ServerHandler};
 use crate::node::Node;

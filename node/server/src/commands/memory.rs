@@ -2,7 +2,7 @@
 
 use slotwise_collections::slab;
 use slotwise_engine::Outcome;
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::client::{Client, Kind};
 use crate::dispatch::{Request, ServerHandler};

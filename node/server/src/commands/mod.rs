@@ -13,7 +13,7 @@ pub mod slowlog;
 mod survey;
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::{self, CommandId, Spec};
+use slotwise_wire::command::{self, CommandId, Spec};
 
 pub use clients::describe as describe_client;
 

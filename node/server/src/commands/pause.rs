@@ -1,7 +1,7 @@
 //! CLIENT PAUSE.
 
 use slotwise_engine::{Outcome, Timeout};
-use slotwise_proto::command::Flags;
+use slotwise_wire::command::Flags;
 
 use crate::dispatch::Request;
 use crate::node::Node;

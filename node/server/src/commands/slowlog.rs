@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::{CommandId, Flags, Spec};
+use slotwise_wire::command::{CommandId, Flags, Spec};
 
 use super::latency::Delay;
 use crate::client::Client;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use slotwise_engine::db::EventClass;
-use slotwise_proto::number::parse_i64;
+use slotwise_wire::number::parse_i64;
 
 pub(super) trait Codec<T> {
     /// Whether the value is a list of words, and so is written without quotes.

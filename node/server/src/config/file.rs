@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use slotwise_proto::resp::split_words;
-use slotwise_proto::text;
+use slotwise_wire::resp::split_words;
+use slotwise_wire::text;
 
 use super::{Config, Known};
 use crate::acl;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use slotwise_proto::resp::quoted;
+use slotwise_wire::resp::quoted;
 
 use super::table::{SETTINGS, Setting};
 use super::{Config, Known, file};

@@ -1,7 +1,7 @@
 //! Every option that has an effect. Its name is its field's, with dashes.
 
 use slotwise_engine::db::{Candidates, Eviction, Victim};
-use slotwise_proto::net::ClientCertificates;
+use slotwise_transport::net::ClientCertificates;
 use tracing::level_filters::LevelFilter;
 
 use super::codec::{Codec, FileName, Int, OneOf, Size, Text, Words, YesNo};

@@ -1,7 +1,7 @@
 //! Whether a command may run now. The order of the checks decides which error a client sees.
 
 use slotwise_engine::Error;
-use slotwise_proto::command::{CommandId, Flags, Spec};
+use slotwise_wire::command::{CommandId, Flags, Spec};
 
 use crate::acl::Context;
 use crate::client::{Client, Kind};

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use slotwise_engine::Error;
 use slotwise_engine::db::{Locator, member_of};
-use slotwise_proto::command::{CommandId, Spec};
-use slotwise_proto::resp::{Argv, Parsed, ProtocolError, is_http};
+use slotwise_wire::command::{CommandId, Spec};
+use slotwise_wire::resp::{Argv, Parsed, ProtocolError, is_http};
 use smallvec::SmallVec;
 
 use super::Refusal;
@@ -109,7 +109,7 @@ impl Node {
             };
             end += len;
             let words = &argv[first..];
-            let spec = slotwise_proto::command::resolve(words)
+            let spec = slotwise_wire::command::resolve(words)
                 .ok()
                 .filter(|spec| self.handlers.serves(spec.id));
             let key = spec

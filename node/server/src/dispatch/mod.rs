@@ -5,7 +5,7 @@ mod batch;
 mod replay;
 
 use slotwise_engine::{Args, Call, Error, Outcome};
-use slotwise_proto::command::{self, CommandId, Flags, Spec};
+use slotwise_wire::command::{self, CommandId, Flags, Spec};
 
 pub use admission::{LOADING, NO_REPLICAS, Refusal, STALE};
 pub use replay::Replayer;

@@ -1,8 +1,8 @@
 //! Applying commands that already ran elsewhere: a primary's stream, or the append-only file.
 
 use slotwise_engine::db::Expiry;
-use slotwise_proto::command::{CommandId, Flags, Spec};
-use slotwise_proto::resp::{Argv, Parsed};
+use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::resp::{Argv, Parsed};
 
 use super::batch::Batch;
 use crate::client::Client;

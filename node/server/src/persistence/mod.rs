@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use slotwise_engine::Error;
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::clock::{Clock, Moment};
 use crate::config::{Config, Fsync};

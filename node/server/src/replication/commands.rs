@@ -1,9 +1,9 @@
 //! REPLICAOF, ROLE, and the commands with which a replica attaches.
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::security;
+use slotwise_transport::security;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_i64;
 
 use super::{Replica, ReplicaState, Role, wait};
 use crate::client::{Client, Kind};

@@ -5,9 +5,9 @@ use std::io::Seek;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use slotwise_proto::net::Socket;
-use slotwise_proto::resp::encode_command;
-use slotwise_proto::security;
+use slotwise_transport::net::Socket;
+use slotwise_transport::security;
+use slotwise_wire::resp::encode_command;
 use tokio::fs::File;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::task::JoinHandle;

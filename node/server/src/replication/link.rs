@@ -5,8 +5,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use slotwise_proto::net::Socket;
-use slotwise_proto::resp::encode_command;
+use slotwise_transport::net::Socket;
+use slotwise_wire::resp::encode_command;
 use tokio::io::AsyncReadExt;
 
 use super::Role;

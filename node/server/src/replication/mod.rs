@@ -13,7 +13,7 @@ mod wait;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use slotwise_proto::topology::Process;
+use slotwise_topology::Process;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 

@@ -1,7 +1,7 @@
 //! Feeding replicas. A replica is a client whose output is the stream.
 
-use slotwise_proto::resp::encode_command;
-use slotwise_proto::topology::Process;
+use slotwise_topology::Process;
+use slotwise_wire::resp::encode_command;
 
 use super::Replication;
 use super::transfer::Framing;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use slotwise_engine::script::{Host, LogLevel, Propagation, ScriptFlags};
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::colocation::Colocation;
-use slotwise_proto::command::{self, CommandId, Flags, ResolveError, Spec};
-use slotwise_proto::resp::Reply;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::colocation::Colocation;
+use slotwise_wire::command::{self, CommandId, Flags, ResolveError, Spec};
+use slotwise_wire::resp::Reply;
+use slotwise_wire::slot::Slot;
 
 use super::Busy;
 use crate::acl::Context;

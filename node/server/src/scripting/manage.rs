@@ -2,8 +2,8 @@
 
 use slotwise_engine::script::{Host, Libraries};
 use slotwise_engine::{Args, Outcome};
-use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::Reply;
 use tokio::task::{spawn_blocking, spawn_local};
 
 use super::host::Loader;

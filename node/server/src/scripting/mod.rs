@@ -13,7 +13,7 @@ use std::rc::Rc;
 use slotwise_engine::rdb::write;
 use slotwise_engine::script::{Libraries, ScriptCache};
 use slotwise_engine::{Error, Outcome};
-use slotwise_proto::command::{CommandId, Flags, Spec};
+use slotwise_wire::command::{CommandId, Flags, Spec};
 
 use crate::client::Client;
 use crate::clock::Moment;

@@ -2,8 +2,8 @@
 
 use slotwise_engine::script::{Host, Invocation, ScriptFlags};
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::command::{CommandId, Flags};
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::{CommandId, Flags};
+use slotwise_wire::resp::Reply;
 
 use super::host::Run;
 use crate::client::{Client, Kind};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use slotwise_proto::command;
-use slotwise_proto::web::Metrics;
+use slotwise_transport::web::Metrics;
+use slotwise_wire::command;
 
 use crate::client::Client;
 use crate::commands::info;

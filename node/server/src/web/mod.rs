@@ -2,10 +2,10 @@
 
 mod metrics;
 
-use slotwise_proto::command::{self, Spec};
-use slotwise_proto::net::Listener;
-use slotwise_proto::security::Denial;
-use slotwise_proto::web::{self, Page, Visit};
+use slotwise_transport::net::Listener;
+use slotwise_transport::security::Denial;
+use slotwise_transport::web::{self, Page, Visit};
+use slotwise_wire::command::{self, Spec};
 
 use crate::acl::DEFAULT;
 use crate::client::Client;

@@ -3,8 +3,8 @@
 use prost::Message as _;
 use raft::eraftpb::{ConfChangeSingle, ConfChangeType, ConfChangeV2, ConfState};
 use raft::{INVALID_ID, StateRole};
-use slotwise_proto::control::{Checkpoint, Ledger, LogRecord, Time};
-use slotwise_proto::topology::{ChangeKind, Regroup, RegroupStep};
+use slotwise_topology::{ChangeKind, Regroup, RegroupStep};
+use slotwise_transport::control::{Checkpoint, Ledger, LogRecord, Time};
 
 use super::{Coordinator, MemberId};
 

@@ -10,10 +10,10 @@ use anyhow::{Context, ensure};
 use prost::Message as _;
 use raft::eraftpb::{ConfChange, ConfState, Entry, Message, MessageType};
 use raft::{INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
-use slotwise_proto::control::{
+use slotwise_topology::{Address, Change, ChangeKind, Process, Topology};
+use slotwise_transport::control::{
     Checkpoint, CoordinatorState, Decree, Ledger, LogRecord, RaftEnvelope, Report, Time, Verdict,
 };
-use slotwise_proto::topology::{Address, Change, ChangeKind, Process, Topology};
 
 use crate::planner::Planner;
 use crate::store::Store;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
-use slotwise_proto::command::{self, CommandId, Flags, ResolveError};
-use slotwise_proto::glob;
-use slotwise_proto::net::Socket;
-use slotwise_proto::resp::{Argv, Hello, Parsed, Reply, RequestParser, is_http, label};
-use slotwise_proto::security;
+use slotwise_transport::net::Socket;
+use slotwise_transport::security;
+use slotwise_wire::command::{self, CommandId, Flags, ResolveError};
+use slotwise_wire::glob;
+use slotwise_wire::resp::{Argv, Hello, Parsed, Reply, RequestParser, is_http, label};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::broadcast::Receiver;
 

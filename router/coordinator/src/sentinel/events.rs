@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use slotwise_proto::topology::{Address, Node, Shard, Topology};
+use slotwise_topology::{Address, Node, Shard, Topology};
 
 use super::Sentinel;
 use super::records::{is_down, service_name, services};

@@ -9,10 +9,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use slotwise_proto::control::{Coordinators, Follower};
-use slotwise_proto::net::{Listener, Port};
-use slotwise_proto::security::{self, Denial};
-use slotwise_proto::topology::{Address, Topology};
+use slotwise_topology::{Address, Topology};
+use slotwise_transport::control::{Coordinators, Follower};
+use slotwise_transport::net::{Listener, Port};
+use slotwise_transport::security::{self, Denial};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, broadcast, watch};

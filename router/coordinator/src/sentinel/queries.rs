@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Empty, channel};
-use slotwise_proto::resp::Reply;
-use slotwise_proto::topology::{Address, ChangeKind, Node, Refusal, Shard, Step, Topology};
+use slotwise_topology::{Address, ChangeKind, Node, Refusal, Shard, Step, Topology};
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Empty, channel};
+use slotwise_wire::resp::Reply;
 use tokio::time::timeout;
 
 use super::Sentinel;

@@ -1,7 +1,7 @@
 //! Shards, nodes and coordinators as Sentinel describes them.
 
-use slotwise_proto::resp::{REDIS_VERSION, Reply};
-use slotwise_proto::topology::{Address, Node, Shard, Topology};
+use slotwise_topology::{Address, Node, Shard, Topology};
+use slotwise_wire::resp::{REDIS_VERSION, Reply};
 
 use super::{MOST_CLIENTS, Sentinel};
 

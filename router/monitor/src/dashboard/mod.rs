@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::Value;
-use slotwise_proto::topology::{Address, Topology};
-use slotwise_proto::web::Page;
+use slotwise_topology::{Address, Topology};
+use slotwise_transport::web::Page;
 use tokio::time::{Instant, sleep_until};
 
 use crate::observer::{Observer, Pace};

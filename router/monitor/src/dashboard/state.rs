@@ -1,10 +1,10 @@
 //! The picture as the page reads it. The two change together, so this is no interface for others.
 
 use serde_json::{Value, json};
-use slotwise_proto::control::unix_ms;
-use slotwise_proto::security;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Event, Migration, Node, Reshard, Shard, SlotRange};
+use slotwise_topology::{Event, Migration, Node, Reshard, Shard, SlotRange};
+use slotwise_transport::control::unix_ms;
+use slotwise_transport::security;
+use slotwise_wire::slot::Slot;
 
 use crate::doctor::diagnose;
 use crate::info::{Follower, Info};

@@ -1,6 +1,6 @@
 //! Processes that do not answer, and shards that could not fail over.
 
-use slotwise_proto::topology::{Shard, SlotRange};
+use slotwise_topology::{Shard, SlotRange};
 
 use super::{Finding, Notes};
 use crate::observer::PATIENCE;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slotwise_proto::command::{self, Flags};
-use slotwise_proto::slot::hashed_part;
+use slotwise_wire::command::{self, Flags};
+use slotwise_wire::slot::hashed_part;
 
 use super::{Case, Notes, percent, quoted};
 use crate::info::Info;

@@ -8,7 +8,7 @@ mod storage;
 
 use bstr::BStr;
 use serde::Serialize;
-use slotwise_proto::topology::Shard;
+use slotwise_topology::Shard;
 
 use crate::info::Span;
 use crate::picture::{NodeView, Picture};

@@ -4,7 +4,7 @@ use std::mem;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use slotwise_proto::resp::{Argv, Parsed, is_http};
+use slotwise_wire::resp::{Argv, Parsed, is_http};
 
 use super::{Client, ClientKey, Session, Standing};
 use crate::buffer::{self, READ_SIZE};

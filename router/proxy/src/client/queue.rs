@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use super::{Client, Session, Standing};
 use crate::Options;

@@ -9,7 +9,7 @@ use std::task::Context;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 use tokio::time::{Sleep, sleep};
 
 use super::Session;

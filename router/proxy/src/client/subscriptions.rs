@@ -7,10 +7,10 @@ use std::task::Context;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
-use slotwise_proto::resp::Reply;
-use slotwise_proto::resp::routed::REFUSED;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::Process;
+use slotwise_topology::Process;
+use slotwise_wire::resp::Reply;
+use slotwise_wire::resp::routed::REFUSED;
+use slotwise_wire::slot::Slot;
 use smallvec::SmallVec;
 
 use super::Session;

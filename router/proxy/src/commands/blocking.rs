@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use slotwise_proto::command::{self, CommandId, Spec};
-use slotwise_proto::number::parse_f64;
-use slotwise_proto::resp::{Argv, RequestParser};
-use slotwise_proto::topology::ShardId;
+use slotwise_topology::ShardId;
+use slotwise_wire::command::{self, CommandId, Spec};
+use slotwise_wire::number::parse_f64;
+use slotwise_wire::resp::{Argv, RequestParser};
 
 use super::{Outcome, Request, merge};
 use crate::call::{Call, Lane, Target, encode};

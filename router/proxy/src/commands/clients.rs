@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::resp::label;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_i64;
+use slotwise_wire::resp::label;
 
 use super::{Outcome, Request, merge};
 use crate::call::{Call, Lane, Target, encode};

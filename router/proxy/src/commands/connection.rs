@@ -3,9 +3,9 @@
 //! The router knows no password. A node checks each login, and from then on the client's calls use
 //! only links with the same credentials, so the nodes enforce its permissions.
 
-use slotwise_proto::command::{self, CommandId, Flags, ResolveError, Spec};
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::resp::{Hello, Protocol};
+use slotwise_wire::command::{self, CommandId, Flags, ResolveError, Spec};
+use slotwise_wire::number::parse_i64;
+use slotwise_wire::resp::{Hello, Protocol};
 
 use super::handling::is_served;
 use super::{Outcome, Request, Watch};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use slotwise_proto::command::{self, CommandId, Flags, Spec};
+use slotwise_wire::command::{self, CommandId, Flags, Spec};
 
 use super::merge::{self, Merge};
 use super::{Outcome, Request, blocking, clients, connection, info, keyspace, split, transaction};

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use slotwise_proto::resp::REDIS_VERSION;
+use slotwise_wire::resp::REDIS_VERSION;
 
 use super::handling::Reach;
 use super::{Outcome, Request};

@@ -1,11 +1,11 @@
 //! The commands whose replies name keys. Colocated keys get their clients' names back here.
 
 use foldhash::HashSet;
-use slotwise_proto::colocation::Colocation;
-use slotwise_proto::command::CommandId;
-use slotwise_proto::glob;
-use slotwise_proto::resp::Reply;
-use slotwise_proto::resp::routed::SlotCursor;
+use slotwise_wire::colocation::Colocation;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::glob;
+use slotwise_wire::resp::Reply;
+use slotwise_wire::resp::routed::SlotCursor;
 
 use super::handling::Reach;
 use super::{Outcome, Request, merge};

@@ -1,7 +1,7 @@
 //! Ways to make one reply of the replies of several nodes. There is always at least one.
 
 use foldhash::HashSet;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 
 use crate::call::Bytes;
 use crate::frames::{elements, integer, is_error, split};

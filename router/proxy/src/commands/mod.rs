@@ -12,8 +12,8 @@ mod transaction;
 
 use std::rc::Rc;
 
-use slotwise_proto::command::{self, CommandId, Flags, Spec};
-use slotwise_proto::slot::Slot;
+use slotwise_wire::command::{self, CommandId, Flags, Spec};
+use slotwise_wire::slot::Slot;
 
 pub use blocking::{Written, count_down};
 pub use transaction::{Transaction, Watch};

@@ -1,9 +1,9 @@
 //! The commands whose keys may be in any slots: each slot gets a command of its own.
 
 use foldhash::HashMap;
-use slotwise_proto::command::{CommandId, ResolveError};
-use slotwise_proto::resp::encode_command;
-use slotwise_proto::slot::Slot;
+use slotwise_wire::command::{CommandId, ResolveError};
+use slotwise_wire::resp::encode_command;
+use slotwise_wire::slot::Slot;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Outcome, Request, merge};

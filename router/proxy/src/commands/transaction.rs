@@ -3,8 +3,8 @@
 
 use std::rc::Rc;
 
-use slotwise_proto::command::{CommandId, Flags, Spec};
-use slotwise_proto::slot::Slot;
+use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::slot::Slot;
 
 use super::handling::Handling;
 use super::{CROSS_SLOT, Outcome, Request, keyspace, unavailable};

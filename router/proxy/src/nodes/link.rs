@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
-use slotwise_proto::resp::routed::{BLOCKED, REFUSED};
+use slotwise_wire::resp::routed::{BLOCKED, REFUSED};
 
 use super::{EndpointId, Fault, LinkId, Nodes, Pool, Wire};
 use crate::buffer::WRITE_SIZE;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Address, Node, NodeId, Process, ShardId, Topology};
+use slotwise_topology::{Address, Node, NodeId, Process, ShardId, Topology};
+use slotwise_wire::slot::Slot;
 
 /// An index into [`Map::endpoints`], which stays with its node.
 pub type EndpointId = u32;

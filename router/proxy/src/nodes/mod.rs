@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use slotmap::SlotMap;
-use slotwise_proto::topology::{Address, Topology};
+use slotwise_topology::{Address, Topology};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 

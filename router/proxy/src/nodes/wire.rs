@@ -4,9 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use slotwise_proto::colocation::Colocation;
-use slotwise_proto::net::{self, Socket};
-use slotwise_proto::topology::Address;
+use slotwise_topology::Address;
+use slotwise_transport::net::{self, Socket};
+use slotwise_wire::colocation::Colocation;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::buffer::{self, Buffer, READ_SIZE};

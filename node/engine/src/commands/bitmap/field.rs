@@ -1,7 +1,7 @@
 //! Integers of any width, packed into a string.
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::parse_i64;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_i64;
 
 use super::offset;
 use crate::bits::{Field, Overflow};

@@ -5,8 +5,8 @@ mod range;
 #[cfg(test)]
 mod tests;
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::parse_i64;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_i64;
 
 use crate::bits::{self, Operator};
 use crate::value::RawString;

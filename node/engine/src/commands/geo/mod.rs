@@ -4,8 +4,8 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::Reply;
 
 use crate::geohash::Point;
 use crate::value::SortedSet;

@@ -3,8 +3,8 @@
 use std::ops::Bound;
 
 use slotwise_collections::listpack::Text;
-use slotwise_proto::command::{CommandId, Flags, Spec};
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::resp::Reply;
 
 use super::{metres_per_unit, point, reply_distance, reply_point};
 use crate::geohash::{Area, Point, Shape};

@@ -1,7 +1,7 @@
 //! Deadlines of fields. Replicas get absolute times, and only the fields that changed.
 
-use slotwise_proto::number::Digits;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::number::Digits;
+use slotwise_wire::resp::Reply;
 
 use super::Visible;
 use super::options::{AccessOptions, Clock, ExpireOptions, field_list};

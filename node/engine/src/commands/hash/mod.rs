@@ -7,7 +7,7 @@ mod read;
 mod tests;
 mod write;
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use super::TimeFormat;
 use crate::Handler;

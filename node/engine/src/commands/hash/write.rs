@@ -1,7 +1,7 @@
 //! Setting, incrementing and deleting fields.
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::{Digits, parse_i64};
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::{Digits, parse_i64};
 
 use super::options::field_list;
 use crate::long_double::LongDouble;

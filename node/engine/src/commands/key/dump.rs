@@ -1,6 +1,6 @@
 //! Values in their serialized form.
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use super::TimeFormat;
 use crate::db::Access;

@@ -1,6 +1,6 @@
 //! Deadlines of keys.
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use crate::db::Stored;
 use crate::{Call, Error, Outcome};

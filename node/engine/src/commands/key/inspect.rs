@@ -1,6 +1,6 @@
 //! Facts about keys.
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::db::Access;
 use crate::{Call, Error, Outcome};

@@ -8,7 +8,7 @@ mod scan;
 mod tests;
 mod transfer;
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 pub use expire::TimeFormat;
 pub(super) use expire::apply_deadline;

@@ -1,8 +1,8 @@
 //! Walking the keyspace.
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::glob;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::glob;
+use slotwise_wire::resp::Reply;
 
 use crate::db::{KeyCursor, Stored};
 use crate::value::Variant;

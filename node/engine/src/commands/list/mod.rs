@@ -6,7 +6,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::Handler;
 use crate::value::List;

@@ -1,6 +1,6 @@
 //! Taking elements from an end, at once or when some arrive.
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use super::push_event;
 use crate::commands::operands::{MultiPop, optional_count};

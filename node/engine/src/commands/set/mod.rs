@@ -6,7 +6,7 @@ mod member;
 mod tests;
 
 use combine::Operation;
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use crate::Handler;
 

@@ -1,6 +1,6 @@
 //! Adding members and changing scores.
 
-use slotwise_proto::number::parse_f64;
+use slotwise_wire::number::parse_f64;
 use smallvec::SmallVec;
 
 use crate::value::SortedSet;

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range};
 
-use slotwise_proto::number::parse_i64;
+use slotwise_wire::number::parse_i64;
 
 use crate::Error;
 use crate::commands::operands::index_range;

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use slotwise_collections::listpack::Text;
 use slotwise_collections::ranked::compare_scores;
-use slotwise_proto::number::parse_f64;
+use slotwise_wire::number::parse_f64;
 
 use super::Listing;
 use crate::commands::operands::cardinality_limit;

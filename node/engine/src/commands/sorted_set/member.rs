@@ -1,6 +1,6 @@
 //! Single members, and members in no order.
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use crate::commands::ScanOptions;
 use crate::commands::random::Draws;

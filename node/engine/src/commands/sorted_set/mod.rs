@@ -12,8 +12,8 @@ mod tests;
 use bounds::By;
 use combine::Operation;
 use pop::Side;
-use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::Reply;
 
 use crate::Handler;
 

@@ -1,7 +1,7 @@
 //! Taking the lowest or highest members, at once or when some arrive.
 
-use slotwise_proto::number::Digits;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::number::Digits;
+use slotwise_wire::resp::Reply;
 
 use super::Listing;
 use crate::commands::operands::{MultiPop, optional_count};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use super::Listing;
 use super::bounds::{Bounds, By};

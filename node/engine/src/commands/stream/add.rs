@@ -1,6 +1,6 @@
 //! Adding entries, trimming, and setting the last id.
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use super::{INVALID_ID, exact_id, references_named};
 use crate::value::Stream;

@@ -1,7 +1,7 @@
 //! Entries that were delivered and not acknowledged: listing them, and taking them over.
 
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::number::parse_i64;
+use slotwise_wire::resp::Reply;
 
 use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start, reply_entries};
 use crate::db::Mut;

@@ -1,6 +1,6 @@
 //! `XLEN` and `XINFO`.
 
-use slotwise_proto::resp::Reply;
+use slotwise_wire::resp::Reply;
 
 use super::{no_group, reply_entries, reply_entry};
 use crate::db::Ref;

@@ -12,9 +12,9 @@ mod remove;
 #[cfg(test)]
 mod tests;
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::Digits;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::Digits;
+use slotwise_wire::resp::Reply;
 
 use crate::value::stream::{Entry, Group, References, StreamId};
 use crate::{Effects, Error, Handler};

@@ -1,7 +1,7 @@
 //! Reading ranges, and following streams alone or in a group.
 
-use slotwise_proto::command::CommandId;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::Reply;
 
 use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start};
 use super::{reply_entries, reply_entry};

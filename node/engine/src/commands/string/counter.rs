@@ -1,6 +1,6 @@
 //! Strings as numbers.
 
-use slotwise_proto::number::parse_i64;
+use slotwise_wire::number::parse_i64;
 
 use super::options::ExpiryOption;
 use super::set::write;

@@ -10,7 +10,7 @@ mod set;
 #[cfg(test)]
 mod tests;
 
-use slotwise_proto::command::CommandId;
+use slotwise_wire::command::CommandId;
 
 use super::TimeFormat;
 use crate::Handler;

@@ -1,6 +1,6 @@
 //! The expiry options that several string commands share.
 
-use slotwise_proto::number::parse_i64;
+use slotwise_wire::number::parse_i64;
 
 use crate::commands::TimeFormat;
 use crate::db::Ttl;

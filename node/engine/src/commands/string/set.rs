@@ -1,6 +1,6 @@
 //! Writing whole strings.
 
-use slotwise_proto::number::Digits;
+use slotwise_wire::number::Digits;
 
 use super::compare::Comparison;
 use super::options::ExpiryOption;

@@ -11,9 +11,9 @@ mod tests;
 use std::collections::{BTreeSet, VecDeque};
 
 use slotwise_collections::table::Cursor;
-use slotwise_proto::command;
-use slotwise_proto::resp::{Argv, Parsed, RequestParser};
-use slotwise_proto::slot::{Slot, SlotSet};
+use slotwise_wire::command;
+use slotwise_wire::resp::{Argv, Parsed, RequestParser};
+use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::{Db, Locator, Parcel, Stored};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_proto::resp::{Argv, Parsed, RequestParser};
-use slotwise_proto::slot::{Slot, SlotSet};
+use slotwise_wire::resp::{Argv, Parsed, RequestParser};
+use slotwise_wire::slot::{Slot, SlotSet};
 
 use crate::Db;
 use crate::db::{Candidates, Eviction, Expiry, Victim};
@@ -86,7 +86,7 @@ fn apply(fixture: &mut Fixture, mut commands: &[u8]) {
     let (mut parser, mut argv) = (RequestParser::new(usize::MAX), Argv::new());
     while let Ok(Parsed::Request { len }) = parser.parse(commands, &mut argv) {
         let reply = fixture.call(&argv);
-        assert!(!matches!(reply, slotwise_proto::resp::Frame::Error(_)), "{reply:?}");
+        assert!(!matches!(reply, slotwise_wire::resp::Frame::Error(_)), "{reply:?}");
         commands = &commands[len..];
         argv.clear();
     }

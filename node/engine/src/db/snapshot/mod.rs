@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::VecDeque;
 
-use slotwise_proto::slot::{Slot, SlotSet};
+use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::database::Database;
 use super::stored::{Entry, Shared};

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::command::Spec;
-use slotwise_proto::resp::Reply;
+use slotwise_wire::command::Spec;
+use slotwise_wire::resp::Reply;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 

@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{Channel, Empty, Enlistment, NodeState, channel};
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::security;
-use slotwise_proto::topology::{
-    Address, ChangeKind, NodeId, Reassignment, Shard, Slots, Step, Topology,
-};
+use slotwise_topology::{Address, ChangeKind, NodeId, Reassignment, Shard, Slots, Step, Topology};
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{Channel, Empty, Enlistment, NodeState, channel};
+use slotwise_transport::security;
+use slotwise_wire::number::parse_i64;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -186,7 +184,7 @@ async fn change_for_all(node: &Shared, change: ChangeKind) -> Outcome {
 /// Gives the other nodes a moment to learn what we know, since a script's next step may ask any.
 async fn await_agreement(node: &Shared) {
     let topology = node.borrow().cluster().topology.clone();
-    let await_node = |member: &slotwise_proto::topology::Node| {
+    let await_node = |member: &slotwise_topology::Node| {
         let (address, known) = (member.address().clone(), (topology.cluster_id, topology.revision));
         let lags = move |(_, NodeState { topology, .. }): (_, NodeState)| {
             topology.cluster_id == 0

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use slotwise_engine::rdb::payload;
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::net::Blocking;
-use slotwise_proto::resp::encode_command;
-use slotwise_proto::slot::Slot;
+use slotwise_transport::net::Blocking;
+use slotwise_wire::resp::encode_command;
+use slotwise_wire::slot::Slot;
 use tokio::task::spawn_local;
 
 use super::deferred::{reply_later, require_own_turn};

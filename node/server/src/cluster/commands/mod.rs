@@ -9,9 +9,9 @@ mod view;
 use std::time::Duration;
 
 use slotwise_engine::Outcome;
-use slotwise_proto::command::CommandId;
-use slotwise_proto::control::Empty;
-use slotwise_proto::topology;
+use slotwise_topology as topology;
+use slotwise_transport::control::Empty;
+use slotwise_wire::command::CommandId;
 use tokio::time::timeout;
 
 use super::Cluster;

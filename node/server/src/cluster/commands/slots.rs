@@ -1,10 +1,10 @@
 //! The `CLUSTER` subcommands about single slots.
 
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_proto::command::CommandId;
-use slotwise_proto::number::parse_i64;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{ShardId, SlotMove, SlotRange, Slots, Step};
+use slotwise_topology::{ShardId, SlotMove, SlotRange, Slots, Step};
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_i64;
+use slotwise_wire::slot::Slot;
 use tonic::Status;
 
 use super::{Plan, later, now};

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use slotwise_engine::Outcome;
-use slotwise_proto::resp::Reply;
-use slotwise_proto::topology::{Node, Shard, SlotRange};
+use slotwise_topology::{Node, Shard, SlotRange};
+use slotwise_wire::resp::Reply;
 
 use crate::cluster::Cluster;
 use crate::dispatch::Request;

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use slotwise_proto::control::{Coordinators, LeaseGrant, LeaseRequest, NodeState, Report, Verdict};
-use slotwise_proto::topology::{Address, Change, Identity, NodeId, Refusal, Topology};
+use slotwise_topology::{Address, Change, Identity, NodeId, Refusal, Topology};
+use slotwise_transport::control::{
+    Coordinators, LeaseGrant, LeaseRequest, NodeState, Report, Verdict,
+};
 use tokio::sync::{mpsc, watch};
 use tokio::task::AbortHandle;
 use tonic::Status;

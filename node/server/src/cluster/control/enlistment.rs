@@ -1,8 +1,8 @@
 //! How a node comes to be in a cluster, and on its own again.
 
 use anyhow::Context;
-use slotwise_proto::control::{Enlistment, NodeState};
-use slotwise_proto::topology::{ChangeKind, Identity, Join, Topology};
+use slotwise_topology::{ChangeKind, Identity, Join, Topology};
+use slotwise_transport::control::{Enlistment, NodeState};
 use tokio::sync::oneshot;
 use tonic::Status;
 

@@ -1,9 +1,9 @@
 //! The streams that a node keeps open: to every coordinator, and to its primary.
 
-use slotwise_proto::control::coordinator_client::CoordinatorClient;
-use slotwise_proto::control::node_client::NodeClient;
-use slotwise_proto::control::{self, Backoff, LeaseGrant, Report};
-use slotwise_proto::topology::{Address, Identity};
+use slotwise_topology::{Address, Identity};
+use slotwise_transport::control::coordinator_client::CoordinatorClient;
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{self, Backoff, LeaseGrant, Report};
 use tokio::sync::watch;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;

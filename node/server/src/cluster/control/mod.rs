@@ -12,11 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use slotwise_proto::control::{
+use slotwise_topology::{Address, Change, Identity, NodeId, Process, Topology};
+use slotwise_transport::control::{
     self, Coordinators, Errand, LeaseGrant, LeaseRequest, NodeState, Publication, ReshardProgress,
     Verdict, Weighing, Weights,
 };
-use slotwise_proto::topology::{Address, Change, Identity, NodeId, Process, Topology};
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 

@@ -1,7 +1,7 @@
 //! The node's gRPC service.
 
-use slotwise_proto::control::node_server::{self, NodeServer};
-use slotwise_proto::control::{
+use slotwise_transport::control::node_server::{self, NodeServer};
+use slotwise_transport::control::{
     Empty, Enlistment, Errand, LeaseGrant, LeaseRequest, NodeState, Publications, Update, Weighing,
     Weights,
 };

@@ -11,8 +11,10 @@ mod replica;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_proto::control::{Candidacy, LeaseGrant, LeaseRequest, REPORT_INTERVAL, Report, Time};
-use slotwise_proto::topology::{Address, Identity, NodeId, Position, Process, Shard, Topology};
+use slotwise_topology::{Address, Identity, NodeId, Position, Process, Shard, Topology};
+use slotwise_transport::control::{
+    Candidacy, LeaseGrant, LeaseRequest, REPORT_INTERVAL, Report, Time,
+};
 
 use primary::Primary;
 use replica::Replica;

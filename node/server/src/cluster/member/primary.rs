@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use slotwise_proto::control::{LeaseGrant, LeaseRequest, Time};
-use slotwise_proto::topology::{Process, Processes, Shard, ShardChange, Step};
+use slotwise_topology::{Process, Processes, Shard, ShardChange, Step};
+use slotwise_transport::control::{LeaseGrant, LeaseRequest, Time};
 
 use super::{Action, Duty, Observation, Situation};
 

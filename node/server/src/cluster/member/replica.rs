@@ -1,6 +1,6 @@
 //! A replica within one epoch: it grants leases, and says so when the primary stops asking.
 
-use slotwise_proto::control::{Accusation, LeaseGrant, LeaseRequest, Time};
+use slotwise_transport::control::{Accusation, LeaseGrant, LeaseRequest, Time};
 
 use super::{Duty, Situation};
 

@@ -4,10 +4,10 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use slotwise_proto::control::batch::Then;
-use slotwise_proto::control::reshard_progress::Phase;
-use slotwise_proto::control::{Batch, errand};
-use slotwise_proto::topology::{AbortedAttempt, Mode, Reshard, ReshardStep};
+use slotwise_topology::{AbortedAttempt, Mode, Reshard, ReshardStep};
+use slotwise_transport::control::batch::Then;
+use slotwise_transport::control::reshard_progress::Phase;
+use slotwise_transport::control::{Batch, errand};
 use tonic::Status;
 
 use super::jobs::{Pace, note, persevere};

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use slotwise_proto::control::reshard_progress::Phase;
-use slotwise_proto::control::{ReshardProgress, Time};
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{Mode, Reshard, ReshardStep, SlotMove, SlotRange};
+use slotwise_topology::{Mode, Reshard, ReshardStep, SlotMove, SlotRange};
+use slotwise_transport::control::reshard_progress::Phase;
+use slotwise_transport::control::{ReshardProgress, Time};
+use slotwise_wire::slot::Slot;
 use tonic::Status;
 
 use super::{

@@ -1,8 +1,8 @@
 //! Keys on their way from the source of a migration to its target.
 
-use slotwise_proto::control::{Shipment, errand};
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::ShardId;
+use slotwise_topology::ShardId;
+use slotwise_transport::control::{Shipment, errand};
+use slotwise_wire::slot::Slot;
 use tonic::Status;
 
 use super::state::Receipt;

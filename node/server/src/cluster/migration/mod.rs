@@ -13,8 +13,8 @@ mod state;
 
 use std::time::Duration;
 
-use slotwise_proto::control::{Errand, errand};
-use slotwise_proto::topology::{Refusal, ShardId, SlotRange, Step};
+use slotwise_topology::{Refusal, ShardId, SlotRange, Step};
+use slotwise_transport::control::{Errand, errand};
 use tonic::{Code, Status};
 
 pub use jobs::tend;

@@ -6,11 +6,11 @@
 
 use std::time::Duration;
 
-use slotwise_proto::control::errand;
-use slotwise_proto::slot::Slot;
-use slotwise_proto::topology::{
+use slotwise_topology::{
     ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange, Slots, Step, Topology,
 };
+use slotwise_transport::control::errand;
+use slotwise_wire::slot::Slot;
 use tonic::Status;
 
 use super::preparation::prepare;

@@ -2,8 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use slotwise_proto::control::{Preparation, errand};
-use slotwise_proto::topology::{ShardId, SlotRange};
+use slotwise_topology::{ShardId, SlotRange};
+use slotwise_transport::control::{Preparation, errand};
 use tonic::Status;
 
 use super::{Site, Store, ask, await_replicas, when_serving};

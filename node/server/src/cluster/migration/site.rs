@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use slotwise_proto::control::{Errand, Scripts, Time};
-use slotwise_proto::slot::{Slot, SlotSet};
-use slotwise_proto::topology::{Change, Refusal, ShardId};
+use slotwise_topology::{Change, Refusal, ShardId};
+use slotwise_transport::control::{Errand, Scripts, Time};
+use slotwise_wire::slot::{Slot, SlotSet};
 use tonic::Status;
 
 use super::{Moves, View};

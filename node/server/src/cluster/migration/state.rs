@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use slotwise_proto::control::ReshardProgress;
-use slotwise_proto::slot::{Slot, SlotSet};
-use slotwise_proto::topology::{Mode, Process, Reshard, Shard, ShardId, SlotRange, Topology};
+use slotwise_topology::{Mode, Process, Reshard, Shard, ShardId, SlotRange, Topology};
+use slotwise_transport::control::ReshardProgress;
+use slotwise_wire::slot::{Slot, SlotSet};
 
 #[derive(Default)]
 pub struct Moves {

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use slotwise_proto::resp::{quoted, split_words};
+use slotwise_wire::resp::{quoted, split_words};
 
 use crate::config::Config;
 use crate::files;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Channel, Empty, Proposal, Verdict, Watching, channel, verdict};
-use crate::topology::{Address, Change, Refusal, Topology};
+use super::{Backoff, Channel, Proposal, Verdict, Watching, channel};
+use slotwise_topology::{Address, Change};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 const GLANCE: Duration = Duration::from_millis(200);
@@ -110,22 +110,4 @@ async fn group_known_to(channel: Channel, cluster_id: u64) -> Option<Vec<Address
         topologies.ok()?.into_inner().message().await.ok()?
     };
     Some(tokio::time::timeout(GLANCE, ask).await.ok()??.coordinator_addresses(&[]))
-}
-
-impl Verdict {
-    pub fn new(topology: Topology, outcome: Result<(), Refusal>) -> Self {
-        let refusal = outcome.err().map(|refusal| match refusal {
-            Refusal::Outdated => verdict::Refusal::Outdated(Empty {}),
-            Refusal::Invalid(reason) => verdict::Refusal::Invalid(reason),
-        });
-        Verdict { topology, refusal }
-    }
-
-    pub fn outcome(&self) -> Result<(), Refusal> {
-        match &self.refusal {
-            None => Ok(()),
-            Some(verdict::Refusal::Outdated(_)) => Err(Refusal::Outdated),
-            Some(verdict::Refusal::Invalid(reason)) => Err(Refusal::Invalid(reason.clone())),
-        }
-    }
 }

@@ -7,7 +7,7 @@ use super::{
     AbortedAttempt, Migration, Mode, Refusal, Reshard, ReshardChange, ReshardOrders, ReshardStep,
     ShardId, SlotMove, SlotRange, Topology, ranges,
 };
-use crate::slot::SlotSet;
+use slotwise_wire::slot::SlotSet;
 
 /// An atomic move is given up when an attempt fails after this many. A handover uses up two.
 const MOST_ATTEMPTS: u64 = 20;

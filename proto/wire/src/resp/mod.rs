@@ -1,7 +1,5 @@
 //! RESP, the Redis wire protocol, in versions 2 and 3.
 
-#[cfg(feature = "grpc")]
-mod client;
 mod frame;
 mod hello;
 mod reply;
@@ -9,8 +7,6 @@ mod request;
 pub mod routed;
 mod words;
 
-#[cfg(feature = "grpc")]
-pub use client::{Client, Dialer};
 pub use frame::{Frame, MalformedFrame};
 pub use hello::{Hello, REDIS_VERSION, label};
 pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};

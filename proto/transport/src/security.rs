@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use anyhow::{Context, Result, ensure};
 
 use crate::net::Tls;
-use crate::text;
+use slotwise_wire::text;
 
 /// With the cluster secret as its password, this user may do anything on a node. No ACL user can
 /// have the name.

@@ -8,7 +8,7 @@ use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
 use super::{Backoff, Watching, channel};
-use crate::topology::{Address, Topology};
+use slotwise_topology::{Address, Topology};
 
 /// Keeps the newest topology that any source has given it. It stays with the first cluster that it
 /// sees and never goes back to an earlier revision, so a lagging source does no harm.

@@ -15,7 +15,7 @@ use tonic::transport::{self, Endpoint, Error, Server};
 use super::guard::{self, Bearer};
 use crate::net::{self, Listener, Port, Socket};
 use crate::security;
-use crate::topology::Address;
+use slotwise_topology::Address;
 
 /// A connection whose calls carry the cluster secret.
 pub type Channel = InterceptedService<transport::Channel, Bearer>;

@@ -5,22 +5,15 @@ mod dial;
 mod follower;
 mod guard;
 
-use std::time::Duration;
-
 pub use coordinators::{Coordinators, ProposeError};
 pub use dial::{Backoff, Channel, channel, is_refused, serve};
 pub use follower::Follower;
 pub use generated::*;
+pub use slotwise_topology::control::*;
 
 mod generated {
     tonic::include_proto!("slotwise.control.v1");
 }
-
-/// A reading of one process's monotonic clock. The state machines are told the time and never ask.
-pub type Time = Duration;
-
-/// A node repeats its report this often, which tells the coordinators that it is alive.
-pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The wall clock, for events and incarnations; never for a timeout.
 pub fn unix_ms() -> u64 {

@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Frame, encode_command};
 use crate::net::Socket;
 use crate::security::{self, Secret, Security};
+use slotwise_wire::resp::{Frame, encode_command};
 
 /// These tools ask for no values, only about them.
 const LONGEST_REPLY: usize = 64 << 20;

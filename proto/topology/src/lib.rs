@@ -4,6 +4,7 @@
 
 #[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
+pub mod control;
 mod group;
 #[expect(hidden_glob_reexports, reason = "as for `change`")]
 mod handover;
@@ -27,7 +28,7 @@ pub use generated::{
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
 
 mod generated {
-    tonic::include_proto!("slotwise.topology.v1");
+    include!(concat!(env!("OUT_DIR"), "/slotwise.topology.v1.rs"));
 }
 
 /// Names a shard for as long as it exists.

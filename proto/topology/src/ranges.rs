@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{InvalidName, SlotRange};
-use crate::slot::{Slot, SlotSet};
+use slotwise_wire::slot::{Slot, SlotSet};
 
 const LAST_SLOT: u32 = 16_383;
 

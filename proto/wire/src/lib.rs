@@ -1,0 +1,9 @@
+//! What clients and nodes say to each other: RESP, key slots and command specs.
+
+pub mod colocation;
+pub mod command;
+pub mod glob;
+pub mod number;
+pub mod resp;
+pub mod slot;
+pub mod text;
