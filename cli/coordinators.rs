@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+use slotwise_admin::cluster::{Cluster, ask_all};
 use slotwise_topology::{Address, ChangeKind, Coordinator, Regroup, RegroupStep, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{Update, channel};
 use tokio::time::timeout;
 
-use crate::cluster::{Access, Cluster, ask_all};
+use crate::access::Access;
 use crate::output::{list, say};
 
 const PATIENCE: Duration = Duration::from_secs(10);

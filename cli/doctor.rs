@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use serde_json::json;
+use slotwise_admin::cluster::{Cluster, POLL_INTERVAL};
 use slotwise_monitor::doctor::{Finding, Severity, diagnose};
 use slotwise_monitor::{Observer, Pace};
 use slotwise_topology::Address;
@@ -11,7 +12,7 @@ use slotwise_transport::client::Dialer;
 use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::cluster::{Access, Cluster, POLL_INTERVAL};
+use crate::access::Access;
 use crate::output::{Colour, paint, say};
 
 /// The exit status that says "something was found", where 1 says "could not look".

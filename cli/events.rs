@@ -3,9 +3,10 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
+use slotwise_admin::cluster::Cluster;
 use slotwise_topology::Event;
 
-use crate::cluster::{Access, Cluster};
+use crate::access::Access;
 use crate::output::{say, table};
 
 #[derive(clap::Args)]

@@ -1,24 +1,22 @@
 //! The `slotwise` binary: every role of a cluster, and the commands that operate one.
 
-mod cluster;
+mod access;
 mod coordinators;
+mod create;
 mod credentials;
 mod doctor;
 mod drill;
 mod events;
 mod failover;
-mod formation;
 mod help;
 mod keyslot;
-mod local;
 mod membership;
 mod output;
-mod placement;
+mod policy;
 mod rebalance;
 mod reshard;
 mod roles;
 mod router;
-mod slot_map;
 mod status;
 mod transfer;
 mod up;
@@ -41,9 +39,9 @@ enum Command {
     /// Run a router: one address for clients that know nothing of slots
     Router(router::Arguments),
     /// Make running nodes into a cluster
-    Create(formation::Arguments),
+    Create(create::Arguments),
     /// Show shards, nodes and coordinators
-    Status(cluster::Access),
+    Status(access::Access),
     /// Show what happened to the cluster, and why
     Events(events::Arguments),
     /// Find what is slow or at risk, with evidence and remedies
@@ -119,7 +117,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Coordinator(arguments) => block_on(roles::coordinator(arguments)),
         Command::Router(arguments) => block_on(router::run(arguments)),
         Command::Up(arguments) => block_on(up::run(arguments)),
-        Command::Create(arguments) => block_on(formation::run(arguments)),
+        Command::Create(arguments) => block_on(create::run(arguments)),
         Command::Status(access) => block_on(status::run(access)),
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Doctor(arguments) => block_on(doctor::run(arguments)),

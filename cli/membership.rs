@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+use slotwise_admin::cluster::{Cluster, describe_node};
+use slotwise_admin::failover::hand_over;
+use slotwise_admin::formation::{Recruit, await_ready_among, enlist_replicas, shards_of};
 use slotwise_topology::{Address, ChangeKind, Node, NodeId, Shard, ShardId};
 
-use crate::cluster::{Access, Cluster, describe_node};
-use crate::failover::hand_over;
-use crate::formation::{Recruit, await_ready_among, enlist_replicas, shards_of};
+use crate::access::Access;
+use crate::create::warn_of_neighbours;
 use crate::output::{list, say};
-use crate::placement;
 use crate::rebalance::{Balance, Rebalancing};
 
 const A_WHILE: Duration = Duration::from_secs(5);
@@ -80,7 +81,7 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
         }
     };
     enlist_replicas(&mut cluster, &homes, &recruits[new_shards..]).await?;
-    placement::warn_of_neighbours(&cluster.topology);
+    warn_of_neighbours(&cluster.topology);
     let is_new = |node: &Node| recruits.iter().any(|recruit| recruit.id() == node.id());
     let slow = "Waiting for the new nodes to serve or be in sync; `slotwise status` shows them.";
     let remark = tokio::spawn(async move {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use serde_json::json;
+use slotwise_admin::cluster::{Cluster, describe_node};
 use slotwise_topology::{
     Address, ChangeKind, Mode, Reshard, ReshardOrders, ReshardStep, SlotMove, SlotRange, Topology,
 };
@@ -13,7 +14,7 @@ use slotwise_transport::control::{Follower, NodeState, ReshardProgress};
 use tokio::task::JoinSet;
 use tokio::time::timeout_at;
 
-use crate::cluster::{Access, Cluster, describe_node};
+use crate::access::Access;
 use crate::output::{list, say};
 
 #[derive(clap::Args)]

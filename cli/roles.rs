@@ -7,15 +7,11 @@ use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use slotwise_admin::interruptions::Interruptions;
+use slotwise_admin::local::{NODE_OPTIONS, SUPERVISED};
 use slotwise_coordinator::Origin;
 use slotwise_server::LogFormat;
 use slotwise_topology::Address;
-use tokio::signal::unix::{SignalKind, signal};
-
-/// Set for the children of `slotwise up`, which stop when their standard input closes.
-pub const SUPERVISED: &str = "SLOTWISE_SUPERVISED";
-/// More options for such a node, as a JSON array. They may hold passwords, so they are no arguments.
-pub const NODE_OPTIONS: &str = "SLOTWISE_NODE_OPTIONS";
 
 #[derive(clap::Args)]
 pub struct NodeArguments {
@@ -126,22 +122,5 @@ fn stop_with_supervisor() {
             io::copy(&mut io::stdin(), &mut io::sink()).ok();
             kill(Pid::this(), Signal::SIGTERM)
         });
-    }
-}
-
-/// Ctrl-C and SIGTERM, which no longer end the process once this exists.
-pub struct Interruptions([tokio::signal::unix::Signal; 2]);
-
-impl Interruptions {
-    pub fn new() -> io::Result<Self> {
-        Ok(Interruptions([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
     }
 }

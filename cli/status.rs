@@ -1,10 +1,11 @@
 //! `slotwise status`
 
 use serde::Serialize;
+use slotwise_admin::cluster::Cluster;
 use slotwise_topology::{Node, Reshard, Shard, SlotRange, Topology};
 use slotwise_transport::control::NodeState;
 
-use crate::cluster::{Access, Cluster};
+use crate::access::Access;
 use crate::output::{Colour, list, paint, say, table};
 use crate::reshard;
 

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
+use slotwise_admin::interruptions::Interruptions;
+use slotwise_admin::local::{Layout, LocalCluster};
 use slotwise_topology::Topology;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::formation::Policy;
-use crate::local::{Layout, LocalCluster};
 use crate::output::{Colour, list, paint, say, table};
-use crate::roles::{Interruptions, Monitoring};
+use crate::policy::PolicyOptions;
+use crate::roles::Monitoring;
 
 /// The port below the coordinators' is kept for the router.
 const MOST_NODES: u32 = Layout::COORDINATOR_OFFSET as u32 - 1;
@@ -50,7 +51,7 @@ pub struct Arguments {
     #[arg(long, default_value = "slotwise-data")]
     dir: PathBuf,
     #[command(flatten)]
-    policy: Policy,
+    policy: PolicyOptions,
     /// When to start a process again after it dies
     #[arg(long, default_value = "200ms", value_name = "TIME|never", value_parser = parse_restart)]
     restart_after: Restart,
@@ -94,7 +95,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let _lock = claim(directory, stored.is_none().then_some(shape)).with_context(unusable)?;
 
     crate::credentials::require_certificate()?;
-    crate::credentials::keep_secret(&directory.join("secret"))?;
+    slotwise_admin::credentials::keep_secret(&directory.join("secret"))?;
 
     let mut interruptions = Interruptions::new()?;
     let mut cluster = LocalCluster::new(layout, directory);
@@ -194,7 +195,7 @@ async fn serve(
 ) -> anyhow::Result<()> {
     let entry = cluster.layout.nodes[0].announced.clone();
     let slow = format!("Still starting; `slotwise status --cluster {entry}` shows how far it is.");
-    let ready = remarking(cluster.start(arguments.policy), slow).await?;
+    let ready = remarking(cluster.start(arguments.policy.into()), slow).await?;
     print_shards(&ready.topology);
     say(format!("\nCoordinators: {}", list(ready.coordinators.addresses(), ", ")));
     if let Some(port) = cluster.layout.router_port {

@@ -11,10 +11,11 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, bail};
 use serde::Serialize;
 use serde_json::json;
+use slotwise_admin::cluster::Cluster;
 use slotwise_topology::{Shard, ShardId, SlotRange, Topology};
 use slotwise_wire::slot::{Slot, crc, hashed_part};
 
-use crate::cluster::{Access, Cluster};
+use crate::access::Access;
 use crate::output::{say, table};
 
 #[derive(clap::Args)]

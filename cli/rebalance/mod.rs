@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::{Value, json};
+use slotwise_admin::cluster::{Cluster, ask_all};
 use slotwise_topology::{Address, Shard, ShardId, SlotMove, SlotRange, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::weighing::Measure;
@@ -13,7 +14,7 @@ use slotwise_transport::control::{Weighing, channel};
 use slotwise_wire::slot::Slot;
 use tokio::time::timeout;
 
-use crate::cluster::{Access, Cluster, ask_all};
+use crate::access::Access;
 use crate::output::{say, table};
 use crate::reshard::{self, Manner};
 use plan::{Transfer, plan, weight_of};

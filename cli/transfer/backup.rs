@@ -15,7 +15,7 @@ use super::in_parallel;
 use super::progress::Progress;
 use super::snapshot::{self, Selection, load_files};
 use super::target::Target;
-use crate::cluster::Access;
+use crate::access::Access;
 
 const MANIFEST: &str = "backup.json";
 const VERSION: u32 = 1;

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use slotwise_admin::slot_map;
 use slotwise_transport::net::{Blocking, Tls, TlsFiles};
 use slotwise_transport::security;
 use slotwise_wire::resp::{Frame, encode_command};
-
-use crate::slot_map;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
+use slotwise_admin::interruptions::Interruptions;
 
 use super::connection::{Connection, Credentials, primaries};
 use super::follow::Follower;
@@ -12,8 +13,7 @@ use super::in_parallel;
 use super::progress::Progress;
 use super::snapshot::{Selection, load_files};
 use super::target::Target;
-use crate::cluster::Access;
-use crate::roles::Interruptions;
+use crate::access::Access;
 
 #[derive(clap::Args)]
 #[command(

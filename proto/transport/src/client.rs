@@ -43,6 +43,7 @@ impl Dialer {
     pub async fn connect(&self, address: &str) -> io::Result<Client> {
         let (host, port) = address.rsplit_once(':').ok_or(ErrorKind::InvalidInput)?;
         let (port, security) = (port.parse().map_err(io::Error::other)?, security::current());
+        let host = host.trim_matches(['[', ']']);
         let socket = Socket::connect_from(self.source, host, port, security.tls.as_ref()).await?;
         let mut client = Client { socket, received: Vec::new() };
         if !self.login.is_empty() {
@@ -86,7 +87,8 @@ impl Client {
         Ok(replies)
     }
 
-    async fn send<'a, W: AsRef<[u8]> + 'a>(
+    /// Does not wait for the replies, which [`Self::receive`] gives one at a time.
+    pub async fn send<'a, W: AsRef<[u8]> + 'a>(
         &mut self,
         commands: impl IntoIterator<Item = &'a [W]>,
     ) -> io::Result<()> {
@@ -95,7 +97,7 @@ impl Client {
         self.socket.write_all(&request).await
     }
 
-    async fn receive(&mut self) -> io::Result<Frame> {
+    pub async fn receive(&mut self) -> io::Result<Frame> {
         loop {
             if let Some((frame, len)) = Frame::parse(&self.received).map_err(io::Error::other)? {
                 self.received.drain(..len);

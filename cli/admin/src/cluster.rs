@@ -17,16 +17,6 @@ use crate::credentials;
 const PATIENCE: Duration = Duration::from_secs(1);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-#[derive(clap::Args)]
-pub struct Access {
-    /// Any node of the cluster
-    #[arg(long, default_value = "127.0.0.1:7001", value_name = "HOST:PORT")]
-    pub cluster: Address,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
 pub struct Cluster {
     /// The node through which we came in.
     pub entry: NodeId,
@@ -142,7 +132,7 @@ pub async fn describe_node(address: Address) -> anyhow::Result<NodeState> {
             Ok(Ok(state)) => return Ok(state.into_inner()),
             Ok(Err(status)) if status.code() == Code::Unauthenticated => {
                 ensure!(security::current().secret.is_none(), "{address}: {}", status.message());
-                credentials::fetch_secret(&address)?;
+                credentials::fetch_secret(&address).await?;
                 continue;
             }
             Ok(Err(status)) => status.into(),

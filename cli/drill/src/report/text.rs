@@ -1,7 +1,6 @@
 //! The report in words and tables, for the terminal and the page.
 
 use super::{Moment, Report, ShardReport, Subject};
-use crate::output::{Colour, paint, say, table};
 
 pub const TIMELINE_COLUMNS: [&str; 4] = ["TIME", "SHARD", "STEP", "DETAIL"];
 pub const SHARD_COLUMNS: [&str; 8] = [
@@ -16,18 +15,16 @@ pub const SHARD_COLUMNS: [&str; 8] = [
 ];
 
 impl Report {
-    pub fn print(&self) {
-        say(format!("Drill {}: {}\n", self.subject.scenario, self.setting()));
-        if !self.timeline.is_empty() {
-            table(TIMELINE_COLUMNS, self.timeline.iter().map(Moment::row));
-            say("");
-        }
-        table(SHARD_COLUMNS, self.shards.iter().map(ShardReport::row));
-        let colour = if self.passed { Colour::Green } else { Colour::Red };
-        say(format!("\n{}", paint(&self.verdict(), colour)));
-        if let Some(logs) = &self.logs {
-            say(format!("The logs and data are in {}.", logs.display()));
-        }
+    pub fn title(&self) -> String {
+        format!("Drill {}: {}", self.subject.scenario, self.setting())
+    }
+
+    pub fn timeline_rows(&self) -> Vec<[String; 4]> {
+        self.timeline.iter().map(Moment::row).collect()
+    }
+
+    pub fn shard_rows(&self) -> Vec<[String; 8]> {
+        self.shards.iter().map(ShardReport::row).collect()
     }
 
     pub(super) fn setting(&self) -> String {
@@ -44,7 +41,7 @@ impl Report {
         Vec::from_iter(parts.into_iter().flatten()).join(", ")
     }
 
-    pub(super) fn verdict(&self) -> String {
+    pub fn verdict(&self) -> String {
         let (lost, acknowledged) = (self.writes.lost, self.writes.acknowledged);
         match lost {
             _ if !self.passed => format!("Failed: {}.", self.broken.join("; ")),
@@ -63,14 +60,14 @@ impl Report {
 }
 
 impl Moment {
-    pub(super) fn row(&self) -> [String; 4] {
+    fn row(&self) -> [String; 4] {
         let shard = self.shard.map(|shard| shard.to_string()).unwrap_or_default();
         [format!("{:>8.1} ms", self.at_ms), shard, self.step.label().into(), self.text.clone()]
     }
 }
 
 impl ShardReport {
-    pub(super) fn row(&self) -> [String; 8] {
+    fn row(&self) -> [String; 8] {
         let writes = &self.writes;
         [
             self.shard.to_string(),

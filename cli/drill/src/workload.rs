@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use slotwise_admin::slot_map::Assignment;
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::Slot;
@@ -13,7 +14,6 @@ use tokio::time::{sleep, timeout};
 use super::client::{Recorder, Worker};
 use super::history::{Clock, Lane, Micros};
 use super::scout::{ASKING_INTERVAL, Scout, fetch_slot_map};
-use crate::slot_map::Assignment;
 
 const KEY_PREFIX: &str = "slotwise-drill";
 const ROAMING_CLIENTS: u32 = 2;

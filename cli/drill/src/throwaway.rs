@@ -3,6 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use slotwise_admin::formation::Policy;
+use slotwise_admin::interruptions::Interruptions;
+use slotwise_admin::local::{Layout, LocalCluster};
 use slotwise_transport::client::Dialer;
 use tokio::time::sleep;
 
@@ -14,37 +17,21 @@ use super::scenario::Scenario;
 use super::session::Session;
 use super::stage::Stage;
 use super::workload::Plan;
-use crate::formation::Policy;
-use crate::local::{Layout, LocalCluster};
-use crate::roles::Interruptions;
 
 /// Where to look for free ports, a block at a time.
 const USUAL_PORTS: std::ops::Range<u16> = 8001..9001;
 
-#[derive(clap::Args)]
-#[group(id = "throwaway", conflicts_with = "cluster")]
 pub struct Setup {
-    /// Primaries, which share the slots
-    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
     pub shards: u16,
-    /// Replicas per shard
-    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
+    /// Per shard.
     pub replicas: u16,
-    /// Send the workload through a router, as clients that know nothing of slots would
-    #[arg(long)]
+    /// The workload goes through a router.
     pub router: bool,
-    /// The first of 100 ports to use [default: free ones from 8001]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
-    port: Option<u16>,
-    /// Serve the dashboard on this port while the drill lasts
-    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
-    dashboard_port: Option<u16>,
-    /// How the processes reach each other [default: forwarders if the scenario cuts links, or direct]
-    #[arg(long)]
-    network: Option<network::Kind>,
-    /// Options for every node, such as `-- --appendonly yes`
-    #[arg(last = true, value_name = "NODE-OPTION")]
-    node_options: Vec<String>,
+    /// The first of 100 ports.
+    pub port: Option<u16>,
+    pub dashboard_port: Option<u16>,
+    pub network: Option<network::Kind>,
+    pub node_options: Vec<String>,
 }
 
 impl Setup {

@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Context;
+use slotwise_admin::cluster::{Cluster, POLL_INTERVAL};
+use slotwise_admin::{failover, formation};
 use slotwise_topology::{Shard, ShardId};
 use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
@@ -12,8 +14,6 @@ use super::history::Micros;
 use super::report::Evidence;
 use super::timeline::{Chronicle, Entry, Step};
 use super::workload::{Plan, Workload};
-use crate::cluster::{Cluster, POLL_INTERVAL};
-use crate::{failover, formation};
 
 /// With ten failure timeouts on top, what a healthy cluster never needs.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -9,12 +9,11 @@ use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
 use slotwise_topology::{Address, Node};
 
-pub use child::Child;
+pub use child::{Child, NODE_OPTIONS, SUPERVISED};
 
 use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
 use crate::credentials;
 use crate::formation::{self, Policy};
-use crate::output::list;
 
 /// Where one process listens, and how it and the others reach each other. The two differ when
 /// something forwards the traffic.
@@ -88,7 +87,9 @@ impl LocalCluster {
     /// Starts nothing yet.
     pub fn new(layout: Layout, directory: &Path) -> Self {
         credentials::ensure_secret();
-        let peers = |place: &Place| list(place.coordinators.iter().map(Address::in_full), ",");
+        let peers = |place: &Place| {
+            Vec::from_iter(place.coordinators.iter().map(Address::in_full)).join(",")
+        };
         let words = |line: String| line.split(' ').map(String::from).collect::<Vec<_>>();
         let node = |(number, place): (usize, &Place)| {
             let Place { bound, announced, .. } = place;

@@ -4,6 +4,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::Context;
+use slotwise_admin::local::Place;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -11,7 +12,6 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::{Cut, Party};
-use crate::local::Place;
 
 pub const CLIENTS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 

@@ -1,9 +1,10 @@
 //! Drills on a cluster that is somebody's: they touch only keys of their own, and break nothing.
 
-use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use slotwise_admin::cluster::Cluster;
+use slotwise_admin::interruptions::Interruptions;
 use slotwise_topology::Address;
 use slotwise_transport::client::Dialer;
 use tokio::time::sleep;
@@ -12,8 +13,6 @@ use super::CALM;
 use super::report::Evidence;
 use super::session::Session;
 use super::workload::{Plan, Workload};
-use crate::cluster::Cluster;
-use crate::roles::Interruptions;
 
 const FIRST_WRITES: Duration = Duration::from_secs(5);
 const LAST_READ: Duration = Duration::from_secs(60);
@@ -22,17 +21,17 @@ fn plan(entry: &Address, rate: u32, dialer: Dialer) -> Plan {
     Plan { entry: entry.to_string(), roaming: dialer.clone(), pinned: dialer, router: None, rate }
 }
 
-pub async fn switch_over(entry: &Address, rate: u32, agreed: bool) -> anyhow::Result<Evidence> {
+/// Goes ahead only if `confirm` accepts the number of shards that this concerns.
+pub async fn switch_over(
+    entry: &Address,
+    rate: u32,
+    confirm: impl FnOnce(usize) -> anyhow::Result<()>,
+) -> anyhow::Result<Evidence> {
     let mut cluster = Cluster::reach(entry).await?;
     cluster.survey_coordinators().await;
     let count = cluster.topology.shards.iter().filter(|shard| !shard.in_sync.is_empty()).count();
     ensure!(count > 0, "no shard of {entry} has a replica in sync to switch over to");
-    if !agreed {
-        confirm(&format!(
-            "This hands {count} shards of the cluster at {entry} to a replica and back, while \
-             writing to keys that start with `slotwise-drill:`."
-        ))?;
-    }
+    confirm(count)?;
     let mut interruptions = Interruptions::new()?;
     let mut session = Session::start(cluster, plan(entry, rate, Dialer::of_member())).await?;
     let drill = async {
@@ -49,20 +48,13 @@ pub async fn switch_over(entry: &Address, rate: u32, agreed: bool) -> anyhow::Re
     Ok(session.finish(outcome).await)
 }
 
-fn confirm(intent: &str) -> anyhow::Result<()> {
-    eprint!("{intent} Go on? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    if !io::stdin().is_terminal() {
-        eprintln!();
-    }
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("nothing was done; answer yes, or pass --yes");
-    }
-    Ok(())
-}
-
-pub async fn observe(entry: &Address, rate: u32, duration: Duration) -> anyhow::Result<Evidence> {
+/// Calls `announce` with the number of shards once all take writes.
+pub async fn observe(
+    entry: &Address,
+    rate: u32,
+    duration: Duration,
+    announce: impl FnOnce(usize),
+) -> anyhow::Result<Evidence> {
     let (plan, mut interruptions) = (plan(entry, rate, Dialer::of_client()), Interruptions::new()?);
     let map = plan.slot_map().await?;
     let workload = Workload::start(plan, map, |_| None);
@@ -70,8 +62,7 @@ pub async fn observe(entry: &Address, rate: u32, duration: Duration) -> anyhow::
         workload.finish(FIRST_WRITES).await.ok();
         return Err(error);
     }
-    let (shards, limit) = (workload.shards().len(), humantime::format_duration(duration));
-    eprintln!("Observing {shards} shards for {limit}, or until Ctrl-C. Inject your fault now.");
+    announce(workload.shards().len());
     tokio::select! {
         () = sleep(duration) => {}
         () = interruptions.next() => {}

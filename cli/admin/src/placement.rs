@@ -1,6 +1,6 @@
 //! Which shard each new replica joins: one that has few, on other hosts and in other zones.
 
-use slotwise_topology::{Identity, Topology};
+use slotwise_topology::Identity;
 
 /// Sharing a host is worse than sharing a zone with any number of members.
 const SAME_HOST: usize = 1000;
@@ -38,23 +38,6 @@ pub fn place(shards: &[Vec<&Identity>], replicas: &[&Identity]) -> Vec<usize> {
         match crowded.flat_map(|one| (0..homes.len()).map(move |other| (one, other))).find(gains) {
             Some((one, other)) => homes.swap(one, other),
             None => return homes,
-        }
-    }
-}
-
-/// Says on standard error which shards one failure could take out whole, if others are spread.
-pub fn warn_of_neighbours(topology: &Topology) {
-    let host: fn(&Identity) -> Option<&String> = |it| Some(&it.address.host);
-    for (kind, place) in [("host", host), ("zone", |it| it.zone.as_ref())] {
-        let is_one = |places: Vec<_>| places.len() > 1 && places.iter().all(|it| *it == places[0]);
-        if is_one(topology.nodes.iter().map(|node| place(&node.identity)).collect()) {
-            continue;
-        }
-        for shard in &topology.shards {
-            let places: Vec<_> = topology.members(shard.id).map(|it| place(&it.identity)).collect();
-            if let Some(name) = places[0].filter(|_| is_one(places.clone())) {
-                eprintln!("slotwise: all of shard {} is in one {kind}, {name}", shard.id);
-            }
         }
     }
 }

@@ -4,7 +4,7 @@ use html_escape::encode_safe;
 
 use super::chart::{COLOURS, Measure, chart};
 use super::text::{SHARD_COLUMNS, TIMELINE_COLUMNS};
-use super::{Evidence, Moment, Report, ShardReport};
+use super::{Evidence, Report, ShardReport};
 
 impl Report {
     pub fn page(&self, evidence: &Evidence) -> String {
@@ -19,8 +19,8 @@ impl Report {
         let marks = ["fault", "detection", "promotion", "heal"]
             .map(|it| format!("<span class='mark {it}'>{it}</span>"));
         let legend: String = self.shards.iter().map(shard).chain(marks).collect();
-        let shards = table(SHARD_COLUMNS, self.shards.iter().map(ShardReport::row));
-        let timeline = table(TIMELINE_COLUMNS, self.timeline.iter().map(Moment::row));
+        let shards = table(SHARD_COLUMNS, self.shard_rows());
+        let timeline = table(TIMELINE_COLUMNS, self.timeline_rows());
         let (style, outcome) =
             (include_str!("page.css"), if self.passed { "passed" } else { "failed" });
         format!(
@@ -36,20 +36,20 @@ impl Report {
     }
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> String {
     let row = |tag: &str, cells: [String; N]| {
         let cells = cells.map(|cell| format!("<{tag}>{}</{tag}>", encode_safe(cell.trim())));
         format!("<tr>{}</tr>", cells.concat())
     };
-    let body: String = rows.map(|cells| row("td", cells)).collect();
+    let body: String = rows.into_iter().map(|cells| row("td", cells)).collect();
     format!("<div class='wide'><table>{}{body}</table></div>", row("th", header.map(String::from)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::drill::report::Subject;
-    use crate::drill::timeline::{Entry, Step};
+    use crate::report::Subject;
+    use crate::timeline::{Entry, Step};
 
     #[test]
     fn markup_in_a_name_stays_text() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use slotwise_admin::cluster::POLL_INTERVAL;
 use slotwise_topology::{ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange};
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
@@ -14,7 +15,6 @@ use tokio::time::{sleep, timeout};
 use super::chaos::Chaos;
 use super::stage::Stage;
 use super::timeline::Step;
-use crate::cluster::POLL_INTERVAL;
 
 const SHARDS: [ShardId; 2] = [1, 2];
 /// The slots that move lie this far around the workload's.

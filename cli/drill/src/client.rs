@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use slotwise_admin::slot_map::completed;
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
 
 use super::history::{Clock, Kind, Micros, Operation, Outcome};
 use super::scout::{ASKING_INTERVAL, Scout};
-use crate::slot_map::completed;
 
 const CONNECT_PATIENCE: Duration = Duration::from_millis(250);
 const REPLY_PATIENCE: Duration = Duration::from_secs(30);

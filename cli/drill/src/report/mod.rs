@@ -15,6 +15,7 @@ use super::history::{Lane, Micros};
 use super::network;
 use super::timeline::{Entry, Step, changes_of_writer};
 use super::workload::{Recording, Workload};
+pub use text::{SHARD_COLUMNS, TIMELINE_COLUMNS};
 
 /// All that a drill leaves behind.
 #[derive(Default)]
@@ -29,7 +30,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub async fn of(workload: Workload, patience: Duration) -> Evidence {
+    pub(crate) async fn of(workload: Workload, patience: Duration) -> Evidence {
         match workload.finish(patience).await {
             Ok(Recording { lanes, span }) => {
                 let timeline = lanes.iter().flat_map(changes_of_writer).collect();

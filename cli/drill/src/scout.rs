@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use slotwise_admin::slot_map::{self, Assignment};
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
-
-use crate::slot_map::{self, Assignment};
 
 pub const ASKING_INTERVAL: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -1,43 +1,20 @@
-//! `slotwise drill`: runs a recorded workload through a fault, and checks what it was promised.
-//!
-//! `workload` and its `client`s make a `history`, which `audit` checks and `report` presents. A
-//! `session` adds the coordinators' view, and a `stage` the means to harm a `throwaway` cluster.
-
-mod audit;
-mod chaos;
-mod client;
-mod existing;
-mod history;
-mod network;
-mod report;
-mod reshard;
-mod scenario;
-mod scout;
-mod session;
-mod stage;
-mod throwaway;
-mod timeline;
-mod workload;
+//! `slotwise drill`
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
+use slotwise_admin::formation::Policy;
+use slotwise_drill::report::{Evidence, Report, SHARD_COLUMNS, Subject, TIMELINE_COLUMNS};
+use slotwise_drill::{Chaos, Drill, History, Scenario, Setup, existing, network};
 use slotwise_topology::{Address, Settings};
 
-use crate::formation::Policy;
-use crate::output::say;
-use chaos::Chaos;
-use history::History;
-use report::{Evidence, Report, Subject};
-use scenario::Scenario;
-use throwaway::{Drill, Setup};
+use crate::output::{Colour, paint, say, table};
+use crate::policy::PolicyOptions;
 
-/// Before the fault and after the recovery, to show what is normal.
-const CALM: Duration = Duration::from_millis(250);
 const USUAL_DURATION: Duration = Duration::from_secs(60);
 /// The history is held in memory.
 const MOST_OPERATIONS_PER_SHARD: u64 = 5_000_000;
@@ -48,7 +25,7 @@ pub struct Arguments {
     #[arg(required_unless_present = "cluster", conflicts_with = "observe")]
     scenario: Option<Scenario>,
     /// Use this running cluster, with switchovers only, instead of a throwaway one
-    #[arg(long, value_name = "HOST:PORT", conflicts_with = "Policy")]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "PolicyOptions")]
     cluster: Option<Address>,
     /// Only measure --cluster, which may be any Redis-compatible one, while you inject the fault
     #[arg(long, requires = "cluster")]
@@ -57,9 +34,9 @@ pub struct Arguments {
     #[arg(long, requires = "cluster", conflicts_with = "observe")]
     yes: bool,
     #[command(flatten)]
-    setup: Setup,
+    setup: SetupOptions,
     #[command(flatten)]
-    policy: Policy,
+    policy: PolicyOptions,
     /// How long chaos or --observe goes on [default: 1m, or until --faults]
     #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
     duration: Option<Duration>,
@@ -83,10 +60,44 @@ pub struct Arguments {
     history: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+#[group(id = "throwaway", conflicts_with = "cluster")]
+struct SetupOptions {
+    /// Primaries, which share the slots
+    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
+    shards: u16,
+    /// Replicas per shard
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
+    replicas: u16,
+    /// Send the workload through a router, as clients that know nothing of slots would
+    #[arg(long)]
+    router: bool,
+    /// The first of 100 ports to use [default: free ones from 8001]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// Serve the dashboard on this port while the drill lasts
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    dashboard_port: Option<u16>,
+    /// How the processes reach each other [default: forwarders if the scenario cuts links, or direct]
+    #[arg(long)]
+    network: Option<network::Kind>,
+    /// Options for every node, such as `-- --appendonly yes`
+    #[arg(last = true, value_name = "NODE-OPTION")]
+    node_options: Vec<String>,
+}
+
+impl SetupOptions {
+    fn to_setup(&self) -> Setup {
+        let SetupOptions { shards, replicas, router, port, dashboard_port, network, .. } = *self;
+        let node_options = self.node_options.clone();
+        Setup { shards, replicas, router, port, dashboard_port, network, node_options }
+    }
+}
+
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let duration = arguments.duration()?;
     if let Some(scenario) = arguments.scenario
-        && arguments.setup.network(scenario)? == network::Kind::Namespaces
+        && arguments.setup.to_setup().network(scenario)? == network::Kind::Namespaces
     {
         network::enter_sandbox()?;
     }
@@ -108,7 +119,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     match arguments.json {
         true => say(serde_json::to_string_pretty(&report)?),
-        false => report.print(),
+        false => print(&report),
     }
     // Only now is there something to replace an earlier drill's results with.
     for file in page.iter().chain(&history) {
@@ -166,14 +177,22 @@ impl Arguments {
         let mut subject = Subject { scenario: name, ..Subject::default() };
         let evidence = if let Some(entry) = &self.cluster {
             subject.cluster = Some(entry.to_string());
+            let limit = humantime::format_duration(duration);
+            let announce = |shards| {
+                eprintln!(
+                    "Observing {shards} shards for {limit}, or until Ctrl-C. Inject your fault now."
+                );
+            };
+            let confirm = |shards| if self.yes { Ok(()) } else { confirm(entry, shards) };
             match self.observe {
-                true => existing::observe(entry, self.rate, duration).await?,
-                false => existing::switch_over(entry, self.rate, self.yes).await?,
+                true => existing::observe(entry, self.rate, duration, announce).await?,
+                false => existing::switch_over(entry, self.rate, confirm).await?,
             }
         } else {
             let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
             let chaos = Chaos { seed, duration, faults: self.faults };
-            let Arguments { ref setup, policy, rate, .. } = *self;
+            let (setup, policy, rate) =
+                (&self.setup.to_setup(), Policy::from(self.policy), self.rate);
             subject.seed = scenario.is_random().then_some(seed);
             subject.replicas = Some(setup.replicas);
             subject.router = setup.router;
@@ -184,5 +203,36 @@ impl Arguments {
             Drill { scenario, setup, policy, chaos, rate }.run(directory).await?
         };
         Ok((subject, evidence))
+    }
+}
+
+fn confirm(entry: &Address, shards: usize) -> anyhow::Result<()> {
+    eprint!(
+        "This hands {shards} shards of the cluster at {entry} to a replica and back, while writing \
+         to keys that start with `slotwise-drill:`. Go on? [y/N] "
+    );
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !io::stdin().is_terminal() {
+        eprintln!();
+    }
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("nothing was done; answer yes, or pass --yes");
+    }
+    Ok(())
+}
+
+fn print(report: &Report) {
+    say(format!("{}\n", report.title()));
+    let timeline = report.timeline_rows();
+    if !timeline.is_empty() {
+        table(TIMELINE_COLUMNS, timeline);
+        say("");
+    }
+    table(SHARD_COLUMNS, report.shard_rows());
+    let colour = if report.passed { Colour::Green } else { Colour::Red };
+    say(format!("\n{}", paint(&report.verdict(), colour)));
+    if let Some(logs) = &report.logs {
+        say(format!("The logs and data are in {}.", logs.display()));
     }
 }

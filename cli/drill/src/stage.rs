@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
+use slotwise_admin::cluster::POLL_INTERVAL;
+use slotwise_admin::local::{Child, LocalCluster};
 use slotwise_topology::{NodeId, ShardId};
 use slotwise_transport::control::NodeState;
 use tokio::time::{sleep, timeout};
@@ -14,8 +16,6 @@ use super::history::Micros;
 use super::network::{Cut, Network, Party};
 use super::session::Session;
 use super::timeline::Step;
-use crate::cluster::POLL_INTERVAL;
-use crate::local::{Child, LocalCluster};
 
 /// Nodes are counted first, then coordinators.
 pub type ProcessIndex = usize;

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use html_escape::encode_safe;
 
 use super::{Evidence, Report, milliseconds};
-use crate::drill::history::Lane;
-use crate::drill::timeline::Step;
+use crate::history::Lane;
+use crate::timeline::Step;
 
 const BUCKETS: u64 = 200;
 const SHORTEST_BUCKET_US: u64 = 20_000;

@@ -5,10 +5,10 @@ mod namespaces;
 
 use std::net::Ipv4Addr;
 
+use slotwise_admin::local::{Layout, Place};
 use slotwise_topology::Address;
 use slotwise_transport::net::SOURCE_VARIABLE;
 
-use crate::local::{Layout, Place};
 use forwarders::Forwarders;
 use namespaces::Namespaces;
 pub use namespaces::enter_sandbox;

@@ -6,11 +6,11 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use anyhow::{Context, ensure};
+use slotwise_admin::local::Place;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::{Cut, Party};
-use crate::local::Place;
 
 const SANDBOXED: &str = "SLOTWISE_DRILL_SANDBOXED";
 /// From the range that is set aside for benchmarking networks.

@@ -1,9 +1,8 @@
-//! `slotwise create`, and the part of `slotwise up` that makes running processes into a cluster.
+//! Makes running processes into a cluster.
 
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use clap::builder::BoolishValueParser;
 use slotwise_topology::{
     Address, ChangeKind, Durability, Node, NodeId, Settings, ShardId, SlotRange, Topology,
 };
@@ -11,45 +10,17 @@ use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{Coordinators, Enlistment, NodeState, channel};
 use tokio::time::timeout;
 
-use crate::cluster::{Access, Cluster, POLL_INTERVAL, describe_node};
-use crate::{placement, status};
+use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
+use crate::placement;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Nodes started with `--cluster-enabled yes --coordinators ...`; the first become primaries
-    #[arg(required = true, value_name = "HOST:PORT")]
-    nodes: Vec<Address>,
-    /// Replicas per shard
-    #[arg(long, default_value_t = 1, value_name = "N")]
-    replicas: u16,
-    #[command(flatten)]
-    policy: Policy,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
 /// Changes to the settings that the coordinators keep for the whole cluster.
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy)]
 pub struct Policy {
-    /// How long a silent primary keeps its shard [default: 1s, or as the cluster has it]
-    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
-    failure_timeout: Option<Duration>,
-    /// Whether a reply waits until every in-sync replica has the write [default: async, or as the
-    /// cluster has it]
-    #[arg(long, value_parser = parse_durability, value_name = "async|replicated")]
-    durability: Option<Durability>,
-    /// Take a refused connection as proof that a primary is dead [default: yes, or as the cluster
-    /// has it]
-    #[arg(long, value_name = "yes|no")]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    fast_failover: Option<bool>,
-}
-
-fn parse_durability(text: &str) -> Result<Durability, &'static str> {
-    Durability::from_str_name(&text.to_uppercase()).ok_or("choose async or replicated")
+    pub failure_timeout: Option<Duration>,
+    pub durability: Option<Durability>,
+    pub fast_failover: Option<bool>,
 }
 
 impl Policy {
@@ -62,20 +33,6 @@ impl Policy {
             durability: self.durability.map_or(stored.durability, i32::from),
         }
     }
-}
-
-pub async fn run(Arguments { nodes, replicas, policy, json }: Arguments) -> anyhow::Result<()> {
-    let copies = usize::from(replicas) + 1;
-    ensure!(
-        nodes.len() % copies == 0,
-        "{} nodes do not divide into shards of {copies}; --replicas says how many each primary gets",
-        nodes.len()
-    );
-    let mut cluster = form(&nodes, nodes.len() / copies, policy).await?;
-    placement::warn_of_neighbours(&cluster.topology);
-    let ready = timeout(PATIENCE, await_ready(&mut cluster)).await;
-    status::run(Access { cluster: nodes[0].clone(), json }).await?;
-    ready.context("the nodes have joined, but not all are ready")
 }
 
 /// Joins those of `nodes` that are not members yet. The first `shards` become primaries, and the

@@ -12,7 +12,11 @@ use nix::unistd::Pid;
 use tokio::process::Command;
 
 use crate::credentials;
-use crate::roles::{NODE_OPTIONS, SUPERVISED};
+
+/// Set for the children of `slotwise up`, which stop when their standard input closes.
+pub const SUPERVISED: &str = "SLOTWISE_SUPERVISED";
+/// More options for such a node, as a JSON array. They may hold passwords, so they are no arguments.
+pub const NODE_OPTIONS: &str = "SLOTWISE_NODE_OPTIONS";
 
 /// A run of this binary in a directory of its own, which also gets its `log` and `pid` files.
 pub struct Child {

@@ -1,0 +1,11 @@
+//! What operator commands and drills have in common: reaching a cluster, forming one, handing its
+//! shards over, and running one on this machine. Nothing here parses arguments or prints.
+
+pub mod cluster;
+pub mod credentials;
+pub mod failover;
+pub mod formation;
+pub mod interruptions;
+pub mod local;
+mod placement;
+pub mod slot_map;

@@ -1,0 +1,60 @@
+//! `slotwise create`
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use slotwise_admin::formation::{await_ready, form};
+use slotwise_topology::{Address, Identity, Topology};
+use tokio::time::timeout;
+
+use crate::access::Access;
+use crate::policy::PolicyOptions;
+use crate::status;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Nodes started with `--cluster-enabled yes --coordinators ...`; the first become primaries
+    #[arg(required = true, value_name = "HOST:PORT")]
+    nodes: Vec<Address>,
+    /// Replicas per shard
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    replicas: u16,
+    #[command(flatten)]
+    policy: PolicyOptions,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(Arguments { nodes, replicas, policy, json }: Arguments) -> anyhow::Result<()> {
+    let copies = usize::from(replicas) + 1;
+    ensure!(
+        nodes.len() % copies == 0,
+        "{} nodes do not divide into shards of {copies}; --replicas says how many each primary gets",
+        nodes.len()
+    );
+    let mut cluster = form(&nodes, nodes.len() / copies, policy.into()).await?;
+    warn_of_neighbours(&cluster.topology);
+    let ready = timeout(PATIENCE, await_ready(&mut cluster)).await;
+    status::run(Access { cluster: nodes[0].clone(), json }).await?;
+    ready.context("the nodes have joined, but not all are ready")
+}
+
+/// Says on standard error which shards one failure could take out whole, if others are spread.
+pub fn warn_of_neighbours(topology: &Topology) {
+    let host: fn(&Identity) -> Option<&String> = |it| Some(&it.address.host);
+    for (kind, place) in [("host", host), ("zone", |it| it.zone.as_ref())] {
+        let is_one = |places: Vec<_>| places.len() > 1 && places.iter().all(|it| *it == places[0]);
+        if is_one(topology.nodes.iter().map(|node| place(&node.identity)).collect()) {
+            continue;
+        }
+        for shard in &topology.shards {
+            let places: Vec<_> = topology.members(shard.id).map(|it| place(&it.identity)).collect();
+            if let Some(name) = places[0].filter(|_| is_one(places.clone())) {
+                eprintln!("slotwise: all of shard {} is in one {kind}, {name}", shard.id);
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Runs a recorded workload through a fault, and checks what it was promised.
+//!
+//! `workload` and its `client`s make a `history`, which `audit` checks and `report` presents. A
+//! `session` adds the coordinators' view, and a `stage` the means to harm a `throwaway` cluster.
+
+mod audit;
+mod chaos;
+mod client;
+pub mod existing;
+mod history;
+pub mod network;
+pub mod report;
+mod reshard;
+mod scenario;
+mod scout;
+mod session;
+mod stage;
+mod throwaway;
+mod timeline;
+mod workload;
+
+use std::time::Duration;
+
+pub use chaos::Chaos;
+pub use history::History;
+pub use scenario::Scenario;
+pub use throwaway::{Drill, Setup};
+
+/// Before the fault and after the recovery, to show what is normal.
+const CALM: Duration = Duration::from_millis(250);
