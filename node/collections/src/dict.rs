@@ -46,7 +46,7 @@ impl Dict {
 
     /// For changing a value in place. To swap the record for another, use [`Dict::insert`].
     #[inline]
-    pub fn get_mut(&mut self, key: &[u8]) -> Option<&mut Record> {
+    pub(crate) fn get_mut(&mut self, key: &[u8]) -> Option<&mut Record> {
         let hash = self.seed.hash(key);
         let place = self.table.find(hash, key)?;
         self.before_change(hash, key, Some(place));

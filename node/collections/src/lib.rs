@@ -19,5 +19,5 @@ pub use entry::{Entry, Payload};
 pub use intset::Intset;
 pub use listpack::{Element, Listpack};
 pub use quicklist::Quicklist;
-pub use ranked::RankedSet;
-pub use record::{Record, RecordRef, prefetch};
+pub use ranked::{RankedSet, Score};
+pub use record::{Record, prefetch};

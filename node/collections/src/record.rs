@@ -68,9 +68,7 @@ impl<const HEAD: usize> Block<HEAD> {
         if !suffix.is_empty() {
             write(suffix);
         }
-        let address = start.expose_provenance() as u64;
-        assert!(address <= ADDRESS_MASK, "the system gave an address above 48 bits");
-        Block { word: NonZeroU64::new(address).expect("not null"), _local: PhantomData }
+        Block { word: word_of(start), _local: PhantomData }
     }
 
     /// The start of the allocation. The head is never lent out, so it may change behind `&self`.
@@ -104,8 +102,7 @@ impl<const HEAD: usize> Block<HEAD> {
         // SAFETY: as in `drop`; the old address is replaced at once.
         let moved =
             unsafe { slab::compact(NonNull::new_unchecked(self.head()), self.shape().size()) };
-        let word = self.word.get() & !ADDRESS_MASK | moved.expose_provenance().get() as u64;
-        self.word = NonZeroU64::new(word).expect("not null");
+        self.word = self.word.get() & !ADDRESS_MASK | word_of(moved.as_ptr());
     }
 
     pub(crate) fn footprint(&self) -> usize {
@@ -119,6 +116,13 @@ impl<const HEAD: usize> Drop for Block<HEAD> {
         // SAFETY: the block was allocated with this size, on this thread since `self` is not Send.
         unsafe { slab::free(NonNull::new_unchecked(self.head()), self.shape().size()) }
     }
+}
+
+#[inline]
+fn word_of(block: *mut u8) -> NonZeroU64 {
+    let address = block.expose_provenance() as u64;
+    assert!(address <= ADDRESS_MASK, "the system gave an address above 48 bits");
+    NonZeroU64::new(address).expect("not null")
 }
 
 #[inline]
@@ -205,7 +209,7 @@ impl Record {
 
     /// A second, non-owning handle. It stays valid when the record moves within or between tables.
     #[inline]
-    pub fn share(&self) -> RecordRef {
+    pub(crate) fn share(&self) -> RecordRef {
         let [address @ .., _, _] = self.0.word.get().to_le_bytes();
         RecordRef { address, _local: PhantomData }
     }
@@ -237,7 +241,7 @@ unsafe impl Item for Record {
 
 /// The address of a [`Record`], in six bytes. The default refers to nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RecordRef {
+pub(crate) struct RecordRef {
     address: [u8; 6],
     _local: PhantomData<*const u8>,
 }

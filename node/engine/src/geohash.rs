@@ -7,6 +7,8 @@
 use std::f64::consts::PI;
 use std::ops::Range;
 
+use slotwise_collections::Score;
+
 const BITS: u32 = 26;
 const MAX_LONGITUDE: f64 = 180.0;
 /// Where the Web Mercator projection ends.
@@ -25,8 +27,8 @@ impl Point {
         self.longitude.abs() <= MAX_LONGITUDE && self.latitude.abs() <= MAX_LATITUDE
     }
 
-    pub fn score(self) -> f64 {
-        Cell::around(self, BITS, MAX_LATITUDE).hash() as f64
+    pub fn score(self) -> Score {
+        Score::from_integer(Cell::around(self, BITS, MAX_LATITUDE).hash() as i64)
     }
 
     /// The middle of the cell that a score stands for.
@@ -59,9 +61,13 @@ impl Point {
             return EARTH_RADIUS_METRES * (to - from).abs();
         }
         let along = ((to - from) / 2.0).sin();
-        let haversine = along * along + from.cos() * to.cos() * across * across;
-        2.0 * EARTH_RADIUS_METRES * haversine.sqrt().asin()
+        arc_length(along * along + from.cos() * to.cos() * across * across)
     }
+}
+
+/// Between opposite points, rounding can take the haversine past 1, which has no arcsine.
+fn arc_length(haversine: f64) -> f64 {
+    2.0 * EARTH_RADIUS_METRES * haversine.clamp(0.0, 1.0).sqrt().asin()
 }
 
 fn radians(degrees: f64) -> f64 {
@@ -244,11 +250,21 @@ mod tests {
 
     #[test]
     fn scores_positions_and_hashes_are_those_of_redis() {
-        let score = Point { longitude: 13.361389, latitude: 38.115556 }.score();
+        let score = Point { longitude: 13.361389, latitude: 38.115556 }.score().get();
         assert_eq!(score, 3479099956230698.0);
         let palermo = Point::from_score(score);
         assert_eq!(palermo, Point { longitude: 13.361389338970184, latitude: 38.1155563954963 });
         assert_eq!(&palermo.standard_hash(), b"sqc8b49rny0");
+    }
+
+    #[test]
+    fn opposite_points_are_half_way_round_however_the_sum_rounds() {
+        let half_way = PI * EARTH_RADIUS_METRES;
+        assert_eq!(arc_length(1.0 + 4.0 * f64::EPSILON), half_way);
+        for latitude in (0..850).map(|tenths| f64::from(tenths) / 10.0) {
+            let opposite = Point { longitude: 180.0, latitude: -latitude };
+            assert!((Point { longitude: 0.0, latitude }.distance(opposite) - half_way).abs() < 1.0);
+        }
     }
 
     #[test]
@@ -271,7 +287,8 @@ mod tests {
                     longitude: if longitude > 180.0 { longitude - 360.0 } else { longitude },
                     latitude: (centre.latitude + within(degrees)).clamp(-85.0, 85.0),
                 }
-                .score();
+                .score()
+                .get();
                 let point = Point::from_score(score);
                 if let Shape::Circle { radius } = shape {
                     assert_eq!(area.distance_to(point).is_some(), centre.distance(point) <= radius);

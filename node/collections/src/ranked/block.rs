@@ -69,7 +69,7 @@ impl Block {
     #[inline]
     pub fn passed(&self, probe: &impl Probe) -> usize {
         let ties = self.ties(probe);
-        ties.start + self.members[ties].partition_point(|&member| probe.passes(member))
+        ties.start + self.members[ties].partition_point(|member| probe.passes(member))
     }
 
     /// Where `member` is. It is known by its address, so equal scores cost no string comparison.
@@ -81,6 +81,14 @@ impl Block {
         }
         let tied = self.members[ties.clone()].iter().position(|&other| other == member);
         ties.start + tied.expect("the member is in the list with this score")
+    }
+
+    /// The same, for an entry that is about to go: taking out another would leave this one dangling.
+    #[inline]
+    pub fn verified_position(&self, member: Member, probe: &impl Probe) -> usize {
+        let index = self.position(member, probe);
+        assert!(self.members()[index] == member, "the member is in the list with this score");
+        index
     }
 
     #[inline]

@@ -2,31 +2,28 @@
 
 mod block;
 mod member;
+mod score;
 mod skiplist;
 
 use std::cmp::Ordering;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use block::{Block, CAPACITY};
 use member::Member;
+pub use score::{Score, compare_scores};
 use skiplist::{NodeId, Probe, SkipList};
 
-use crate::{Dict, Record, View};
+use crate::{Dict, View};
 
 /// How many entries ahead of a walk its members are fetched.
 const PREFETCH_DISTANCE: usize = 12;
 
-/// Members ordered by score and then by their bytes. No score is NaN.
+/// Members ordered by score and then by their bytes.
 pub struct RankedSet {
     // Every `Member` in `order` points to a record of `table`, and leaves before the record does.
     order: SkipList,
     table: Dict,
-}
-
-/// Orders two scores that are not NaN; the two zeros are equal.
-#[inline]
-pub fn compare_scores(a: f64, b: f64) -> Ordering {
-    (i8::from(a > b) - i8::from(a < b)).cmp(&0)
 }
 
 /// The score in the value of one of a [`RankedSet`]'s records.
@@ -42,7 +39,7 @@ impl<F: Fn(f64) -> bool> Probe for ByScore<F> {
         if (self.0)(score) { Ordering::Less } else { Ordering::Greater }
     }
 
-    fn passes(&self, _: Member) -> bool {
+    fn passes(&self, _: &Member) -> bool {
         false
     }
 }
@@ -54,7 +51,7 @@ impl<F: Fn(&[u8]) -> bool> Probe for ByMember<F> {
         Ordering::Equal
     }
 
-    fn passes(&self, member: Member) -> bool {
+    fn passes(&self, member: &Member) -> bool {
         (self.0)(member.bytes())
     }
 }
@@ -108,11 +105,10 @@ impl RankedSet {
     }
 
     /// Adds a member or changes its score, and returns the score that it had.
-    pub fn insert(&mut self, member: &[u8], score: f64) -> Option<f64> {
+    pub fn insert(&mut self, member: &[u8], score: Score) -> Option<f64> {
+        let score = score.get();
         let Some(record) = self.table.get_mut(member) else {
-            let record = Record::new(member, &score.to_le_bytes());
-            self.order.insert(score, Member::of(&record));
-            self.table.insert(record);
+            self.order.insert(score, Member::add_to(&mut self.table, member, score));
             return None;
         };
         let old = stored_score(record.value());
@@ -125,9 +121,11 @@ impl RankedSet {
 
     /// Removes a member, and returns its score.
     pub fn remove(&mut self, member: &[u8]) -> Option<f64> {
-        let record = self.table.remove(member)?;
+        // If the list panics, the record must not be freed while the list still points to it.
+        let record = ManuallyDrop::new(self.table.remove(member)?);
         let score = stored_score(record.value());
         self.order.remove(score, Member::of(&record));
+        drop(ManuallyDrop::into_inner(record));
         Some(score)
     }
 
@@ -171,12 +169,10 @@ pub struct Builder {
 
 impl Builder {
     /// Returns false, and changes nothing, if the member was added before.
-    pub fn add(&mut self, member: &[u8], score: f64) -> bool {
+    pub fn add(&mut self, member: &[u8], score: Score) -> bool {
         let is_new = self.table.get(member).is_none();
         if is_new {
-            let record = Record::new(member, &score.to_le_bytes());
-            self.entries.push((score, Member::of(&record)));
-            self.table.insert(record);
+            self.entries.push((score.get(), Member::add_to(&mut self.table, member, score.get())));
         }
         is_new
     }
@@ -205,18 +201,18 @@ struct Walk<'a> {
     remaining: usize,
 }
 
-impl Iterator for Walk<'_> {
-    type Item = (Member, f64);
+impl<'a> Iterator for Walk<'a> {
+    type Item = (&'a Member, f64);
 
     #[inline]
-    fn next(&mut self) -> Option<(Member, f64)> {
+    fn next(&mut self) -> Option<Self::Item> {
         self.remaining = self.remaining.checked_sub(1)?;
         if self.index >= self.block.len() {
             self.node = if self.reverse { self.block.previous } else { self.list.next(self.node) };
             self.block = self.list.block(self.node);
             self.index = if self.reverse { self.block.len() - 1 } else { 0 };
         }
-        let entry = (self.block.members()[self.index], self.block.scores()[self.index]);
+        let entry = (&self.block.members()[self.index], self.block.scores()[self.index]);
         self.index = self.index.wrapping_add_signed(if self.reverse { -1 } else { 1 });
         Some(entry)
     }

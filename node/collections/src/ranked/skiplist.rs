@@ -29,7 +29,7 @@ pub(super) type NodeId = u32;
 pub(super) trait Probe {
     /// `Less` if entries with this score are passed, `Equal` if that depends on the member.
     fn by_score(&self, score: f64) -> Ordering;
-    fn passes(&self, member: Member) -> bool;
+    fn passes(&self, member: &Member) -> bool;
 }
 
 /// The place just after one entry.
@@ -42,8 +42,8 @@ impl Probe for After {
     }
 
     #[inline]
-    fn passes(&self, member: Member) -> bool {
-        member == self.1 || member.bytes() < self.1.bytes()
+    fn passes(&self, member: &Member) -> bool {
+        *member == self.1 || member.bytes() < self.1.bytes()
     }
 }
 
@@ -149,7 +149,7 @@ impl SkipList {
     #[inline]
     fn path_to(&self, probe: &impl Probe) -> Path {
         self.descend(|link, _| match probe.by_score(link.next_score) {
-            Ordering::Equal => probe.passes(self.block(link.next).members()[0]),
+            Ordering::Equal => probe.passes(&self.block(link.next).members()[0]),
             order => order == Ordering::Less,
         })
     }
@@ -225,7 +225,7 @@ impl SkipList {
     pub fn remove(&mut self, score: f64, member: Member) {
         let probe = After(score, member);
         let path = self.approach(&probe);
-        let index = self.block(path.nodes[0]).position(member, &probe);
+        let index = self.block(path.nodes[0]).verified_position(member, &probe);
         self.remove_from_block(&path, index..index + 1);
     }
 
@@ -235,7 +235,7 @@ impl SkipList {
         let (before, after) = (After(old, member), After(new, member));
         let (from, to) = (self.approach(&before), self.approach(&after));
         let (source, target) = (self.block(from.nodes[0]), self.block(to.nodes[0]));
-        let index = source.position(member, &before);
+        let index = source.verified_position(member, &before);
         let keeps_links = index > 0 && source.len() > SPARSE && target.len() < CAPACITY;
         self.remove_from_block(&from, index..index + 1);
         if keeps_links {

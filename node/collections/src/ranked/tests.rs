@@ -35,6 +35,10 @@ impl Model {
     }
 }
 
+fn valid(score: f64) -> Score {
+    Score::new(score).unwrap()
+}
+
 fn random_ranks(rng: &mut Rng, len: usize, longest: usize) -> Range<usize> {
     let anywhere = rng.usize(..=len);
     let start = rng.choice([0, anywhere, anywhere]).unwrap();
@@ -65,7 +69,7 @@ fn behaves_like_a_sorted_vector_while_it_grows_and_shrinks() {
                 choice if choice < if growing { 15 } else { 85 } => {
                     assert_eq!(set.remove(&member), model.remove(&member));
                 }
-                _ => assert_eq!(set.insert(&member, score), model.insert(&member, score)),
+                _ => assert_eq!(set.insert(&member, valid(score)), model.insert(&member, score)),
             }
             assert_eq!(set.len(), model.order.len());
             let below = model.order.partition_point(|entry| entry.0 < score);
@@ -91,7 +95,7 @@ fn a_built_set_equals_an_inserted_one() {
     for _ in 0..1000 {
         let (member, score) = (rng.u32(..2000).to_string().into_bytes(), rng.i8(..).into());
         let is_new = !model.scores.contains_key(&member);
-        assert_eq!(builder.add(&member, score), is_new);
+        assert_eq!(builder.add(&member, valid(score)), is_new);
         if is_new {
             model.insert(&member, score);
         }
@@ -106,11 +110,23 @@ fn steadily_moving_scores_fill_blocks_and_removal_frees_them() {
     for direction in [1.0, -1.0] {
         let mut set = RankedSet::default();
         for step in 0..LEN {
-            set.insert(&step.to_le_bytes(), step as f64 * direction);
+            set.insert(&step.to_le_bytes(), valid(step as f64 * direction));
         }
         assert!(set.order.memory_usage() < 16 * LEN);
         set.remove_ranks(5..LEN - 5);
         assert!(set.order.memory_usage() < 6000);
         assert_eq!(set.range(0..10, true).count(), 10);
     }
+}
+
+#[test]
+fn a_list_that_disagrees_with_its_table_panics_and_keeps_no_freed_member() {
+    let mut set = RankedSet::default();
+    for (member, score) in [(b"a", 1.0), (b"b", 2.0), (b"c", 3.0)] {
+        set.insert(member, valid(score));
+    }
+    set.table.get_mut(b"a").unwrap().value_mut().copy_from_slice(&2f64.to_le_bytes());
+    let removal = std::panic::AssertUnwindSafe(|| set.remove(b"a"));
+    assert!(std::panic::catch_unwind(removal).is_err());
+    assert!(set.range(0..2, false).map(|(member, _)| member).eq([b"a", b"b"]));
 }

@@ -38,6 +38,7 @@ fn tag_of(word: u64) -> u16 {
 
 #[inline]
 fn into_word<T: Item>(tag: u16, item: T) -> u64 {
+    const { assert!(size_of::<T>() == size_of::<u64>()) };
     // SAFETY: an item is one word, which takes over its ownership.
     let word: u64 = unsafe { mem::transmute_copy(&ManuallyDrop::new(item)) };
     u64::from(tag) << ADDRESS_BITS | word & ADDRESS_MASK

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::BufRead;
 
 use slotwise_collections::ranked::Builder;
-use slotwise_collections::{Element, Intset, Listpack};
+use slotwise_collections::{Element, Intset, Listpack, Score};
 use slotwise_wire::number::parse_f64;
 use smallvec::SmallVec;
 
@@ -152,7 +152,7 @@ impl<R: BufRead> Decoder<'_, R> {
         Ok(set)
     }
 
-    fn scored_member(&mut self, kind: u8) -> Result<(Vec<u8>, f64), Error> {
+    fn scored_member(&mut self, kind: u8) -> Result<(Vec<u8>, Score), Error> {
         let member = self.source.string()?;
         let score = match kind {
             kind::ZSET => Some(f64::from_le_bytes(self.source.array()?)),
@@ -166,8 +166,8 @@ impl<R: BufRead> Decoder<'_, R> {
         Ok((member, self.valid_score(score)?))
     }
 
-    fn valid_score(&self, score: Option<f64>) -> Result<f64, Error> {
-        score.filter(|score| !score.is_nan()).ok_or(self.source.corrupt("a score is not a number"))
+    fn valid_score(&self, score: Option<f64>) -> Result<Score, Error> {
+        score.and_then(Score::new).ok_or(self.source.corrupt("a score is not a number"))
     }
 
     fn sorted_set(&mut self, kind: u8) -> Result<SortedSet, Error> {
@@ -191,7 +191,7 @@ impl<R: BufRead> Decoder<'_, R> {
         let (mut elements, mut entries) = (listpack.iter(), Vec::new());
         while let Some((member, score)) = elements.next_pair() {
             let score = match score {
-                Element::Int(number) => number as f64,
+                Element::Int(number) => Score::from_integer(number),
                 Element::Bytes(text) => self.valid_score(parse_f64(text))?,
             };
             entries.push((member.text(), score));

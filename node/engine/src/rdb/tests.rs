@@ -1,6 +1,7 @@
 use std::io::BufReader;
 
 use fastrand::Rng;
+use slotwise_collections::Score;
 
 use super::*;
 use crate::testing::{Fixture, every_encoding};
@@ -207,7 +208,9 @@ fn change(value: &mut Value, rng: &mut Rng) {
         (Value::Set(set), 0) => _ = set.remove(&name),
         (Value::Set(set), _) => _ = set.insert(&name, &limits),
         (Value::SortedSet(set), 0) => _ = set.remove(&name),
-        (Value::SortedSet(set), _) => _ = set.insert(&name, rng.f64(), &limits),
+        (Value::SortedSet(set), _) => {
+            _ = set.insert(&name, Score::new(rng.f64()).unwrap(), &limits)
+        }
         (Value::Hash(hash), 0) => _ = hash.remove(&name),
         (Value::Hash(hash), choice) => {
             hash.insert(&name, b"value", (choice == 1).then(|| rng.i64(1 << 40..1 << 41)), &limits);

@@ -6,7 +6,7 @@ use std::ops::{Bound, Range};
 
 use slotwise_collections::listpack::{self, Text};
 use slotwise_collections::ranked::{self, Builder, compare_scores, stored_score};
-use slotwise_collections::{Element, Listpack, RankedSet};
+use slotwise_collections::{Element, Listpack, RankedSet, Score};
 
 use super::Kind;
 use super::sample::Population;
@@ -55,6 +55,10 @@ fn unpack_score(element: Element) -> f64 {
     }
 }
 
+fn as_score(stored: f64) -> Score {
+    Score::new(stored).expect("it was stored as a score")
+}
+
 fn insert_packed(listpack: &mut Listpack, offset: usize, member: &[u8], score: f64) {
     let (offset, bytes) = (listpack.insert(offset, member), score.to_le_bytes());
     listpack.insert(offset, integral_score(score).map_or(Element::Bytes(&bytes), Element::Int));
@@ -69,7 +73,7 @@ fn find_packed(listpack: &Listpack, member: &[u8]) -> Option<(usize, f64)> {
 impl SortedSet {
     /// Builds a set from members in any order, or gives `None` if one of them comes twice.
     pub fn from_entries<M: AsRef<[u8]>>(
-        mut entries: Vec<(M, f64)>,
+        mut entries: Vec<(M, Score)>,
         limits: &Limits,
     ) -> Option<SortedSet> {
         if entries.len() > limits.zset_max_listpack_entries
@@ -86,11 +90,11 @@ impl SortedSet {
         if entries.windows(2).any(|pair| pair[0].0.as_ref() == pair[1].0.as_ref()) {
             return None;
         }
-        entries.sort_by(|a, b| compare_scores(a.1, b.1));
+        entries.sort_by_key(|entry| entry.1);
         let mut listpack = Listpack::new();
         for (member, score) in &entries {
             let end = listpack.end();
-            insert_packed(&mut listpack, end, member.as_ref(), *score);
+            insert_packed(&mut listpack, end, member.as_ref(), score.get());
         }
         Some(SortedSet::Packed(listpack))
     }
@@ -123,15 +127,15 @@ impl SortedSet {
         }
     }
 
-    /// Adds a member or changes its score, which is not NaN, and returns the score that it had.
-    pub fn insert(&mut self, member: &[u8], score: f64, limits: &Limits) -> Option<f64> {
+    /// Adds a member or changes its score, and returns the score that it had.
+    pub fn insert(&mut self, member: &[u8], score: Score, limits: &Limits) -> Option<f64> {
         let listpack = match self {
             SortedSet::Packed(listpack) => listpack,
             SortedSet::Ranked(set) => return set.insert(member, score),
         };
         let old = find_packed(listpack, member);
         match old {
-            Some((_, old)) if old == score => return Some(old),
+            Some((_, old)) if old == score.get() => return Some(old),
             Some((offset, _)) => listpack.remove(offset, 2),
             None if listpack.len() / 2 >= limits.zset_max_listpack_entries
                 || member.len() > limits.zset_max_listpack_value
@@ -145,13 +149,13 @@ impl SortedSet {
         // From the back, because scores are often times, and those rise.
         let (mut entries, mut offset) = (listpack.iter(), listpack.end());
         while let (Some(other_score), Some(other)) = (entries.next_back(), entries.next_back()) {
-            let order = compare_scores(unpack_score(other_score), score);
+            let order = compare_scores(unpack_score(other_score), score.get());
             if order.then_with(|| (*other.text()).cmp(member)).is_lt() {
                 break;
             }
             offset = entries.back_offset();
         }
-        insert_packed(listpack, offset, member, score);
+        insert_packed(listpack, offset, member, score.get());
         old.map(|(_, score)| score)
     }
 
@@ -187,6 +191,12 @@ impl SortedSet {
             }
             SortedSet::Ranked(set) => Entries::Ranked(set.range(ranks, reverse)),
         }
+    }
+
+    /// A set of the members of these ranks, which must exist.
+    pub fn copy_ranks(&self, ranks: Range<usize>, limits: &Limits) -> SortedSet {
+        let entries = self.range(ranks, false).map(|(member, score)| (member, as_score(score)));
+        SortedSet::from_entries(entries.collect(), limits).expect("members are distinct")
     }
 
     pub fn iter(&self) -> Entries<'_> {
@@ -254,7 +264,7 @@ impl SortedSet {
     fn to_ranked(&self) -> Box<RankedSet> {
         let mut builder = Builder::default();
         for (member, score) in self.iter() {
-            builder.add(&member, score);
+            builder.add(&member, as_score(score));
         }
         Box::new(builder.finish())
     }

@@ -1,4 +1,4 @@
-use slotwise_collections::Listpack;
+use slotwise_collections::{Listpack, Score};
 
 use super::{Hash, Kind, Set, SortedSet};
 use crate::Limits;
@@ -18,7 +18,7 @@ fn a_packed_value_has_a_largest_size_whatever_the_settings_allow() {
     for (member, encodings) in members.iter().zip(expected) {
         hash.insert(member, b"v", None, &limits);
         set.insert(member, &limits);
-        sorted.insert(member, 1.0, &limits);
+        sorted.insert(member, Score::default(), &limits);
         assert_eq!([hash.encoding(), set.encoding(), sorted.encoding()], encodings);
     }
     assert_eq!([hash.len(), set.len(), sorted.len()], [2; 3]);
@@ -26,7 +26,7 @@ fn a_packed_value_has_a_largest_size_whatever_the_settings_allow() {
     let listpack: Listpack = members.iter().map(Vec::as_slice).collect();
     let hash = Hash::from_listpack(listpack.clone(), &limits);
     let set = Set::from_listpack(listpack, &limits);
-    let entries = members.iter().map(|member| (member.as_slice(), 1.0)).collect();
+    let entries = members.iter().map(|member| (member.as_slice(), Score::default())).collect();
     let sorted = SortedSet::from_entries(entries, &limits).unwrap();
     assert_eq!([hash.encoding(), set.encoding(), sorted.encoding()], expected[1]);
 }

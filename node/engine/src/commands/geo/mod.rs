@@ -84,7 +84,7 @@ fn geoadd(call: &mut Call) -> Outcome {
     let mut count = 0;
     for (score, member) in places {
         let old = set.score(member);
-        if old != Some(score) && !(if old.is_some() { only_new } else { only_old }) {
+        if old != Some(score.get()) && !(if old.is_some() { only_new } else { only_old }) {
             set.insert(member, score, &limits);
             count += usize::from(old.is_none() || count_moved);
         }

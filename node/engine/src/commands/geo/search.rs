@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 
+use slotwise_collections::Score;
 use slotwise_collections::listpack::Text;
 use slotwise_wire::command::{CommandId, Flags, Spec};
 use slotwise_wire::resp::Reply;
@@ -56,7 +57,8 @@ pub fn search(call: &mut Call) -> Outcome {
             return Ok(());
         };
         for Place { member, score, distance } in places {
-            result.insert(&member, if query.store_distance { distance } else { score }, &limits);
+            let score = Score::new(if query.store_distance { distance } else { score });
+            result.insert(&member, score.ok_or(Error::NOT_FLOAT)?, &limits);
         }
         destination
     };

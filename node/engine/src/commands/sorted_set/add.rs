@@ -1,5 +1,6 @@
 //! Adding members and changing scores.
 
+use slotwise_collections::Score;
 use slotwise_wire::number::parse_f64;
 use smallvec::SmallVec;
 
@@ -51,7 +52,7 @@ impl Options {
 
     /// The score that the member is to have, unless it is to be left alone.
     #[inline]
-    fn decide(&self, set: &SortedSet, member: &[u8], given: f64) -> Result<Option<f64>, Error> {
+    fn decide(&self, set: &SortedSet, member: &[u8], given: Score) -> Result<Option<Score>, Error> {
         let compares = self.only_greater || self.only_less;
         if !(self.only_new || self.only_existing || self.increment || compares) {
             return Ok(Some(given));
@@ -61,11 +62,9 @@ impl Options {
             Some(_) if self.only_new => return Ok(None),
             Some(old) => old,
         };
-        let new = if self.increment { old + given } else { given };
-        if new.is_nan() {
-            return Err("ERR resulting score is not a number (NaN)".into());
-        }
-        let refused = self.only_greater && new <= old || self.only_less && new >= old;
+        let new = if self.increment { Score::new(old + given.get()) } else { Some(given) };
+        let new = new.ok_or("ERR resulting score is not a number (NaN)")?;
+        let refused = self.only_greater && new.get() <= old || self.only_less && new.get() >= old;
         Ok((!refused).then_some(new))
     }
 }
@@ -76,9 +75,9 @@ pub fn zadd(call: &mut Call, increment: bool) -> Outcome {
     let options = Options::parse(&mut call.args, increment);
     let pairs = call.args.pairs().filter(|pairs| !pairs.is_empty()).ok_or(Error::SYNTAX)?;
     options.check(pairs.len())?;
-    let mut scores = SmallVec::<[f64; 8]>::new();
+    let mut scores = SmallVec::<[Score; 8]>::new();
     for [score, _] in pairs {
-        scores.push(parse_f64(score).ok_or(Error::NOT_FLOAT)?);
+        scores.push(parse_f64(score).and_then(Score::new).ok_or(Error::NOT_FLOAT)?);
     }
 
     let event = if options.increment { "zincr" } else { "zadd" };
@@ -89,13 +88,13 @@ pub fn zadd(call: &mut Call, increment: bool) -> Outcome {
         if let Some(score) = last_score {
             match set.insert(member, score, &limits) {
                 None => added += 1,
-                Some(old) => updated += usize::from(old != score),
+                Some(old) => updated += usize::from(old != score.get()),
             }
         }
     }
     set.changed_if(added + updated > 0);
     if options.increment {
-        call.reply.optional_double(last_score);
+        call.reply.optional_double(last_score.map(Score::get));
     } else {
         call.reply.count(added + if options.count_changed { updated } else { 0 });
     }

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use slotwise_collections::Score;
 use slotwise_collections::listpack::Text;
 use slotwise_collections::ranked::compare_scores;
 use slotwise_wire::number::parse_f64;
@@ -205,7 +206,9 @@ pub fn combine(call: &mut Call, operation: Operation) -> Outcome {
 pub fn store(call: &mut Call, operation: Operation) -> Outcome {
     let destination = call.args.key()?;
     let combination = Combination::parse(&mut call.args, call.db, call.spec.name, operation, true)?;
-    let result = SortedSet::from_entries(combination.entries(), &call.db.limits);
+    let entries = combination.entries().into_iter();
+    let entries = entries.map(|(member, score)| (member, Score::new(score).unwrap_or_default()));
+    let result = SortedSet::from_entries(entries.collect(), &call.db.limits);
     let result = result.expect("members are distinct");
     drop(combination);
     call.reply.count(result.len());

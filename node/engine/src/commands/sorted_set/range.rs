@@ -83,8 +83,7 @@ pub fn zrangestore(call: &mut Call) -> Outcome {
         if !query.bounds.is_repeatable(&set) {
             emit_by_rank(&mut call.effects, &[b"ZRANGESTORE", destination, source], &ranks);
         }
-        let entries = set.range(ranks, false).collect();
-        SortedSet::from_entries(entries, &call.db.limits).expect("members are distinct")
+        set.copy_ranks(ranks, &call.db.limits)
     };
     call.reply.count(result.len());
     call.db.store(destination, result, "zrangestore");
