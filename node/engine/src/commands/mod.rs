@@ -13,6 +13,8 @@ mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+#[cfg(test)]
+mod tests;
 
 use slotwise_wire::command::CommandId;
 

@@ -63,9 +63,14 @@ impl Draws {
         }
         let bound = reply.bytes.len().saturating_add(limits.proto_max_bulk_len);
         reply.array(count * per_item);
-        population.repeated().take(count).try_for_each(|item| {
+        for item in population.repeated().take(count) {
             write(reply, item);
-            if reply.bytes.len() > bound { Err(TOO_LONG) } else { Ok(()) }
-        })
+            if reply.has_overflowed() {
+                break;
+            } else if reply.bytes.len() > bound {
+                return Err(TOO_LONG);
+            }
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,9 @@
 //! SORT and SORT_RO.
 
 use std::cmp::Ordering;
+use std::rc::Rc;
 
+use foldhash::HashMap;
 use slotwise_collections::ranked::compare_scores;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::number::parse_f64;
@@ -124,9 +126,16 @@ impl<'a> Options<'a> {
     }
 
     fn sorted(&self, db: &Db, elements: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>, Error> {
+        /// A longer text is copied once, however often a list repeats the element that leads to it.
+        const LONGEST_REPEATED: usize = 64;
+        let mut long_texts = HashMap::<Vec<u8>, Rc<[u8]>>::default();
         let weigh = |element: Vec<u8>| {
             let text = self.by.and_then(|by| by.look_up(db, &element));
             if self.alphabetic {
+                let text = text.map(|text| match text.len() {
+                    ..=LONGEST_REPEATED => text.into(),
+                    _ => long_texts.entry(element.clone()).or_insert_with(|| text.into()).clone(),
+                });
                 return Ok(Weighted { number: 0.0, text, element });
             }
             let source = if self.by.is_some() { text.as_ref() } else { Some(&element) };
@@ -143,7 +152,7 @@ impl<'a> Options<'a> {
 /// An element with what it is sorted by: a number, or a text that may be missing.
 struct Weighted {
     number: f64,
-    text: Option<Vec<u8>>,
+    text: Option<Rc<[u8]>>,
     element: Vec<u8>,
 }
 
@@ -168,7 +177,12 @@ fn sort(call: &mut Call) -> Outcome {
     let results = chosen.flat_map(|element| options.get.iter().map(|get| get.look_up(db, element)));
     let Some(destination) = options.destination else {
         call.reply.array(len);
-        results.for_each(|result| call.reply.optional_bulk(result));
+        for result in results {
+            call.reply.optional_bulk(result);
+            if call.reply.has_overflowed() {
+                break;
+            }
+        }
         return Ok(());
     };
     let mut list = List::default();
@@ -210,6 +224,7 @@ mod tests {
             ("SORT l BY nothing DESC", "[2.5 9 10]"),
             ("SORT l BY w* GET # GET h*->name LIMIT 1 5", "[10 nil 9 nine]"),
             ("SORT l GET h*->name STORE names", "3"),
+            ("SORT l BY w* ALPHA DESC", "[9 10 2.5]"),
             ("SORT names BY h*->name", "[  nine]"),
             ("SORT names", "ERR One or more scores can't be converted into double"),
             ("SORT_RO l STORE names", "ERR syntax error"),

@@ -14,6 +14,8 @@ use crate::REDIS_VERSION;
 /// A reply buffer that has grown past this is not kept for the next call.
 const KEPT_BUFFER_BYTES: usize = 64 * 1024;
 
+const REPLY_TOO_LARGE: &str = "ERR not enough memory in Lua for the reply; the command has run";
+
 const LOG_LEVELS: [(&str, LogLevel); 4] = [
     ("LOG_DEBUG", LogLevel::Debug),
     ("LOG_VERBOSE", LogLevel::Verbose),
@@ -92,7 +94,7 @@ fn request<'a>(lua: Lua<'a>, argv: &mut SmallVec<[&'a [u8]; 16]>) -> Result<(), 
             lua.push_bytes(&digits);
             lua.replace(slot);
         }
-        argv.push(lua.bytes(slot).ok_or_else(|| {
+        argv.push(lua.argument(slot).ok_or_else(|| {
             lua.error_reply(b"ERR Lua redis lib command arguments must be strings or integers")
         })?);
     }
@@ -109,8 +111,12 @@ fn call(lua: Lua) -> Result<i32, Raised> {
     let session = lua.session();
     let mut reply = Reply::new(session.protocol.get());
     reply.bytes = session.buffer.take();
+    reply.set_limit(lua.memory_left());
     lua.host(|host| host.call(&argv, session.propagation.get(), &mut reply));
-    convert::push_reply(lua, &reply.bytes);
+    if reply.has_overflowed() {
+        return Err(lua.error_reply(REPLY_TOO_LARGE.as_bytes()));
+    }
+    convert::push_reply(lua, &reply.bytes)?;
     let failed = reply.bytes.first() == Some(&b'-');
     if reply.bytes.capacity() <= KEPT_BUFFER_BYTES {
         reply.bytes.clear();
@@ -163,7 +169,7 @@ fn sha1hex(lua: Lua) -> Result<i32, Raised> {
     if lua.top() != 1 {
         return Err(lua.error_reply(b"ERR wrong number of arguments"));
     }
-    lua.push_bytes(&Sha::of(lua.bytes(1).unwrap_or_default()).0);
+    lua.push_bytes(&Sha::of(lua.argument(1).unwrap_or_default()).0);
     Ok(1)
 }
 
@@ -201,7 +207,7 @@ fn log(lua: Lua) -> Result<i32, Raised> {
     }
     let level = usize::try_from(lua.number(1) as i64).ok().and_then(|at| LOG_LEVELS.get(at));
     let &(_, level) = level.ok_or_else(|| lua.error_reply(b"ERR Invalid log level."))?;
-    let words: Vec<_> = (2..=lua.top()).filter_map(|slot| lua.bytes(slot)).collect();
+    let words: Vec<_> = (2..=lua.top()).filter_map(|slot| lua.argument(slot)).collect();
     lua.check_memory(words.iter().map(|word| word.len()).sum())?;
     lua.host(|host| host.log(level, &words.join(&b' ')));
     Ok(0)

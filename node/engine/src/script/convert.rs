@@ -3,14 +3,14 @@
 use slotwise_wire::number::parse_f64;
 use slotwise_wire::resp::{Protocol, Reply};
 
-use super::lua::{Lua, Type};
+use super::lua::{Lua, Raised, Type};
 
 /// A returned table that is nested deeper, such as one that holds itself, ends in an error.
 const MAX_DEPTH: usize = 1000;
 
-/// Pushes the value of one reply that this server wrote.
-pub fn push_reply(lua: Lua, mut bytes: &[u8]) {
-    push_next(lua, &mut bytes);
+/// Pushes the value of one reply that this server wrote, unless Lua runs out of memory for it.
+pub fn push_reply(lua: Lua, mut bytes: &[u8]) -> Result<(), Raised> {
+    push_next(lua, &mut bytes)
 }
 
 fn take<'a>(bytes: &mut &'a [u8], length: usize) -> &'a [u8] {
@@ -25,9 +25,12 @@ fn integer(digits: &[u8]) -> i64 {
     digits.iter().fold(0, append)
 }
 
-fn push_next(lua: Lua, bytes: &mut &[u8]) {
+fn push_next(lua: Lua, bytes: &mut &[u8]) -> Result<(), Raised> {
     let length = bytes.iter().position(|&byte| byte == b'\r').unwrap_or(0);
-    let Some((&marker, line)) = take(bytes, length).split_first() else { return lua.push_nil() };
+    let Some((&marker, line)) = take(bytes, length).split_first() else {
+        lua.push_nil();
+        return Ok(());
+    };
     let count = || integer(line) as usize;
     let text_in = |field: &str| {
         lua.push_bytes(line);
@@ -56,30 +59,33 @@ fn push_next(lua: Lua, bytes: &mut &[u8]) {
         b'*' | b'>' if lua.reserve() => {
             lua.push_table(count(), 0);
             for index in 1..=count() {
-                push_next(lua, bytes);
+                push_next(lua, bytes)?;
                 lua.set_index(-2, index as i32);
+                lua.check_memory(0)?;
             }
         }
         b'%' | b'~' | b'|' if lua.reserve() => {
             lua.push_table(0, count());
             for _ in 0..count() {
-                push_next(lua, bytes);
+                push_next(lua, bytes)?;
                 if marker == b'~' {
                     lua.push_boolean(true)
                 } else {
-                    push_next(lua, bytes)
+                    push_next(lua, bytes)?
                 }
                 lua.set_pair();
+                lua.check_memory(0)?;
             }
             lua.wrap_in_table(if marker == b'~' { "set" } else { "map" });
             if marker == b'|' {
                 // Scripts do not see attributes, only the reply that follows them.
                 lua.pop(1);
-                push_next(lua, bytes);
+                push_next(lua, bytes)?;
             }
         }
         _ => lua.push_nil(),
     }
+    Ok(())
 }
 
 /// A table can hold another many times over, so a small value can stand for an endless reply.
@@ -105,7 +111,7 @@ impl Writer<'_> {
     fn value(&mut self, depth: usize) -> Result<(), TooLarge> {
         let (lua, reply) = (self.lua, &mut *self.reply);
         match lua.type_at(-1) {
-            Type::String => reply.bulk(lua.bytes(-1).unwrap_or_default()),
+            Type::String => lua.with_bytes(-1, |text| reply.bulk(text.unwrap_or_default())),
             Type::Number => {
                 let number = lua.number(-1);
                 reply.integer(if number < i64::MAX as f64 { number as i64 } else { i64::MIN });
@@ -126,7 +132,8 @@ impl Writer<'_> {
             }
             _ => reply.null(),
         }
-        if self.reply.bytes.len() > self.end { Err(TooLarge) } else { Ok(()) }
+        let is_too_large = self.reply.bytes.len() > self.end || self.reply.has_overflowed();
+        if is_too_large { Err(TooLarge) } else { Ok(()) }
     }
 
     /// Writes a table such as `{ok = ...}` that stands for another type; false if it is not one.
@@ -139,7 +146,7 @@ impl Writer<'_> {
             }
             found
         };
-        let text = || lua.bytes(-1).unwrap_or_default();
+        let text = || lua.copy_bytes(-1).unwrap_or_default();
         if has("err", Type::String) {
             reply.error(text());
         } else if has("ok", Type::String) {
@@ -156,7 +163,7 @@ impl Writer<'_> {
                 lua.pop(3);
                 return Ok(false);
             }
-            let format = lua.bytes(-2).unwrap_or_default();
+            let format = lua.copy_bytes(-2).unwrap_or_default();
             reply.verbatim(&std::array::from_fn(|at| *format.get(at).unwrap_or(&b' ')), text());
         } else if has("map", Type::Table) {
             self.pairs(depth, &[-2, -1], Reply::map)?;

@@ -174,7 +174,7 @@ pub(super) fn register_function(lua: Lua) -> Result<i32, Raised> {
     })?;
     let (description, flags) = match lua.top() {
         1 => named_arguments(lua),
-        2 if lua.bytes(1).is_none() => {
+        2 if lua.argument(1).is_none() => {
             Err("ERR first argument to redis.register_function must be a string")
         }
         2 if lua.type_at(2) != Type::Function => {
@@ -185,7 +185,7 @@ pub(super) fn register_function(lua: Lua) -> Result<i32, Raised> {
     }
     .map_err(fail)?;
 
-    let name = lua.bytes(-2).unwrap_or_default();
+    let name = &lua.copy_bytes(-2).unwrap_or_default();
     shebang::check_name(name).map_err(fail)?;
     if registered.iter().any(|function| function.name.as_bytes().eq_ignore_ascii_case(name)) {
         return Err(fail("ERR Function already exists in the library"));
@@ -203,7 +203,7 @@ fn named_arguments(lua: Lua) -> Result<(Option<Vec<u8>>, ScriptFlags), &'static 
                     applicable to Lua table (representing named arguments).");
     }
     lua.for_each_pair(|| {
-        match (lua.type_at(-2) == Type::String).then(|| lua.bytes(-2)).flatten() {
+        match (lua.type_at(-2) == Type::String).then(|| lua.copy_bytes(-2)).flatten().as_deref() {
             Some(b"function_name" | b"callback" | b"description" | b"flags") => Ok(()),
             Some(_) => Err("ERR unknown argument given to redis.register_function"),
             None => Err("ERR named argument key given to redis.register_function is not a string"),
@@ -211,7 +211,7 @@ fn named_arguments(lua: Lua) -> Result<(Option<Vec<u8>>, ScriptFlags), &'static 
     })?;
     let description = match lua.get_field(1, "description") {
         Type::Nil => None,
-        Type::String | Type::Number => lua.bytes(-1).map(Vec::from),
+        Type::String | Type::Number => lua.copy_bytes(-1),
         _ => {
             return Err(
                 "ERR description argument given to redis.register_function must be a string",
@@ -245,7 +245,7 @@ fn named_arguments(lua: Lua) -> Result<(Option<Vec<u8>>, ScriptFlags), &'static 
 fn listed_flags(lua: Lua) -> Option<ScriptFlags> {
     let (mut flags, mut index) = (ScriptFlags::empty(), 1);
     while lua.get_index(-1, index) != Type::Nil {
-        flags |= ScriptFlags::named(&lua.bytes(-1)?.to_ascii_lowercase())?;
+        flags |= ScriptFlags::named(&lua.copy_bytes(-1)?.to_ascii_lowercase())?;
         lua.pop(1);
         index += 1;
     }

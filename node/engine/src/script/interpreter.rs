@@ -44,8 +44,10 @@ pub struct Interpreter {
 impl Interpreter {
     pub fn new(dialect: Dialect, memory_limit: usize) -> Self {
         let state = State::new(memory_limit);
-        state.lua().push_function(note_location);
-        sandbox::install(state.lua(), dialect);
+        state.enter(|lua| {
+            lua.push_function(note_location);
+            sandbox::install(lua, dialect);
+        });
         Self { state, dialect }
     }
 
@@ -59,21 +61,22 @@ impl Interpreter {
         source: &[u8],
         flags: Option<ScriptFlags>,
     ) -> Result<Callable, String> {
-        let lua = self.state.lua();
         let name: &[u8] = match self.dialect {
             Dialect::Script => b"@user_script",
             Dialect::Function => b"@user_function",
         };
-        if lua.compile(source, name).is_ok() {
-            return Ok(Callable { flags, registry_index: lua.keep() });
-        }
-        let complaint = String::from_utf8_lossy(lua.bytes(-1).unwrap_or_default()).into_owned();
-        lua.pop(1);
-        Err(complaint)
+        self.state.enter(|lua| {
+            if lua.compile(source, name).is_ok() {
+                return Ok(Callable { flags, registry_index: lua.keep() });
+            }
+            let complaint = lua.copy_bytes(-1).unwrap_or_default();
+            lua.pop(1);
+            Err(String::from_utf8_lossy(&complaint).into_owned())
+        })
     }
 
     pub fn release(&mut self, callable: Callable) {
-        self.state.lua().release(callable.registry_index);
+        self.state.enter(|lua| lua.release(callable.registry_index));
     }
 
     /// Runs the code and writes exactly one reply.
@@ -150,14 +153,13 @@ fn note_location(lua: Lua) -> Result<i32, Raised> {
 
 /// The error on top of the stack as a reply's text.
 fn error_text(lua: Lua) -> Vec<u8> {
-    let text: &[u8] = match lua.type_at(-1) {
+    let text = match lua.type_at(-1) {
         Type::Table => {
             lua.get_field(-1, "err");
-            return lua.bytes(-1).unwrap_or(b"ERR unknown error").to_vec();
+            return lua.copy_bytes(-1).unwrap_or_else(|| "ERR unknown error".into());
         }
-        Type::Boolean if lua.is_truthy(-1) => b"true",
-        Type::Boolean => b"false",
-        other => lua.bytes(-1).unwrap_or(other.name().as_bytes()),
+        Type::Boolean => lua.is_truthy(-1).to_string().into(),
+        other => lua.copy_bytes(-1).unwrap_or_else(|| other.name().into()),
     };
-    [b"ERR ", text].concat()
+    [b"ERR ", &text[..]].concat()
 }

@@ -66,7 +66,11 @@ pub fn install(lua: Lua, dialect: Dialect) {
         push_native(lua, dialect);
         lua.call(1, 3, 0)
     });
-    assert!(built.is_ok(), "sandbox.lua failed: {:?}", lua.bytes(-1).map(String::from_utf8_lossy));
+    assert!(
+        built.is_ok(),
+        "sandbox.lua failed: {:?}",
+        lua.argument(-1).map(String::from_utf8_lossy)
+    );
     lua.replace(Lua::GLOBALS);
 }
 
@@ -149,13 +153,13 @@ fn pairs(lua: Lua) -> Result<i32, Raised> {
 }
 
 fn refuse_read(lua: Lua) -> Result<i32, Raised> {
-    let name = String::from_utf8_lossy(lua.bytes(2).unwrap_or(b"?"));
+    let name = String::from_utf8_lossy(lua.argument(2).unwrap_or(b"?"));
     Err(lua.error(format_args!("Script attempted to access nonexistent global variable '{name}'")))
 }
 
 fn loadstring(lua: Lua) -> Result<i32, Raised> {
     let source = lua.bytes_argument(1)?;
-    if lua.compile(source, lua.bytes(2).unwrap_or(source)).is_ok() {
+    if lua.compile(source, lua.argument(2).unwrap_or(source)).is_ok() {
         return Ok(1);
     }
     lua.push_nil();
@@ -185,7 +189,7 @@ fn bound_find(lua: Lua) -> Result<i32, Raised> {
 }
 
 fn bound_pattern(lua: Lua) -> Result<i32, Raised> {
-    let pattern = lua.bytes(2).unwrap_or_default();
+    let pattern = lua.argument(2).unwrap_or_default();
     let recursions = || pattern.iter().filter(|byte| b"?*+-(".contains(byte)).count();
     if pattern.len() > MAX_PATTERN_DEPTH && recursions() > MAX_PATTERN_DEPTH {
         return Err(lua.error("pattern too complex"));

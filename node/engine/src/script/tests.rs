@@ -1,6 +1,6 @@
 use super::*;
 
-/// Knows `ECHO`, `RAW` (which replies with its argument as RESP) and nothing else.
+/// Knows `ECHO`, `RAW` (which replies with its argument as RESP) and `MANY` (with it 100,000 times).
 #[derive(Default)]
 struct TestHost {
     polls: usize,
@@ -12,6 +12,11 @@ impl Host for TestHost {
             [b"echo", text] => reply.bulk(text),
             [b"raw", text] => {
                 reply.raw(String::from_utf8_lossy(text).replace(' ', "\r\n").as_bytes())
+            }
+            [b"many", text] => {
+                reply.array(100_000);
+                (0..100_000).for_each(|_| reply.raw(text));
+                assert!(reply.bytes.len() < 5 << 20, "the reply counts against Lua's memory");
             }
             _ => reply.error("ERR unknown"),
         }
@@ -119,6 +124,8 @@ fn memory_and_nesting_are_capped() {
     check(
         r"return string.rep('x', 2^30) => ~not enough memory
         local t, s = {}, string.rep('x', 99999) for i = 1, 999 do t[i] = redis.call('echo', s .. i) end => ~not enough memory
+        redis.call('many', '+' .. string.rep('x', 9999) .. '\r\n') => ~-ERR not enough memory in Lua for the reply
+        redis.call('many', '+x\r\n') => ~not enough memory
         local function f() return 1 + f() end f() => ~stack overflow
         local t = {} t[1] = t return t => ~-ERR reached lua stack limit
         local t = string.rep('x', 999) for _ = 1, 60 do t = {t, t} end return t => -ERR the script's reply is too large
@@ -129,6 +136,29 @@ fn memory_and_nesting_are_capped() {
         cmsgpack.unpack('\221\255\255\255\255') => ~Missing bytes
         return unpack({}, -2^31, 2^31 - 1) => ~too many results
         string.find(string.rep('a', 300000), string.rep('a?', 300000)) => ~pattern too complex",
+    );
+}
+
+#[test]
+fn a_returned_table_stops_at_the_limit_of_the_clients_reply() {
+    let mut cache = ScriptCache::default();
+    let source = b"local t = string.rep('x', 999) for _ = 1, 60 do t = {t, t} end return t";
+    let callable = cache.compile(source).unwrap().callable;
+    let mut reply = Reply::default();
+    reply.set_limit(1 << 16);
+    let invocation = Invocation { callable, name: b"S", keys: &[], arguments: &[] };
+    cache.run(invocation, &mut TestHost::default(), &mut reply);
+    assert!(reply.has_overflowed() && reply.bytes.capacity() <= 1 << 18);
+}
+
+#[test]
+fn a_full_stack_is_an_error_in_every_library() {
+    check(
+        r"cmsgpack.unpack(string.rep('', 9000)) => ~too many or too deeply nested
+        struct.unpack(string.rep('b', 9000), string.rep('x', 9000)) => ~too many results
+        struct.pack(string.rep('b', 7991), unpack({string.rep('x', 7990):byte(1, -1)})) => ~number expected, got no value
+        local function f(...) return cmsgpack.pack({{'a'}}, ...) end return #f(string.rep('x', 7995):byte(1, -1)) => :7999
+        return redis.pcall('nope', string.rep('x', 7995):byte(1, -1)) => -ERR unknown",
     );
 }
 

@@ -38,11 +38,11 @@ fn pack_slot(lua: Lua, slot: i32, depth: usize, out: &mut ByteBuf) -> Result<(),
             short if f64::from(short as f32) == short => _ = encode::write_f32(out, short as f32),
             number => _ = encode::write_f64(out, number),
         },
-        Type::String => {
-            let bytes = lua.bytes(slot).unwrap_or_default();
+        Type::String => lua.with_bytes(slot, |bytes| {
+            let bytes = bytes.unwrap_or_default();
             _ = encode::write_str_len(out, bytes.len() as u32);
             out.as_mut_vec().extend_from_slice(bytes);
-        }
+        }),
         Type::Table if depth < MAX_PACK_DEPTH && lua.reserve() => {
             lua.push_copy(slot);
             pack_table(lua, depth + 1, out)?;

@@ -5,21 +5,23 @@
 //! Rust function returns its error, and the trampoline raises it once that frame is gone; and while
 //! Rust is running the allocator refuses nothing, so that no API call used here can raise.
 //!
-//! Callers in `script` keep the stack's discipline, which Lua's debug build asserts: they name only
-//! slots that exist, treat as tables only those that are, call [`Lua::reserve`] before going more
-//! than 20 slots deep, and stop using a string's bytes when it leaves the stack.
+//! Every other rule of the API is checked, by `frame.rs`. Callers need only call [`Lua::reserve`]
+//! before each level of a nested value, so that a full stack is an error and not a panic.
 #![allow(unsafe_code)]
 
+mod frame;
 mod stack;
+#[cfg(test)]
+mod tests;
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use mlua::ffi;
 
+use frame::Frame;
 pub use stack::Type;
 
 use super::{Host, Session};
@@ -40,6 +42,8 @@ struct Context {
     limit: usize,
     /// Whether Lua code is running, rather than Rust.
     in_lua: Cell<bool>,
+    /// Stays set after a panic, which may have left the state in any condition.
+    is_entered: Cell<bool>,
     host: Cell<Option<NonNull<dyn Host>>>,
     session: Session,
 }
@@ -53,11 +57,11 @@ pub struct State {
 // SAFETY: a state shares nothing with another, and holds a host only while `with_host` runs.
 unsafe impl Send for State {}
 
-/// One coroutine's stack.
+/// The stack of one call, for as long as that call runs.
 #[derive(Clone, Copy)]
 pub struct Lua<'a> {
     state: *mut ffi::lua_State,
-    context: PhantomData<&'a Context>,
+    frame: &'a Frame<'a>,
 }
 
 impl State {
@@ -65,8 +69,9 @@ impl State {
     pub fn new(memory_limit: usize) -> Self {
         let context = NonNull::from(Box::leak(Box::new(Context {
             used: Cell::new(0),
-            limit: memory_limit,
+            limit: memory_limit.min(isize::MAX as usize / 2),
             in_lua: Cell::new(false),
+            is_entered: Cell::new(false),
             host: Cell::new(None),
             session: Session::default(),
         })));
@@ -90,27 +95,39 @@ impl State {
         Self { state: NonNull::new(state).expect("the allocator refuses nothing yet"), context }
     }
 
-    pub fn lua(&self) -> Lua<'_> {
-        Lua { state: self.state.as_ptr(), context: PhantomData }
+    fn context(&self) -> &Context {
+        // SAFETY: the context is freed only with the state.
+        unsafe { self.context.as_ref() }
     }
 
     pub fn used_memory(&self) -> usize {
-        self.lua().context().used.get()
+        self.context().used.get()
     }
 
-    /// Runs `action` with `host` within reach of callbacks.
-    pub fn with_host<T>(&self, host: &mut dyn Host, action: impl FnOnce(Lua) -> T) -> T {
-        let lua = self.lua();
-        // SAFETY: only the lifetime changes, and the pointer is withdrawn before it ends.
-        let host = unsafe { std::mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) };
-        lua.context().host.set(Some(host));
-        let result = action(lua);
-        lua.context().host.set(None);
-        if lua.session().stopped.take() {
-            // SAFETY: the state is live.
-            unsafe { ffi::lua_sethook(lua.state, Some(hook), ffi::LUA_MASKCOUNT, POLL_INTERVAL) };
-        }
+    /// Lends `action` the main stack.
+    pub fn enter<T>(&self, action: impl FnOnce(Lua) -> T) -> T {
+        let is_entered = &self.context().is_entered;
+        assert!(!is_entered.replace(true), "the interpreter is already running");
+        // SAFETY: Lua runs only within `enter`, and no other call of it is under way.
+        let result = action(unsafe { Frame::new(self.state.as_ptr()) }.lua());
+        is_entered.set(false);
         result
+    }
+
+    /// The same, with `host` within reach of callbacks.
+    pub fn with_host<T>(&self, host: &mut dyn Host, action: impl FnOnce(Lua) -> T) -> T {
+        self.enter(|lua| {
+            // SAFETY: only the lifetime changes. The pointer is withdrawn before it ends, or else
+            // a panic leaves the state closed to `enter`.
+            let host = unsafe { std::mem::transmute::<&mut dyn Host, NonNull<dyn Host>>(host) };
+            lua.context().host.set(Some(host));
+            let result = action(lua);
+            lua.context().host.set(None);
+            if lua.session().stopped.take() {
+                lua.poll_every(POLL_INTERVAL);
+            }
+            result
+        })
     }
 }
 
@@ -127,12 +144,7 @@ impl Drop for State {
 impl<'a> Lua<'a> {
     #[inline]
     fn context(self) -> &'a Context {
-        let mut context = ptr::null_mut();
-        // SAFETY: the allocator's data is the context, which lives as long as the state.
-        unsafe {
-            ffi::lua_getallocf(self.state, &mut context);
-            &*context.cast::<Context>()
-        }
+        self.frame.context
     }
 
     #[inline]
@@ -144,7 +156,14 @@ impl<'a> Lua<'a> {
         self.context().limit
     }
 
+    /// How many more bytes the interpreter may take.
+    #[inline]
+    pub fn memory_left(self) -> usize {
+        self.memory_limit().saturating_sub(self.context().used.get())
+    }
+
     /// Fails if the interpreter, with `extra` bytes more, is over its memory limit.
+    #[inline]
     pub fn check_memory(self, extra: usize) -> Result<(), Raised> {
         let context = self.context();
         if context.used.get().saturating_add(extra) <= context.limit {
@@ -170,9 +189,13 @@ impl<'a> Lua<'a> {
     pub fn poll(self) -> Result<(), Raised> {
         let Some(Some(reason)) = self.host(|host| host.stop_reason()) else { return Ok(()) };
         self.session().stopped.set(true);
-        // SAFETY: the state is live.
-        unsafe { ffi::lua_sethook(self.state, Some(hook), ffi::LUA_MASKCOUNT, 1) };
+        self.poll_every(1);
         Err(self.error_reply(reason.as_bytes()))
+    }
+
+    fn poll_every(self, instructions: c_int) {
+        // SAFETY: the state is live.
+        unsafe { ffi::lua_sethook(self.state, Some(hook), ffi::LUA_MASKCOUNT, instructions) };
     }
 
     fn running_lua<T>(self, in_lua: bool, action: impl FnOnce() -> T) -> T {
@@ -191,6 +214,7 @@ impl<'a> Lua<'a> {
         }
         // The parser does not protect the name from the collector, so it stays on the stack.
         self.push_bytes(&name[..memchr::memchr(0, name).unwrap_or(name.len())]);
+        self.will_replace(0, 1);
         // SAFETY: Lua's strings end in a zero byte, and loading is protected.
         let status = self.running_lua(true, || unsafe {
             let name = ffi::lua_tostring(self.state, -1);
@@ -205,9 +229,14 @@ impl<'a> Lua<'a> {
 
     /// Calls the function below `arguments` values. `handler` is the slot of an error handler, or 0.
     pub fn call(self, arguments: i32, results: i32, handler: i32) -> Result<(), Raised> {
-        // SAFETY: the call is protected.
+        self.assert_unscoped();
+        assert!(arguments >= 0 && results >= 0 && (0..self.top() - arguments).contains(&handler));
+        self.will_replace(arguments + 1, results);
+        // SAFETY: the call is protected, and its slots exist.
         let call = || unsafe { ffi::lua_pcall(self.state, arguments, results, handler) };
-        self.outcome(self.running_lua(true, call))
+        let status = self.running_lua(true, call);
+        self.recount();
+        self.outcome(status)
     }
 
     /// Lua 5.1 does not collect when it runs short, so garbage would fail the next script too.
@@ -227,6 +256,7 @@ impl<'a> Lua<'a> {
     }
 
     pub fn push_function(self, function: Function) {
+        self.will_replace(0, 1);
         // SAFETY: the trampoline finds the function in its one upvalue.
         unsafe {
             ffi::lua_pushlightuserdata(self.state, function as *mut c_void);
@@ -237,6 +267,13 @@ impl<'a> Lua<'a> {
     /// Replaces the C function on top, which has no upvalues, by one that runs `check` on its
     /// arguments first. They share a frame, so errors still name the original.
     pub fn guard(self, check: Function) {
+        assert!(self.make_room(1) && self.type_at(-1) == Type::Function);
+        // SAFETY: the slot exists, and there is room for the upvalue that must not be there.
+        assert!(unsafe {
+            ffi::lua_iscfunction(self.state, -1) != 0
+                && ffi::lua_getupvalue(self.state, -1, 1).is_null()
+        });
+        self.will_replace(1, 1);
         // SAFETY: `guarded` finds the check and the original in its two upvalues.
         unsafe {
             ffi::lua_pushlightuserdata(self.state, check as *mut c_void);
@@ -247,7 +284,9 @@ impl<'a> Lua<'a> {
 }
 
 unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) -> c_int {
-    let lua = Lua { state, context: PhantomData };
+    // SAFETY: Lua has just called this.
+    let frame = unsafe { Frame::new(state) };
+    let lua = frame.lua();
     // SAFETY: the first upvalue was made from a `Function`.
     let function = unsafe {
         let pointer = ffi::lua_touserdata(state, ffi::lua_upvalueindex(1));
@@ -261,7 +300,10 @@ unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) -> c_int {
         }
         Ok(results)
     };
-    match lua.running_lua(false, run) {
+    let outcome = lua.running_lua(false, run);
+    let needed = outcome.as_ref().map_or(1, |&results| results);
+    assert!((0..=lua.top()).contains(&needed), "a function left too few values");
+    match outcome {
         Ok(results) => results,
         // SAFETY: this frame owns nothing, and the error is on the stack.
         Err(Raised) => unsafe { ffi::lua_error(state) },
@@ -277,7 +319,9 @@ unsafe extern "C-unwind" fn guarded(state: *mut ffi::lua_State) -> c_int {
 }
 
 unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
-    let lua = Lua { state, context: PhantomData };
+    // SAFETY: Lua has just called this.
+    let frame = unsafe { Frame::new(state) };
+    let lua = frame.lua();
     if lua.running_lua(false, || lua.poll()).is_err() {
         // SAFETY: this frame owns nothing, and the error is on the stack.
         unsafe { ffi::lua_error(state) }

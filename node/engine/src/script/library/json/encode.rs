@@ -51,8 +51,13 @@ impl Encoder<'_> {
     }
 
     fn string(&mut self, slot: i32) {
+        let lua = self.lua;
+        lua.with_bytes(slot, |text| self.quote(text.unwrap_or_default()));
+    }
+
+    fn quote(&mut self, text: &[u8]) {
         self.out.push(b'"');
-        for &byte in self.lua.bytes(slot).unwrap_or_default() {
+        for &byte in text {
             match byte {
                 b'"' | b'\\' | b'/' => self.out.extend([b'\\', byte]),
                 8 | 9 | 10 | 12 | 13 => self.out.extend([b'\\', b"btn fr"[usize::from(byte) - 8]]),

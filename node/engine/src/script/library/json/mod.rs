@@ -108,7 +108,7 @@ fn integer(
 }
 
 fn switch(lua: Lua, setting: &Cell<Switch>) -> Result<i32, Raised> {
-    setting.set(match (lua.type_at(1), lua.bytes(1)) {
+    setting.set(match (lua.type_at(1), lua.argument(1)) {
         (Type::None | Type::Nil, _) => setting.get(),
         (Type::Boolean, _) if lua.is_truthy(1) => Switch::On,
         (_, Some(b"on")) => Switch::On,
