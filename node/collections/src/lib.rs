@@ -10,6 +10,7 @@ pub mod lzf;
 pub mod quicklist;
 pub mod ranked;
 mod record;
+mod repeatable;
 pub mod slab;
 pub mod table;
 
@@ -21,3 +22,4 @@ pub use listpack::{Element, Listpack};
 pub use quicklist::Quicklist;
 pub use ranked::{RankedSet, Score};
 pub use record::{Record, prefetch};
+pub use repeatable::make_repeatable;

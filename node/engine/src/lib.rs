@@ -22,4 +22,5 @@ pub use call::{Call, Effects, Handler, Timeout, Wait};
 pub use db::Db;
 pub use error::{Error, Outcome};
 pub use limits::Limits;
+pub use slotwise_collections::make_repeatable;
 pub use slotwise_wire::resp::REDIS_VERSION;

@@ -1,4 +1,6 @@
 use std::collections::HashMap;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 
@@ -125,7 +127,12 @@ fn a_list_that_disagrees_with_its_table_panics_and_keeps_no_freed_member() {
     for (member, score) in [(b"a", 1.0), (b"b", 2.0), (b"c", 3.0)] {
         set.insert(member, valid(score));
     }
-    set.table.get_mut(b"a").unwrap().value_mut().copy_from_slice(&2f64.to_le_bytes());
+    let record = set.table.get_mut(b"a").unwrap();
+    record.value_mut().copy_from_slice(&2f64.to_le_bytes());
+    // The record is leaked on purpose. A checker takes it for reachable while this points into it.
+    static LEAKED: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
+    LEAKED.store(record.key().as_ptr().cast_mut(), Relaxed);
+    std::hint::black_box(&LEAKED);
     let removal = std::panic::AssertUnwindSafe(|| set.remove(b"a"));
     assert!(std::panic::catch_unwind(removal).is_err());
     assert!(set.range(0..2, false).map(|(member, _)| member).eq([b"a", b"b"]));

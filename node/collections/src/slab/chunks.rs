@@ -7,6 +7,8 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 use std::thread::{self, JoinHandle};
 
+use crate::repeatable::is_repeatable;
+
 pub const CHUNK: usize = 2 << 20;
 
 /// Keeps one chunk ahead of a growing pool. Finding and clearing a huge page can take the kernel,
@@ -23,7 +25,7 @@ impl Supply {
     /// A chunk that is all backed, if one is ready. Another is then prepared.
     pub fn take(&mut self) -> Option<*mut u8> {
         let chunk = self.ready();
-        if self.preparing.is_none() {
+        if self.preparing.is_none() && !is_repeatable() {
             *self.preparing = thread::Builder::new().name("chunk".into()).spawn(prepare).ok();
         }
         self.was_asked = true;
@@ -105,5 +107,12 @@ mod tests {
         supply.age();
         supply.age();
         assert!(supply.preparing.is_none());
+    }
+
+    #[test]
+    fn a_repeatable_run_starts_no_thread() {
+        crate::make_repeatable(1);
+        let mut supply = Supply::IDLE;
+        assert!(supply.take().is_none() && supply.preparing.is_none());
     }
 }

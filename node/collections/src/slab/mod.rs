@@ -3,6 +3,9 @@
 //! General allocators round up to 16 bytes, which costs a typical key a fifth of its size. Here
 //! sizes step by two bytes up to 64 and by a sixteenth after that, and a page holds one size.
 //! Memory must be freed on the thread that allocated it.
+//!
+//! With the feature `bypass-slab` every block comes from the global allocator, where a memory
+//! checker can watch it.
 #![allow(unsafe_code)]
 
 mod chunks;
@@ -48,6 +51,11 @@ impl Heap {
     }
 }
 
+#[inline]
+fn is_large(size: usize) -> bool {
+    size > LARGEST || cfg!(feature = "bypass-slab")
+}
+
 /// The class that serves `size` bytes, and the size of its blocks.
 #[inline]
 fn class_of(size: usize) -> (usize, usize) {
@@ -59,7 +67,7 @@ fn class_of(size: usize) -> (usize, usize) {
 
 /// The bytes that an allocation of `size` takes, as far as this module knows.
 pub(crate) fn footprint(size: usize) -> usize {
-    if size > LARGEST { size } else { class_of(size).1 }
+    if is_large(size) { size } else { class_of(size).1 }
 }
 
 /// The bytes in this thread's live small records, which the global allocator does not see.
@@ -86,7 +94,7 @@ pub fn age() {
 /// Allocates `size` bytes, aligned to 8 if `size` is a multiple of 8 and otherwise to 2.
 #[inline]
 pub(crate) fn allocate(size: usize) -> NonNull<u8> {
-    if size > LARGEST {
+    if is_large(size) {
         // SAFETY: the size is not zero.
         let block = unsafe { alloc::alloc(large_layout(size)) };
         return NonNull::new(block)
@@ -121,7 +129,7 @@ pub(crate) fn allocate(size: usize) -> NonNull<u8> {
 #[inline]
 pub(crate) unsafe fn free(block: NonNull<u8>, size: usize) {
     let block = block.as_ptr();
-    if size > LARGEST {
+    if is_large(size) {
         // SAFETY: by the caller's promise, the global allocator gave it with this layout.
         return unsafe { alloc::dealloc(block, large_layout(size)) };
     }
@@ -149,7 +157,7 @@ pub(crate) unsafe fn free(block: NonNull<u8>, size: usize) {
 /// As for [`free`], and its first `size` bytes are initialised.
 #[inline]
 pub(crate) unsafe fn compact(block: NonNull<u8>, size: usize) -> NonNull<u8> {
-    if size > LARGEST {
+    if is_large(size) {
         return block;
     }
     let ((class, block_size), page) = (class_of(size), Page::of(block.as_ptr()));
@@ -168,10 +176,10 @@ pub(crate) unsafe fn compact(block: NonNull<u8>, size: usize) -> NonNull<u8> {
 }
 
 fn large_layout(size: usize) -> Layout {
-    Layout::from_size_align(size, 8).expect("a record is smaller than the address space")
+    Layout::from_size_align(size.max(1), 8).expect("a record is smaller than the address space")
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(feature = "bypass-slab")))]
 mod tests {
     use super::*;
     use crate::{Entry, Record};

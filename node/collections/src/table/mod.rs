@@ -13,7 +13,7 @@ mod segment;
 mod tests;
 
 use std::collections::VecDeque;
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher};
 use std::mem;
 
 use foldhash::SharedSeed;
@@ -21,6 +21,8 @@ use foldhash::quality::FoldHasher;
 
 pub use segment::Item;
 use segment::Segment;
+
+use crate::repeatable::is_repeatable;
 
 /// The mean segment length above which the next one splits.
 const SPLIT_ABOVE: usize = 512;
@@ -34,14 +36,27 @@ pub struct Seed(u64, &'static SharedSeed);
 
 impl Default for Seed {
     fn default() -> Seed {
-        Seed(fastrand::u64(..), SharedSeed::global_random())
+        // Replies show `fastrand`'s output, so it is the other half that keeps the function secret.
+        let shared =
+            if is_repeatable() { SharedSeed::global_fixed() } else { SharedSeed::global_random() };
+        Seed(fastrand::u64(..), shared)
+    }
+}
+
+/// For a standard map whose order reaches a reply or another table.
+impl BuildHasher for Seed {
+    type Hasher = FoldHasher<'static>;
+
+    #[inline]
+    fn build_hasher(&self) -> Self::Hasher {
+        FoldHasher::with_seed(self.0, self.1)
     }
 }
 
 impl Seed {
     #[inline]
     pub fn hash(self, key: &[u8]) -> u64 {
-        let mut hasher = FoldHasher::with_seed(self.0, self.1);
+        let mut hasher = self.build_hasher();
         hasher.write(key);
         hasher.finish()
     }

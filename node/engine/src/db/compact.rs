@@ -15,11 +15,13 @@ impl Db {
     /// Compacts a bounded piece. False at the end of the pass.
     pub fn compact(&mut self, at: &mut Compaction) -> bool {
         let Some(database) = self.databases.get_mut(at.database) else { return false };
-        match database.table_at(at.table).map(|table| table.compact(at.piece, Entry::compact)) {
-            Some(true) => at.piece += 1,
-            Some(false) => (at.table, at.piece) = (at.table + 1, 0),
-            None => *at = Compaction { database: at.database + 1, ..Compaction::default() },
-        }
+        let Some((index, table)) = database.filled_table_from(at.table) else {
+            *at = Compaction { database: at.database + 1, ..Compaction::default() };
+            return true;
+        };
+        let piece = if index == at.table { at.piece } else { 0 };
+        let exists = table.compact(piece, Entry::compact);
+        (at.table, at.piece) = if exists { (index, piece + 1) } else { (index + 1, 0) };
         true
     }
 }

@@ -7,7 +7,8 @@ use slotwise_wire::slot::{Slot, SlotSet};
 use super::stored::Entry;
 
 const SLOT_MASK: u64 = Slot::COUNT as u64 - 1;
-/// Tables are counted in groups, so that a random key can be found without visiting them all.
+/// Tables are made and counted in groups, so that a nearly empty database is cheap to make, walk
+/// and drop, and a random key can be found without visiting them all.
 const GROUP: usize = SlotSet::GROUP;
 
 /// Where a key belongs: its hash, with its slot in the low bits, which tables do not use.
@@ -67,8 +68,9 @@ impl KeyCursor {
 pub(super) struct Database {
     /// Stays with the data through SWAPDB and FLUSHDB, so that a snapshot job can follow it.
     pub id: u64,
-    tables: Vec<Table<Entry>>,
-    group_lens: Vec<usize>,
+    groups: Vec<Group>,
+    /// Stands for each table of a group that has never held a key.
+    empty: Table<Entry>,
     len: usize,
     /// The deadlines of keys.
     pub deadlines: Agenda,
@@ -76,12 +78,29 @@ pub(super) struct Database {
     pub part_deadlines: Agenda,
 }
 
+#[derive(Default)]
+struct Group {
+    len: usize,
+    tables: Option<Box<[Table<Entry>; GROUP]>>,
+}
+
+impl Group {
+    fn tables(&self) -> &[Table<Entry>] {
+        self.tables.as_deref().map_or(&[], |tables| tables)
+    }
+}
+
+#[cold]
+fn new_tables() -> Box<[Table<Entry>; GROUP]> {
+    Box::new(std::array::from_fn(|_| Table::default()))
+}
+
 impl Database {
     pub fn new(id: u64, tables: usize) -> Database {
         Database {
             id,
-            tables: std::iter::repeat_with(Table::default).take(tables).collect(),
-            group_lens: vec![0; tables.div_ceil(GROUP)],
+            groups: std::iter::repeat_with(Group::default).take(tables.div_ceil(GROUP)).collect(),
+            empty: Table::default(),
             len: 0,
             deadlines: Agenda::default(),
             part_deadlines: Agenda::default(),
@@ -94,46 +113,63 @@ impl Database {
 
     #[inline]
     pub fn table(&self, locator: Locator) -> &Table<Entry> {
-        &self.tables[locator.table()]
+        self.table_at(locator.table())
+    }
+
+    #[inline]
+    fn table_at(&self, index: usize) -> &Table<Entry> {
+        let tables = self.groups.get(index / GROUP).and_then(|group| group.tables.as_deref());
+        tables.map_or(&self.empty, |tables| &tables[index % GROUP])
+    }
+
+    /// The tables that have entries, from the one with this index on.
+    fn filled_tables(&self, from: usize) -> impl Iterator<Item = (usize, &Table<Entry>)> {
+        let groups = self.groups.iter().enumerate().skip(from / GROUP);
+        let tables = groups.filter(|(_, group)| group.len > 0).flat_map(move |(number, group)| {
+            let first = from.max(number * GROUP);
+            (first..).zip(&group.tables()[first % GROUP..])
+        });
+        tables.filter(|(_, table)| !table.is_empty())
     }
 
     /// For changes to an entry that is there; adding and removing go through the database.
     #[inline]
     pub fn table_mut(&mut self, locator: Locator) -> &mut Table<Entry> {
-        &mut self.tables[locator.table()]
+        let group = &mut self.groups[locator.table() / GROUP];
+        &mut group.tables.get_or_insert_with(new_tables)[locator.table() % GROUP]
     }
 
     pub fn slot_table(&self, slot: Slot) -> Option<&Table<Entry>> {
-        self.tables.get(slot.index())
+        (slot.index() / GROUP < self.groups.len()).then(|| self.table_at(slot.index()))
     }
 
     #[inline]
     pub fn insert(&mut self, seed: Seed, locator: Locator, entry: Entry) {
         self.len += 1;
-        self.group_lens[locator.table() / GROUP] += 1;
+        self.groups[locator.table() / GROUP].len += 1;
         self.table_mut(locator).insert(seed, locator.0, entry);
     }
 
     pub fn remove(&mut self, locator: Locator, place: Place) -> Entry {
         self.len -= 1;
-        self.group_lens[locator.table() / GROUP] -= 1;
+        self.groups[locator.table() / GROUP].len -= 1;
         self.table_mut(locator).remove(place)
     }
 
     /// How many entries the slots of a set have.
     pub fn len_in(&self, slots: &SlotSet) -> usize {
-        let in_group = |(group, &len): (usize, &usize)| match len {
+        let in_group = |(group, &Group { len, .. }): (usize, &Group)| match len {
             1.. if !slots.has_whole_group(group) => {
                 slots.in_group(group).filter_map(|slot| self.slot_table(slot)).map(Table::len).sum()
             }
             len => len,
         };
-        self.group_lens.iter().enumerate().map(in_group).sum()
+        self.groups.iter().enumerate().map(in_group).sum()
     }
 
     /// The first slot of a set that has entries.
     pub fn first_filled(&self, slots: &SlotSet) -> Option<Slot> {
-        let groups = (0..self.group_lens.len()).filter(|&group| self.group_lens[group] > 0);
+        let groups = (0..self.groups.len()).filter(|&group| self.groups[group].len > 0);
         let is_filled = |&slot: &Slot| self.slot_table(slot).is_some_and(|it| !it.is_empty());
         groups.flat_map(|group| slots.in_group(group)).find(is_filled)
     }
@@ -143,27 +179,28 @@ impl Database {
         &'a self,
         seed: Seed,
         skipped: Option<&SlotSet>,
-        mut cursor: KeyCursor,
+        cursor: KeyCursor,
         count: usize,
         mut visit: impl FnMut(&'a Entry),
     ) -> Option<KeyCursor> {
         let mut left = count.max(1);
-        loop {
-            let table = self.tables.get(cursor.table)?;
-            if !table.is_empty() && !is_among(cursor.table, skipped) {
-                if left == 0 {
-                    return Some(cursor);
-                }
-                let next = table.scan(seed, cursor.within, left, |entry| {
+        for (index, table) in self.filled_tables(cursor.table) {
+            if is_among(index, skipped) {
+                continue;
+            }
+            let from = if index == cursor.table { cursor.within } else { Cursor::default() };
+            let next = match left {
+                0 => Some(from),
+                _ => table.scan(seed, from, left, |entry| {
                     left = left.saturating_sub(1);
                     visit(entry);
-                });
-                if let Some(within) = next {
-                    return Some(KeyCursor { within, ..cursor });
-                }
+                }),
+            };
+            if let Some(within) = next {
+                return Some(KeyCursor { table: index, within });
             }
-            cursor = KeyCursor { table: cursor.table + 1, within: Cursor::default() };
         }
+        None
     }
 
     /// A table outside `skipped`, chosen in proportion to its keys.
@@ -171,30 +208,36 @@ impl Database {
         let holds =
             |rank: &mut usize, len| rank.checked_sub(len).map(|rest| *rank = rest).is_none();
         let mut rank = fastrand::choice(0..self.len)?;
-        let group = self.group_lens.iter().position(|&len| holds(&mut rank, len))?;
-        let index = (group * GROUP..).find(|&index| holds(&mut rank, self.tables[index].len()))?;
+        let group = self.groups.iter().position(|group| holds(&mut rank, group.len))?;
+        let mut tables = (group * GROUP..).zip(self.groups[group].tables());
+        let (index, table) = tables.find(|(_, table)| holds(&mut rank, table.len()))?;
         if !is_among(index, skipped) {
-            return Some(&self.tables[index]);
+            return Some(table);
         }
         let mut rank = fastrand::choice(0..self.len - self.len_in(skipped?))?;
-        let rest = self.tables.iter().enumerate().filter(|&(index, _)| !is_among(index, skipped));
+        let rest = self.filled_tables(0).filter(|&(index, _)| !is_among(index, skipped));
         rest.map(|(_, table)| table).find(|table| holds(&mut rank, table.len()))
     }
 
     /// The bytes of the tables and of the deadlines, without the entries.
     pub fn overhead(&self) -> (usize, usize) {
-        let tables = self.tables.iter().map(Table::memory_usage).sum();
+        let tables = self.groups.iter().flat_map(Group::tables).map(Table::memory_usage).sum();
         (tables, self.deadlines.memory_usage() + self.part_deadlines.memory_usage())
     }
 
-    pub fn table_at(&mut self, index: usize) -> Option<&mut Table<Entry>> {
-        self.tables.get_mut(index)
+    /// The first table with entries from this index on, for changes to those that are there.
+    pub fn filled_table_from(&mut self, from: usize) -> Option<(usize, &mut Table<Entry>)> {
+        let (index, _) = self.filled_tables(from).next()?;
+        Some((index, self.table_mut(Locator(index as u64))))
     }
 
     /// Hands a bounded number of entries to `discard`. True once nothing is left.
     pub fn shed(&mut self, discard: impl FnMut(Entry)) -> bool {
-        while self.tables.pop_if(|table| table.is_empty()).is_some() {}
-        let Some(table) = self.tables.last_mut() else {
+        let is_spent = |group: &mut Group| group.tables().iter().all(Table::is_empty);
+        while self.groups.pop_if(is_spent).is_some() {}
+        let tables = self.groups.last_mut().and_then(|group| group.tables.as_deref_mut());
+        let Some(table) = tables.and_then(|tables| tables.iter_mut().find(|it| !it.is_empty()))
+        else {
             return self.deadlines.shed() && self.part_deadlines.shed();
         };
         table.shed(discard);

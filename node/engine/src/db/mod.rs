@@ -17,6 +17,8 @@ mod read;
 mod reclaim;
 mod snapshot;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::cell::{Cell, RefCell};

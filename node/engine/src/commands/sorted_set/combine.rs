@@ -1,11 +1,11 @@
 //! Unions, intersections and differences of sorted sets, and of sets, whose members score 1.
 
-use std::collections::hash_map::Entry;
+use std::collections::hash_map::{Entry, HashMap};
 
-use foldhash::HashMap;
 use slotwise_collections::Score;
 use slotwise_collections::listpack::Text;
 use slotwise_collections::ranked::compare_scores;
+use slotwise_collections::table::Seed;
 use slotwise_wire::number::parse_f64;
 
 use super::Listing;
@@ -160,7 +160,7 @@ impl<'a> Combination<'a> {
     }
 
     fn union(&self) -> Vec<(Text<'_>, f64)> {
-        let mut totals = HashMap::default();
+        let mut totals = HashMap::with_hasher(Seed::default());
         totals.reserve(self.operands.last().map_or(0, Operand::len));
         for operand in &self.operands {
             for (member, score) in operand.iter() {

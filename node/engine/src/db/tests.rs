@@ -1,0 +1,66 @@
+use super::*;
+use crate::testing::Fixture;
+
+/// Every reply, journal record and snapshot byte of a run that depends on order and chance.
+fn transcript(seed: u64) -> Vec<String> {
+    crate::make_repeatable(seed);
+    let mut fixture = Fixture::new();
+    let mut lines = Vec::new();
+    for number in 0..1500 {
+        fixture.run(&format!("SET key{number} v PX {}", 1000 + number % 7));
+        fixture.run(&format!("SADD set member{number}"));
+        fixture.run(&format!("HSET hash field{number} v"));
+        fixture.run(&format!("ZADD sorted {} other{number}", number % 3));
+    }
+    for command in [
+        "KEYS *",
+        "RANDOMKEY",
+        "SMEMBERS set",
+        "SPOP set 20",
+        "SRANDMEMBER set -20",
+        "HRANDFIELD hash 20",
+        "ZUNIONSTORE union 2 set sorted",
+        "ZSCAN union 0 COUNT 3000",
+        "ZRANDMEMBER union 20",
+        "SUNIONSTORE copy set set",
+        "SPOP copy 20",
+    ] {
+        lines.push(fixture.run(command));
+    }
+    let lane = fixture.db.begin_snapshot(SnapshotOptions::default()).unwrap();
+    for victim in [Victim::Random, Victim::LeastRecent, Victim::SoonestToExpire].repeat(20) {
+        assert!(fixture.db.evict(Eviction(Candidates::Volatile, victim), 5));
+    }
+    loop {
+        match fixture.db.advance_snapshot(&lane) {
+            Progress::Chunk(bytes) => lines.push(hex::encode(bytes)),
+            Progress::Working => {}
+            Progress::Finished => break,
+        }
+    }
+    lines.extend(fixture.journal());
+    lines
+}
+
+#[test]
+fn a_seed_repeats_a_run_whatever_else_the_thread_has_done() {
+    let elsewhere = std::thread::spawn(|| transcript(1)).join().unwrap();
+    assert!(transcript(2) != elsewhere);
+    assert!(transcript(1) == elsewhere);
+}
+
+#[test]
+fn a_nearly_empty_keyspace_has_few_tables_and_leaves_nothing_behind() {
+    let before = slotwise_collections::slab::used_bytes();
+    let mut fixture = Fixture { db: Db::clustered() };
+    assert_eq!(fixture.db.overhead(0), (0, 0));
+    fixture.expect(&[("MSET a 1 b 2", "OK"), ("KEYS *", "[b a]")]);
+    assert!(fixture.db.overhead(0).0 < 8 << 10);
+    let mut compaction = Compaction::default();
+    assert!(
+        std::iter::repeat_with(|| fixture.db.compact(&mut compaction)).take(9).any(|more| !more)
+    );
+    fixture.db.flush_all();
+    assert!(std::iter::repeat_with(|| fixture.db.reclaim()).take(9).any(|more| !more));
+    assert_eq!(slotwise_collections::slab::used_bytes(), before);
+}
