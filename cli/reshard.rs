@@ -161,7 +161,12 @@ async fn order(
     manner: Manner,
 ) -> anyhow::Result<Vec<u64>> {
     let Manner { mode, rate: bytes_per_second } = manner;
-    let orders = ReshardOrders { moves: moves.into(), mode: mode.into(), bytes_per_second };
+    let orders = ReshardOrders {
+        moves: moves.into(),
+        mode: mode.into(),
+        bytes_per_second,
+        allow_eviction: None,
+    };
     cluster.commit(ChangeKind::BeginReshards(orders)).await?;
     let is_ours = |job: &&Reshard| moves.iter().any(|it| overlap(&it.slots, &job.slots));
     Ok(cluster.topology.reshards.iter().filter(is_ours).map(|job| job.id).collect())

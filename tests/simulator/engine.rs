@@ -98,6 +98,7 @@ impl Engine {
         let linked = self.acknowledged.iter().filter(|(_, (at, _))| now < *at + LINK_TIMEOUT);
         Observation {
             serial: self.orders.serial,
+            disk_is_failing: false,
             position: Some(Position {
                 epoch: self.data.epoch,
                 offset: self.data.writes.len() as u64,

@@ -172,7 +172,7 @@ impl World {
         let (slots, to_shard) = (SlotRange::merged(slots), random.gen_range(1..=2));
         let mode = (*[Mode::Atomic, Mode::Keys].choose(random).unwrap()).into();
         let moves = vec![SlotMove { slots, to_shard }];
-        let orders = ReshardOrders { moves, mode, bytes_per_second: None };
+        let orders = ReshardOrders { moves, mode, bytes_per_second: None, allow_eviction: None };
         self.propose(ChangeKind::BeginReshards(orders).into());
     }
 

@@ -202,8 +202,8 @@ impl World {
         if !engine.is_serving() || matches!(gate, Gate::Hold | Gate::Moved) {
             return Ok(());
         }
-        let presence = || found.map_or(Presence::None { is_single: true }, |_| Presence::All);
-        match view.course(slot, gate, presence) {
+        let presence = || found.map_or(Presence::None, |_| Presence::All);
+        match view.course(slot, gate, migration::Reach::OneKey, presence) {
             Course::Run => return self.promises.keys.executed(key, engine.write(Some(key)), found),
             Course::Ask(target) => {
                 let target = host_of(view.topology.shard(target).unwrap().primary.node);

@@ -44,7 +44,13 @@ impl Store for Engine {
         self.takes_writes() && !lacks_replica
     }
 
-    fn check_room(&mut self) -> Result<(), Status> {
+    fn save_if_alone(&mut self) {}
+
+    fn memory_of(&self, _: &[slotwise_topology::SlotRange]) -> u64 {
+        0
+    }
+
+    fn check_room(&mut self, _: slotwise_server::cluster::migration::Room) -> Result<(), Status> {
         Ok(())
     }
 

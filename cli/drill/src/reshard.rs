@@ -76,6 +76,7 @@ async fn interrupt_move(
     stage.session.note(Step::Note, Some(source), format!("order a move in {manner} mode"));
     let rate = (CARGO_KEYS * CARGO_VALUE_LEN) as f64 / TRANSIT.as_secs_f64();
     let orders = ReshardOrders {
+        allow_eviction: None,
         moves: vec![SlotMove { slots: vec![slots], to_shard: target }],
         mode: mode.into(),
         bytes_per_second: Some(rate as u64),

@@ -123,12 +123,9 @@ impl<'a> Call<'a> {
         let outcome = handler(&mut self);
         // Replicas must lose the keys that the command found expired before they repeat it.
         self.db.delete_found_expired();
-        if self.effects.count > 0 {
-            self.db.journal_effects(&self.effects);
-        } else if self.db.changes() != changes
-            && self.spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE)
-        {
-            self.db.replicate(argv);
+        let may_write = self.spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
+        if self.effects.count > 0 || (may_write && self.db.changes() != changes) {
+            self.db.record_command(self.spec, argv, &self.effects);
         }
         outcome.inspect_err(|_| self.reply.bytes.truncate(reply_start))?;
         Ok(self.wait)

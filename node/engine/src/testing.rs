@@ -3,6 +3,7 @@
 use slotwise_wire::command::resolve;
 use slotwise_wire::resp::{Frame, Reply, split_words};
 
+use crate::db::{Encoder, Propagation};
 use crate::{Call, Db, Limits, commands};
 
 pub struct Fixture {
@@ -14,7 +15,7 @@ impl Fixture {
     pub fn new() -> Fixture {
         let mut db = Db::standalone(16);
         db.now = 1_000_000;
-        db.journal.enabled = true;
+        db.journal.set_has_reader(true);
         Fixture { db }
     }
 
@@ -47,14 +48,14 @@ impl Fixture {
 
     /// The commands journalled since the last call, without SELECT.
     pub fn journal(&mut self) -> Vec<String> {
-        let mut commands = Vec::new();
-        self.db.journal.drain(|mut bytes| {
-            while let Some((frame, len)) = Frame::parse(bytes).unwrap() {
-                let text = render(&frame);
-                commands.push(text[1..text.len() - 1].to_owned());
-                bytes = &bytes[len..];
-            }
-        });
+        let (mut encoder, mut stream) = (Encoder::new(Propagation::REPLICAS), Vec::new());
+        self.db.journal.drain(|unit| encoder.write(unit, &mut stream));
+        let (mut bytes, mut commands) = (&stream[..], Vec::new());
+        while let Some((frame, len)) = Frame::parse(bytes).unwrap() {
+            let text = render(&frame);
+            commands.push(text[1..text.len() - 1].to_owned());
+            bytes = &bytes[len..];
+        }
         commands.retain(|command| !command.starts_with("SELECT "));
         commands
     }

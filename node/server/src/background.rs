@@ -48,7 +48,6 @@ impl Node {
             slab::age();
         }
         if ticks.is_multiple_of(TICKS_PER_SECOND) {
-            self.memory.calibrate();
             self.tend_clients();
         }
     }

@@ -10,6 +10,7 @@ use slotwise_wire::command::Spec;
 
 use crate::acl::Context;
 use crate::client::{Client, ClientId, Closing, Suspension};
+use crate::dispatch::Refusal;
 use crate::node::Node;
 
 /// A blocked command.
@@ -17,6 +18,13 @@ pub struct Blocked {
     pub spec: &'static Spec,
     argv: Vec<Vec<u8>>,
     pub wait: Wait,
+    was_asking: bool,
+}
+
+impl Blocked {
+    pub fn argv(&self) -> Vec<&[u8]> {
+        self.argv.iter().map(Vec::as_slice).collect()
+    }
 }
 
 #[derive(Default)]
@@ -27,6 +35,8 @@ pub struct Waiters {
     ready: VecDeque<(usize, Vec<u8>)>,
     /// Whose command is being run again; it keeps its place if it blocks once more.
     retrying: Option<ClientId>,
+    /// Ready keys whose waiters were held.
+    postponed: Vec<(usize, Vec<u8>)>,
 }
 
 impl Waiters {
@@ -41,6 +51,12 @@ impl Waiters {
     #[inline]
     pub fn has_ready_keys(&self) -> bool {
         !self.ready.is_empty()
+    }
+
+    /// True if there were any.
+    pub fn resume_postponed(&mut self) -> bool {
+        self.ready.extend(self.postponed.drain(..));
+        self.has_ready_keys()
     }
 
     pub fn key_changed(&mut self, database: usize, key: &[u8]) {
@@ -85,7 +101,8 @@ impl Node {
         let argv =
             wait.retry.take().unwrap_or_else(|| argv.iter().map(|word| word.to_vec()).collect());
         if self.waiters.retrying == Some(client.id) {
-            client.suspension = Some(Suspension::Blocked(Blocked { spec, argv, wait }));
+            client.suspension =
+                Some(Suspension::Blocked(Blocked { spec, argv, wait, was_asking: client.asking }));
             return;
         }
         for key in &wait.keys {
@@ -100,7 +117,10 @@ impl Node {
             Timeout::Never => None,
             Timeout::At(time) => Some(Duration::from_millis((time - self.db.now).max(0) as u64)),
         };
-        client.suspend(Suspension::Blocked(Blocked { spec, argv, wait }), timeout);
+        client.suspend(
+            Suspension::Blocked(Blocked { spec, argv, wait, was_asking: client.asking }),
+            timeout,
+        );
         self.refresh_interest();
     }
 
@@ -137,10 +157,22 @@ impl Node {
         let Some(Suspension::Blocked(blocked)) = client.suspension.take_if(worth_it) else {
             return;
         };
-        let argv: Vec<_> = blocked.argv.iter().map(Vec::as_slice).collect();
+        let argv = blocked.argv();
         let reply_start = client.reply.bytes.len();
+        let routed = match self.route_woken(client, blocked.spec, &argv, blocked.was_asking) {
+            Ok(()) => Ok(()),
+            Err(Refusal::Error(error)) => Err(error),
+            Err(Refusal::Hold) => {
+                let ready = (client.database, key.to_vec());
+                if !self.waiters.postponed.contains(&ready) {
+                    self.waiters.postponed.push(ready);
+                }
+                (client.asking, client.suspension) = (false, Some(Suspension::Blocked(blocked)));
+                return;
+            }
+        };
         self.waiters.retrying = Some(client.id);
-        match self.authorize(client, blocked.spec, &argv, Context::TopLevel) {
+        match routed.and_then(|()| self.authorize(client, blocked.spec, &argv, Context::TopLevel)) {
             // An error is in the reply.
             Ok(()) => _ = self.execute(client, blocked.spec, &argv),
             Err(error) => {
@@ -148,11 +180,11 @@ impl Node {
                 self.reply_error(client, &error);
             }
         }
-        self.waiters.retrying = None;
+        (self.waiters.retrying, client.asking) = (None, false);
         if client.waits_silently {
             client.reply.bytes.truncate(reply_start);
         }
-        self.db.journal.commit();
+        self.read_journal();
         if client.suspension.is_none() {
             self.waiters.remove(client.id, &blocked.wait.keys);
             self.refresh_interest();

@@ -9,10 +9,18 @@ pub const OUT_OF_MEMORY: Error =
     Error::fixed("OOM command not allowed when used memory > 'maxmemory'.");
 
 impl Node {
-    /// Buffers for replicas and the append-only file. Evicting on their account would fill them
-    /// further.
+    /// Buffers for replicas, files and slot moves. Evicting on their account would fill them further.
     pub fn memory_not_counted(&mut self) -> usize {
-        self.replication.buffered(&mut self.clients) + self.persistence.buffered()
+        self.replication.buffered(&mut self.clients)
+            + self.persistence.buffered()
+            + self.snapshots.buffered(&self.db)
+            + self.db.export_backlog()
+    }
+
+    /// Whether this many more bytes fit without eviction.
+    pub fn has_room_for(&mut self, bytes: usize) -> bool {
+        let counted = self.memory.used().saturating_sub(self.memory_not_counted());
+        self.config.maxmemory == 0 || counted.saturating_add(bytes) <= self.config.maxmemory
     }
 
     #[inline]

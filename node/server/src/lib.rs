@@ -1,6 +1,7 @@
 //! A node: connections, configuration, persistence, replication and leases.
 
 mod acl;
+mod allocator;
 mod background;
 mod blocking;
 mod client;

@@ -1,31 +1,15 @@
-//! The allocator, and what the process uses.
+//! What the process uses.
 
 use std::time::Duration;
 
+use crate::allocator::Counter;
+use crate::clock::Moment;
 use slotwise_collections::slab;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
-use tikv_jemalloc_ctl::thread::{self, ThreadLocal};
-use tikv_jemalloc_ctl::{epoch, stats};
 
-use crate::clock::Moment;
-
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
-/// Freed pages go back to the system within a second, from a thread of the allocator's.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-#[unsafe(export_name = "_rjem_malloc_conf")]
-static OPTIONS: &std::ffi::c_char =
-    // SAFETY: the literal is static, and the allocator reads on to its terminator.
-    unsafe { &*c"background_thread:true,dirty_decay_ms:1000,narenas:2".as_ptr() };
-
-/// Measures memory on the engine's thread.
+/// Measures memory, on the engine's thread.
 pub struct Meter {
-    allocated: ThreadLocal<u64>,
-    freed: ThreadLocal<u64>,
-    /// What the other threads hold. Asking costs microseconds, so it is only done now and then.
-    elsewhere: u64,
+    counter: Counter,
     pub at_startup: usize,
     pub peak: usize,
     host: Option<(Moment, Host)>,
@@ -40,35 +24,13 @@ pub struct Host {
 
 impl Meter {
     pub fn new() -> Meter {
-        const BUILT_WITH_STATISTICS: &str = "jemalloc is built with statistics";
-        let mut meter = Meter {
-            allocated: thread::allocatedp::read().expect(BUILT_WITH_STATISTICS),
-            freed: thread::deallocatedp::read().expect(BUILT_WITH_STATISTICS),
-            elsewhere: 0,
-            at_startup: 0,
-            peak: 0,
-            host: None,
-        };
-        meter.calibrate();
-        meter
+        Meter { counter: Counter::for_this_thread(), at_startup: 0, peak: 0, host: None }
     }
 
     /// The bytes in live allocations.
     #[inline]
     pub fn used(&self) -> usize {
-        self.on_this_thread().wrapping_add(self.elsewhere) as usize + slab::used_bytes()
-    }
-
-    #[inline]
-    fn on_this_thread(&self) -> u64 {
-        self.allocated.get().wrapping_sub(self.freed.get())
-    }
-
-    pub fn calibrate(&mut self) {
-        if let Ok(everywhere) = epoch::advance().and_then(|_| stats::allocated::read()) {
-            self.elsewhere = (everywhere as u64).wrapping_sub(self.on_this_thread());
-        }
-        self.note_peak();
+        self.counter.allocated() + slab::used_bytes()
     }
 
     /// Up to a second old, since it takes several files and some clients send `INFO` as they connect.

@@ -69,6 +69,8 @@ pub struct Node {
     pub frozen: bool,
     pub active_expiry: bool,
     pub shutting_down: bool,
+    /// The replicas or the append-only file have yet to be sent something.
+    pub has_unpublished: bool,
     pub run_id: String,
     pub started: Moment,
     /// Wakes the task that does background work.
@@ -114,6 +116,7 @@ impl Node {
                 frozen: false,
                 active_expiry: true,
                 shutting_down: false,
+                has_unpublished: false,
                 run_id: random_id(),
                 started: clock.moment,
                 work: Arc::default(),
@@ -169,27 +172,29 @@ impl Node {
     /// To be called after a change of role, pause, [`Node::frozen`] or who reads the journal.
     pub fn refresh_role(&mut self) {
         self.db.expiry = if self.may_write_unasked() { Expiry::Delete } else { Expiry::Hide };
-        let has_reader = self.replication.wants_journal()
-            || self.persistence.aof.is_some()
-            || self.db.is_exporting();
-        self.db.journal.enabled = has_reader && !self.persistence.is_loading();
+        let has_reader = self.replication.wants_journal() || self.persistence.aof.is_some();
+        self.db.journal.set_has_reader(has_reader && !self.persistence.is_loading());
+    }
+
+    /// Ends the journal's open unit, and gives each reader its records.
+    #[inline]
+    pub fn read_journal(&mut self) {
+        if !self.db.journal.is_empty() && !self.scripting.is_busy() {
+            self.db.journal.drain(|unit| {
+                self.replication.append(unit);
+                self.persistence.append(unit);
+            });
+            self.has_unpublished = true;
+        }
     }
 
     /// Hands what commands have written to the append-only file and the replicas' sockets. This
     /// comes before their replies leave, so that a crash loses nothing that was acknowledged.
     #[inline]
     pub fn publish_journal(&mut self) {
-        if !self.db.journal.is_empty() {
-            let Node { db, replication, persistence, clients, config, .. } = self;
-            if db.is_exporting() {
-                db.export_changes();
-            }
-            db.journal.drain(|commands| {
-                if replication.is_primary() {
-                    replication.feed(commands, clients, config);
-                }
-                persistence.append(commands);
-            });
+        self.read_journal();
+        if std::mem::take(&mut self.has_unpublished) {
+            self.replication.publish(&mut self.clients, &self.config);
             let is_timed =
                 self.config.latency_monitor_threshold > 0 && self.persistence.aof.is_some();
             let start = is_timed.then(Moment::now);

@@ -179,6 +179,7 @@ fn discard(request: &mut Request) -> Outcome {
 fn exec(Request { node, client, .. }: &mut Request) -> Outcome {
     let transaction = client.transaction.take().ok_or("ERR EXEC without MULTI")?;
     let disturbed = node.watchers.is_disturbed(client.id)
+        || client.watched.iter().any(|watched| node.is_away(&watched.key))
         || client.watched.iter().any(|watched| {
             watched.existed
                 && node.db.within(watched.database, |db| db.peek(&watched.key).is_none())

@@ -14,7 +14,7 @@ const MOST_ATTEMPTS: u64 = 20;
 
 impl Topology {
     pub(super) fn begin_reshards(&mut self, orders: &ReshardOrders) -> Result<Notice, Refusal> {
-        let &ReshardOrders { ref moves, mode, bytes_per_second } = orders;
+        let &ReshardOrders { ref moves, mode, bytes_per_second, allow_eviction } = orders;
         if bytes_per_second == Some(0) {
             return invalid("a rate of 0 would never finish");
         }
@@ -45,8 +45,17 @@ impl Topology {
             let id = *self.last_reshard.insert(self.last_reshard() + 1);
             let slots = SlotRange::merged(slots);
             let (attempt, stopping) = (1, None);
-            let reshard =
-                Reshard { id, source, target, slots, mode, bytes_per_second, attempt, stopping };
+            let reshard = Reshard {
+                id,
+                source,
+                target,
+                slots,
+                mode,
+                bytes_per_second,
+                attempt,
+                stopping,
+                allow_eviction,
+            };
             news.push(reshard.to_string());
             self.reshards.push(reshard);
         }

@@ -72,7 +72,8 @@ fn slots_that_move_at_random_keep_one_owner_and_merged_ranges() {
 
 fn order(topology: &mut Topology, slots: &str, mode: Mode) -> Result<Option<Event>, Refusal> {
     let moves = vec![SlotMove { slots: vec![slots.parse().unwrap()], to_shard: 2 }];
-    let orders = ReshardOrders { moves, mode: mode.into(), bytes_per_second: None };
+    let orders =
+        ReshardOrders { moves, mode: mode.into(), bytes_per_second: None, allow_eviction: None };
     topology.apply(&ChangeKind::BeginReshards(orders).into(), 0)
 }
 

@@ -70,7 +70,7 @@ impl Db {
     ) {
         self.remove(spot);
         self.notify(class | EventClass::CHANGE, event, key);
-        self.replicate(&[b"DEL", key]);
+        self.record_own(&[b"DEL", key]);
     }
 
     /// The earliest time after which [`Db::expire_next`] has work.
@@ -153,7 +153,7 @@ impl Db {
         if !parts.is_empty() {
             self.stats.expired_parts += parts.len() as u64;
             let names = parts.iter().map(Vec::as_slice);
-            self.replicate(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
+            self.record_own(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
             self.notify(EventClass::HASH | EventClass::CHANGE, "hexpired", key);
         }
         if emptied {

@@ -65,7 +65,7 @@ impl Db {
             self.remove(spot);
             self.changed(key, super::EventClass::empty(), "");
         }
-        self.replicate(&command);
+        self.record_own(&command);
         self.journal.commit();
         true
     }

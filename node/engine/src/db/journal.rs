@@ -1,53 +1,124 @@
-//! The commands that repeat this node's changes, for replicas and the append-only file.
+//! The records that repeat this node's changes, for replicas, the append-only file and slot moves.
 
+use slotwise_wire::command::Spec;
 use slotwise_wire::number::Digits;
 use slotwise_wire::resp::encode_command;
+use slotwise_wire::slot::Slot;
+
+use super::Db;
+use crate::Effects;
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
+const KEPT_CAPACITY: usize = 1 << 20;
+
+bitflags::bitflags! {
+    /// Where a command's effects go. Only `redis.set_repl` narrows that.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Propagation: u8 {
+        const AOF = 1;
+        const REPLICAS = 2;
+    }
+}
+
+impl Default for Propagation {
+    fn default() -> Self {
+        Self::all()
+    }
+}
+
+/// Why the data changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Command(Propagation),
+    /// Expiry, eviction or a purge. Every copy needs these, whatever command was running.
+    Node,
+}
+
+/// The slots of the keys that a change names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slots {
+    None,
+    One(Slot),
+    Several,
+}
+
+/// One change. The commands that repeat it are in the journal's buffer.
+#[derive(Clone, Copy, Debug)]
+pub struct Record {
+    pub database: usize,
+    pub slots: Slots,
+    pub cause: Cause,
+    commands: usize,
+    bytes: (usize, usize),
+    ends_unit: bool,
+}
+
+impl Record {
+    #[inline]
+    fn reaches(&self, reader: Propagation) -> bool {
+        match self.cause {
+            Cause::Command(propagation) => propagation.contains(reader),
+            Cause::Node => true,
+        }
+    }
+}
+
+/// Records that are to be applied all at once or not at all.
+#[derive(Clone, Copy)]
+pub struct Unit<'a> {
+    records: &'a [Record],
+    buffer: &'a [u8],
+}
 
 #[derive(Default)]
 pub struct Journal {
-    /// Nothing is recorded while nobody listens.
-    pub enabled: bool,
-    bytes: Vec<u8>,
-    /// The database that the reader has selected, if known.
-    database: Option<usize>,
-    /// Where the open unit starts, and how many commands it has.
-    unit: Option<(usize, usize)>,
+    /// Records are kept only for a replica, an append-only file or both.
+    has_reader: bool,
+    records: Vec<Record>,
+    buffer: Vec<u8>,
 }
 
 impl Journal {
-    #[inline]
-    pub fn record(&mut self, database: usize, argv: &[impl AsRef<[u8]>]) {
-        if self.enabled {
-            self.prepare(database, 1);
-            encode_command(&mut self.bytes, argv);
-        }
+    pub fn set_has_reader(&mut self, has_reader: bool) {
+        self.has_reader = has_reader;
     }
 
-    pub(super) fn record_encoded(&mut self, database: usize, commands: &[u8], count: usize) {
-        if self.enabled {
-            self.prepare(database, count);
-            self.bytes.extend_from_slice(commands);
-        }
-    }
-
-    #[inline]
-    fn prepare(&mut self, database: usize, commands: usize) {
-        if self.database.replace(database) != Some(database) {
-            encode_command(&mut self.bytes, &[&b"SELECT"[..], &Digits::of_i64(database as i64)]);
-        }
-        self.unit.get_or_insert((self.bytes.len(), 0)).1 += commands;
-    }
-
-    /// Ends a unit: what was recorded since the last one will be applied all at once or not at all.
+    /// Ends the open unit.
     #[inline]
     pub fn commit(&mut self) {
-        if let Some((start, 2..)) = self.unit.take() {
-            self.bytes.splice(start..start, MULTI.iter().copied());
-            self.bytes.extend_from_slice(EXEC);
+        if let Some(last) = self.records.last_mut() {
+            last.ends_unit = true;
         }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
+    /// Ends the open unit, hands every unit to `read`, and forgets them.
+    #[inline]
+    pub fn drain(&mut self, mut read: impl FnMut(Unit)) {
+        for records in self.records.split_inclusive(|record| record.ends_unit) {
+            read(Unit { records, buffer: &self.buffer });
+        }
+        self.records.clear();
+        self.buffer.clear();
+        self.buffer.shrink_to(KEPT_CAPACITY);
+    }
+}
+
+/// Turns units into the stream of commands that one reader takes.
+pub struct Encoder {
+    reader: Propagation,
+    /// The database that the reader has selected, if known.
+    database: Option<usize>,
+}
+
+impl Encoder {
+    pub fn new(reader: Propagation) -> Encoder {
+        Encoder { reader, database: None }
     }
 
     /// Makes the next command say its database, for a reader that starts there.
@@ -55,27 +126,84 @@ impl Journal {
         self.database = None;
     }
 
-    /// All that is recorded, the open unit included.
     #[inline]
-    pub fn len(&self) -> usize {
-        self.bytes.len()
+    pub fn write(&mut self, unit: Unit, out: &mut Vec<u8>) {
+        let reader = self.reader;
+        let records = || unit.records.iter().filter(|record| record.reaches(reader));
+        let is_transaction = records().map(|record| record.commands).sum::<usize>() > 1;
+        for (index, record) in records().enumerate() {
+            if self.database.replace(record.database) != Some(record.database) {
+                encode_command(out, &[&b"SELECT"[..], &Digits::of_i64(record.database as i64)]);
+            }
+            if is_transaction && index == 0 {
+                out.extend_from_slice(MULTI);
+            }
+            out.extend_from_slice(&unit.buffer[record.bytes.0..record.bytes.1]);
+        }
+        if is_transaction {
+            out.extend_from_slice(EXEC);
+        }
+    }
+}
+
+impl Db {
+    /// Records a command that names no key, such as `FLUSHALL`.
+    pub fn record_keyless(&mut self, argv: &[&[u8]]) {
+        let cause = Cause::Command(self.propagation);
+        self.record(Slots::None, cause, 1, |out| encode_command(out, argv));
+    }
+
+    /// Records a command that has run, or its effects if it has stated any.
+    #[inline]
+    pub(crate) fn record_command(&mut self, spec: &Spec, argv: &[&[u8]], effects: &Effects) {
+        if !self.is_recording() {
+            return;
+        }
+        let mut each = spec.key_positions(argv).map(|at| self.locate(argv[at]).slot());
+        let slots = match each.next() {
+            None => Slots::None,
+            Some(first) if !self.clustered || each.all(|slot| slot == first) => Slots::One(first),
+            Some(_) => Slots::Several,
+        };
+        let cause = Cause::Command(self.propagation);
+        self.record(slots, cause, effects.count.max(1), |out| match effects.count {
+            0 => encode_command(out, argv),
+            _ => out.extend_from_slice(&effects.commands),
+        });
+        if slots == Slots::Several {
+            self.export_written_keys(spec, argv);
+        }
+    }
+
+    /// Records a change of the node's own, to keys in the slot of the first.
+    pub(super) fn record_own(&mut self, argv: &[impl AsRef<[u8]>]) {
+        if self.is_recording() {
+            let slots = Slots::One(self.locate(argv[1].as_ref()).slot());
+            self.record(slots, Cause::Node, 1, |out| encode_command(out, argv));
+        }
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
+    fn is_recording(&self) -> bool {
+        self.journal.has_reader || self.export.is_some()
     }
 
-    /// What [`Journal::drain`] would hand over.
-    pub(super) fn committed(&self) -> &[u8] {
-        &self.bytes[..self.unit.map_or(self.bytes.len(), |(start, _)| start)]
-    }
-
-    /// Hands the committed units to `consume` and forgets them.
-    pub fn drain(&mut self, consume: impl FnOnce(&[u8])) {
-        let end = self.unit.as_mut().map_or(self.bytes.len(), |(start, _)| std::mem::take(start));
-        consume(&self.bytes[..end]);
-        self.bytes.drain(..end);
-        self.bytes.shrink_to(1 << 20);
+    #[inline]
+    fn record(
+        &mut self,
+        slots: Slots,
+        cause: Cause,
+        commands: usize,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let Journal { has_reader, records, buffer } = &mut self.journal;
+        let start = buffer.len();
+        write(buffer);
+        let (database, bytes) = (self.selected, (start, buffer.len()));
+        let record = Record { database, slots, cause, commands, bytes, ends_unit: false };
+        if let Some(export) = &mut self.export {
+            export.note_change(self.exporting, &record, &buffer[start..]);
+        }
+        if *has_reader { records.push(record) } else { buffer.truncate(start) }
     }
 }

@@ -35,7 +35,7 @@ pub use events::{Event, EventClass, Events};
 pub use evict::{Candidates, Eviction, Victim};
 pub use expiry::Expiry;
 pub use guard::Mut;
-pub use journal::Journal;
+pub use journal::{Cause, Encoder, Journal, Propagation, Record, Slots, Unit};
 pub use parcel::Parcel;
 pub use prefetch::member_of;
 use reclaim::Reclaimer;
@@ -44,7 +44,7 @@ pub use stored::{Ref, Stored};
 pub use write::Ttl;
 
 use crate::limits::BULK_LIMITS;
-use crate::{Effects, Error, Limits};
+use crate::{Error, Limits};
 
 /// Every database of a node, one of which is selected.
 pub struct Db {
@@ -52,6 +52,7 @@ pub struct Db {
     pub now: i64,
     pub limits: Limits,
     pub expiry: Expiry,
+    pub propagation: Propagation,
     pub access: AccessPolicy,
     pub journal: Journal,
     pub events: RefCell<Events>,
@@ -120,6 +121,7 @@ impl Db {
             now: 0,
             limits: Limits::default(),
             expiry: Expiry::Delete,
+            propagation: Propagation::all(),
             access: AccessPolicy::default(),
             journal: Journal::default(),
             events: RefCell::default(),
@@ -247,16 +249,6 @@ impl Db {
     pub fn swap(&mut self, first: usize, second: usize) {
         self.databases.swap(first, second);
         self.changes += 1;
-    }
-
-    /// Journals a command that acts on the selected database.
-    #[inline]
-    pub fn replicate(&mut self, argv: &[impl AsRef<[u8]>]) {
-        self.journal.record(self.selected, argv);
-    }
-
-    pub(crate) fn journal_effects(&mut self, effects: &Effects) {
-        self.journal.record_encoded(self.selected, &effects.commands, effects.count);
     }
 
     #[inline]

@@ -25,6 +25,8 @@ pub use shebang::ScriptFlags;
 /// How much memory the scripts of a node may hold together; the same again for its functions.
 pub const MEMORY_LIMIT: usize = 1 << 30;
 
+pub use crate::db::Propagation;
+
 /// What a running script needs from its server.
 pub trait Host {
     /// Runs a command, or refuses to, and writes exactly one reply.
@@ -45,21 +47,6 @@ pub enum LogLevel {
     Verbose,
     Notice,
     Warning,
-}
-
-bitflags::bitflags! {
-    /// Where a script's writes go, as `redis.set_repl` chose.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Propagation: u8 {
-        const AOF = 1;
-        const REPLICAS = 2;
-    }
-}
-
-impl Default for Propagation {
-    fn default() -> Self {
-        Self::all()
-    }
 }
 
 /// What an interpreter's callbacks keep between calls.

@@ -66,7 +66,7 @@ impl Node {
             self.trade_reply_buffer(client);
             self.receive(client, cx)?;
             // The other ready connections go first, so that one write and one fsync serve all.
-            if !self.db.journal.is_empty() {
+            if self.has_unpublished {
                 return Ok(Turn::Again);
             }
             if !self.send(client, cx)? {
@@ -172,6 +172,7 @@ impl Node {
     #[inline]
     fn send(&mut self, client: &mut Client, cx: &mut Context) -> Result<bool, Gone> {
         self.publish_journal();
+        self.close_if_overflowed(client);
         if client.unsent() == 0 {
             return Ok(true);
         }

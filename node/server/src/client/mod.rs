@@ -112,6 +112,8 @@ pub struct Client {
     /// Ends the suspension.
     pub timer: Option<Pin<Box<Sleep>>>,
     pub closing: Closing,
+    /// Why a replayed command has failed.
+    pub failure: Option<slotwise_engine::Error>,
     pub transaction: Option<Transaction>,
     pub watched: Vec<Watched>,
     pub subscribed: Subscribed,
@@ -159,6 +161,7 @@ impl Client {
             waits_silently: false,
             timer: None,
             closing: Closing::No,
+            failure: None,
             transaction: None,
             watched: Vec::new(),
             subscribed: Subscribed::default(),

@@ -114,14 +114,27 @@ impl Clients {
 }
 
 impl Client {
-    /// Closes a client that has more output waiting than its class allows. True if it did.
-    pub fn enforce_output_limit(&mut self, config: &Config, also_waiting: usize) -> bool {
-        let class = match self.kind {
+    /// Keeps one command from building a reply that is far past the hard limit.
+    #[inline]
+    pub fn limit_output(&mut self, config: &Config) {
+        let hard = config.client_output_buffer_limit[self.output_class()].hard as usize;
+        let is_limited = hard > 0 && self.kind == Kind::Normal;
+        self.reply.set_limit(if is_limited { self.sent.saturating_add(hard) } else { usize::MAX });
+    }
+
+    #[inline]
+    fn output_class(&self) -> usize {
+        match self.kind {
             Kind::Replica => 1,
             // A monitor's output, like a subscriber's, is not paced by its own requests.
             _ if !self.subscribed.is_empty() || self.monitoring => 2,
             _ => 0,
-        };
+        }
+    }
+
+    /// Closes a client that has more output waiting than its class allows. True if it did.
+    pub fn enforce_output_limit(&mut self, config: &Config, also_waiting: usize) -> bool {
+        let class = self.output_class();
         let (limit, waiting) =
             (config.client_output_buffer_limit[class], (self.unsent() + also_waiting) as u64);
         // A replica that resumes is given all that it has missed at once.
@@ -148,6 +161,19 @@ impl Client {
 }
 
 impl Node {
+    /// Part of its output has been dropped, so the rest would make no sense.
+    #[inline]
+    pub fn close_if_overflowed(&mut self, client: &mut Client) {
+        if client.reply.has_overflowed() {
+            tracing::warn!(
+                client = client.address(),
+                "closing a client past client-output-buffer-limit"
+            );
+            self.stats.output_limit_disconnections += 1;
+            (client.reply, client.sent) = Default::default();
+            client.close(Closing::Now);
+        }
+    }
     /// Forgets a checked-out client and everything that refers to it.
     pub fn remove_client(&mut self, mut client: Box<Client>) {
         self.end_suspension(&mut client);

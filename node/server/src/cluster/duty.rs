@@ -245,6 +245,11 @@ impl Node {
         let acknowledged = processes
             .filter_map(|process| Some((process, self.acknowledged_by(process)?)))
             .collect();
-        Observation { serial: self.cluster().serial, position: self.position(), acknowledged }
+        Observation {
+            serial: self.cluster().serial,
+            position: self.position(),
+            acknowledged,
+            disk_is_failing: self.persistence.check_disk(&self.config).is_err(),
+        }
     }
 }

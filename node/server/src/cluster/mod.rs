@@ -132,6 +132,9 @@ impl Node {
     /// Lets every held client and waiting task look again.
     fn cluster_changed(&mut self) {
         self.clients.wake_held();
+        if self.waiters.resume_postponed() {
+            self.work.notify_one();
+        }
         self.cluster().changed.notify_waiters();
     }
 }

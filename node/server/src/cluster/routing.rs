@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use slotwise_engine::Error;
 use slotwise_topology::ShardId;
-use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::command::{CommandId, Flags, Group, Spec};
 use slotwise_wire::slot::Slot;
 use smallvec::SmallVec;
 
 use super::Cluster;
-use super::migration::{Course, Gate, Presence, start_transfer};
+use super::migration::{
+    self, Course, Fetched, Gate, KEYS_PER_TRANSFER, Presence, Reach, Store, start_transfer,
+};
 use super::site::Here;
 use crate::client::{Client, Closing, Suspension};
 use crate::clock::Moment;
@@ -28,6 +30,8 @@ pub struct Passage {
     /// It has a reply coming that only a primary may give.
     needs_lease: bool,
     held_since: Option<Moment>,
+    /// For the held command: `Some(None)` while the source is being asked for its keys.
+    fetch: Option<Option<Fetched>>,
 }
 
 /// What routing needs to know about a command or a whole transaction.
@@ -39,14 +43,18 @@ struct Demand<'a> {
     is_asking: bool,
     is_migrate: bool,
     is_restore: bool,
+    /// It may touch keys that it does not name.
+    has_unnamed_keys: bool,
+    fetch: Option<Option<Fetched>>,
 }
 
 enum Route {
     AsPrimary,
     AsReplica,
     Hold,
+    /// Hold it, and ask the source for these keys of this slot.
+    Fetch(Slot, Vec<Vec<u8>>),
 }
-
 impl Cluster {
     pub(super) fn redirection(&self, code: &str, slot: Slot, shard: ShardId) -> Error {
         match self.topology.primary_of(shard) {
@@ -99,6 +107,7 @@ impl Node {
             && !spec.flags.contains(Flags::MOVABLE_KEYS)
             && cluster.plain[self.db.locate(argv[usize::from(spec.first_key)]).slot().index()]
             && cluster.has_lease
+            && client.passage.fetch.is_none()
         {
             client.passage.needs_lease = true;
             return Ok(());
@@ -113,8 +122,15 @@ impl Node {
         argv: &[&[u8]],
         flags: Flags,
     ) -> Result<(), Refusal> {
-        let route = match Demand::of(client, spec, argv, flags) {
-            Some(demand) => self.route_keys(&demand)?,
+        let by_keys = Demand::of(client, spec, argv, flags).map(|demand| self.route_keys(&demand));
+        client.passage.fetch.take_if(|fetch| fetch.is_some());
+        let route = match by_keys {
+            Some(route) => route?,
+            None if has_unnamed_keys(spec, argv)
+                && self.cluster().holds_slots_that_scripts_cross() =>
+            {
+                Route::Hold
+            }
             None if !flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) => return Ok(()),
             None if spec.id == CommandId::Publish => return Ok(()),
             None if self.cluster().shard.primary.node != self.cluster().me().node => {
@@ -130,7 +146,21 @@ impl Node {
             }
             Route::AsPrimary => client.passage.needs_lease = true,
             Route::AsReplica => {}
-            Route::Hold if self.cluster().is_overdue(&mut client.passage) => {
+            Route::Fetch(slot, keys) => {
+                let (site, id) = (Here(self.shared()), client.id);
+                client.passage.fetch = Some(None);
+                tokio::task::spawn_local(async move {
+                    let fetched = migration::fetch(&site, slot, keys).await;
+                    let clients = &mut site.0.borrow_mut().clients;
+                    clients.deliver(id, move |client| client.passage.fetch = Some(Some(fetched)));
+                    clients.wake_held();
+                });
+                return Err(Refusal::Hold);
+            }
+            Route::Hold
+                if client.passage.fetch.is_none()
+                    && self.cluster().is_overdue(&mut client.passage) =>
+            {
                 let shard = self.cluster().shard.id;
                 let advice = "`slotwise status` says why";
                 return Err(format!(
@@ -145,6 +175,11 @@ impl Node {
 
     fn route_keys(&mut self, demand: &Demand) -> Result<Route, Error> {
         let (cluster, slot) = (self.cluster(), self.db.locate(demand.keys[0]).slot());
+        if demand.fetch == Some(None)
+            || (demand.has_unnamed_keys && cluster.holds_slots_that_scripts_cross())
+        {
+            return Ok(Route::Hold);
+        }
         if demand.keys[1..].iter().any(|key| Slot::of(key) != slot) {
             let slots = || demand.keys.iter().map(|key| Slot::of(key));
             if !cluster.may_cross(slots()) {
@@ -189,18 +224,41 @@ impl Node {
             return Ok(route);
         }
         let keys = &demand.keys;
-        let presence = || match keys.iter().filter(|key| self.db.peek(key).is_some()).count() {
-            0 => Presence::None { is_single: keys.iter().all(|key| *key == keys[0]) },
+        let reach = match keys.iter().all(|key| *key == keys[0]) {
+            _ if demand.has_unnamed_keys => Reach::WholeSlot,
+            true => Reach::OneKey,
+            false => Reach::SeveralKeys,
+        };
+        let named = || match keys.iter().filter(|key| self.db.peek(key).is_some()).count() {
+            0 => Presence::None,
             present if present < keys.len() => Presence::Some,
             _ => Presence::All,
         };
-        match cluster.view().course(slot, gate, presence) {
+        let presence = || match reach {
+            Reach::WholeSlot if self.db.count_in_slot(slot) == 0 => Presence::None,
+            Reach::WholeSlot => Presence::Some,
+            _ => named(),
+        };
+        let owned = || keys.iter().map(|key| key.to_vec()).collect();
+        match cluster.view().course(slot, gate, reach, presence) {
+            Course::Fetch => match demand.fetch.flatten() {
+                None if reach == Reach::WholeSlot => Ok(Route::Fetch(slot, Vec::new())),
+                None => Ok(Route::Fetch(slot, owned())),
+                Some(Fetched::All) => Ok(route),
+                Some(Fetched::Unconfirmed) if keys.len() == 1 || named() == Presence::All => {
+                    Ok(route)
+                }
+                Some(_) => Err(TRY_AGAIN),
+            },
             Course::Run => Ok(route),
             Course::Ask(target) => Err(cluster.redirection("ASK", slot, target)),
             Course::AskPrimary => Err(cluster.moved(slot)),
             Course::TryAgain => Err(TRY_AGAIN),
             Course::SendAhead => {
-                let keys = keys.iter().map(|key| key.to_vec()).collect();
+                let keys = match reach {
+                    Reach::WholeSlot => self.keys_in(slot, KEYS_PER_TRANSFER),
+                    _ => owned(),
+                };
                 tokio::task::spawn_local(start_transfer(&Here(self.shared()), self, slot, keys));
                 Ok(Route::Hold)
             }
@@ -213,6 +271,7 @@ impl Node {
         &self,
         client: &Client,
         slot: Slot,
+        declared: Option<&[u8]>,
         mut undeclared: impl Iterator<Item = &'a [u8]>,
     ) -> bool {
         let Some(cluster) = self.cluster.as_ref().filter(|cluster| !cluster.plain[slot.index()])
@@ -223,7 +282,10 @@ impl Node {
             return false;
         }
         if !cluster.owns(slot) {
-            return client.asking && cluster.view().is_importing(slot);
+            // Only the slot by which it was routed has been fetched whole.
+            return client.asking
+                && cluster.view().is_importing(slot)
+                && declared.map(Slot::of) == Some(slot);
         }
         // While the slot moves, a key that is not here may be on the target.
         cluster.topology.migration(slot.number().into()).is_none()
@@ -236,6 +298,31 @@ impl Node {
         self.cluster.as_ref().is_some_and(|cluster| cluster.lacks_replica() && cluster.is_leading())
     }
 
+    /// Routes a blocked command again. Any keys that it needed from a source are here already.
+    pub(crate) fn route_woken(
+        &mut self,
+        client: &mut Client,
+        spec: &Spec,
+        argv: &[&[u8]],
+        was_asking: bool,
+    ) -> Result<(), Refusal> {
+        self.check_lease();
+        (client.asking, client.passage.fetch) = (was_asking, Some(Some(Fetched::All)));
+        let routed = self.route(client, spec, argv, spec.flags);
+        client.passage.fetch = None;
+        routed
+    }
+
+    /// Whether a watched key may have changed on another node.
+    pub(crate) fn is_away(&self, key: &[u8]) -> bool {
+        let Some(cluster) = &self.cluster else { return false };
+        let slot = Slot::of(key);
+        match cluster.owns(slot) {
+            true => cluster.view().target_of(slot).is_some() && self.db.peek(key).is_none(),
+            false => !cluster.view().is_importing(slot),
+        }
+    }
+
     /// The gate that every reply passes on its way out.
     #[inline]
     pub(crate) fn cluster_allows_reply(&self, client: &mut Client) -> bool {
@@ -245,7 +332,7 @@ impl Node {
         if !client.passage.needs_lease || (cluster.control.lease.is_valid() && is_safe()) {
             let needs_lease = client.passage.needs_lease
                 && matches!(client.suspension, Some(Suspension::Blocked(_)));
-            client.passage = Passage { needs_lease, held_since: None };
+            client.passage = Passage { needs_lease, held_since: None, ..client.passage };
             return true;
         }
         if cluster.is_overdue(&mut client.passage) {
@@ -272,10 +359,14 @@ impl Node {
             self.clients.iter_mut().for_each(|client| client.passage.needs_lease = false);
         }
         self.interrupt_blocked(|node, _, blocked| {
-            let slot = Slot::of(blocked.wait.keys.first()?);
-            let cluster = node.cluster();
-            (is_deposed || !(cluster.owns(slot) || cluster.view().is_importing(slot)))
-                .then(|| cluster.moved(slot))
+            let (cluster, argv) = (node.cluster(), blocked.argv());
+            let slots = || blocked.spec.key_positions(&argv).map(|at| Slot::of(argv[at]));
+            let slot = slots().next()?;
+            if is_deposed || !(cluster.owns(slot) || cluster.view().is_importing(slot)) {
+                return Some(cluster.moved(slot));
+            }
+            (slots().any(|other| other != slot) && !cluster.may_cross(slots()))
+                .then_some(CROSS_SLOT)
         });
         let kept = if is_deposed { Vec::new() } else { self.cluster().shard.slots.clone() };
         self.drop_shard_channels(|channel| {
@@ -289,7 +380,7 @@ impl<'a> Demand<'a> {
     /// `None` for a command without keys.
     fn of(client: &'a Client, spec: &Spec, argv: &[&'a [u8]], flags: Flags) -> Option<Self> {
         let mut keys: SmallVec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
-        let mut is_channel = !spec.has_keys();
+        let (mut is_channel, mut unnamed) = (!spec.has_keys(), has_unnamed_keys(spec, argv));
         for (spec, words) in client
             .transaction
             .iter()
@@ -299,6 +390,7 @@ impl<'a> Demand<'a> {
             let argv: SmallVec<[&[u8]; 8]> = words.iter().map(Vec::as_slice).collect();
             keys.extend(spec.key_positions(&argv).map(|at| argv[at]));
             is_channel &= !spec.has_keys();
+            unnamed |= has_unnamed_keys(spec, &argv);
         }
         let is_subscription = matches!(spec.id, CommandId::Ssubscribe | CommandId::Sunsubscribe);
         let only_reads = !flags.contains(Flags::WRITE) && spec.id != CommandId::Spublish;
@@ -307,8 +399,17 @@ impl<'a> Demand<'a> {
             is_channel,
             may_use_replica: is_subscription || (client.reads_replicas && only_reads),
             is_asking: client.asking,
+            has_unnamed_keys: unnamed,
+            fetch: client.passage.fetch,
             is_restore: spec.flags.contains(Flags::ASKING),
             is_migrate: spec.id == CommandId::Migrate,
         })
+    }
+}
+
+fn has_unnamed_keys(spec: &Spec, argv: &[&[u8]]) -> bool {
+    match spec.id {
+        CommandId::Sort | CommandId::SortRo => argv[2..].iter().any(|word| word.contains(&b'*')),
+        _ => spec.group == Group::Scripting && spec.has_keys(),
     }
 }

@@ -16,6 +16,11 @@ impl Cluster {
             && slots.all(|slot| self.topology.migration(slot.number().into()).is_none())
     }
 
+    /// A script may use any slot here, and must not meet a held one halfway through.
+    pub(super) fn holds_slots_that_scripts_cross(&self) -> bool {
+        self.moves.held().next().is_some() && self.shard.has_every_slot()
+    }
+
     fn has_sentinel_clients(&self) -> bool {
         self.topology.sentinel_clients() && self.shard.has_every_slot()
     }

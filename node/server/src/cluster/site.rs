@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use slotwise_engine::Error;
 use slotwise_engine::db::Parcel;
-use slotwise_topology::{Change, Refusal, ShardId};
+use slotwise_topology::{Change, Refusal, ShardId, SlotRange};
 use slotwise_transport::control::{Errand, Scripts, Time};
 use slotwise_wire::slot::{Slot, SlotSet};
 use tonic::Status;
 
 use super::changes::{adopt, primary_of};
 use super::lease;
-use super::migration::{Durably, Moves, Site, Store, View, refusal};
+use super::migration::{Durably, Moves, Room, Site, Store, View, refusal};
 use crate::client::{Client, ClientId, Kind};
 use crate::clock::Slice;
 use crate::dispatch::Replayer;
@@ -103,10 +103,35 @@ impl Store for Node {
         self.cluster().is_serving() && self.may_write_unasked()
     }
 
-    fn check_room(&mut self) -> Result<(), Status> {
+    fn check_room(&mut self, room: Room) -> Result<(), Status> {
         self.tick();
         self.persistence.check_disk(&self.config).map_err(status_for)?;
-        self.make_room().then_some(()).ok_or_else(|| status_for(OUT_OF_MEMORY))
+        match room {
+            Room::MayEvict => {
+                self.make_room().then_some(()).ok_or_else(|| status_for(OUT_OF_MEMORY))
+            }
+            Room::Free(bytes) => {
+                while !self.has_room_for(bytes) && self.db.reclaim() {}
+                let (shard, limit) = (self.cluster().shard.id, self.config.maxmemory);
+                self.has_room_for(bytes).then_some(()).ok_or_else(|| {
+                    refusal(format!(
+                        "OOM: the keys do not fit in the maxmemory of shard {shard}, {limit} bytes"
+                    ))
+                })
+            }
+        }
+    }
+
+    fn save_if_alone(&mut self) {
+        let is_alone = self.cluster().shard.in_sync.is_empty() && self.persistence.aof.is_none();
+        self.persistence.saves.wanted |= is_alone
+            && !self.config.save.is_empty()
+            && self.db.changes() > self.persistence.saved_changes;
+        self.work.notify_one();
+    }
+
+    fn memory_of(&self, slots: &[SlotRange]) -> u64 {
+        SlotRange::each(slots).map(|slot| Node::memory_of(self, slot, 32)).sum()
     }
 
     fn publish(&mut self) -> u64 {

@@ -48,9 +48,16 @@ impl StateFile {
             Err(error) => return Err(error.into()),
         };
         // The wall clock keeps it rising even when the file comes back from a backup.
+        let is_by_clock = process.incarnation < unix_ms();
         process.incarnation = process.incarnation.saturating_add(1).max(unix_ms());
         let file = StateFile { path, process, _lock: lock };
-        file.save(&topology)?;
+        match file.save(&topology) {
+            // The clock alone will put the next incarnation above this one.
+            Err(error) if files::is_full(&error) && file.path.exists() && is_by_clock => {
+                tracing::warn!("cannot write the node's state file: {error}");
+            }
+            outcome => outcome?,
+        }
         Ok((file, topology))
     }
 

@@ -73,7 +73,7 @@ impl SlotMeter {
 }
 
 impl Node {
-    fn memory_of(&self, slot: Slot, sample: usize) -> u64 {
+    pub(super) fn memory_of(&self, slot: Slot, sample: usize) -> u64 {
         let sampled: usize =
             self.db.keys_in_slot(slot).take(sample).map(|it| it.memory_usage()).sum();
         let keys = self.db.count_in_slot(slot);

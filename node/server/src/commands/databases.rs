@@ -36,7 +36,7 @@ fn flush(Request { node, client, args, spec }: &mut Request) -> Outcome {
         |number| everything || number == selected,
         |node| if everything { node.db.flush_all() } else { node.db.flush(selected) },
     );
-    node.db.replicate(args.all());
+    node.db.record_keyless(args.all());
     // Otherwise a crash would bring the keys back.
     node.persistence.saves.wanted |= everything && !node.config.save.is_empty();
     client.reply.ok();
@@ -55,7 +55,7 @@ fn swapdb(Request { node, client, args, .. }: &mut Request) -> Outcome {
         |number| pair.contains(&number) && first != second,
         |node| node.db.swap(pair[0], pair[1]),
     );
-    node.db.replicate(args.all());
+    node.db.record_keyless(args.all());
     client.reply.ok();
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use slotwise_engine::db::{Access, Ttl};
+use slotwise_engine::db::Access;
 use slotwise_engine::rdb::encode;
 use slotwise_engine::{Args, Error, Outcome};
 use slotwise_wire::resp::Reply;
@@ -98,8 +98,7 @@ fn populate(node: &mut Node, args: &mut Args) -> Outcome {
         let mut value = format!("value:{number}").into_bytes();
         value.resize(size.unwrap_or(value.len()), 0);
         if node.db.peek(&key).is_none() {
-            node.db.set_string(&key, &value, Ttl::Clear, "set");
-            node.db.replicate(&[&b"SET"[..], &key, &value]);
+            node.run_internal(node.db.selected(), &[b"SET", &key, &value])?;
         }
     }
     Ok(())

@@ -285,6 +285,7 @@ fn replication(node: &mut Node, _: &Client, report: &mut Report) {
     } else {
         report.add("role", "master");
     }
+    report.add("replay_failures", state.replay_failures);
     report.add("connected_slaves", state.replicas.len());
     if node.config.min_replicas_to_write > 0 {
         report.add("min_slaves_good_slaves", node.good_replicas());

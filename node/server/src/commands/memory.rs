@@ -36,7 +36,6 @@ pub(super) struct Usage {
 
 impl Usage {
     pub fn measure(node: &mut Node, asking: &Client) -> Usage {
-        node.memory.calibrate();
         let clients =
             node.clients.iter().chain([asking]).filter(|client| client.kind != Kind::Replica);
         let overheads =
@@ -44,7 +43,7 @@ impl Usage {
         Usage {
             used: node.memory.used(),
             resident: memory::resident(),
-            peak: node.memory.peak,
+            peak: node.memory.peak.max(node.memory.used()),
             startup: node.memory.at_startup,
             backlog: node.replication.backlog.as_ref().map_or(0, |backlog| backlog.len()),
             clients: clients.map(Client::memory_usage).sum(),
@@ -144,7 +143,6 @@ fn doctor(Request { node, client, .. }: &mut Request) -> Outcome {
 
 /// MEMORY MALLOC-STATS
 fn malloc_stats(Request { node, client, .. }: &mut Request) -> Outcome {
-    node.memory.calibrate();
     let (small, all) = (slab::used_bytes(), node.memory.used());
     let report =
         format!("slab:{small}\njemalloc:{}\nresident:{}\n", all - small, memory::resident());

@@ -50,6 +50,7 @@ impl Node {
         client.parser.max_bulk = self.config.proto_max_bulk_len;
         let (mut argv, mut batch, mut used) = (Argv::new(), Batch::new(), 0);
         client.has_backlog = true;
+        client.limit_output(&self.config);
         // What is left of the input is moved after each turn, so turns grow with it.
         let share = input.len() / 16;
         let enough = client.reply.bytes.len() + TURN_OUTPUT.max(share);
@@ -173,6 +174,7 @@ impl Node {
         } else if let ([_, ..], Err((error, spec))) = (argv, self.handlers.resolve(argv)) {
             self.reject(client, spec, &error);
         }
+        self.close_if_overflowed(client);
         if client.reply_mode != ReplyMode::On || was_replica {
             silence(client, reply_start);
         }

@@ -10,7 +10,7 @@ use slotwise_wire::command::{self, CommandId, Flags, Spec};
 pub use admission::{LOADING, NO_REPLICAS, Refusal, STALE};
 pub use replay::Replayer;
 
-use crate::client::{Client, Suspension};
+use crate::client::{Client, Kind, Suspension};
 use crate::commands;
 use crate::node::Node;
 
@@ -150,6 +150,9 @@ impl Node {
     pub fn reply_error(&mut self, client: &mut Client, error: &Error) {
         self.stats.count_error(error.text());
         client.reply.error(error.text());
+        if client.kind == Kind::Replay {
+            client.failure.get_or_insert(error.clone());
+        }
     }
 
     /// Ends a top-level command or a piece of background work: its writes become one unit, and
@@ -160,7 +163,7 @@ impl Node {
         if self.scripting.is_busy() {
             return;
         }
-        self.db.journal.commit();
+        self.read_journal();
         self.announce_events();
         if self.waiters.has_ready_keys() {
             self.serve_blocked();

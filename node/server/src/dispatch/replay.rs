@@ -28,7 +28,7 @@ pub struct Replayed<'a> {
     pub has_more: bool,
     /// What is wrong with the input right after `bytes`.
     pub damage: Option<String>,
-    /// The first error that a command answered with.
+    /// The error of the command or transaction right after `bytes`, which may have run in part.
     pub failure: Option<String>,
 }
 
@@ -71,10 +71,11 @@ impl Replayer {
                 }
                 node.db.expiry = Expiry::Ignore;
                 node.dispatch(client, words, request);
-                if let ([b'-', error @ ..], None) = (&client.reply.bytes[..], &failure) {
-                    failure = Some(String::from_utf8_lossy(error.trim_ascii_end()).into_owned());
-                }
+                failure = client.failure.take().map(|error| error.to_string());
                 client.reply.bytes.clear();
+                if failure.is_some() {
+                    return false;
+                }
                 self.parsed = request.end;
                 if client.transaction.is_none() {
                     self.applied = self.parsed;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use slotwise_engine::Error;
+use slotwise_engine::db::Unit;
 use slotwise_wire::command::CommandId;
 
 use crate::clock::{Clock, Moment};
@@ -85,9 +86,10 @@ impl Persistence {
         self.loading.is_some()
     }
 
-    pub fn append(&mut self, commands: &[u8]) {
+    #[inline]
+    pub fn append(&mut self, unit: Unit) {
         if let Some(aof) = &mut self.aof {
-            aof.append(commands);
+            aof.append(unit);
         }
     }
 
@@ -134,10 +136,15 @@ pub fn handler(id: CommandId) -> Option<ServerHandler> {
 
 /// Fails at the start, rather than at the first save, if the node could not keep its data.
 pub fn check_directory(config: &Config) -> Result<()> {
-    if config.appendonly || !config.save.is_empty() {
-        tempfile::tempfile_in(&config.dir).with_context(|| {
-            format!("cannot write in the directory {}; choose another --dir", config.dir)
-        })?;
+    if (config.appendonly || !config.save.is_empty())
+    && let Err(error) = tempfile::tempfile_in(&config.dir)
+    // What is on a full disk can still be read.
+    && !crate::files::is_full(&error)
+    {
+        anyhow::bail!(
+            "cannot write in the directory {}; choose another --dir: {error}",
+            config.dir
+        );
     }
     Ok(())
 }

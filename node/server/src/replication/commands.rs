@@ -126,6 +126,7 @@ fn sync(Request { node, client, args, spec }: &mut Request) -> Outcome {
         return Err("NOMASTERLINK Can't SYNC while not connected with my master".into());
     }
     node.publish_journal();
+    client.reply.set_limit(usize::MAX);
     let is_legacy = spec.id == CommandId::Sync;
     let mut state = ReplicaState::AwaitingSnapshot;
     if !is_legacy {

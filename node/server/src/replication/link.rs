@@ -95,10 +95,7 @@ impl Node {
         let mut client = self.clients.check_out(id).context("the link is in use")?;
         let replayed = replayer.run(self, &mut client);
         self.replication.feed(replayed.bytes, &mut self.clients, &self.config);
-        let (has_more, damage) = (replayed.has_more, replayed.damage);
-        replayed
-            .failure
-            .inspect(|error| tracing::error!("a command from the primary failed here: {error}"));
+        let (has_more, damage) = (replayed.has_more, replayed.damage.or(replayed.failure));
         (self.replication.database, client.has_backlog, client.last_active) =
             (client.database, has_more, self.clock.moment);
         self.clients.check_in(client);
@@ -106,8 +103,9 @@ impl Node {
         self.flush_replicas();
         if let Some(damage) = damage {
             // Continuing would meet the same bytes again.
+            self.replication.replay_failures += 1;
             self.adopt_history(None);
-            bail!("its stream cannot be applied: {damage}");
+            bail!("its stream cannot be applied, so a full sync follows: {damage}");
         }
         // The primary's limit is unknown, so a low one here must not refuse what it has run.
         let limit = self.config.client_query_buffer_limit.max(1 << 30).saturating_mul(4);

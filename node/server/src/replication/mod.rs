@@ -13,6 +13,7 @@ mod wait;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use slotwise_engine::db::{Encoder, Propagation};
 use slotwise_topology::Process;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
@@ -58,6 +59,9 @@ pub struct Replication {
     /// The history that ours branched from, and the offset at which it did.
     pub previous: Option<(String, u64)>,
     offset: u64,
+    encoder: Encoder,
+    /// What follows `offset` in a primary's stream.
+    unpublished: Vec<u8>,
     /// The database that our primary's stream has selected.
     database: usize,
     /// Kept from the first replica on. Without it the offset does not follow the data.
@@ -76,6 +80,8 @@ pub struct Replication {
     pub changed: Rc<Notify>,
     /// Clients in `WAIT` or `WAITAOF`.
     waiting: BTreeSet<ClientId>,
+    /// How often a write of our primary has failed here.
+    pub replay_failures: u64,
     last_ping: Moment,
     failover: Option<failover::Failover>,
 }
@@ -87,6 +93,9 @@ impl Default for Replication {
             id: random_id(),
             previous: None,
             offset: 0,
+            encoder: Encoder::new(Propagation::REPLICAS),
+            unpublished: Vec::new(),
+            replay_failures: 0,
             database: 0,
             backlog: None,
             marks: lag::Marks::default(),
@@ -145,8 +154,7 @@ impl Node {
     /// The offset that the stream has once the journal is published.
     #[inline]
     pub fn offset(&self) -> u64 {
-        let unpublished = if self.replication.is_primary() { self.db.journal.len() } else { 0 };
-        self.replication.offset + unpublished as u64
+        self.replication.offset + self.replication.unpublished.len() as u64
     }
 
     /// Says where freshly loaded data stands, or that this is unknown.
@@ -165,7 +173,7 @@ impl Node {
         self.detach();
         self.replication.branch(id);
         self.replication.role = Role::Primary;
-        self.db.journal.forget_database();
+        self.replication.encoder.forget_database();
         self.refresh_role();
         self.annotate_history();
         self.work.notify_one();
@@ -184,7 +192,6 @@ impl Node {
     /// Applies what has arrived from any primary, and then neither follows nor leads. Replicas are
     /// disconnected, and blocked clients are left to the caller.
     pub fn detach(&mut self) {
-        self.db.journal.commit();
         self.publish_journal();
         self.drain_link();
         if let Role::Replica(upstream) =

@@ -1,5 +1,6 @@
 //! Feeding replicas. A replica is a client whose output is the stream.
 
+use slotwise_engine::db::Unit;
 use slotwise_topology::Process;
 use slotwise_wire::resp::encode_command;
 
@@ -50,6 +51,21 @@ pub struct Replica {
 }
 
 impl Replication {
+    #[inline]
+    pub fn append(&mut self, unit: Unit) {
+        if self.is_primary() {
+            self.encoder.write(unit, &mut self.unpublished);
+        }
+    }
+
+    pub fn publish(&mut self, clients: &mut Clients, config: &Config) {
+        let mut bytes = std::mem::take(&mut self.unpublished);
+        self.feed(&bytes, clients, config);
+        bytes.clear();
+        bytes.shrink_to(1 << 20);
+        self.unpublished = bytes;
+    }
+
     /// Adds to the stream.
     pub fn feed(&mut self, bytes: &[u8], clients: &mut Clients, config: &Config) {
         self.offset += bytes.len() as u64;
@@ -118,7 +134,7 @@ impl Node {
     /// Journals a command that changes no data, if any replica could want it.
     pub fn replicate_only(&mut self, argv: &[&[u8]]) {
         if self.has_audience() {
-            self.db.replicate(argv);
+            self.db.record_keyless(argv);
         }
     }
 

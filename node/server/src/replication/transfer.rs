@@ -52,7 +52,7 @@ fn for_receivers(
 
 impl Node {
     pub fn begin_transfer(&mut self) -> Transfer {
-        self.db.journal.forget_database();
+        self.replication.encoder.forget_database();
         let (marker, replication) = (random_id(), &mut self.replication);
         let waiting = replication
             .replicas

@@ -152,7 +152,7 @@ impl Run<'_> {
         }
         let keys = spec.key_positions(argv).map(|at| argv[at]);
         let undeclared = keys.filter(|key| spec.has_keys() && !self.declared.contains(key));
-        if !self.node.serves_script(self.client, slot, undeclared) {
+        if !self.node.serves_script(self.client, slot, self.declared.first().copied(), undeclared) {
             return Err("ERR Script attempted to access a non local key in a cluster node".into());
         }
         Ok(())
@@ -161,16 +161,13 @@ impl Run<'_> {
     #[inline]
     fn execute(&mut self, spec: &'static Spec, argv: &[&[u8]], to: Propagation, reply: &mut Reply) {
         self.has_written |= spec.flags.contains(Flags::WRITE);
-        // One journal feeds both the replicas and the append-only file.
-        let is_sent = to.contains(Propagation::REPLICAS)
-            || (to.contains(Propagation::AOF) && self.node.config.appendonly);
-        let was_enabled = !is_sent && mem::take(&mut self.node.db.journal.enabled);
+        self.node.db.propagation = to;
         mem::swap(&mut self.client.reply, reply);
         if let Err(error) = self.node.execute(self.client, spec, argv) {
             self.last_error = Some(error);
         }
         mem::swap(&mut self.client.reply, reply);
-        self.node.db.journal.enabled |= was_enabled;
+        self.node.db.propagation = Propagation::all();
     }
 
     #[cold]

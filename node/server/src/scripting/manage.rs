@@ -18,7 +18,7 @@ pub fn script_load(Request { node, client, args, .. }: &mut Request) -> Outcome 
     if is_new {
         node.db.count_change();
     }
-    node.db.replicate(args.all());
+    node.db.record_keyless(args.all());
     client.reply.bulk(sha.0);
     Ok(())
 }
@@ -159,7 +159,7 @@ fn flush_mode(args: &mut Args) -> Option<bool> {
 impl Node {
     fn record_change(&mut self, command: &Args) {
         self.db.count_change();
-        self.db.replicate(command.all());
+        self.db.record_keyless(command.all());
     }
 
     /// Closes an interpreter, and the `count` scripts or functions in it, on another thread.

@@ -62,12 +62,16 @@ impl FileWriter {
         FileWriter { chunks: Some(chunks), shared, thread }
     }
 
+    pub fn queued(&self) -> usize {
+        self.shared.queued.load(Ordering::Relaxed)
+    }
+
     pub fn has_room(&self) -> bool {
-        self.shared.queued.load(Ordering::Relaxed) < QUEUE_LIMIT
+        self.queued() < QUEUE_LIMIT
     }
 
     pub fn write(&mut self, bytes: Vec<u8>) {
-        self.shared.queued.fetch_add(bytes.len(), Ordering::Relaxed);
+        self.shared.queued.fetch_add(bytes.capacity(), Ordering::Relaxed);
         self.send(Some(bytes));
     }
 
@@ -107,7 +111,7 @@ fn write_file(
             checksum.update(&chunk);
         }
         file.write_all(&chunk)?;
-        taken(chunk.len());
+        taken(chunk.capacity());
         // If this shares a core with the engine, commands would otherwise wait for a whole time slice.
         std::thread::yield_now();
         size += chunk.len() as u64;

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use slotwise_engine::db::{Lane, Progress, SnapshotOptions};
+use slotwise_engine::db::{Db, Lane, Progress, SnapshotOptions};
 use slotwise_engine::rdb::write;
 use tokio::sync::Notify;
 
@@ -60,6 +60,15 @@ impl Snapshots {
     /// When the running snapshot with this purpose began.
     pub fn running(&self, purpose: Purpose) -> Option<Moment> {
         self.jobs.iter().find(|job| job.purpose == purpose).map(|job| job.started)
+    }
+
+    /// The bytes that wait for a disk or a replica.
+    pub fn buffered(&self, db: &Db) -> usize {
+        let of = |job: &Job| {
+            let queued = if let Sink::File(writer) = &job.sink { writer.queued() } else { 0 };
+            queued + job.lane.as_ref().map_or(0, |lane| db.snapshot_backlog(lane))
+        };
+        self.jobs.iter().map(of).sum()
     }
 
     #[inline]

@@ -3,7 +3,8 @@
 //! The slots take turns. Changes to one whose turn is yet to come do not matter, and those to one
 //! that is done are passed on. The slot in between is copied as it was when its turn came, for the
 //! door sends a key ahead before it changes. Its changes follow afterwards, since one command may
-//! read any other key of the slot.
+//! read any other key of the slot. A command across slots cannot be repeated there, as the other node
+//! may lack some of its keys, so the keys that it wrote are sent again whole.
 
 #[cfg(test)]
 mod tests;
@@ -11,11 +12,11 @@ mod tests;
 use std::collections::{BTreeSet, VecDeque};
 
 use slotwise_collections::table::Cursor;
-use slotwise_wire::command;
-use slotwise_wire::resp::{Argv, Parsed, RequestParser};
+use slotwise_wire::command::{KeyFlags, Spec};
+use slotwise_wire::resp::encode_command;
 use slotwise_wire::slot::{Slot, SlotSet};
 
-use super::{Db, Locator, Parcel, Stored};
+use super::{Db, Locator, Parcel, Record, Slots, Stored};
 
 /// The size at which a chunk of output is complete.
 const CHUNK: usize = 64 << 10;
@@ -58,9 +59,29 @@ impl Chunks {
     }
 }
 
+impl Export {
+    /// Where changes to `slot` go, if they matter.
+    fn changes_to(&mut self, slot: Slot, current: Option<Slot>) -> Option<&mut Chunks> {
+        match self.done.contains(slot) {
+            true => Some(&mut self.output),
+            false => (current == Some(slot)).then_some(&mut self.deferred),
+        }
+    }
+
+    /// The other node shows nobody these keys yet, so it need not know where a transaction starts
+    /// and ends. It gets every change, since it is to take this node's place.
+    #[cold]
+    pub(super) fn note_change(&mut self, current: Option<Slot>, record: &Record, commands: &[u8]) {
+        if let Slots::One(slot) = record.slots
+            && let Some(changes) = self.changes_to(slot, current)
+        {
+            changes.write(|out| out.extend_from_slice(commands));
+        }
+    }
+}
+
 impl Db {
-    /// Replaces any export that is running. The journal must be on from now on, and everything in
-    /// it must pass [`Db::export_changes`] before each step.
+    /// Replaces any export that is running.
     pub fn begin_export(&mut self, slots: &SlotSet) {
         self.end_export();
         let mut waiting: Vec<_> = slots.iter().collect();
@@ -143,25 +164,22 @@ impl Db {
         taken
     }
 
-    /// Picks out of the journal what concerns the export. The other node shows nobody these keys
-    /// yet, so it need not know where a transaction starts and ends.
+    /// Sends the present values of the keys that a command across slots has written.
     #[cold]
-    pub fn export_changes(&mut self) {
-        let Some(export) = &mut self.export else { return };
-        let (mut parser, mut rest) = (RequestParser::new(usize::MAX), self.journal.committed());
-        let mut argv = Argv::new();
-        while let Ok(Parsed::Request { len }) = parser.parse(rest, &mut argv) {
-            let first_key = |spec: &command::Spec| spec.key_positions(&argv).next();
-            let slot =
-                command::resolve(&argv).ok().and_then(first_key).map(|at| Slot::of(argv[at]));
-            let copy = |out: &mut Vec<u8>| out.extend_from_slice(&rest[..len]);
-            match slot {
-                Some(slot) if export.done.contains(slot) => _ = export.output.write(copy),
-                Some(_) if slot == self.exporting => _ = export.deferred.write(copy),
-                _ => {}
+    pub(super) fn export_written_keys(&mut self, spec: &Spec, argv: &[&[u8]]) {
+        let is_written = |&at: &usize| !spec.key_flags(argv, at).contains(KeyFlags::RO);
+        for key in spec.key_positions(argv).filter(is_written).map(|at| argv[at]) {
+            let locator = self.locate(key);
+            let Some(export) = self.export.as_deref_mut() else { return };
+            let Some(changes) = export.changes_to(locator.slot(), self.exporting) else { continue };
+            let (table, mut pieces) = (self.databases[0].table(locator), Parcel::default());
+            changes.write(|out| match table.find(locator.0, key) {
+                Some(place) => pieces.add(Stored(table.at(place)), out),
+                None => encode_command(out, &[b"UNLINK", key]),
+            });
+            while !pieces.is_empty() {
+                changes.write(|out| _ = pieces.write_piece(out, &mut self.reclaimer));
             }
-            rest = &rest[len..];
-            argv.clear();
         }
     }
 

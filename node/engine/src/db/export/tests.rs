@@ -11,7 +11,7 @@ use crate::testing::Fixture;
 
 fn clustered() -> Fixture {
     let mut db = Db::clustered();
-    (db.now, db.journal.enabled) = (1_000_000, true);
+    db.now = 1_000_000;
     Fixture { db }
 }
 
@@ -61,7 +61,7 @@ fn fill(fixture: &mut Fixture, tag: &str) {
 fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
     fixture.db.now += 1;
     let (key, other, n) = (rng.u32(..400), rng.u32(..400), rng.u32(..900));
-    let command = match rng.u32(..14) {
+    let command = match rng.u32(..18) {
         0 => {
             fixture.db.expire_next(3);
             return;
@@ -77,9 +77,14 @@ fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
         9 => format!("XADD @stream * n {n}"),
         10 => format!("SETRANGE @text {} x", n * 200),
         11 => format!("ZRANGESTORE @{key} @zset 0 2"),
+        12 => format!("MSET @{key} {n} %{other} {n}"),
+        13 => format!("RENAME @{key} %{other}"),
+        14 => "LMOVE @list %taken LEFT RIGHT".into(),
+        15 => "SUNIONSTORE @set @set %set".into(),
         _ => format!("INCR @{key}"),
     };
-    fixture.run(&command.replace('@', ["{a}", "{b}", "{c}", "{stays}"][rng.usize(..4)]));
+    let mut tag = || ["{a}", "{b}", "{c}", "{stays}"][rng.usize(..4)];
+    fixture.run(&command.replace('@', tag()).replace('%', tag()));
 }
 
 fn apply(fixture: &mut Fixture, mut commands: &[u8]) {
@@ -99,14 +104,13 @@ fn slots_that_change_while_they_are_exported_arrive_as_they_end_up() {
         let (mut rng, mut source, mut target) =
             (fastrand::Rng::with_seed(seed), clustered(), clustered());
         ["a", "b", "c", "stays"].into_iter().for_each(|tag| fill(&mut source, tag));
-        source.db.journal.drain(|_| {});
+
         source.db.begin_export(&slots_of(&["a", "b", "c"]));
         target.db.expiry = Expiry::Ignore;
         let mut is_copying = true;
         while is_copying || source.db.export_backlog() > 0 {
             (0..rng.usize(..20)).for_each(|_| change(&mut rng, &mut source));
-            source.db.export_changes();
-            source.db.journal.drain(|_| {});
+
             is_copying = source.db.advance_export().is_some();
             apply(&mut target, &source.db.take_exported(1 << 20));
         }

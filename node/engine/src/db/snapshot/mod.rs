@@ -101,7 +101,7 @@ impl Job {
     }
 
     fn close_chunk(&mut self) {
-        self.parts_len += self.open.len();
+        self.parts_len += self.open.capacity();
         self.parts.push_back(Part::Bytes(std::mem::take(&mut self.open)));
     }
 }
@@ -165,7 +165,7 @@ impl Db {
         let Some(job) = &mut self.snapshots.jobs[lane.0] else { return Progress::Finished };
         match job.parts.pop_front() {
             Some(Part::Bytes(bytes)) => {
-                job.parts_len -= bytes.len();
+                job.parts_len -= bytes.capacity();
                 return Progress::Chunk(bytes);
             }
             Some(Part::Large(mut pieces, shared)) => {

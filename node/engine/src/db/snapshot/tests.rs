@@ -91,7 +91,7 @@ fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
 #[test]
 fn overlapping_snapshots_each_hold_their_own_moment() {
     let (mut rng, mut fixture) = (fastrand::Rng::with_seed(11), Fixture::new());
-    fixture.db.journal.enabled = false;
+    fixture.db.journal.set_has_reader(false);
     let (mut running, mut finished): (Vec<(Lane, Contents, Vec<u8>)>, _) = (Vec::new(), 0);
     while finished < 25 {
         (0..rng.usize(..12)).for_each(|_| change(&mut rng, &mut fixture));

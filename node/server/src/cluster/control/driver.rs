@@ -212,6 +212,7 @@ impl Driver {
             coordinators: self.group.borrow().addresses().to_vec(),
             position: self.engine.position,
             keys: self.vitals.keys,
+            disk_is_failing: self.engine.disk_is_failing.then_some(true),
             progress: self.vitals.progress.clone(),
             serving: leads && self.control.lease.is_valid(),
         }

@@ -56,6 +56,8 @@ pub struct Observation {
     pub position: Option<Position>,
     /// The replicas that have finished their sync, and the offsets that they have acknowledged.
     pub acknowledged: Vec<(Process, u64)>,
+    /// As a primary it would refuse writes.
+    pub disk_is_failing: bool,
 }
 
 #[derive(Debug)]

@@ -38,6 +38,7 @@ struct Progress {
     next_reminder: Time,
     lease_until: Time,
     version: u64,
+    disk_is_failing: bool,
     /// When we last saw it replicating, and the offset that it had acknowledged then.
     linked_at: Time,
     acknowledged: Option<u64>,
@@ -64,6 +65,7 @@ impl Progress {
             next_reminder: now,
             lease_until: Time::ZERO,
             version: 0,
+            disk_is_failing: false,
             linked_at: now,
             acknowledged: None,
             mark: (0, now),
@@ -122,6 +124,7 @@ impl Primary {
             let replica = self.replicas.entry(grant.replica).or_insert_with(|| Progress::new(now));
             replica.granted_at = now;
             replica.lease_until = replica.lease_until.max(Time::from_micros(grant.until_us));
+            replica.disk_is_failing = grant.disk_is_failing();
             replica.version = replica.version.max(grant.version);
         }
     }
@@ -256,6 +259,10 @@ impl Primary {
         };
         let replica = self.replicas.get(&successor).filter(|_| topology.is_current(successor));
         match replica.zip(situation.settled_offset()) {
+            Some((replica, _)) if replica.version >= round && replica.disk_is_failing => {
+                let successor = topology.name(successor.node);
+                Some(Step::AbortSwitchover(format!("{successor} cannot write to its disk")))
+            }
             Some((replica, offset)) if replica.version >= round && replica.has(offset) => {
                 Some(Step::CommitSwitchover(offset))
             }

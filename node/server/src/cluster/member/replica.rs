@@ -42,12 +42,14 @@ impl Replica {
         request: Option<LeaseRequest>,
     ) -> Option<(LeaseGrant, Time)> {
         let &Situation { now, me, shard, topology, .. } = situation;
+        let disk_is_failing = situation.engine.disk_is_failing.then_some(true);
         let expected = (topology.cluster_id, shard.epoch, shard.primary);
         let Some(request) = request.filter(|it| (it.cluster_id, it.epoch, it.primary) == expected)
         else {
             // The primary of a switchover is waiting to hear that we know of it.
             let grant = self.last_grant.as_mut().filter(|grant| grant.version < shard.version)?;
             grant.version = shard.switchover().map(|_| shard.version)?;
+            grant.disk_is_failing = disk_is_failing;
             return Some((*grant, now));
         };
         (self.heard_at, self.greeted) = (now, true);
@@ -55,7 +57,14 @@ impl Replica {
             return None;
         }
         let LeaseRequest { cluster_id, epoch, until_us, .. } = request;
-        let grant = LeaseGrant { cluster_id, replica: me, epoch, until_us, version: shard.version };
+        let grant = LeaseGrant {
+            cluster_id,
+            replica: me,
+            epoch,
+            until_us,
+            version: shard.version,
+            disk_is_failing,
+        };
         let duration = Time::from_micros(request.duration_us);
         Some((*self.last_grant.insert(grant), now + duration + duration / DRIFT_MARGIN))
     }

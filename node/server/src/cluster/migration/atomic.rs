@@ -14,8 +14,8 @@ use super::jobs::{Pace, note, persevere};
 use super::preparation::prepare;
 use super::state::Import;
 use super::{
-    Durably, Hold, PAUSE, Site, Store, apply, ask, await_offset, await_replicas, is_refusal, until,
-    when_serving, within,
+    Durably, Hold, PAUSE, Room, Site, Store, apply, ask, await_offset, await_replicas, is_refusal,
+    until, when_serving, within,
 };
 
 /// How much is copied for one batch. It may carry as much again in changes.
@@ -84,7 +84,7 @@ async fn send_all<S: Site>(
     job: &Reshard,
     hold: &mut Option<Hold<S>>,
 ) -> Result<(), Status> {
-    persevere(site, async || prepare(site, job.target, job.slots.clone()).await).await?;
+    persevere(site, async || prepare(site, job.target, job.slots.clone(), None).await).await?;
     site.with(|store| store.set_export(Some(&job.slots.iter().collect())));
     let mut sender = Sender { site, job, sequence: 0 };
     note(site, |progress| progress.set_phase(Phase::Copying));
@@ -97,7 +97,7 @@ async fn send_all<S: Site>(
     sender.catch_up().await?;
     note(site, |progress| progress.set_phase(Phase::Saving));
     sender.send(Then::Save).await?;
-    prepare(site, job.target, Vec::new()).await?;
+    prepare(site, job.target, Vec::new(), None).await?;
     sender.catch_up().await?;
 
     note(site, |progress| progress.set_phase(Phase::HandingOver));
@@ -158,7 +158,8 @@ impl<S: Site> Sender<'_, S> {
 /// The target's side.
 pub(super) async fn receive<S: Site>(site: &S, epoch: u64, mut batch: Batch) -> Result<(), Status> {
     let (commands, then) = (std::mem::take(&mut batch.commands), batch.then());
-    let earlier = when_serving(site, epoch, |store| Some(admit(store, &batch))).await??;
+    let earlier =
+        when_serving(site, epoch, |store| Some(admit(store, &batch, commands.len()))).await??;
     let check = |store: &S::Store| match store.view().moves.imports.get(&batch.reshard) {
         Some(import) if import.generation != store.generation() => {
             Err(Status::aborted("the target was flushed"))
@@ -187,12 +188,15 @@ pub(super) async fn receive<S: Site>(site: &S, epoch: u64, mut batch: Batch) -> 
 }
 
 /// Returns the offset before the batch.
-fn admit(store: &mut impl Store, batch: &Batch) -> Result<u64, Status> {
+fn admit(store: &mut impl Store, batch: &Batch, bytes: usize) -> Result<u64, Status> {
     let (view, &Batch { reshard, attempt, sequence, .. }) = (store.view(), batch);
     let is_meant = |job: &&Reshard| {
         (job.attempt, job.target, job.mode()) == (attempt, view.shard.id, Mode::Atomic)
     };
-    let slots = view.topology.reshard(reshard).filter(is_meant).ok_or_else(ended)?.slots.clone();
+    let job = view.topology.reshard(reshard).filter(is_meant).ok_or_else(ended)?;
+    // Stored, the smallest members take about twice the bytes of their commands.
+    let room = if job.allow_eviction() { Room::MayEvict } else { Room::Free(2 * bytes) };
+    let slots = job.slots.clone();
     if !view.moves.imports.contains_key(&reshard) {
         if sequence > 0 || store.count_in(&slots.iter().collect()) > 0 {
             return Err(Status::aborted("the target was not prepared"));
@@ -203,7 +207,7 @@ fn admit(store: &mut impl Store, batch: &Batch) -> Result<u64, Status> {
     }
     let import = store.moves().imports.get_mut(&reshard).filter(|it| it.next_sequence == sequence);
     import.ok_or_else(|| Status::aborted("a batch came out of turn"))?.next_sequence += 1;
-    store.check_room()?;
+    store.check_room(room)?;
     Ok(store.publish())
 }
 

@@ -10,7 +10,8 @@ use slotwise_wire::slot::Slot;
 use tonic::Status;
 
 use super::{
-    Site, Store, View, assign, atomic, is_refusal, open, refusal, start_transfer, when_serving,
+    KEYS_PER_TRANSFER, Site, Store, View, assign, atomic, is_refusal, open, refusal,
+    start_transfer, when_serving,
 };
 
 /// A job is given up when it has not got past an obstacle in this time.
@@ -19,7 +20,7 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 const INTERVAL: Duration = Duration::from_millis(50);
 /// How many slots migrate key by key at once, which spares commits.
 const WINDOW: usize = 64;
-const KEYS_PER_TRANSFER: usize = 256;
+
 /// With a rate, to keep to it more closely.
 const KEYS_PER_PACED_TRANSFER: usize = 16;
 

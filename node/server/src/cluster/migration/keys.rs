@@ -1,15 +1,17 @@
 //! Keys on their way from the source of a migration to its target.
 
 use slotwise_topology::ShardId;
-use slotwise_transport::control::{Shipment, errand};
+use slotwise_transport::control::{Fetch, Shipment, errand};
 use slotwise_wire::slot::Slot;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::state::Receipt;
 use super::{
-    Hold, PAUSE, Site, Store, apply, ask, await_replicas, deposed, is_refusal, refusal, until,
-    when_serving,
+    Durably, Hold, PAUSE, Room, Site, Store, apply, ask, await_replicas, deposed, is_refusal,
+    refusal, until, when_serving,
 };
+
+pub const KEYS_PER_TRANSFER: usize = 256;
 
 /// Holds the slot at once, which must not be held yet. The result moves those of `keys` that exist
 /// to the slot's target and gives their size; it must be run to its end.
@@ -105,7 +107,7 @@ pub(super) async fn import<S: Site>(
         let is_latest = store.view().moves.received.get(&slot) == Some(&receipt);
         (is_latest && store.generation() == receipt.generation).then_some(()).ok_or_else(overtaken)
     };
-    let stored = match site.with(Store::check_room) {
+    let stored = match site.with(|store| store.check_room(Room::MayEvict)) {
         Ok(()) => apply(site, epoch, std::mem::take(&mut shipment.commands), check).await,
         refused => refused,
     };
@@ -121,6 +123,11 @@ pub(super) async fn import<S: Site>(
             Ok::<_, Status>(store.change_moves(|moves| moves.received.insert(slot, receipt)))
         };
         when_serving(site, epoch, |store| Some(finish(store))).await??;
+    }
+    if shipment.is_last && stored.is_ok() {
+        // The source is about to delete the keys. The copies are stored, so this is no refusal.
+        let persisted = site.persist(Durably::InLog).await;
+        persisted.map_err(|status| Status::unavailable(status.message()))?;
     }
     await_replicas(site, epoch).await.and(stored)
 }
@@ -148,4 +155,58 @@ fn admit(store: &mut impl Store, slot: Slot, shipment: &Shipment) -> Result<Rece
 
 fn overtaken() -> Status {
     Status::aborted("something has come between the pieces of a shipment")
+}
+
+/// What a target has learnt by asking its source for keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fetched {
+    /// The source has none of them, and it creates no key in a migrating slot.
+    All,
+    /// The source is too old to say, or is not migrating the slot.
+    Unconfirmed,
+    Failed,
+}
+
+/// On the target: has the source send `keys`, or with none the whole slot.
+pub async fn fetch(site: &impl Site, slot: Slot, keys: Vec<Vec<u8>>) -> Fetched {
+    let slot = slot.number().into();
+    let Some(source) = site.look(|view| view.topology.owner(slot).map(|it| it.id)) else {
+        return Fetched::All;
+    };
+    match ask(site, source, errand::Kind::Fetch(Fetch { slot, keys })).await {
+        Ok(()) => Fetched::All,
+        Err(status) if status.code() == Code::Unimplemented => Fetched::Unconfirmed,
+        Err(_) => Fetched::Failed,
+    }
+}
+
+/// The source's side of [`fetch`].
+pub(super) async fn send_fetched<S: Site>(
+    site: &S,
+    epoch: u64,
+    fetch: Fetch,
+) -> Result<(), Status> {
+    let slot = Slot::new(fetch.slot).ok_or_else(|| refusal("there is no such slot"))?;
+    let start = |store: &mut S::Store| {
+        if store.view().moves.is_held(slot) {
+            return None;
+        }
+        if !store.view().shard.owns(fetch.slot) {
+            return Some(Ok(None));
+        }
+        if store.view().target_of(slot).is_none() {
+            return Some(Err(Status::unimplemented("the slot is not migrating")));
+        }
+        let is_here = |key: &&Vec<u8>| Slot::of(key) == slot && store.is_live(key);
+        let keys = match &fetch.keys[..] {
+            [] => store.keys_in(slot, KEYS_PER_TRANSFER),
+            keys => keys.iter().filter(is_here).cloned().collect(),
+        };
+        Some(Ok((!keys.is_empty()).then(|| start_transfer(site, store, slot, keys))))
+    };
+    while let Some(transfer) = when_serving(site, epoch, start).await?? {
+        transfer.await?;
+        site.pass().await;
+    }
+    Ok(())
 }

@@ -18,11 +18,11 @@ use slotwise_transport::control::{Errand, errand};
 use tonic::{Code, Status};
 
 pub use jobs::tend;
-pub use keys::start_transfer;
+pub use keys::{Fetched, KEYS_PER_TRANSFER, fetch, start_transfer};
 pub use ownership::{assign, open, stabilize};
 pub use preparation::await_vacancy;
-pub use site::{Durably, Site, Store};
-pub use state::{Course, Gate, Moves, Presence, View};
+pub use site::{Durably, Room, Site, Store};
+pub use state::{Course, Gate, Moves, Presence, Reach, View};
 
 /// How long a call from another node waits for this one to be ready for it.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,6 +37,7 @@ pub async fn answer(site: &impl Site, errand: Errand) -> Result<(), Status> {
     match kind.ok_or_else(|| Status::unimplemented("this version does not know the errand"))? {
         errand::Kind::Prepare(preparation) => preparation::answer(site, epoch, preparation).await,
         errand::Kind::Shipment(shipment) => keys::import(site, epoch, shipment).await,
+        errand::Kind::Fetch(fetch) => keys::send_fetched(site, epoch, fetch).await,
         errand::Kind::Batch(batch) => atomic::receive(site, epoch, batch).await,
         errand::Kind::Claim(slot_move) => ownership::claim(site, epoch, slot_move).await,
         errand::Kind::Release(slot_move) => ownership::release(site, epoch, slot_move).await,

@@ -15,8 +15,8 @@ use tonic::Status;
 
 use super::preparation::prepare;
 use super::{
-    Hold, PAUSE, Site, Store, View, ask, await_replicas, await_vacancy, commit, is_refusal,
-    refusal, until, when_serving, within,
+    Durably, Hold, PAUSE, Site, Store, View, ask, await_replicas, await_vacancy, commit,
+    is_refusal, refusal, until, when_serving, within,
 };
 
 const RELEASE_LIMIT: Duration = Duration::from_secs(10);
@@ -38,10 +38,20 @@ fn is_settled(topology: &Topology, slot_move: &SlotMove) -> bool {
     is_owned(topology, slot_move) && loser(topology, slot_move).is_none()
 }
 
+fn ends_job(topology: &Topology, SlotMove { slots, .. }: &SlotMove) -> bool {
+    let job = slots.first().and_then(|range| topology.reshard_of(range.first));
+    job.is_some_and(|job| job.stopping.is_some() || job.slots == *slots)
+}
+
 /// On the primary that owns the slots. Does nothing for a `job` that has ended meanwhile.
 pub async fn open(site: &impl Site, slot_move: SlotMove, job: Option<u64>) -> Result<(), Status> {
     let epoch = site.look(|view| view.shard.epoch);
-    prepare(site, slot_move.to_shard, slot_move.slots.clone()).await?;
+    // An open slot only rolls forward, so this is the last moment to find that it will not fit.
+    let bytes = site.with(|store| {
+        let job = store.view().topology.reshard(job?)?;
+        (!job.allow_eviction()).then(|| store.memory_of(&slot_move.slots))
+    });
+    prepare(site, slot_move.to_shard, slot_move.slots.clone(), bytes).await?;
     let step = |view: View| match job.is_none_or(|id| view.topology.reshard(id).is_some()) {
         true => step_within(view, epoch, Step::OpenMigration(slot_move.clone())),
         false => Ok(None),
@@ -80,7 +90,8 @@ pub async fn stabilize(site: &impl Site, slot: u32) -> Result<(), Status> {
 
 async fn run_job<S: Site>(site: &S, slot_move: SlotMove, mode: Mode) -> Result<(), Status> {
     let moves = vec![slot_move.clone()];
-    let orders = ReshardOrders { moves, mode: mode.into(), bytes_per_second: None };
+    let orders =
+        ReshardOrders { moves, mode: mode.into(), bytes_per_second: None, allow_eviction: None };
     let verdict = site.propose(ChangeKind::BeginReshards(orders).into()).await?;
     verdict.map_err(|reason| refusal(reason.to_string()))?;
     let outcome = |store: &mut S::Store| {
@@ -97,6 +108,11 @@ async fn run_job<S: Site>(site: &S, slot_move: SlotMove, mode: Mode) -> Result<(
 /// On the primary that is to own the slots.
 pub(super) async fn claim(site: &impl Site, epoch: u64, slot_move: SlotMove) -> Result<(), Status> {
     await_vacancy(site, epoch, &slot_move.slots).await?;
+    // The source has deleted these keys, so a snapshot from before must not be all that there is.
+    match site.look(|view| ends_job(view.topology, &slot_move)) {
+        true => site.persist(Durably::InAnyFile).await?,
+        false => site.with(Store::save_if_alone),
+    }
     let _hold = hold(site, epoch, &slot_move.slots).await?;
     let add = |view: View| match is_owned(view.topology, &slot_move) {
         true => Ok(None),
@@ -137,7 +153,7 @@ pub(super) async fn release<S: Site>(
     if site.with(|store| step(store))?.is_none() {
         return Ok(());
     }
-    prepare(site, slot_move.to_shard, Vec::new()).await?;
+    prepare(site, slot_move.to_shard, Vec::new(), None).await?;
     await_replicas(site, epoch).await?;
     loop {
         match commit(site, step).await {

@@ -6,13 +6,14 @@ use slotwise_topology::{ShardId, SlotRange};
 use slotwise_transport::control::{Preparation, errand};
 use tonic::Status;
 
-use super::{Site, Store, ask, await_replicas, when_serving};
+use super::{Room, Site, Store, ask, await_replicas, when_serving};
 
 /// Readies the primary of `shard` for `slots`. With none, it is only called if it lacks scripts.
 pub(super) async fn prepare(
     site: &impl Site,
     shard: ShardId,
     slots: Vec<SlotRange>,
+    bytes: Option<u64>,
 ) -> Result<(), Status> {
     let (scripts, stamp) = site.with(|store| {
         let (scripts, mut digest) = (store.scripts(), DefaultHasher::new());
@@ -23,7 +24,7 @@ pub(super) async fn prepare(
         (Some(scripts).filter(|scripts| is_news && *scripts != Default::default()), stamp)
     });
     if scripts.is_some() || !slots.is_empty() {
-        ask(site, shard, errand::Kind::Prepare(Preparation { slots, scripts })).await?;
+        ask(site, shard, errand::Kind::Prepare(Preparation { slots, scripts, bytes })).await?;
         site.with(|store| store.moves().shared.insert(shard, stamp));
     }
     Ok(())
@@ -32,7 +33,7 @@ pub(super) async fn prepare(
 pub(super) async fn answer(
     site: &impl Site,
     epoch: u64,
-    Preparation { slots, scripts }: Preparation,
+    Preparation { slots, scripts, bytes }: Preparation,
 ) -> Result<(), Status> {
     if let Some(scripts) = scripts {
         let learn = |store: &mut _| {
@@ -41,7 +42,10 @@ pub(super) async fn answer(
         };
         when_serving(site, epoch, learn).await?;
     }
-    await_vacancy(site, epoch, &slots).await
+    await_vacancy(site, epoch, &slots).await?;
+    // The estimate leaves out the tables, and the buffers of the transfer.
+    let needed = bytes.map(|bytes| Room::Free(bytes.saturating_add(bytes / 2) as usize));
+    needed.map_or(Ok(()), |room| site.with(|store| store.check_room(room)))
 }
 
 /// Waits until neither this primary nor its replicas have keys left from an earlier stay of

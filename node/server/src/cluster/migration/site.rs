@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use slotwise_topology::{Change, Refusal, ShardId};
+use slotwise_topology::{Change, Refusal, ShardId, SlotRange};
 use slotwise_transport::control::{Errand, Scripts, Time};
 use slotwise_wire::slot::{Slot, SlotSet};
 use tonic::Status;
@@ -16,6 +16,15 @@ pub enum Durably {
     InLog,
     /// That, or else a snapshot if the node saves those.
     InAnyFile,
+}
+
+/// What a target may do to take more keys.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Room {
+    /// What its policy does for any write.
+    MayEvict,
+    /// Nothing: this many bytes must be free.
+    Free(usize),
 }
 
 /// A task's handle on its node.
@@ -73,7 +82,10 @@ pub trait Store {
     fn is_serving(&self) -> bool;
 
     /// Whether memory, disk and replicas allow more data.
-    fn check_room(&mut self) -> Result<(), Status>;
+    fn check_room(&mut self, room: Room) -> Result<(), Status>;
+
+    /// Starts a save soon, if the node keeps snapshots and nothing else holds a copy of its keys.
+    fn save_if_alone(&mut self);
 
     /// Sends the replicas all that was written, and returns the offset for them to acknowledge.
     fn publish(&mut self) -> u64;
@@ -86,6 +98,9 @@ pub trait Store {
 
     /// Expired keys that await deletion are included here and in [`Store::keys_in`].
     fn count_in(&self, slots: &SlotSet) -> usize;
+
+    /// An estimate.
+    fn memory_of(&self, slots: &[SlotRange]) -> u64;
 
     fn keys_in(&self, slot: Slot, limit: usize) -> Vec<Vec<u8>>;
 

@@ -129,22 +129,33 @@ pub enum Gate {
     Moved,
 }
 
-/// How many of a command's different keys a node has.
-#[derive(Clone, Copy, PartialEq)]
+/// Which keys of its slot a command or transaction may touch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reach {
+    OneKey,
+    SeveralKeys,
+    /// A script or a `SORT` with patterns, whose keys show only as it runs.
+    WholeSlot,
+}
+
+/// How many of those keys a node has.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Presence {
     All,
     Some,
-    None { is_single: bool },
+    None,
 }
 
 /// What becomes of a command that has passed the [`Gate`].
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Course {
     Run,
     Ask(ShardId),
     TryAgain,
     /// Hold it while its keys go to the target.
     SendAhead,
+    /// Hold it until the source has none of its keys. An `ASK` may have been about one alone.
+    Fetch,
     /// A replica cannot tell whether the keys have just left.
     AskPrimary,
 }
@@ -218,14 +229,20 @@ impl<'a> View<'a> {
     }
 
     /// A job spares clients `TRYAGAIN`, which many do not retry.
-    pub fn course(self, slot: Slot, gate: Gate, presence: impl FnOnce() -> Presence) -> Course {
+    pub fn course(
+        self,
+        slot: Slot,
+        gate: Gate,
+        reach: Reach,
+        presence: impl FnOnce() -> Presence,
+    ) -> Course {
         let is_in_job = self.reshard_of(slot).is_some();
         if gate == Gate::Imported {
-            return match is_in_job
-                || matches!(presence(), Presence::All | Presence::None { is_single: true })
-            {
-                true => Course::Run,
-                false => Course::TryAgain,
+            return match reach {
+                Reach::OneKey => Course::Run,
+                Reach::SeveralKeys if !is_in_job && presence() != Presence::All => Course::TryAgain,
+                _ if self.is_primary() => Course::Fetch,
+                _ => Course::AskPrimary,
             };
         }
         let Some(target) = self.target_of(slot) else {
@@ -233,10 +250,10 @@ impl<'a> View<'a> {
             return if is_unsure { Course::AskPrimary } else { Course::Run };
         };
         match presence() {
-            Presence::None { .. } => Course::Ask(target),
+            Presence::None => Course::Ask(target),
             _ if self.is_primary() && self.moves.is_doubtful(slot) => Course::SendAhead,
             Presence::All => Course::Run,
-            Presence::Some if !is_in_job => Course::TryAgain,
+            Presence::Some if !is_in_job && reach != Reach::WholeSlot => Course::TryAgain,
             Presence::Some if self.is_primary() => Course::SendAhead,
             Presence::Some => Course::AskPrimary,
         }

@@ -21,6 +21,8 @@ pub struct CutTail {
     pub offset: u64,
     pub bytes: usize,
     pub kept_in: PathBuf,
+    /// The bytes, while a full disk has not taken them. The file is then still as it was.
+    pub unsaved: Option<Vec<u8>>,
 }
 
 enum Stage {
@@ -117,14 +119,21 @@ impl AofLoader {
         );
         let kept_in =
             path.with_added_extension(format!("cut-{offset}-{}", node.clock.unix_millis()));
-        files::replace(&kept_in, tail)
+        let moved = files::replace(&kept_in, tail)
             .and_then(|()| File::options().write(true).open(&path))
-            .and_then(|file| file.set_len(offset).and_then(|()| file.sync_all()))
-            .with_context(|| {
+            .and_then(|file| file.set_len(offset).and_then(|()| file.sync_all()));
+        let unsaved = moved.as_ref().is_err_and(files::is_full).then(|| tail.to_vec());
+        if unsaved.is_some() {
+            tracing::warn!(
+                "{problem}, and the disk is full; writes are refused until there is room"
+            );
+        } else {
+            moved.with_context(|| {
                 format!("{problem}, which cannot be moved to {}", kept_in.display())
             })?;
-        tracing::warn!("{problem}; they were dropped, and are kept in {}", kept_in.display());
-        node.persistence.cut_tail = Some(CutTail { offset, bytes: tail.len(), kept_in });
+            tracing::warn!("{problem}; they were dropped, and are kept in {}", kept_in.display());
+        }
+        node.persistence.cut_tail = Some(CutTail { offset, bytes: tail.len(), kept_in, unsaved });
         Ok(())
     }
 }
@@ -156,8 +165,8 @@ impl Commands {
             bail!("it is damaged at offset {}: {damage}", self.offset);
         }
         if let Some(failure) = replayed.failure {
-            tracing::warn!(
-                "a command before offset {} of the append-only file failed: {failure}",
+            bail!(
+                "the write at offset {} fails: {failure}; remove it from the file to go on without it",
                 self.offset
             );
         }

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use slotwise_engine::db::{Encoder, Propagation, Unit};
+
 use crate::clock::Moment;
 use crate::config::Fsync;
 use crate::node::Node;
@@ -32,6 +34,8 @@ pub struct Aof {
     increment: Option<(Part, Arc<File>)>,
     /// Whether the manifest on disk leads to the present data. If not, a rewrite is due.
     pub is_complete: bool,
+    /// `None` at the start of a part.
+    encoder: Option<Encoder>,
     /// Commands that the file has not taken yet.
     buffer: Vec<u8>,
     /// The bytes of all parts now, and right after the last rewrite.
@@ -52,9 +56,11 @@ pub struct Aof {
 }
 
 impl Aof {
-    pub fn append(&mut self, commands: &[u8]) {
+    pub fn append(&mut self, unit: Unit) {
         if self.increment.is_some() {
-            self.buffer.extend_from_slice(commands);
+            self.encoder
+                .get_or_insert(Encoder::new(Propagation::AOF))
+                .write(unit, &mut self.buffer);
         }
     }
 
@@ -214,10 +220,11 @@ impl Node {
             return;
         };
         if self.config.cluster_enabled
+            && aof.increment.is_some()
             && aof.buffer.is_empty()
             && aof.annotated != (history.id.clone(), aof.size)
         {
-            aof.append(
+            aof.buffer.extend(
                 format!("{HISTORY_ANNOTATION} {} {}\r\n", history.id, history.offset).as_bytes(),
             );
             aof.annotated = (history.id, aof.size + aof.buffer.len() as u64);
@@ -226,12 +233,20 @@ impl Node {
 
     /// Continues the files that `loader` has read, or writes the first ones.
     pub(super) fn open_append_only_file(&mut self, loader: Option<AofLoader>) -> Result<()> {
-        let manifest = loader.map(AofLoader::into_manifest);
+        let is_torn = self.persistence.cut_tail.as_ref().is_some_and(|cut| cut.unsaved.is_some());
+        let manifest = loader.map(AofLoader::into_manifest).filter(|_| !is_torn);
         let Some((manifest, part)) =
             manifest.as_ref().and_then(|all| Some((all, all.increments.last()?)))
         else {
             self.restart_append_only_file();
-            return self.settle_append_only_file();
+            if let Err(error) = self.settle_append_only_file()
+                && let Some(aof) = &mut self.persistence.aof
+            {
+                // Reads are served, and rewrites are tried until one succeeds.
+                aof.needs_rewrite = true;
+                aof.note(Err(io::Error::other(format!("{error:#}"))));
+            }
+            return Ok(());
         };
         let path = manifest.path_of(part);
         let file = File::options().append(true).open(&path);

@@ -37,6 +37,13 @@ impl Node {
 
     fn start_increment(&mut self) -> Result<Manifest> {
         self.publish_journal();
+        if let Some(cut) = &mut self.persistence.cut_tail
+            && let Some(tail) = &cut.unsaved
+        {
+            files::replace(&cut.kept_in, tail)
+                .with_context(|| format!("cannot write {}", cut.kept_in.display()))?;
+            cut.unsaved = None;
+        }
         let mut manifest = Manifest::read(&self.config)?;
         let directory = &manifest.directory;
         fs::create_dir_all(directory)
@@ -59,7 +66,7 @@ impl Node {
         aof.buffer.clear();
         // Until the new base is in place, a file that had failed still holds nothing new.
         aof.needs_rewrite |= aof.failure.is_some() && !aof.is_complete;
-        self.db.journal.forget_database();
+        aof.encoder = None;
         Ok(manifest)
     }
 
