@@ -5,7 +5,6 @@ use nix::sys::signal::Signal::SIGKILL;
 use tempfile::TempDir;
 
 use super::load::Load;
-use super::membership::coordinators_of;
 use crate::support::{Cluster, slotwise, wait_until};
 
 /// A coordinator that was not among the first.
@@ -74,7 +73,7 @@ fn assert_fails_over(cluster: &Cluster) {
 #[test]
 fn every_coordinator_can_be_replaced_while_the_cluster_serves() {
     let cluster = Cluster::up("--shards 1 --restart-after never");
-    let (load, founders) = (Load::start(&cluster), coordinators_of(&cluster));
+    let (load, founders) = (Load::start(&cluster), cluster.coordinators());
     let mut new = Vec::new();
     for (index, old) in (0..).zip(founders.split(',')) {
         new.push(Latecomer::join(&cluster, 3 + index, &founders));

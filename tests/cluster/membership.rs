@@ -7,35 +7,22 @@ use crate::support::{Client, Cluster, Node, wait_until};
 
 const KEYS: usize = 2000;
 
-pub fn coordinators_of(cluster: &Cluster) -> String {
-    [100, 101, 102].map(|offset| format!("127.0.0.1:{}", cluster.ports.first + offset)).join(",")
-}
-
-fn recruit(cluster: &Cluster, options: &str) -> Node {
-    let coordinators = coordinators_of(cluster);
-    Node::start(&format!("--cluster-enabled yes --coordinators {coordinators} {options}"))
-}
-
-fn name(node: &Node) -> String {
-    format!("127.0.0.1:{}", node.port)
-}
-
 #[test]
 fn a_cluster_grows_and_shrinks_under_load_and_its_scripts_reach_the_new_shard() {
     let cluster = Cluster::up("--shards 1");
     fill(&cluster, KEYS);
     let sha = cluster.primary(1).text("SCRIPT LOAD 'return 7'");
-    let (counting, new) = (Counting::start(&cluster), [(); 2].map(|()| recruit(&cluster, "")));
-    let add = format!("add-node --replicas 1 {} {}", name(&new[0]), name(&new[1]));
+    let (counting, new) = (Counting::start(&cluster), [(); 2].map(|()| cluster.spare_node("")));
+    let add = format!("add-node --replicas 1 {} {}", new[0].address(), new[1].address());
     let half = json!([{ "from": 1, "to": 2, "slots": [[8192, 16383]] }]);
     assert_eq!(cluster.operate(&add)["moves"], half);
     assert_eq!(cluster.operate(&add)["moves"], json!([]));
 
-    let primary_only = format!("remove-node {}", name(&new[0]));
+    let primary_only = format!("remove-node {}", new[0].address());
     assert_eq!(cluster.operate(&primary_only)["moves"], json!([]), "its replica takes over");
     assert_eq!(new[1].client().text(&format!("EVALSHA {sha} 1 a")), "7");
     assert_eq!(cluster.operate(&primary_only)["removed"], json!([]));
-    cluster.operate(&format!("remove-node {}", name(&new[1])));
+    cluster.operate(&format!("remove-node {}", new[1].address()));
     assert_eq!(cluster.operate("status")["shards"][0]["slots"], json!([[0, 16383]]));
     assert!(cluster.failure_of("remove-node --shard 1").contains("no node to take the slots"));
     assert_filled(&cluster, KEYS, counting.finish());
@@ -82,7 +69,7 @@ fn rebalancing_evens_out_keys_or_memory_or_load_and_a_dry_run_moves_nothing() {
 #[test]
 fn a_removed_node_stays_removed_and_can_return_only_as_a_new_empty_one() {
     let cluster = Cluster::up("--shards 1 --replicas 0");
-    let (mut primary, mut node) = (cluster.primary(1), recruit(&cluster, ""));
+    let (mut primary, mut node) = (cluster.primary(1), cluster.spare_node(""));
     let (id, primary_id) = (node.client().text("CLUSTER MYID"), primary.text("CLUSTER MYID"));
     let meet = format!("CLUSTER MEET 127.0.0.1 {}", node.port);
     primary.expect(&[("SET b 1", "OK"), (&meet, "OK")]);
@@ -100,19 +87,19 @@ fn a_removed_node_stays_removed_and_can_return_only_as_a_new_empty_one() {
     node.resume();
     wait_until("the node to hear of it", || node.log().contains("removed from the cluster"));
     assert!(primary.text(&meet).contains("was removed"));
-    assert!(cluster.failure_of(&format!("add-node {}", name(&node))).contains("CLUSTER RESET"));
+    assert!(cluster.failure_of(&format!("add-node {}", node.address())).contains("CLUSTER RESET"));
     assert!(primary.text("CLUSTER INFO").contains("known_nodes:1\r"));
 
     node.client().expect(&[("GET b", "MOVED*"), ("CLUSTER RESET", "OK"), ("DBSIZE", "0")]);
     assert_ne!(node.client().text("CLUSTER MYID"), id);
-    cluster.operate(&format!("add-node --as-replica {}", name(&node)));
+    cluster.operate(&format!("add-node --as-replica {}", node.address()));
     node.client().expect(&[("READONLY", "OK"), ("GET b", "2")]);
 }
 
 #[test]
 fn two_clusters_never_merge() {
     let [ours, theirs] = [(); 2].map(|()| Cluster::up("--shards 1 --replicas 0"));
-    let their_recruit = recruit(&theirs, "");
+    let their_recruit = theirs.spare_node("");
     for port in [theirs.ports.first, their_recruit.port] {
         let refusal = ours.primary(1).text(&format!("CLUSTER MEET 127.0.0.1 {port}"));
         assert!(refusal.contains("belongs to"), "{refusal}");
@@ -145,10 +132,10 @@ fn a_node_is_the_same_at_a_new_address_and_no_failover_needs_its_name() {
     let cluster =
         Cluster::up("--shards 1 --replicas 0 -- --cluster-preferred-endpoint-type hostname");
     let mut node =
-        recruit(&cluster, "--cluster-announce-hostname db.invalid --availability-zone b");
+        cluster.spare_node("--cluster-announce-hostname db.invalid --availability-zone b");
     let (id, mut other) = (node.client().text("CLUSTER MYID"), cluster.primary(1));
     other.text("SET b 1");
-    cluster.operate(&format!("add-node --as-replica {}", name(&node)));
+    cluster.operate(&format!("add-node --as-replica {}", node.address()));
     cluster.operate(&format!("failover --to db.invalid:{}", node.port));
     assert_eq!(other.text("GET b"), format!("MOVED 3300 db.invalid:{}", node.port));
     assert!(node.client().text("CLUSTER SLOTS").contains(&format!("{id} hostname db.invalid")));
@@ -158,7 +145,7 @@ fn a_node_is_the_same_at_a_new_address_and_no_failover_needs_its_name() {
     node.port += 1;
     node.resume();
     cluster.settle();
-    let line = format!("{id} {}@{},db.invalid slave", name(&node), node.port + 10_000);
+    let line = format!("{id} {}@{},db.invalid slave", node.address(), node.port + 10_000);
     assert!(other.text("CLUSTER NODES").contains(&line));
     node.client().expect(&[("READONLY", "OK"), ("GET b", "1")]);
 }

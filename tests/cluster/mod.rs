@@ -8,6 +8,7 @@ mod interruptions;
 mod load;
 mod lone_node;
 mod membership;
+mod pair;
 mod reshard_jobs;
 mod resharding;
 mod routing;

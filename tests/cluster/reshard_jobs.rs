@@ -1,22 +1,13 @@
 use std::process::Stdio;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::counting::{Counting, assert_filled, fill};
 use crate::support::{Client, Cluster, slotwise, wait_for, wait_until};
 
 const KEYS: usize = 3000;
 const MODES: [&str; 2] = ["atomic", "keys"];
-
-fn order(cluster: &Cluster, slots: &str, shard: usize, options: &str) -> String {
-    let to = cluster.shard(shard).primary;
-    format!("reshard --slots {slots} --to 127.0.0.1:{to} {options}").trim_end().into()
-}
-
-fn slots_of(cluster: &Cluster, shard: usize) -> Value {
-    cluster.operate("status")["shards"][shard - 1]["slots"].clone()
-}
 
 fn await_copying(cluster: &Cluster) {
     wait_until("some keys to be copied", || {
@@ -30,10 +21,10 @@ fn slots_go_and_come_back_under_load_with_no_error_and_no_write_lost_or_doubled(
     fill(&cluster, KEYS);
     let counting = Counting::start(&cluster);
     for mode in MODES.map(|mode| format!("--mode {mode}")) {
-        assert_eq!(cluster.operate(&order(&cluster, "7000-9000", 2, &mode))["slots"], 1192);
-        assert_eq!(slots_of(&cluster, 1), json!([[0, 6999]]));
-        assert_eq!(cluster.operate(&order(&cluster, "7000-9000", 2, &mode))["slots"], 0);
-        cluster.operate(&order(&cluster, "7000-8191", 1, &mode));
+        assert_eq!(cluster.operate(&cluster.reshard_command("7000-9000", 2, &mode))["slots"], 1192);
+        assert_eq!(cluster.slots_of(1), json!([[0, 6999]]));
+        assert_eq!(cluster.operate(&cluster.reshard_command("7000-9000", 2, &mode))["slots"], 0);
+        cluster.operate(&cluster.reshard_command("7000-8191", 1, &mode));
     }
     assert_filled(&cluster, KEYS, counting.finish());
 }
@@ -61,7 +52,7 @@ fn large_values_and_scripts_arrive_whole_on_the_targets_replica() {
     ];
     let expected = reads.map(|read| source.text(read));
     for (mode, shard) in MODES.into_iter().zip([2, 1]) {
-        cluster.operate(&order(&cluster, "3300", shard, &format!("--mode {mode}")));
+        cluster.operate(&cluster.reshard_command("3300", shard, &format!("--mode {mode}")));
         cluster.operate(&format!("failover --shard {shard}"));
         let mut heir = cluster.primary(shard);
         assert!(reads.map(|read| heir.text(read)) == expected, "{mode}");
@@ -74,18 +65,20 @@ fn arriving_keys_stay_hidden_and_go_when_the_move_is_cancelled() {
     fill(&cluster, KEYS);
     let mut target = cluster.primary(2);
     let before = [target.text("DBSIZE"), target.text("KEYS *")];
-    cluster.operate(&order(&cluster, "0-8191", 2, "--rate 10kb --no-wait"));
+    cluster.operate(&cluster.reshard_command("0-8191", 2, "--rate 10kb --no-wait"));
     wait_until("keys to arrive", || target.text("CLUSTER INFO").contains("hidden_keys:1"));
     assert_eq!([target.text("DBSIZE"), target.text("KEYS *")], before);
     assert!(target.text("GET b").starts_with("MOVED"));
-    assert!(cluster.failure_of(&order(&cluster, "5", 2, "--mode keys")).contains("reshard 1"));
+    assert!(
+        cluster.failure_of(&cluster.reshard_command("5", 2, "--mode keys")).contains("reshard 1")
+    );
 
     assert_eq!(cluster.operate("reshard --cancel")["cancelled"], json!([1]));
     let mut replica = Client::connect(cluster.shard(2).replicas[0]);
     for node in [&mut target, &mut replica] {
         wait_until("the copies to go", || node.text("CLUSTER INFO").contains("hidden_keys:0"));
     }
-    assert_eq!(slots_of(&cluster, 1), json!([[0, 8191]]));
+    assert_eq!(cluster.slots_of(1), json!([[0, 8191]]));
     assert_filled(&cluster, KEYS, 0);
 }
 
@@ -93,12 +86,12 @@ fn arriving_keys_stay_hidden_and_go_when_the_move_is_cancelled() {
 fn a_cancelled_move_by_keys_leaves_no_slot_open() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     fill(&cluster, KEYS);
-    cluster.operate(&order(&cluster, "0-8191", 2, "--mode keys --rate 1kb --no-wait"));
+    cluster.operate(&cluster.reshard_command("0-8191", 2, "--mode keys --rate 1kb --no-wait"));
     await_copying(&cluster);
     assert!(cluster.primary(1).text("CLUSTER NODES").contains("->-"));
     cluster.operate("reshard --cancel");
     assert!(!cluster.primary(1).text("CLUSTER NODES").contains("->-"));
-    assert_eq!(slots_of(&cluster, 1)[0][1], 8191);
+    assert_eq!(cluster.slots_of(1)[0][1], 8191);
     assert_filled(&cluster, KEYS, 0);
 }
 
@@ -106,7 +99,7 @@ fn a_cancelled_move_by_keys_leaves_no_slot_open() {
 fn a_move_outlives_its_command_which_can_be_repeated_with_another_rate() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     fill(&cluster, KEYS);
-    let command = order(&cluster, "0-4000", 2, "--rate");
+    let command = cluster.reshard_command("0-4000", 2, "--rate");
     let entry = format!("--cluster=127.0.0.1:{}", cluster.ports.first);
     let mut slow = slotwise();
     let mut slow =
@@ -115,7 +108,7 @@ fn a_move_outlives_its_command_which_can_be_repeated_with_another_rate() {
     slow.kill().unwrap();
     slow.wait().unwrap();
     assert_eq!(cluster.operate(&format!("{command} 1gb"))["reshards"], json!([1]));
-    assert_eq!(slots_of(&cluster, 2)[0], json!([0, 4000]));
+    assert_eq!(cluster.slots_of(2)[0], json!([0, 4000]));
     assert_filled(&cluster, KEYS, 0);
 }
 
@@ -129,7 +122,7 @@ fn a_big_key_travels_in_small_commands_while_its_node_serves() {
         let mut replica = Client::connect(cluster.shard(target).replicas[0]);
         replica.text("CONFIG RESETSTAT");
         let counting = Counting::start(&cluster);
-        cluster.operate(&order(&cluster, "3300", target, &format!("--mode {mode}")));
+        cluster.operate(&cluster.reshard_command("3300", target, &format!("--mode {mode}")));
         counting.finish();
         assert_eq!(cluster.primary(target).text("HLEN b"), FIELDS.to_string());
         let pieces = replica.info("cmdstat_hset");
@@ -170,8 +163,8 @@ fn a_target_without_room_ends_the_move_and_nothing_is_lost() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     fill(&cluster, KEYS);
     cluster.primary(2).text("CONFIG SET maxmemory 1");
-    assert!(cluster.failure_of(&order(&cluster, "0-999", 2, "")).contains("OOM"));
-    assert_eq!(slots_of(&cluster, 1), json!([[0, 8191]]));
+    assert!(cluster.failure_of(&cluster.reshard_command("0-999", 2, "")).contains("OOM"));
+    assert_eq!(cluster.slots_of(1), json!([[0, 8191]]));
     assert_filled(&cluster, KEYS, 0);
 }
 
@@ -180,7 +173,7 @@ fn a_target_that_keeps_files_has_the_keys_in_them_before_it_owns_them() {
     for options in ["", "-- --appendonly yes"] {
         let cluster = Cluster::up(&format!("--shards 2 --replicas 0 {options}"));
         cluster.primary(1).text("SET b 1");
-        cluster.operate(&order(&cluster, "3300", 2, ""));
+        cluster.operate(&cluster.reshard_command("3300", 2, ""));
         let target = cluster.shard(2).primary;
         cluster.signal_node(target, SIGKILL);
         cluster.settle();

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -12,23 +11,6 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::support::{Node, wait_until};
-
-fn on_simulated_disk(options: &str) -> Node {
-    let mut node = Node::prepare(options);
-    let (source, library) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/disk.c"), node.path("disk.so"));
-    assert!(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-o"])
-            .arg(&library)
-            .status()
-            .unwrap()
-            .success()
-    );
-    node.environment.push(("LD_PRELOAD", library));
-    node.resume();
-    node
-}
 
 /// Cuts each file of a stopped node back to what it had synced.
 fn cut_power(node: &Node) {
@@ -51,7 +33,7 @@ fn count_through_kills(
     longest: Duration,
     check: impl Fn(Option<Duration>),
 ) {
-    let mut node = on_simulated_disk(&format!("--appendonly yes --appendfsync {fsync}"));
+    let mut node = Node::on_simulated_disk(&format!("--appendonly yes --appendfsync {fsync}"));
     node.client().expect(&[
         ("DEBUG POPULATE 3000", "OK"),
         ("SET count 0", "OK"),
@@ -116,7 +98,7 @@ fn a_power_cut_with_everysec_loses_only_what_came_after_the_last_sync() {
     count_through_kills("everysec", true, Duration::from_millis(2500), |lost| {
         println!("lost {lost:?}")
     });
-    let mut node = on_simulated_disk("--appendonly yes");
+    let mut node = Node::on_simulated_disk("--appendonly yes");
     node.client().expect(&[("SET a 1", "OK")]);
     let increment = node.path("appendonlydir/appendonly.aof.1.incr.aof").metadata().unwrap();
     let note = format!("{} {}\n", increment.ino(), increment.len());
@@ -132,7 +114,7 @@ fn a_power_cut_with_everysec_loses_only_what_came_after_the_last_sync() {
 #[test]
 fn a_full_or_failing_disk_refuses_writes_and_recovers_by_itself() {
     for fault in ["full", "failing"] {
-        let mut node = on_simulated_disk("--appendonly yes --appendfsync always");
+        let mut node = Node::on_simulated_disk("--appendonly yes --appendfsync always");
         let (mut unlucky, mut client) = (node.client(), node.client());
         client.expect(&[("INCR n", "1")]);
         File::create(node.path(fault)).unwrap();
@@ -153,8 +135,10 @@ fn a_full_or_failing_disk_refuses_writes_and_recovers_by_itself() {
 #[test]
 fn a_replica_with_a_full_disk_keeps_a_bounded_backlog_and_recovers() {
     let primary = Node::start("");
-    let mut replica =
-        on_simulated_disk(&format!("--appendonly yes --replicaof 127.0.0.1 {}", primary.port));
+    let mut replica = Node::on_simulated_disk(&format!(
+        "--appendonly yes --replicaof 127.0.0.1 {}",
+        primary.port
+    ));
     replica.await_info("master_link_status", "up");
     let (mut client, write) = (primary.client(), format!("SET big {}", "x".repeat(1 << 20)));
     client.expect(&[("INCR n", "1"), ("WAITAOF 0 1 0", "0 1")]);

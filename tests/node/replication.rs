@@ -2,12 +2,6 @@ use nix::sys::signal::Signal;
 
 use crate::support::{Node, wait_until};
 
-fn replica_of(primary: &Node, options: &str) -> Node {
-    let replica = Node::start(&format!("--replicaof 127.0.0.1 {} {options}", primary.port));
-    replica.await_info("master_link_status", "up");
-    replica
-}
-
 /// Waits until the replica has all that the primary has written.
 fn catch_up(replica: &Node, primary: &Node) {
     let (mut replica, mut primary) = (replica.client(), primary.client());
@@ -46,7 +40,7 @@ fn writes_during_a_full_sync_arrive_exactly_once() {
 #[test]
 fn a_broken_link_resumes_from_the_backlog_if_that_reaches_back() {
     let primary = Node::start("--repl-backlog-size 20kb");
-    let replica = replica_of(&primary, "");
+    let replica = primary.replica("");
     let mut client = primary.client();
     for (write, expected) in
         [("SET a 1".into(), ["1", "1"]), (format!("SET b {}", "x".repeat(99_000)), ["2", "1"])]
@@ -65,7 +59,7 @@ fn a_broken_link_resumes_from_the_backlog_if_that_reaches_back() {
 #[test]
 fn roles_can_be_swapped_and_restarted_without_a_full_sync() {
     let mut first = Node::start("--save 3600 1");
-    let second = replica_of(&first, "");
+    let second = first.replica("");
     first.client().expect(&[("SET a 1", "OK"), ("WAIT 1 0", "1")]);
     assert!(first.stop(Signal::SIGTERM));
     second.client().expect(&[("REPLICAOF NO ONE", "OK"), ("INCR a", "2")]);
@@ -82,7 +76,7 @@ fn roles_can_be_swapped_and_restarted_without_a_full_sync() {
 #[test]
 fn failover_swaps_roles_and_loses_nothing() {
     let first = Node::start("");
-    let second = replica_of(&first, "");
+    let second = first.replica("");
     first.client().expect(&[
         ("SET a 1", "OK"),
         ("WAIT 1 0", "1"),
@@ -99,8 +93,8 @@ fn failover_swaps_roles_and_loses_nothing() {
 #[test]
 fn effects_flow_down_a_chain_and_expiry_is_the_primarys() {
     let primary = Node::start("");
-    let middle = replica_of(&primary, "");
-    let last = replica_of(&middle, "");
+    let middle = primary.replica("");
+    let last = middle.replica("");
     let mut client = primary.client();
     client.expect(&[
         ("DEBUG SET-ACTIVE-EXPIRE 0", "OK"),
@@ -120,7 +114,7 @@ fn effects_flow_down_a_chain_and_expiry_is_the_primarys() {
 #[test]
 fn wait_and_waitaof_count_only_replicas_that_have_the_write() {
     let primary = Node::start("--appendonly yes");
-    let replica = replica_of(&primary, "--appendonly yes");
+    let replica = primary.replica("--appendonly yes");
     let mut client = primary.client();
     client.expect(&[("SET a 1", "OK"), ("WAITAOF 1 1 0", "1 1")]);
     replica.signal(Signal::SIGSTOP);
@@ -137,7 +131,7 @@ fn wait_and_waitaof_count_only_replicas_that_have_the_write() {
 fn a_replica_may_resume_from_a_backlog_larger_than_its_output_limit() {
     let primary =
         Node::start("--repl-backlog-size 64mb --client-output-buffer-limit replica 1mb 0 0");
-    drop(replica_of(&primary, ""));
+    drop(primary.replica(""));
     primary.await_info("connected_slaves", "0");
     let (mut client, write) = (primary.client(), format!("SET a {}", "x".repeat(1 << 20)));
     (0..24).for_each(|_| client.expect(&[(&write, "OK")]));
@@ -153,7 +147,7 @@ fn a_replica_may_resume_from_a_backlog_larger_than_its_output_limit() {
 #[test]
 fn a_client_pause_and_a_stalled_failover_each_end_by_themselves() {
     let primary = Node::start("");
-    let replica = replica_of(&primary, "");
+    let replica = primary.replica("");
     replica.signal(Signal::SIGSTOP);
     let (mut operator, mut writer) = (primary.client(), primary.client());
     operator.expect(&[("SET a 1", "OK"), ("FAILOVER", "OK"), ("CLIENT PAUSE 10 ALL", "OK")]);

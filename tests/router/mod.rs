@@ -13,10 +13,6 @@ use std::process::{Child, Stdio};
 use crate::support::{Client, Cluster, slotwise, wait_until};
 
 impl Cluster {
-    fn router_port(&self) -> u16 {
-        self.ports.first + 99
-    }
-
     /// A connection to the router that `up` started.
     fn plain(&self) -> Client {
         Client::connect(self.router_port())
@@ -65,10 +61,6 @@ impl Client {
         let mut words: Vec<_> = reply.split(' ').collect();
         words.sort_unstable();
         words.join(" ")
-    }
-
-    fn figure(&mut self, field: &str) -> u64 {
-        self.info(field).parse().unwrap()
     }
 
     #[track_caller]

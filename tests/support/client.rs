@@ -84,6 +84,11 @@ impl Client {
         report.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap().into()
     }
 
+    #[track_caller]
+    pub fn figure(&mut self, field: &str) -> u64 {
+        self.info(field).parse().unwrap()
+    }
+
     /// Waits for the connection to end. False if something arrives first.
     pub fn is_closed(&mut self) -> bool {
         matches!(self.socket.read(&mut [0]), Ok(0))

@@ -10,7 +10,7 @@ use redis::cluster::{ClusterClient, ClusterConnection};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Client, Ports, wait_until};
+use super::{Client, Node, Ports, wait_until};
 
 /// Every process of a test has this one, so that those started by hand can join those of `up`.
 pub const SECRET: &str = "the-secret-of-all-tests";
@@ -66,6 +66,31 @@ impl Cluster {
     /// The usual one would lie in another test's block.
     pub fn dashboard_port(&self) -> u16 {
         self.ports.first + 97
+    }
+
+    pub fn router_port(&self) -> u16 {
+        self.ports.first + 99
+    }
+
+    /// As `--coordinators` takes them.
+    pub fn coordinators(&self) -> String {
+        [100, 101, 102].map(|offset| format!("127.0.0.1:{}", self.ports.first + offset)).join(",")
+    }
+
+    /// An empty node that `add-node` can take.
+    pub fn spare_node(&self, options: &str) -> Node {
+        let coordinators = self.coordinators();
+        Node::start(&format!("--cluster-enabled yes --coordinators {coordinators} {options}"))
+    }
+
+    /// The command that moves slots to a shard.
+    pub fn reshard_command(&self, slots: &str, shard: usize, options: &str) -> String {
+        let to = self.shard(shard).primary;
+        format!("reshard --slots {slots} --to 127.0.0.1:{to} {options}").trim_end().into()
+    }
+
+    pub fn slots_of(&self, shard: usize) -> Value {
+        self.operate("status")["shards"][shard - 1]["slots"].clone()
     }
 
     /// Signals `up` itself, and returns whether it then ended well.

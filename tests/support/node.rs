@@ -42,6 +42,28 @@ impl Node {
         node
     }
 
+    /// A running node whose disk is played by `disk.c`.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn on_simulated_disk(options: &str) -> Node {
+        let mut node = Node::prepare(options);
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/disk.c");
+        let mut compiler = std::process::Command::new("cc");
+        compiler.args(["-shared", "-fPIC", source, "-o"]).arg(node.path("disk.so"));
+        assert!(compiler.status().unwrap().success());
+        node.environment.push(("LD_PRELOAD", node.path("disk.so")));
+        node.resume();
+        node
+    }
+
+    /// A running replica that has finished its first sync.
+    #[track_caller]
+    pub fn replica(&self, options: &str) -> Node {
+        let replica = Node::start(&format!("--replicaof 127.0.0.1 {} {options}", self.port));
+        replica.await_info("master_link_status", "up");
+        replica
+    }
+
     #[track_caller]
     pub fn resume(&mut self) {
         assert!(self.try_resume(), "the node did not start: {}", self.log());
@@ -69,8 +91,16 @@ impl Node {
         started
     }
 
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.as_ref().unwrap().id() as i32)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.as_ref().unwrap().id() as i32), signal).unwrap();
+        kill(self.pid(), signal).unwrap();
     }
 
     /// True if it exits cleanly.
