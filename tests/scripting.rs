@@ -43,9 +43,10 @@ fn a_script_keeps_to_the_slots_that_it_may_use() {
     node.text("SET b here");
     let target = cluster.primary(2).text("CLUSTER MYID");
     assert_eq!(node.text(&format!("CLUSTER SETSLOT 3300 MIGRATING {target}")), "OK");
-    let mut get = |key| node.text(&format!(r#"EVAL "return redis.call('GET', '{key}')" 1 b"#));
-    assert_eq!(get("{b}undeclared"), "1");
-    assert!(get("{b}perhaps-moved").contains("non local key"));
+    // In a migrating slot, a script runs on the target once all of the slot's keys are there.
+    let script = r#"EVAL "return redis.call('MGET', 'b', '{b}undeclared')" 1 b"#;
+    node.expect(&[(script, "ASK 3300*"), ("CLUSTER COUNTKEYSINSLOT 3300", "0")]);
+    cluster.primary(2).expect(&[("ASKING", "OK"), (script, "here 1")]);
 }
 
 #[test]

@@ -3,15 +3,21 @@
 mod command_line;
 mod coordinators;
 mod counting;
+mod cross_slot;
 mod failover;
+#[cfg(target_os = "linux")]
+mod full_disk;
 mod interruptions;
 mod load;
 mod lone_node;
 mod membership;
+mod memory_limits;
+mod model;
 mod pair;
 mod reshard_jobs;
 mod resharding;
 mod routing;
+mod split_slots;
 mod switchover;
 mod up;
 mod waiting_room;

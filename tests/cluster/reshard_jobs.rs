@@ -170,16 +170,20 @@ fn a_target_without_room_ends_the_move_and_nothing_is_lost() {
 
 #[test]
 fn a_target_that_keeps_files_has_the_keys_in_them_before_it_owns_them() {
-    for options in ["", "-- --appendonly yes"] {
-        let cluster = Cluster::up(&format!("--shards 2 --replicas 0 {options}"));
-        cluster.primary(1).text("SET b 1");
-        cluster.operate(&cluster.reshard_command("3300", 2, ""));
+    let files = ["", "--appendonly yes"];
+    for (mode, options) in MODES.into_iter().flat_map(|mode| files.map(|it| (mode, it))) {
+        let cluster = Cluster::up(&format!(
+            "--shards 2 --replicas 0 -- --enable-debug-command yes {options}"
+        ));
+        cluster.primary(1).expect(&[("DEBUG POPULATE 500 {b}", "OK"), ("SAVE", "OK")]);
+        cluster.primary(2).expect(&[("SAVE", "OK")]);
+        cluster.operate(&cluster.reshard_command("3300", 2, &format!("--mode {mode}")));
         let target = cluster.shard(2).primary;
         cluster.signal_node(target, SIGKILL);
         cluster.settle();
-        let value = wait_for("the target", || {
-            Some(Client::connect(target).text("GET b")).filter(|it| !it.starts_with("LOADING"))
+        let count = wait_for("the target", || {
+            Some(Client::connect(target).text("DBSIZE")).filter(|it| !it.starts_with("LOADING"))
         });
-        assert_eq!(value, "1", "{options}");
+        assert_eq!(count, "500", "{mode} {options}");
     }
 }

@@ -119,7 +119,8 @@ fn every_truncation_loads_a_prefix_and_no_changed_byte_crashes() {
         if node.try_resume() {
             node.stop(Signal::SIGKILL);
         } else {
-            assert!(node.log().contains("damaged at offset"), "{}", node.log());
+            let (log, reasons) = (node.log(), ["damaged at offset", "the write at offset"]);
+            assert!(reasons.iter().any(|reason| log.contains(reason)), "{log}");
         }
     }
 }

@@ -155,3 +155,46 @@ fn a_replica_with_a_full_disk_keeps_a_bounded_backlog_and_recovers() {
     replica.resume();
     replica.client().expect(&[("GET n", "3"), ("STRLEN big", "1048576")]);
 }
+
+#[test]
+fn a_node_whose_disk_is_full_starts_and_serves_reads_until_there_is_room() {
+    // A disk that fills in the middle of a write leaves half a command at the end of the file.
+    for is_cut in [true, false] {
+        let mut node = Node::on_simulated_disk("--appendonly yes --appendfsync always");
+        node.client().expect(&[("INCR n", "1")]);
+        if is_cut {
+            File::create(node.path("full")).unwrap();
+            let mut unlucky = node.client();
+            unlucky.send("INCR n");
+            node.await_info("aof_last_write_status", "err");
+        }
+        node.stop(Signal::SIGKILL);
+        fs::remove_file(node.path("full")).ok();
+        File::create(node.path("jammed")).unwrap();
+
+        node.resume();
+        let (mut unlucky, mut client) = (node.client(), node.client());
+        client.expect(&[("GET n", "1")]);
+        unlucky.send("SET other 1");
+        node.await_info("aof_last_write_status", "err");
+        client.expect(&[("INCR n", "MISCONF*"), ("GET n", "1")]);
+
+        fs::remove_file(node.path("jammed")).unwrap();
+        node.await_info("aof_last_write_status", "ok");
+        client.expect(&[("INCR n", "2")]);
+        node.stop(Signal::SIGKILL);
+        node.resume();
+        node.client().expect(&[("GET n", "2")]);
+    }
+}
+
+#[test]
+fn a_node_with_snapshots_starts_on_a_full_disk() {
+    let mut node = Node::on_simulated_disk("--save 3600 1");
+    node.client().expect(&[("INCR n", "1"), ("SAVE", "OK")]);
+    node.stop(Signal::SIGKILL);
+    File::create(node.path("jammed")).unwrap();
+    node.resume();
+    node.client().expect(&[("GET n", "1"), ("BGSAVE", "Background*")]);
+    node.await_info("rdb_last_bgsave_status", "err");
+}

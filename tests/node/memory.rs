@@ -10,8 +10,7 @@ fn used(client: &mut Client) -> usize {
 
 /// Allows about 20 of the values that `fill` writes.
 fn limit_memory(client: &mut Client, policy: &str) {
-    let limit = used(client) + (4 << 20);
-    client.expect(&[(&format!("CONFIG SET maxmemory {limit} maxmemory-policy {policy}"), "OK")]);
+    client.leave_room(4 << 20, policy);
 }
 
 fn fill(client: &mut Client, key: &str) -> String {

@@ -4,10 +4,14 @@ mod append_only;
 mod blocking;
 mod cases;
 mod clients;
+mod copies;
 #[cfg(target_os = "linux")]
 mod disk_faults;
+mod eviction;
 mod latency;
 mod memory;
+#[cfg(target_os = "linux")]
+mod output_limit;
 mod protocol;
 mod replication;
 mod snapshots;

@@ -89,6 +89,13 @@ impl Client {
         self.info(field).parse().unwrap()
     }
 
+    /// Sets `maxmemory` so many bytes above what the node uses now.
+    #[track_caller]
+    pub fn leave_room(&mut self, bytes: u64, policy: &str) {
+        let limit = self.figure("used_memory") + bytes;
+        self.expect(&[(&format!("CONFIG SET maxmemory {limit} maxmemory-policy {policy}"), "OK")]);
+    }
+
     /// Waits for the connection to end. False if something arrives first.
     pub fn is_closed(&mut self) -> bool {
         matches!(self.socket.read(&mut [0]), Ok(0))

@@ -9,6 +9,8 @@ mod ports;
 
 use std::time::{Duration, Instant};
 
+use slotwise_wire::slot::Slot;
+
 pub use certificates::Certificates;
 pub use client::Client;
 pub use cluster::{Cluster, SECRET, slotwise};
@@ -34,4 +36,10 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
+}
+
+/// A hash tag that puts keys in `slot`.
+pub fn tag_of(slot: u16) -> String {
+    let mut tags = (0..u32::MAX).map(|number| format!("t{number}"));
+    tags.find(|tag| Slot::of(tag.as_bytes()).number() == slot).unwrap()
 }
