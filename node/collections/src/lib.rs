@@ -1,7 +1,7 @@
 //! The containers behind keys and values; they know no command.
 
-mod agenda;
 mod buffer;
+mod deadline_queue;
 mod dict;
 mod entry;
 pub mod intset;
@@ -14,7 +14,7 @@ mod repeatable;
 pub mod slab;
 pub mod table;
 
-pub use agenda::{Agenda, Appointment};
+pub use deadline_queue::{Deadline, DeadlineQueue};
 pub use dict::{Dict, View};
 pub use entry::{Entry, Payload};
 pub use intset::Intset;

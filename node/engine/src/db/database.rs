@@ -1,7 +1,7 @@
 //! One numbered database: a table for each slot, and the deadlines of its keys.
 
 use slotwise_collections::table::{Cursor, Place, Seed, Table};
-use slotwise_collections::{Agenda, Appointment};
+use slotwise_collections::{Deadline, DeadlineQueue};
 use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::stored::Entry;
@@ -32,8 +32,8 @@ impl Locator {
         (self.0 & SLOT_MASK) as usize
     }
 
-    pub(super) fn at(self, time: i64) -> Appointment {
-        Appointment { time, locator: self.0 }
+    pub(super) fn at(self, time: i64) -> Deadline {
+        Deadline { time, locator: self.0 }
     }
 }
 
@@ -73,9 +73,9 @@ pub(super) struct Database {
     empty: Table<Entry>,
     len: usize,
     /// The deadlines of keys.
-    pub deadlines: Agenda,
+    pub deadlines: DeadlineQueue,
     /// The earliest deadline within each value that has expiring parts.
-    pub part_deadlines: Agenda,
+    pub part_deadlines: DeadlineQueue,
 }
 
 #[derive(Default)]
@@ -102,8 +102,8 @@ impl Database {
             groups: std::iter::repeat_with(Group::default).take(tables.div_ceil(GROUP)).collect(),
             empty: Table::default(),
             len: 0,
-            deadlines: Agenda::default(),
-            part_deadlines: Agenda::default(),
+            deadlines: DeadlineQueue::default(),
+            part_deadlines: DeadlineQueue::default(),
         }
     }
 

@@ -42,8 +42,8 @@ impl Db {
     pub fn evict(&mut self, policy: Eviction, samples: usize) -> bool {
         let Some((database, key)) = self.choose_victim(policy, samples) else { return false };
         self.within(database, |db| {
-            let spot = db.open_stored(&key);
-            db.drop_key(spot, &key, EventClass::EVICTED, "evicted");
+            let opened = db.open_stored(&key);
+            db.drop_key(opened, &key, EventClass::EVICTED, "evicted");
         });
         self.stats.evicted_keys += 1;
         self.journal.commit();
@@ -77,10 +77,10 @@ impl Db {
             // A remembered key may since have been used, deleted or made persistent.
             while let Some(Sampled { coldness, database, key }) = self.eviction_pool.0.pop() {
                 let still_cold = |db: &mut Db| {
-                    let spot = db.open_stored(&key);
-                    db.at(spot).is_some_and(|stored| {
+                    let opened = db.open_stored(&key);
+                    db.at(opened).is_some_and(|stored| {
                         db.coldness(stored) >= coldness
-                            && !db.is_hidden(spot.locator.slot())
+                            && !db.is_hidden(opened.locator.slot())
                             && (candidates == Candidates::AllKeys || stored.deadline().is_some())
                     })
                 };

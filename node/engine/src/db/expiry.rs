@@ -1,8 +1,8 @@
 //! Expiry: lazily when a command meets a key, and actively in the order of the deadlines.
 
-use slotwise_collections::Appointment;
+use slotwise_collections::Deadline;
 
-use super::door::Spot;
+use super::write_barrier::OpenKey;
 use super::{Db, EventClass, Locator, Stored};
 
 /// The most parts that one step of active expiry removes from a value.
@@ -47,36 +47,36 @@ impl Db {
     pub fn delete_found_expired(&mut self) {
         if !self.found_expired.get_mut().is_empty() {
             for key in self.found_expired.take() {
-                let spot = self.open_stored(&key);
-                if self.at(spot).is_some_and(|stored| self.has_expired(stored)) {
-                    self.expire(spot, &key);
+                let opened = self.open_stored(&key);
+                if self.at(opened).is_some_and(|stored| self.has_expired(stored)) {
+                    self.expire(opened, &key);
                 }
             }
         }
     }
 
-    pub(super) fn expire(&mut self, spot: Spot, key: &[u8]) {
+    pub(super) fn expire(&mut self, opened: OpenKey, key: &[u8]) {
         self.stats.expired_keys += 1;
-        self.drop_key(spot, key, EventClass::EXPIRED, "expired");
+        self.drop_key(opened, key, EventClass::EXPIRED, "expired");
     }
 
     /// Deletes a key on the node's own initiative.
     pub(super) fn drop_key(
         &mut self,
-        spot: Spot,
+        opened: OpenKey,
         key: &[u8],
         class: EventClass,
         event: &'static str,
     ) {
-        self.remove(spot);
+        self.remove(opened);
         self.notify(class | EventClass::CHANGE, event, key);
         self.record_own(&[b"DEL", key]);
     }
 
     /// The earliest time after which [`Db::expire_next`] has work.
     pub fn next_deadline(&self) -> Option<i64> {
-        let agendas = self.databases.iter().flat_map(|db| [&db.deadlines, &db.part_deadlines]);
-        agendas.filter_map(|agenda| agenda.first()).map(|first| first.time).min()
+        let queues = self.databases.iter().flat_map(|db| [&db.deadlines, &db.part_deadlines]);
+        queues.filter_map(|queue| queue.first()).map(|first| first.time).min()
     }
 
     /// Expires up to `limit` keys in each database, and some parts. False if nothing was due.
@@ -100,8 +100,8 @@ impl Db {
             return false;
         };
         let key = smallvec::SmallVec::<[u8; 128]>::from_slice(stored.key());
-        let spot = self.open_stored(&key);
-        self.expire(spot, &key);
+        let opened = self.open_stored(&key);
+        self.expire(opened, &key);
         self.journal.commit();
         true
     }
@@ -118,15 +118,15 @@ impl Db {
         true
     }
 
-    /// The key for which an appointment was made.
+    /// The key for which an deadline was made.
     pub(super) fn find_by<'a>(
         &'a self,
-        appointment: Appointment,
+        deadline: Deadline,
         time_of: impl Fn(Stored<'a>) -> Option<i64>,
     ) -> Option<Stored<'a>> {
-        let table = self.database().table(Locator(appointment.locator));
-        let place = table
-            .find_by(appointment.locator, |entry| time_of(Stored(entry)) == Some(appointment.time));
+        let table = self.database().table(Locator(deadline.locator));
+        let place =
+            table.find_by(deadline.locator, |entry| time_of(Stored(entry)) == Some(deadline.time));
         Some(Stored(table.at(place?)))
     }
 
@@ -142,12 +142,12 @@ impl Db {
     }
 
     fn expire_parts(&mut self, key: &[u8], limit: usize) {
-        let spot = self.open_stored(key);
-        let Some(shared) = self.at(spot).and_then(|stored| stored.0.share()) else { return };
+        let opened = self.open_stored(key);
+        let Some(shared) = self.at(opened).and_then(|stored| stored.0.share()) else { return };
         let mut value = shared.borrow_mut();
         let Some(due) = value.due().filter(|&due| due < self.now) else { return };
         let parts = value.expire_parts(self.now, limit);
-        self.reschedule(spot.locator, (None, Some(due)), (None, value.due()));
+        self.reschedule(opened.locator, (None, Some(due)), (None, value.due()));
         let emptied = value.is_empty();
         drop(value);
         if !parts.is_empty() {
@@ -157,7 +157,7 @@ impl Db {
             self.notify(EventClass::HASH | EventClass::CHANGE, "hexpired", key);
         }
         if emptied {
-            self.remove(spot);
+            self.remove(opened);
             self.notify(EventClass::GENERIC, "del", key);
         }
     }

@@ -3,8 +3,8 @@
 use std::mem;
 use std::ops::{Deref, DerefMut};
 
-use super::door::Spot;
 use super::stored::{Content, Shared};
+use super::write_barrier::OpenKey;
 use super::{Db, EventClass, Stored};
 use crate::Error;
 use crate::value::Variant;
@@ -15,7 +15,7 @@ use crate::value::Variant;
 pub struct Mut<'a, T: Variant> {
     db: &'a mut Db,
     key: &'a [u8],
-    spot: Spot,
+    opened: OpenKey,
     value: T,
     /// Where a large value was borrowed from.
     home: Option<Shared>,
@@ -32,8 +32,8 @@ impl Db {
         key: &'a [u8],
         event: &'static str,
     ) -> Result<Option<Mut<'a, T>>, Error> {
-        let spot = self.open(key);
-        spot.place.map(|_| Mut::new(self, key, spot, event)).transpose()
+        let opened = self.open(key);
+        opened.place.map(|_| Mut::new(self, key, opened, event)).transpose()
     }
 
     /// Like [`Db::write`], but a missing key reads as an empty value, and is created if changed.
@@ -43,15 +43,20 @@ impl Db {
         key: &'a [u8],
         event: &'static str,
     ) -> Result<Mut<'a, T>, Error> {
-        let spot = self.open(key);
-        Mut::new(self, key, spot, event)
+        let opened = self.open(key);
+        Mut::new(self, key, opened, event)
     }
 }
 
 impl<'a, T: Variant> Mut<'a, T> {
     #[inline]
-    fn new(db: &'a mut Db, key: &'a [u8], spot: Spot, event: &'static str) -> Result<Self, Error> {
-        let stored = db.at(spot);
+    fn new(
+        db: &'a mut Db,
+        key: &'a [u8],
+        opened: OpenKey,
+        event: &'static str,
+    ) -> Result<Self, Error> {
+        let stored = db.at(opened);
         let home = stored.and_then(|stored| stored.0.share());
         let value = match (&home, stored) {
             (Some(home), _) => {
@@ -60,7 +65,7 @@ impl<'a, T: Variant> Mut<'a, T> {
             (None, Some(stored)) => stored.unpack()?,
             (None, None) => T::default(),
         };
-        Ok(Mut { db, key, spot, due_before: value.due(), value, home, event, changed: false })
+        Ok(Mut { db, key, opened, due_before: value.due(), value, home, event, changed: false })
     }
 
     /// Says, after the last mutable use, whether anything really changed.
@@ -81,18 +86,18 @@ impl<'a, T: Variant> Mut<'a, T> {
 
     /// Whether the key existed.
     pub fn existed(&self) -> bool {
-        self.spot.place.is_some()
+        self.opened.place.is_some()
     }
 
     /// Stores a value that had no allocation of its own.
     fn store_unpacked(&mut self) {
-        let deadline = self.db.at(self.spot).and_then(Stored::deadline);
+        let deadline = self.db.at(self.opened).and_then(Stored::deadline);
         let packed = self.value.pack().filter(|_| self.value.due().is_none());
         let content = match Content::packed(T::TYPE, packed) {
             Some(content) => content,
             None => Content::shared(mem::take(&mut self.value).into()),
         };
-        self.db.put(self.spot, self.key, content, deadline);
+        self.db.put(self.opened, self.key, content, deadline);
     }
 }
 
@@ -119,7 +124,7 @@ impl<T: Variant> Drop for Mut<'_, T> {
         let emptied = self.value.is_empty();
         if let Some(home) = self.home.take() {
             self.db.reschedule(
-                self.spot.locator,
+                self.opened.locator,
                 (None, self.due_before),
                 (None, self.value.due()),
             );
@@ -134,7 +139,7 @@ impl<T: Variant> Drop for Mut<'_, T> {
             class.set(EventClass::BOOKKEEPING, T::is_bookkeeping(self.event) && self.existed());
             self.db.changed(self.key, class, self.event);
         }
-        if emptied && self.db.remove(self.spot) {
+        if emptied && self.db.remove(self.opened) {
             self.db.notify(EventClass::GENERIC, "del", self.key);
         }
     }

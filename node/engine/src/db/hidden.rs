@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use slotwise_collections::{Agenda, Appointment};
+use slotwise_collections::{Deadline, DeadlineQueue};
 use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::{Db, Locator, Stored};
@@ -17,7 +17,7 @@ const PURGE_STEP: usize = 64;
 pub(super) struct Hidden {
     slots: Option<SlotSet>,
     /// Deadlines of hidden keys, taken out of the way of those after them. True for a part's.
-    parked: VecDeque<(Appointment, bool)>,
+    parked: VecDeque<(Deadline, bool)>,
     /// How many of those are to go back, since their slots may have been revealed.
     to_unpark: usize,
 }
@@ -61,8 +61,8 @@ impl Db {
         let keys = self.keys_in_slot(slot).take(PURGE_STEP).map(|stored| stored.key().to_vec());
         let command: Vec<_> = [b"UNLINK".to_vec()].into_iter().chain(keys).collect();
         for key in &command[1..] {
-            let spot = self.open_stored(key);
-            self.remove(spot);
+            let opened = self.open_stored(key);
+            self.remove(opened);
             self.changed(key, super::EventClass::empty(), "");
         }
         self.record_own(&command);
@@ -72,10 +72,10 @@ impl Db {
 
     /// Sets a deadline aside if its key is hidden, and says whether it did.
     #[inline]
-    pub(super) fn park(&mut self, deadline: Appointment, of_part: bool) -> bool {
+    pub(super) fn park(&mut self, deadline: Deadline, of_part: bool) -> bool {
         let is_hidden = self.is_hidden(Locator(deadline.locator).slot());
         if is_hidden {
-            self.agenda(of_part).remove(deadline);
+            self.deadline_queue(of_part).remove(deadline);
             self.hidden.parked.push_back((deadline, of_part));
         }
         is_hidden
@@ -86,22 +86,22 @@ impl Db {
         let count = limit.min(self.hidden.to_unpark);
         self.hidden.to_unpark -= count;
         for (deadline, of_part) in self.hidden.parked.drain(..count).collect::<Vec<_>>() {
-            // A neighbour with the same deadline must not pass for a key that has gone: an
-            // appointment without a key would hold up all those after it.
+            // A neighbour with the same deadline must not pass for a key that has gone: a
+            // deadline without a key would hold up all those after it.
             let time_of = |stored: Stored| {
                 let time = if of_part { stored.due() } else { stored.deadline() };
                 time.filter(|_| self.locate(stored.key()) == Locator(deadline.locator))
             };
             if self.find_by(deadline, time_of).is_some() {
                 // The key may have been given the same deadline again meanwhile.
-                self.agenda(of_part).remove(deadline);
-                self.agenda(of_part).insert(deadline);
+                self.deadline_queue(of_part).remove(deadline);
+                self.deadline_queue(of_part).insert(deadline);
             }
         }
         count > 0
     }
 
-    fn agenda(&mut self, of_parts: bool) -> &mut Agenda {
+    fn deadline_queue(&mut self, of_parts: bool) -> &mut DeadlineQueue {
         let database = self.database_mut();
         if of_parts { &mut database.part_deadlines } else { &mut database.deadlines }
     }

@@ -1,9 +1,8 @@
-//! The keyspace. Reads take `&Db`; every change goes through the door in `door.rs`.
+//! The keyspace. Reads take `&Db`; every change goes through `write_barrier.rs`.
 
 mod access;
 mod compact;
 mod database;
-mod door;
 mod events;
 mod evict;
 mod expiry;
@@ -11,7 +10,7 @@ mod export;
 mod guard;
 mod hidden;
 mod journal;
-mod parcel;
+mod outgoing;
 mod prefetch;
 mod read;
 mod reclaim;
@@ -20,6 +19,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod write;
+mod write_barrier;
 
 use std::cell::{Cell, RefCell};
 use std::mem;
@@ -36,10 +36,10 @@ pub use evict::{Candidates, Eviction, Victim};
 pub use expiry::Expiry;
 pub use guard::Mut;
 pub use journal::{Cause, Encoder, Journal, Propagation, Record, Slots, Unit};
-pub use parcel::Parcel;
+pub use outgoing::OutgoingKeys;
 pub use prefetch::member_of;
 use reclaim::Reclaimer;
-pub use snapshot::{Lane, Progress, SnapshotOptions};
+pub use snapshot::{Progress, SnapshotId, SnapshotOptions};
 pub use stored::{Ref, Stored};
 pub use write::Ttl;
 

@@ -27,12 +27,12 @@ fn transcript(seed: u64) -> Vec<String> {
     ] {
         lines.push(fixture.run(command));
     }
-    let lane = fixture.db.begin_snapshot(SnapshotOptions::default()).unwrap();
+    let snapshot = fixture.db.begin_snapshot(SnapshotOptions::default()).unwrap();
     for victim in [Victim::Random, Victim::LeastRecent, Victim::SoonestToExpire].repeat(20) {
         assert!(fixture.db.evict(Eviction(Candidates::Volatile, victim), 5));
     }
     loop {
-        match fixture.db.advance_snapshot(&lane) {
+        match fixture.db.advance_snapshot(&snapshot) {
             Progress::Chunk(bytes) => lines.push(hex::encode(bytes)),
             Progress::Working => {}
             Progress::Finished => break,

@@ -94,20 +94,20 @@ impl Db {
         class: EventClass,
         event: &'static str,
     ) {
-        let spot = self.open(key);
+        let opened = self.open(key);
         let deadline = match ttl {
-            Ttl::Keep => self.at(spot).and_then(Stored::deadline),
+            Ttl::Keep => self.at(opened).and_then(Stored::deadline),
             Ttl::Clear => None,
             Ttl::At(deadline) => Some(deadline),
         };
-        self.put(spot, key, content, deadline);
+        self.put(opened, key, content, deadline);
         self.changed(key, class, event);
     }
 
     /// True if the key existed.
     pub fn delete(&mut self, key: &[u8]) -> bool {
-        let spot = self.open(key);
-        let existed = self.remove(spot);
+        let opened = self.open(key);
+        let existed = self.remove(opened);
         if existed {
             self.changed(key, EventClass::GENERIC, "del");
         }
@@ -116,16 +116,16 @@ impl Db {
 
     /// Sets or removes the deadline of a key, if it exists.
     pub fn set_deadline(&mut self, key: &[u8], deadline: Option<i64>) {
-        let spot = self.open(key);
-        let Some((place, before)) = spot.place.zip(self.at(spot).map(Stored::deadline)) else {
+        let opened = self.open(key);
+        let Some((place, before)) = opened.place.zip(self.at(opened).map(Stored::deadline)) else {
             return;
         };
-        let entry = self.database_mut().table_mut(spot.locator).at_mut(place);
+        let entry = self.database_mut().table_mut(opened.locator).at_mut(place);
         if entry.overwrite_deadline(deadline) {
-            self.reschedule(spot.locator, (before, None), (deadline, None));
+            self.reschedule(opened.locator, (before, None), (deadline, None));
         } else {
             let rebuilt = entry.rebuilt(key, deadline);
-            self.put_entry(spot, rebuilt);
+            self.put_entry(opened, rebuilt);
         }
         self.changed(
             key,
@@ -137,11 +137,11 @@ impl Db {
     /// Moves a key, if it exists, with its deadline to the key `to` of a database. The `events`
     /// are those of the old and the new place.
     pub fn transfer(&mut self, from: &[u8], database: usize, to: &[u8], events: [&'static str; 2]) {
-        let spot = self.open(from);
-        let Some(entry) = self.take(spot) else { return };
+        let opened = self.open(from);
+        let Some(entry) = self.take(opened) else { return };
         self.within(database, |db| {
-            let spot = db.open(to);
-            db.put_entry(spot, entry.rebuilt(to, entry.deadline()));
+            let opened = db.open(to);
+            db.put_entry(opened, entry.rebuilt(to, entry.deadline()));
         });
         self.changed(from, EventClass::GENERIC, events[0]);
         self.within(database, |db| db.changed(to, EventClass::GENERIC, events[1]));
@@ -158,8 +158,8 @@ impl Db {
         };
         entry.set_access(self.access.initial(self.now));
         self.within(database, |db| {
-            let spot = db.open(to);
-            db.put_entry(spot, entry);
+            let opened = db.open(to);
+            db.put_entry(opened, entry);
             db.changed(to, EventClass::GENERIC, "copy_to");
         });
     }

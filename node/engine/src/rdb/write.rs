@@ -9,7 +9,7 @@ use super::format::{FIELD_EXPIRY_VERSION, PLAIN_VERSION, opcode, prefix};
 
 /// Shorter strings are never compressed.
 const MIN_COMPRESSED_LEN: usize = 21;
-/// What compression must save to pay for its two lengths.
+/// What compression must save to make up for its two lengths.
 const MIN_GAIN: usize = 4;
 
 pub fn version(field_expiry: bool) -> u16 {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use slotwise_engine::Error;
-use slotwise_engine::db::Parcel;
+use slotwise_engine::db::OutgoingKeys;
 use slotwise_topology::{Change, Refusal, ShardId, SlotRange};
 use slotwise_transport::control::{Errand, Scripts, Time};
 use slotwise_wire::slot::{Slot, SlotSet};
@@ -81,7 +81,7 @@ impl Site for Here {
 }
 
 impl Store for Node {
-    type Parcel = Parcel;
+    type Parcel = OutgoingKeys;
     type Load = Replayer;
 
     fn view(&self) -> View<'_> {
@@ -195,21 +195,21 @@ impl Store for Node {
         }
     }
 
-    fn pack(keys: &[Vec<u8>]) -> Parcel {
-        Parcel::of(keys.iter().cloned())
+    fn pack(keys: &[Vec<u8>]) -> OutgoingKeys {
+        OutgoingKeys::of(keys.iter().cloned())
     }
 
-    fn unpack(&mut self, parcel: &mut Parcel) -> (Vec<u8>, bool) {
+    fn unpack(&mut self, parcel: &mut OutgoingKeys) -> (Vec<u8>, bool) {
         let mut commands = Vec::new();
         Slice::start().repeat(|| {
-            self.db.unpack(parcel, &mut commands);
+            self.db.write_outgoing(parcel, &mut commands);
             !parcel.is_empty() && commands.len() < SHIPMENT_BYTES
         });
         (commands, parcel.is_empty())
     }
 
-    fn discard(&mut self, parcel: Parcel) {
-        self.db.discard_parcel(parcel);
+    fn discard(&mut self, parcel: OutgoingKeys) {
+        self.db.discard_outgoing(parcel);
     }
 
     fn load(commands: Vec<u8>) -> Replayer {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use slotwise_engine::db::{Db, Lane, Progress, SnapshotOptions};
+use slotwise_engine::db::{Db, Progress, SnapshotId, SnapshotOptions};
 use slotwise_engine::rdb::write;
 use tokio::sync::Notify;
 
@@ -35,7 +35,7 @@ enum Sink {
 struct Job {
     purpose: Purpose,
     /// `None` once everything has been handed to the sink.
-    lane: Option<Lane>,
+    lane: Option<SnapshotId>,
     sink: Sink,
     started: Moment,
     congested_since: Option<Moment>,

@@ -2,7 +2,7 @@
 //!
 //! The slots take turns. Changes to one whose turn is yet to come do not matter, and those to one
 //! that is done are passed on. The slot in between is copied as it was when its turn came, for the
-//! door sends a key ahead before it changes. Its changes follow afterwards, since one command may
+//! write barrier sends a key ahead before it changes. Its changes follow afterwards, since one command may
 //! read any other key of the slot. A command across slots cannot be repeated there, as the other node
 //! may lack some of its keys, so the keys that it wrote are sent again whole.
 
@@ -16,7 +16,7 @@ use slotwise_wire::command::{KeyFlags, Spec};
 use slotwise_wire::resp::encode_command;
 use slotwise_wire::slot::{Slot, SlotSet};
 
-use super::{Db, Locator, Parcel, Record, Slots, Stored};
+use super::{Db, Locator, OutgoingKeys, Record, Slots, Stored};
 
 /// The size at which a chunk of output is complete.
 const CHUNK: usize = 64 << 10;
@@ -32,7 +32,7 @@ pub(super) struct Export {
     cursor: Option<Cursor>,
     /// Keys ahead of the cursor that have been sent, or did not exist when the turn began.
     dealt_with: BTreeSet<Vec<u8>>,
-    parcel: Parcel,
+    outgoing: OutgoingKeys,
     /// Changes to the current slot.
     deferred: Chunks,
     output: Chunks,
@@ -92,7 +92,7 @@ impl Db {
             done: SlotSet::default(),
             cursor: None,
             dealt_with: BTreeSet::new(),
-            parcel: Parcel::default(),
+            outgoing: OutgoingKeys::default(),
             deferred: Chunks::default(),
             output: Chunks::default(),
             keys: 0,
@@ -102,7 +102,7 @@ impl Db {
     pub fn end_export(&mut self) {
         self.exporting = None;
         if let Some(export) = self.export.take() {
-            self.discard_parcel(export.parcel);
+            self.discard_outgoing(export.outgoing);
         }
     }
 
@@ -127,17 +127,17 @@ impl Db {
 
     /// Takes one bounded step, and returns the bytes that it copied; `None` once all are copied.
     pub fn advance_export(&mut self) -> Option<usize> {
-        let Export { waiting, done, cursor, dealt_with, parcel, deferred, output, keys, .. } =
+        let Export { waiting, done, cursor, dealt_with, outgoing, deferred, output, keys, .. } =
             self.export.as_deref_mut()?;
-        if !parcel.is_empty() {
-            return Some(output.write(|out| _ = parcel.write_piece(out, &mut self.reclaimer)));
+        if !outgoing.is_empty() {
+            return Some(output.write(|out| _ = outgoing.write_piece(out, &mut self.reclaimer)));
         }
         if let Some((slot, from)) = self.exporting.zip(*cursor) {
             let table = self.databases[0].slot_table(slot)?;
             return Some(output.write(|out| {
                 *cursor = table.scan(self.seed, from, STEP, |entry| {
                     if !dealt_with.remove(entry.key()) {
-                        parcel.add(Stored(entry), out);
+                        outgoing.add(Stored(entry), out);
                         *keys += 1;
                     }
                 });
@@ -172,7 +172,7 @@ impl Db {
             let locator = self.locate(key);
             let Some(export) = self.export.as_deref_mut() else { return };
             let Some(changes) = export.changes_to(locator.slot(), self.exporting) else { continue };
-            let (table, mut pieces) = (self.databases[0].table(locator), Parcel::default());
+            let (table, mut pieces) = (self.databases[0].table(locator), OutgoingKeys::default());
             changes.write(|out| match table.find(locator.0, key) {
                 Some(place) => pieces.add(Stored(table.at(place)), out),
                 None => encode_command(out, &[b"UNLINK", key]),
@@ -185,7 +185,7 @@ impl Db {
 
     #[cold]
     pub(super) fn export_before_change(&mut self, locator: Locator, key: &[u8]) {
-        let Some(Export { cursor, dealt_with, parcel, output, keys, .. }) =
+        let Some(Export { cursor, dealt_with, outgoing, output, keys, .. }) =
             self.export.as_deref_mut()
         else {
             return;
@@ -194,7 +194,7 @@ impl Db {
         {
             let table = self.databases[0].table(locator);
             if let Some(place) = table.find(locator.0, key) {
-                output.write(|out| parcel.add(Stored(table.at(place)), out));
+                output.write(|out| outgoing.add(Stored(table.at(place)), out));
                 *keys += 1;
             }
         }

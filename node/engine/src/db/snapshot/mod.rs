@@ -1,9 +1,9 @@
 //! Snapshots without fork.
 //!
-//! Each job has a lane: one bit in every entry. Starting a job flips the keyspace's own copy of
-//! that bit, so every existing entry differs from it and is owed to the job, while new entries
-//! are not. A cursor pays the debts in order, and the door for writes pays a key's debt before it
-//! changes. Large values are frozen at that point and encoded later, a piece at a time.
+//! Each running snapshot has one bit in every entry. Starting one flips the keyspace's own copy of
+//! that bit, so an entry whose bit differs has not been saved yet, and new entries are left out.
+//! A cursor saves the entries in order, and the write barrier saves a key before it changes. Large
+//! values are frozen at that point and encoded later, a piece at a time.
 
 #[cfg(test)]
 mod tests;
@@ -17,15 +17,15 @@ use super::stored::{Entry, Shared};
 use super::{AccessPolicy, Db, KeyCursor, Stored};
 use crate::rdb::{Pieces, encode, write};
 
-const LANES: usize = 3;
+const MAX_SNAPSHOTS: usize = 3;
 /// The size at which a chunk of output is complete.
 const CHUNK: usize = 64 << 10;
 /// How many entries one step visits. Each may take as long as a piece of a large value.
 const STEP: usize = 16;
 
-/// A running snapshot.
+/// Names a running snapshot, by its bit.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Lane(usize);
+pub struct SnapshotId(usize);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SnapshotOptions {
@@ -61,15 +61,15 @@ struct Job {
     open: Vec<u8>,
     /// The database that the output has selected.
     selected: Option<usize>,
-    /// Nobody reads it any more, but its bits must be swept before the lane can be used again.
+    /// Nobody reads it any more, but its bits must be swept before another snapshot can use them.
     abandoned: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Snapshots {
-    /// The marks of an entry that is owed to nobody.
+    /// The marks of an entry that no snapshot has yet to save.
     pub marks: u8,
-    jobs: [Option<Job>; LANES],
+    jobs: [Option<Job>; MAX_SNAPSHOTS],
     /// Flushed databases that a job still needs.
     retired: Vec<Database>,
 }
@@ -107,12 +107,18 @@ impl Job {
 }
 
 impl Snapshots {
-    /// Emits `entry` to every job that it is owed to.
+    /// Emits `entry` to every job that has not saved it yet.
     #[cold]
-    pub fn pay(&mut self, database: u64, entry: &Entry, access: &AccessPolicy, now: i64) {
-        let owed = entry.marks() ^ self.marks;
-        for (lane, job) in self.jobs.iter_mut().enumerate() {
-            if let Some(job) = job.as_mut().filter(|_| owed & 1 << lane != 0) {
+    pub fn save_before_change(
+        &mut self,
+        database: u64,
+        entry: &Entry,
+        access: &AccessPolicy,
+        now: i64,
+    ) {
+        let unsaved = entry.marks() ^ self.marks;
+        for (bit, job) in self.jobs.iter_mut().enumerate() {
+            if let Some(job) = job.as_mut().filter(|_| unsaved & 1 << bit != 0) {
                 job.emit(database, entry, access, now);
             }
         }
@@ -131,12 +137,12 @@ impl Snapshots {
 }
 
 impl Db {
-    /// Starts a snapshot of this moment, between commands. `None` while every lane is in use.
-    pub fn begin_snapshot(&mut self, options: SnapshotOptions) -> Option<Lane> {
-        let lane = self.snapshots.jobs.iter().position(Option::is_none)?;
+    /// Starts a snapshot of this moment, between commands. `None` if too many are running.
+    pub fn begin_snapshot(&mut self, options: SnapshotOptions) -> Option<SnapshotId> {
+        let bit = self.snapshots.jobs.iter().position(Option::is_none)?;
         let filled = self.databases.iter().enumerate().filter(|(_, database)| database.len() > 0);
-        self.snapshots.marks ^= 1 << lane;
-        self.snapshots.jobs[lane] = Some(Job {
+        self.snapshots.marks ^= 1 << bit;
+        self.snapshots.jobs[bit] = Some(Job {
             options,
             left_out: self.hidden_slots().filter(|_| options.only_visible).cloned(),
             remaining: filled.map(|(number, database)| (database.id, number)).rev().collect(),
@@ -147,10 +153,10 @@ impl Db {
             selected: None,
             abandoned: false,
         });
-        Some(Lane(lane))
+        Some(SnapshotId(bit))
     }
 
-    pub fn has_free_lane(&self) -> bool {
+    pub fn can_begin_snapshot(&self) -> bool {
         self.snapshots.jobs.iter().any(Option::is_none)
     }
 
@@ -160,9 +166,9 @@ impl Db {
             || self.hidden.has_parked_parts()
     }
 
-    /// Takes one bounded step. After [`Progress::Finished`] the lane is free, and must not be used.
-    pub fn advance_snapshot(&mut self, lane: &Lane) -> Progress {
-        let Some(job) = &mut self.snapshots.jobs[lane.0] else { return Progress::Finished };
+    /// Takes one bounded step. After [`Progress::Finished`] the id must not be used.
+    pub fn advance_snapshot(&mut self, id: &SnapshotId) -> Progress {
+        let Some(job) = &mut self.snapshots.jobs[id.0] else { return Progress::Finished };
         match job.parts.pop_front() {
             Some(Part::Bytes(bytes)) => {
                 job.parts_len -= bytes.capacity();
@@ -177,10 +183,10 @@ impl Db {
                 }
                 return Progress::Chunk(bytes);
             }
-            None if !job.remaining.is_empty() => self.move_cursor(lane.0),
+            None if !job.remaining.is_empty() => self.move_cursor(id.0),
             None if !job.open.is_empty() => job.close_chunk(),
             None => {
-                self.snapshots.jobs[lane.0] = None;
+                self.snapshots.jobs[id.0] = None;
                 for database in std::mem::take(&mut self.snapshots.retired) {
                     self.discard_database(database);
                 }
@@ -190,16 +196,16 @@ impl Db {
         Progress::Working
     }
 
-    fn move_cursor(&mut self, lane: usize) {
+    fn move_cursor(&mut self, bit: usize) {
         let Snapshots { marks, jobs, retired } = &mut self.snapshots;
-        let Some(job) = &mut jobs[lane] else { return };
+        let Some(job) = &mut jobs[bit] else { return };
         let Some(&(id, _)) = job.remaining.last() else { return };
         let database = self.databases.iter().chain(&*retired).find(|database| database.id == id);
         let next = database.and_then(|database| {
             database.scan(self.seed, None, job.cursor, STEP, |entry| {
-                if (entry.marks() ^ *marks) & 1 << lane != 0 {
+                if (entry.marks() ^ *marks) & 1 << bit != 0 {
                     job.emit(id, entry, &self.access, self.now);
-                    entry.set_marks(entry.marks() ^ 1 << lane);
+                    entry.set_marks(entry.marks() ^ 1 << bit);
                 }
             })
         });
@@ -210,13 +216,13 @@ impl Db {
     }
 
     /// The bytes that writes have made a snapshot produce ahead of its reader.
-    pub fn snapshot_backlog(&self, lane: &Lane) -> usize {
-        self.snapshots.jobs[lane.0].as_ref().map_or(0, |job| job.parts_len)
+    pub fn snapshot_backlog(&self, id: &SnapshotId) -> usize {
+        self.snapshots.jobs[id.0].as_ref().map_or(0, |job| job.parts_len)
     }
 
-    /// Gives a snapshot up. [`Db::reclaim`] frees its lane.
-    pub fn abandon_snapshot(&mut self, lane: Lane) {
-        if let Some(job) = &mut self.snapshots.jobs[lane.0] {
+    /// Gives a snapshot up. [`Db::reclaim`] finishes it.
+    pub fn abandon_snapshot(&mut self, id: SnapshotId) {
+        if let Some(job) = &mut self.snapshots.jobs[id.0] {
             job.abandoned = true;
         }
     }
@@ -224,8 +230,8 @@ impl Db {
     /// Takes one step of an abandoned job. False if there is none.
     pub(super) fn sweep(&mut self) -> bool {
         let abandoned = |job: &Option<Job>| job.as_ref().is_some_and(|job| job.abandoned);
-        let lane = self.snapshots.jobs.iter().position(abandoned);
-        lane.map(|lane| self.advance_snapshot(&Lane(lane))).is_some()
+        let bit = self.snapshots.jobs.iter().position(abandoned);
+        bit.map(|bit| self.advance_snapshot(&SnapshotId(bit))).is_some()
     }
 
     pub(super) fn discard_database(&mut self, database: Database) {

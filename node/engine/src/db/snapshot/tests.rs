@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Lane, Progress, SnapshotOptions};
+use super::{Progress, SnapshotId, SnapshotOptions};
 use crate::db::{Candidates, Eviction, Victim};
 use crate::rdb::{Item, Reader, write};
 use crate::testing::Fixture;
@@ -92,14 +92,14 @@ fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
 fn overlapping_snapshots_each_hold_their_own_moment() {
     let (mut rng, mut fixture) = (fastrand::Rng::with_seed(11), Fixture::new());
     fixture.db.journal.set_has_reader(false);
-    let (mut running, mut finished): (Vec<(Lane, Contents, Vec<u8>)>, _) = (Vec::new(), 0);
+    let (mut running, mut finished): (Vec<(SnapshotId, Contents, Vec<u8>)>, _) = (Vec::new(), 0);
     while finished < 25 {
         (0..rng.usize(..12)).for_each(|_| change(&mut rng, &mut fixture));
         fixture.db.reclaim();
         if rng.u8(..30) == 0
-            && let Some(lane) = fixture.db.begin_snapshot(SnapshotOptions::default())
+            && let Some(snapshot) = fixture.db.begin_snapshot(SnapshotOptions::default())
         {
-            running.push((lane, contents(&mut fixture), Vec::new()));
+            running.push((snapshot, contents(&mut fixture), Vec::new()));
         }
         let Some(index) = rng.choice(0..running.len()) else { continue };
         if rng.u16(..300) == 0 {

@@ -19,7 +19,7 @@ use crate::snapshot::Purpose;
 impl Node {
     /// Starts a rewrite. False if that has to wait for a lane, or has failed.
     pub(in crate::persistence) fn start_rewrite(&mut self) -> bool {
-        if !self.db.has_free_lane() {
+        if !self.db.can_begin_snapshot() {
             return false;
         }
         self.persistence.rewrites.wanted = false;
@@ -109,7 +109,7 @@ pub fn bgrewriteaof(Request { node, client, .. }: &mut Request) -> Outcome {
         return Err("ERR Background append only file rewriting already in progress".into());
     }
     // A snapshot must not hold half a transaction.
-    let state = if !client.may_block() || !node.db.has_free_lane() {
+    let state = if !client.may_block() || !node.db.can_begin_snapshot() {
         node.persistence.rewrites.wanted = true;
         node.work.notify_one();
         "scheduled"

@@ -1,7 +1,7 @@
-//! The one door for writes. `open` comes before any change to a key and `changed` after it, so
+//! The write barrier. `open` comes before any change to a key and `changed` after it, so
 //! snapshots, deadlines, watchers and the change count cannot be forgotten by a handler.
 
-use slotwise_collections::Agenda;
+use slotwise_collections::DeadlineQueue;
 use slotwise_collections::table::Place;
 
 use super::stored::{Content, Entry};
@@ -9,7 +9,7 @@ use super::{Db, EventClass, Expiry, Locator, Stored};
 
 /// A key that is open for change, until its table next gains or loses an entry.
 #[derive(Clone, Copy)]
-pub(super) struct Spot {
+pub(super) struct OpenKey {
     pub locator: Locator,
     /// `None` if the key does not exist.
     pub place: Option<Place>,
@@ -18,7 +18,7 @@ pub(super) struct Spot {
 impl Db {
     /// Opens a key as it is stored, even if it has expired.
     #[inline]
-    pub(super) fn open_stored(&mut self, key: &[u8]) -> Spot {
+    pub(super) fn open_stored(&mut self, key: &[u8]) -> OpenKey {
         let locator = self.locate(key);
         if self.exporting == Some(locator.slot()) {
             self.export_before_change(locator, key);
@@ -29,75 +29,81 @@ impl Db {
         if let Some(entry) = place.map(|place| table.at(place))
             && entry.marks() != self.snapshots.marks
         {
-            self.snapshots.pay(database.id, entry, &self.access, self.now);
+            self.snapshots.save_before_change(database.id, entry, &self.access, self.now);
         }
-        Spot { locator, place }
+        OpenKey { locator, place }
     }
 
     /// Opens a key for a command, to which an expired key does not exist.
     #[inline]
-    pub(super) fn open(&mut self, key: &[u8]) -> Spot {
-        let spot = self.open_stored(key);
-        match self.at(spot) {
+    pub(super) fn open(&mut self, key: &[u8]) -> OpenKey {
+        let opened = self.open_stored(key);
+        match self.at(opened) {
             Some(stored) if self.has_expired(stored) && self.expiry != Expiry::Ignore => {
-                self.expire(spot, key);
-                return Spot { place: None, ..spot };
+                self.expire(opened, key);
+                return OpenKey { place: None, ..opened };
             }
             Some(stored) => self.access.touch(stored.0, self.now),
             None => {}
         }
-        spot
+        opened
     }
 
     #[inline]
-    pub(super) fn at(&self, spot: Spot) -> Option<Stored<'_>> {
-        Some(Stored(self.database().table(spot.locator).at(spot.place?)))
+    pub(super) fn at(&self, opened: OpenKey) -> Option<Stored<'_>> {
+        Some(Stored(self.database().table(opened.locator).at(opened.place?)))
     }
 
     /// Gives the key this value and deadline.
     #[inline]
-    pub(super) fn put(&mut self, spot: Spot, key: &[u8], content: Content, deadline: Option<i64>) {
-        if let Some(place) = spot.place {
+    pub(super) fn put(
+        &mut self,
+        opened: OpenKey,
+        key: &[u8],
+        content: Content,
+        deadline: Option<i64>,
+    ) {
+        if let Some(place) = opened.place {
             let database = self.database_mut();
-            let entry = database.table_mut(spot.locator).at_mut(place);
+            let entry = database.table_mut(opened.locator).at_mut(place);
             let before = entry.deadline();
             if content.overwrite(entry, deadline) {
-                return reschedule(&mut database.deadlines, spot.locator, before, deadline);
+                return reschedule(&mut database.deadlines, opened.locator, before, deadline);
             }
         }
         let entry = content.into_entry(key, deadline);
         entry.set_access(
-            self.at(spot).map_or_else(|| self.access.initial(self.now), |old| old.0.access()),
+            self.at(opened).map_or_else(|| self.access.initial(self.now), |old| old.0.access()),
         );
-        self.put_entry(spot, entry);
+        self.put_entry(opened, entry);
     }
 
-    pub(super) fn put_entry(&mut self, spot: Spot, entry: Entry) {
+    pub(super) fn put_entry(&mut self, opened: OpenKey, entry: Entry) {
         entry.set_marks(self.snapshots.marks);
-        if spot.place.is_none() {
+        if opened.place.is_none() {
             self.notify(EventClass::NEW, "new", entry.key());
         }
-        let (seed, before) = (self.seed, self.at(spot).map(deadlines_of).unwrap_or_default());
-        self.reschedule(spot.locator, before, deadlines_of(Stored(&entry)));
-        match spot.place {
+        let (seed, before) = (self.seed, self.at(opened).map(deadlines_of).unwrap_or_default());
+        self.reschedule(opened.locator, before, deadlines_of(Stored(&entry)));
+        match opened.place {
             Some(place) => {
-                let old = self.database_mut().table_mut(spot.locator).replace(place, entry);
+                let old = self.database_mut().table_mut(opened.locator).replace(place, entry);
                 self.reclaimer.add_entry(old);
             }
-            None => self.database_mut().insert(seed, spot.locator, entry),
+            None => self.database_mut().insert(seed, opened.locator, entry),
         }
     }
 
     /// Takes the key out, if it exists.
-    pub(super) fn take(&mut self, spot: Spot) -> Option<Entry> {
-        let entry = self.database_mut().remove(spot.locator, spot.place?);
-        self.reschedule(spot.locator, deadlines_of(Stored(&entry)), (None, None));
+    pub(super) fn take(&mut self, opened: OpenKey) -> Option<Entry> {
+        let entry = self.database_mut().remove(opened.locator, opened.place?);
+        self.reschedule(opened.locator, deadlines_of(Stored(&entry)), (None, None));
         Some(entry)
     }
 
     /// Deletes the key, if it exists.
-    pub(super) fn remove(&mut self, spot: Spot) -> bool {
-        self.take(spot).map(|entry| self.reclaimer.add_entry(entry)).is_some()
+    pub(super) fn remove(&mut self, opened: OpenKey) -> bool {
+        self.take(opened).map(|entry| self.reclaimer.add_entry(entry)).is_some()
     }
 
     /// Records that a command changed `key`. An empty `event` is not published.
@@ -123,9 +129,14 @@ fn deadlines_of(stored: Stored) -> Deadlines {
 }
 
 #[inline]
-fn reschedule(agenda: &mut Agenda, locator: Locator, before: Option<i64>, after: Option<i64>) {
+fn reschedule(
+    queue: &mut DeadlineQueue,
+    locator: Locator,
+    before: Option<i64>,
+    after: Option<i64>,
+) {
     if before != after {
-        before.into_iter().for_each(|time| agenda.remove(locator.at(time)));
-        after.into_iter().for_each(|time| agenda.insert(locator.at(time)));
+        before.into_iter().for_each(|time| queue.remove(locator.at(time)));
+        after.into_iter().for_each(|time| queue.insert(locator.at(time)));
     }
 }

@@ -20,10 +20,10 @@ const PIECE_BYTES: usize = 32 << 10;
 const PIECE_RECORDS: usize = 256;
 const RECORDS_PER_READ: usize = 16;
 
-/// Keys on their way out. Hand it to [`Db::discard_parcel`] if it is not emptied.
+/// Keys on their way out. Hand it to [`Db::discard_outgoing`] if it is not emptied.
 #[derive(Default)]
-pub struct Parcel {
-    /// Those that [`Db::unpack`] has yet to look up.
+pub struct OutgoingKeys {
+    /// Those that [`Db::write_outgoing`] has yet to look up.
     names: VecDeque<Vec<u8>>,
     large: VecDeque<Large>,
 }
@@ -44,9 +44,9 @@ enum Rest {
     Stream { stream: Box<Stream>, position: usize },
 }
 
-impl Parcel {
-    pub fn of(names: impl IntoIterator<Item = Vec<u8>>) -> Parcel {
-        Parcel { names: names.into_iter().collect(), large: VecDeque::new() }
+impl OutgoingKeys {
+    pub fn of(names: impl IntoIterator<Item = Vec<u8>>) -> OutgoingKeys {
+        OutgoingKeys { names: names.into_iter().collect(), large: VecDeque::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,20 +80,20 @@ impl Parcel {
 }
 
 impl Db {
-    /// Writes one more key or piece of a parcel. A key that has gone is deleted there too.
-    pub fn unpack(&mut self, parcel: &mut Parcel, out: &mut Vec<u8>) {
-        if !parcel.write_piece(out, &mut self.reclaimer)
-            && let Some(name) = parcel.names.pop_front()
+    /// Writes one more key or piece of one. A key that has gone is deleted there too.
+    pub fn write_outgoing(&mut self, outgoing: &mut OutgoingKeys, out: &mut Vec<u8>) {
+        if !outgoing.write_piece(out, &mut self.reclaimer)
+            && let Some(name) = outgoing.names.pop_front()
         {
             match self.peek(&name) {
-                Some(stored) => parcel.add(stored, out),
+                Some(stored) => outgoing.add(stored, out),
                 None => encode_command(out, &[&b"UNLINK"[..], &name]),
             }
         }
     }
 
-    pub fn discard_parcel(&mut self, parcel: Parcel) {
-        parcel.large.into_iter().for_each(|large| large.discard(&mut self.reclaimer));
+    pub fn discard_outgoing(&mut self, outgoing: OutgoingKeys) {
+        outgoing.large.into_iter().for_each(|large| large.discard(&mut self.reclaimer));
     }
 }
 

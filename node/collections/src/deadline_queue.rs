@@ -13,36 +13,36 @@ const BATCH: usize = 1 << 16;
 
 /// Something that falls due: when, and a `locator` by which its owner finds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Appointment {
+pub struct Deadline {
     pub time: i64,
     pub locator: u64,
 }
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct DeadlineQueue {
     blocks: VecDeque<Block>,
     len: usize,
     time_sum: i128,
-    /// While set, new items may wait unseen for [`Agenda::catch_up`]. Many that come in no order,
+    /// While set, new items may wait unseen for [`DeadlineQueue::catch_up`]. Many that come in no order,
     /// as from a file, go in several times faster that way.
     pub postpones: bool,
-    postponed: Vec<Appointment>,
+    postponed: Vec<Deadline>,
 }
 
 struct Block {
     /// The greatest item, kept here so that a search reads only one block.
-    last: Appointment,
-    items: Vec<Appointment>,
+    last: Deadline,
+    items: Vec<Deadline>,
 }
 
 impl Block {
     /// Fetched together, the lines cost a few misses rather than one per step of a search.
     fn prefetch(&self) {
-        self.items.iter().step_by(64 / size_of::<Appointment>()).for_each(|item| prefetch(item));
+        self.items.iter().step_by(64 / size_of::<Deadline>()).for_each(|item| prefetch(item));
     }
 }
 
-impl Agenda {
+impl DeadlineQueue {
     pub fn len(&self) -> usize {
         self.len
     }
@@ -51,7 +51,7 @@ impl Agenda {
         self.len == 0
     }
 
-    pub fn first(&self) -> Option<Appointment> {
+    pub fn first(&self) -> Option<Deadline> {
         self.blocks.front().map(|block| block.items[0])
     }
 
@@ -59,16 +59,16 @@ impl Agenda {
         self.time_sum.checked_div(self.len as i128).map(|mean| mean as i64)
     }
 
-    pub fn random(&self) -> Option<Appointment> {
+    pub fn random(&self) -> Option<Deadline> {
         fastrand::choice(&fastrand::choice(&self.blocks)?.items).copied()
     }
 
     pub fn memory_usage(&self) -> usize {
-        self.blocks.iter().map(|block| block.items.capacity() * size_of::<Appointment>()).sum()
+        self.blocks.iter().map(|block| block.items.capacity() * size_of::<Deadline>()).sum()
     }
 
     #[inline]
-    pub fn insert(&mut self, item: Appointment) {
+    pub fn insert(&mut self, item: Deadline) {
         if !self.postpones {
             return self.place(item);
         }
@@ -86,7 +86,7 @@ impl Agenda {
         }
     }
 
-    fn place(&mut self, item: Appointment) {
+    fn place(&mut self, item: Deadline) {
         self.len += 1;
         self.time_sum += i128::from(item.time);
         let Some(final_block) = self.blocks.len().checked_sub(1) else {
@@ -112,7 +112,7 @@ impl Agenda {
     }
 
     /// Removes one copy of `item`, if there is any.
-    pub fn remove(&mut self, item: Appointment) {
+    pub fn remove(&mut self, item: Deadline) {
         self.catch_up();
         let index = self.block_for(item);
         let Some(block) = self.blocks.get_mut(index) else { return };
@@ -127,13 +127,13 @@ impl Agenda {
         }
     }
 
-    /// Frees a bounded piece of an agenda that is no longer wanted. True once nothing is left.
+    /// Frees a bounded piece of a queue that is no longer wanted. True once nothing is left.
     pub fn shed(&mut self) -> bool {
         self.blocks.truncate(self.blocks.len().saturating_sub(256));
         self.blocks.is_empty()
     }
 
-    fn block_for(&self, item: Appointment) -> usize {
+    fn block_for(&self, item: Deadline) -> usize {
         self.blocks.partition_point(|block| block.last < item)
     }
 }
@@ -145,34 +145,34 @@ mod tests {
     #[test]
     fn follows_a_sorted_list() {
         let mut rng = fastrand::Rng::with_seed(8);
-        let (mut agenda, mut model) = (Agenda::default(), Vec::new());
+        let (mut queue, mut model) = (DeadlineQueue::default(), Vec::new());
         for step in 0..40_000 {
-            let item = Appointment { time: rng.i64(..600).rem_euclid(600), locator: rng.u64(..3) };
+            let item = Deadline { time: rng.i64(..600).rem_euclid(600), locator: rng.u64(..3) };
             match model.binary_search(&item) {
                 Ok(index) | Err(index) if rng.u8(..10) < [8, 1][step / 10_000 % 2] => {
                     model.insert(index, item);
-                    agenda.insert(item);
+                    queue.insert(item);
                 }
                 found => {
                     found.ok().map(|index| model.remove(index));
-                    agenda.remove(item);
+                    queue.remove(item);
                 }
             }
-            assert_eq!((agenda.len(), agenda.first()), (model.len(), model.first().copied()));
+            assert_eq!((queue.len(), queue.first()), (model.len(), model.first().copied()));
         }
-        let stored = agenda.blocks.iter().flat_map(|block| &block.items);
+        let stored = queue.blocks.iter().flat_map(|block| &block.items);
         assert!(stored.eq(&model));
     }
 
     #[test]
     fn postponed_items_are_all_placed_and_can_be_removed_meanwhile() {
-        let item = |time: i64| Appointment { time, locator: 0 };
-        let mut agenda = Agenda { postpones: true, ..Agenda::default() };
-        (0..100_000).rev().for_each(|time| agenda.insert(item(time)));
-        agenda.remove(item(0));
-        agenda.insert(item(100_000));
-        agenda.catch_up();
-        let stored = agenda.blocks.iter().flat_map(|block| block.items.iter().copied());
+        let item = |time: i64| Deadline { time, locator: 0 };
+        let mut queue = DeadlineQueue { postpones: true, ..DeadlineQueue::default() };
+        (0..100_000).rev().for_each(|time| queue.insert(item(time)));
+        queue.remove(item(0));
+        queue.insert(item(100_000));
+        queue.catch_up();
+        let stored = queue.blocks.iter().flat_map(|block| block.items.iter().copied());
         assert!(stored.eq((1..=100_000).map(item)));
     }
 }
