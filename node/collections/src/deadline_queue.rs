@@ -128,7 +128,7 @@ impl DeadlineQueue {
     }
 
     /// Frees a bounded piece of a queue that is no longer wanted. True once nothing is left.
-    pub fn shed(&mut self) -> bool {
+    pub fn free_step(&mut self) -> bool {
         self.blocks.truncate(self.blocks.len().saturating_sub(256));
         self.blocks.is_empty()
     }

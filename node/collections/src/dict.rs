@@ -108,8 +108,8 @@ impl Dict {
     }
 
     /// Frees a bounded piece of a dictionary that is no longer wanted. True once nothing is left.
-    pub fn shed(&mut self) -> bool {
-        self.table.shed(drop)
+    pub fn free_step(&mut self) -> bool {
+        self.table.free_step(drop)
     }
 
     pub fn freeze(&mut self) -> View {
@@ -163,7 +163,7 @@ impl View {
         let Unread { cursor, set_aside, newer, seed } = &mut *self.0.borrow_mut();
         let kept = set_aside.len().saturating_sub(count);
         set_aside.drain(kept..).for_each(|record| visit(&record));
-        let Some(from) = *cursor else { return set_aside.is_empty() && newer.shed(drop) };
+        let Some(from) = *cursor else { return set_aside.is_empty() && newer.free_step(drop) };
         *cursor = dict.table.scan(dict.seed, from, count, |record| {
             let key = record.key();
             match (!newer.is_empty()).then(|| newer.find(seed.hash(key), key)) {

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use crate::record::Block;
 use crate::table::Item;
 
-// The head is one word: 24 bits of access history, 3 marks, 4 bits of tag and the deadline flag.
+// The head is one word: 24 bits of access history, 3 snapshot bits, 4 bits of tag and the deadline flag.
 const ACCESS_MASK: u32 = 0xff_ffff;
-const MARKS_SHIFT: u32 = 24;
-const MARKS_MASK: u32 = 0b111 << MARKS_SHIFT;
+const SNAPSHOT_SHIFT: u32 = 24;
+const SNAPSHOT_MASK: u32 = 0b111 << SNAPSHOT_SHIFT;
 const TAG_SHIFT: u32 = 27;
 const TAG_MASK: u32 = 0b1111 << TAG_SHIFT;
 const HAS_DEADLINE: u32 = 1 << 31;
@@ -32,6 +32,9 @@ pub enum Payload<'a, V> {
 }
 
 impl<V> Entry<V> {
+    /// The tag of inline bytes is below this.
+    pub const INLINE_TAGS: u8 = SHARED;
+
     #[inline]
     pub fn inline(key: &[u8], tag: u8, bytes: &[u8], deadline: Option<i64>) -> Self {
         assert!(tag < SHARED);
@@ -128,13 +131,13 @@ impl<V> Entry<V> {
 
     /// Three bits for snapshot jobs.
     #[inline]
-    pub fn marks(&self) -> u8 {
-        ((self.head() & MARKS_MASK) >> MARKS_SHIFT) as u8
+    pub fn snapshot_bits(&self) -> u8 {
+        ((self.head() & SNAPSHOT_MASK) >> SNAPSHOT_SHIFT) as u8
     }
 
     #[inline]
-    pub fn set_marks(&self, marks: u8) {
-        self.set_head(MARKS_MASK, u32::from(marks) << MARKS_SHIFT);
+    pub fn set_snapshot_bits(&self, snapshot_bits: u8) {
+        self.set_head(SNAPSHOT_MASK, u32::from(snapshot_bits) << SNAPSHOT_SHIFT);
     }
 
     /// Moves the entry if that helps to empty a page.
@@ -210,11 +213,14 @@ mod tests {
     fn fields_do_not_disturb_each_other() {
         let mut entry = Entry::<()>::inline(&[b'k'; 300], 3, b"abc", Some(-5));
         entry.set_access(u32::MAX);
-        entry.set_marks(0b101);
+        entry.set_snapshot_bits(0b101);
         assert!(!entry.overwrite(4, b"abcd", Some(1)) && !entry.overwrite(4, b"xyz", None));
         assert!(entry.overwrite(4, b"xyz", Some(7)));
         assert!(matches!(entry.payload(), Payload::Inline { tag: 4, bytes: b"xyz" }));
-        assert_eq!((entry.deadline(), entry.access(), entry.marks()), (Some(7), 0xff_ffff, 0b101));
+        assert_eq!(
+            (entry.deadline(), entry.access(), entry.snapshot_bits()),
+            (Some(7), 0xff_ffff, 0b101)
+        );
         assert_eq!(entry.key(), [b'k'; 300]);
     }
 

@@ -79,7 +79,7 @@ impl Quicklist {
     }
 
     /// Frees a bounded piece; true once nothing is left.
-    pub fn shed(&mut self) -> bool {
+    pub fn free_step(&mut self) -> bool {
         let kept = self.nodes.len().saturating_sub(NODES_PER_SHED);
         self.len -= self.nodes.drain(kept..).map(|node| node.len()).sum::<usize>();
         self.nodes.is_empty()

@@ -74,7 +74,7 @@ fn behaves_like_a_vector_and_leaves_clones_alone() {
                 frozen = (list.clone(), model.clone());
             }
         }
-        while !list.shed() {}
+        while !list.free_step() {}
         assert!(list.is_empty());
     }
 }

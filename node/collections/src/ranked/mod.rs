@@ -87,9 +87,9 @@ impl RankedSet {
         self.order.memory_usage() + self.table.memory_usage()
     }
 
-    /// Frees a bounded piece, after which the set is fit only to be shed further; true when done.
-    pub fn shed(&mut self) -> bool {
-        self.order.shed() && self.table.shed()
+    /// Frees a bounded piece, after which the set is fit only to be freed further; true when done.
+    pub fn free_step(&mut self) -> bool {
+        self.order.free_step() && self.table.free_step()
     }
 
     #[inline]

@@ -104,7 +104,7 @@ impl SkipList {
     }
 
     /// Frees a bounded number of blocks, after which the list is fit only to be dropped.
-    pub fn shed(&mut self) -> bool {
+    pub fn free_step(&mut self) -> bool {
         self.blocks.truncate(self.blocks.len().saturating_sub(1024));
         self.blocks.is_empty()
     }

@@ -325,7 +325,7 @@ impl<T: Item> Table<T> {
 
     /// Hands a bounded number of items to `discard`. True once none is left. Until then the table
     /// is good for nothing else.
-    pub fn shed(&mut self, discard: impl FnMut(T)) -> bool {
+    pub fn free_step(&mut self, discard: impl FnMut(T)) -> bool {
         let segment = match &mut self.0 {
             Layout::One(segment) => Some(mem::replace(segment, Segment::new())),
             Layout::Many(many) => many.segments.pop_back(),

@@ -42,7 +42,7 @@ fn follows_a_map_through_growth_and_shrinkage() {
         }
         assert_eq!(dict.iter().map(pair).collect::<HashMap<_, _>>(), model);
     }
-    while !dict.shed() {}
+    while !dict.free_step() {}
     assert_eq!(crate::slab::used_bytes(), 0);
 }
 

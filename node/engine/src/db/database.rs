@@ -232,15 +232,15 @@ impl Database {
     }
 
     /// Hands a bounded number of entries to `discard`. True once nothing is left.
-    pub fn shed(&mut self, discard: impl FnMut(Entry)) -> bool {
+    pub fn free_step(&mut self, discard: impl FnMut(Entry)) -> bool {
         let is_spent = |group: &mut Group| group.tables().iter().all(Table::is_empty);
         while self.groups.pop_if(is_spent).is_some() {}
         let tables = self.groups.last_mut().and_then(|group| group.tables.as_deref_mut());
         let Some(table) = tables.and_then(|tables| tables.iter_mut().find(|it| !it.is_empty()))
         else {
-            return self.deadlines.shed() && self.part_deadlines.shed();
+            return self.deadlines.free_step() && self.part_deadlines.free_step();
         };
-        table.shed(discard);
+        table.free_step(discard);
         false
     }
 }

@@ -2,31 +2,8 @@
 
 use std::ops::Range;
 
-use bitflags::bitflags;
-
 use super::Db;
-
-bitflags! {
-    /// The classes of `notify-keyspace-events`.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct EventClass: u16 {
-        const GENERIC = 1;
-        const STRING = 1 << 1;
-        const LIST = 1 << 2;
-        const SET = 1 << 3;
-        const HASH = 1 << 4;
-        const ZSET = 1 << 5;
-        const EXPIRED = 1 << 6;
-        const EVICTED = 1 << 7;
-        const STREAM = 1 << 8;
-        const KEY_MISS = 1 << 9;
-        const NEW = 1 << 10;
-        /// Not a class to subscribe to: set on a change that WATCH and tracking pass over.
-        const BOOKKEEPING = 1 << 14;
-        /// Not a class to subscribe to: set on the one event that stands for a change.
-        const CHANGE = 1 << 15;
-    }
-}
+pub use crate::event_class::EventClass;
 
 pub struct Event<'a> {
     pub database: usize,

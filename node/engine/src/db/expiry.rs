@@ -4,6 +4,7 @@ use slotwise_collections::Deadline;
 
 use super::write_barrier::OpenKey;
 use super::{Db, EventClass, Locator, Stored};
+use crate::value::ExpiredParts;
 
 /// The most parts that one step of active expiry removes from a value.
 const PARTS_PER_STEP: usize = 128;
@@ -111,14 +112,16 @@ impl Db {
         if due.is_some_and(|due| self.park(due, true)) {
             return true;
         }
-        let Some(stored) = due.and_then(|due| self.find_by(due, Stored::due)) else { return false };
+        let Some(stored) = due.and_then(|due| self.find_by(due, Stored::next_part_deadline)) else {
+            return false;
+        };
         let key = stored.key().to_vec();
         self.expire_parts(&key, PARTS_PER_STEP);
         self.journal.commit();
         true
     }
 
-    /// The key for which an deadline was made.
+    /// The key for which a deadline was made.
     pub(super) fn find_by<'a>(
         &'a self,
         deadline: Deadline,
@@ -145,16 +148,18 @@ impl Db {
         let opened = self.open_stored(key);
         let Some(shared) = self.at(opened).and_then(|stored| stored.0.share()) else { return };
         let mut value = shared.borrow_mut();
-        let Some(due) = value.due().filter(|&due| due < self.now) else { return };
+        let Some(due) = value.next_part_deadline().filter(|&due| due < self.now) else { return };
         let parts = value.expire_parts(self.now, limit);
-        self.reschedule(opened.locator, (None, Some(due)), (None, value.due()));
-        let emptied = value.is_empty();
+        self.reschedule(opened.locator, (None, Some(due)), (None, value.next_part_deadline()));
+        let (emptied, class) = (value.is_empty(), value.value_type().event_class());
         drop(value);
-        if !parts.is_empty() {
-            self.stats.expired_parts += parts.len() as u64;
-            let names = parts.iter().map(Vec::as_slice);
-            self.record_own(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
-            self.notify(EventClass::HASH | EventClass::CHANGE, "hexpired", key);
+        if let Some(ExpiredParts { command, event, names }) = parts {
+            self.stats.expired_parts += names.len() as u64;
+            let names = names.iter().map(Vec::as_slice);
+            self.record_own(
+                &[command.as_bytes(), key].into_iter().chain(names).collect::<Vec<_>>(),
+            );
+            self.notify(class | EventClass::CHANGE, event, key);
         }
         if emptied {
             self.remove(opened);

@@ -19,7 +19,7 @@ pub struct Mut<'a, T: Variant> {
     value: T,
     /// Where a large value was borrowed from.
     home: Option<Shared>,
-    due_before: Option<i64>,
+    part_deadline_before: Option<i64>,
     event: &'static str,
     changed: bool,
 }
@@ -65,7 +65,16 @@ impl<'a, T: Variant> Mut<'a, T> {
             (None, Some(stored)) => stored.unpack()?,
             (None, None) => T::default(),
         };
-        Ok(Mut { db, key, opened, due_before: value.due(), value, home, event, changed: false })
+        Ok(Mut {
+            db,
+            key,
+            opened,
+            part_deadline_before: value.next_part_deadline(),
+            value,
+            home,
+            event,
+            changed: false,
+        })
     }
 
     /// Says, after the last mutable use, whether anything really changed.
@@ -81,7 +90,7 @@ impl<'a, T: Variant> Mut<'a, T> {
 
     /// Publishes a further notification now, before the one that dropping will publish.
     pub fn notify(&self, event: &'static str) {
-        self.db.notify(T::TYPE.event_class(), event, self.key);
+        self.db.notify(T::EVENT_CLASS, event, self.key);
     }
 
     /// Whether the key existed.
@@ -92,8 +101,8 @@ impl<'a, T: Variant> Mut<'a, T> {
     /// Stores a value that had no allocation of its own.
     fn store_unpacked(&mut self) {
         let deadline = self.db.at(self.opened).and_then(Stored::deadline);
-        let packed = self.value.pack().filter(|_| self.value.due().is_none());
-        let content = match Content::packed(T::TYPE, packed) {
+        let packed = self.value.pack_tagged().filter(|_| self.value.next_part_deadline().is_none());
+        let content = match Content::packed(packed) {
             Some(content) => content,
             None => Content::shared(mem::take(&mut self.value).into()),
         };
@@ -125,8 +134,8 @@ impl<T: Variant> Drop for Mut<'_, T> {
         if let Some(home) = self.home.take() {
             self.db.reschedule(
                 self.opened.locator,
-                (None, self.due_before),
-                (None, self.value.due()),
+                (None, self.part_deadline_before),
+                (None, self.value.next_part_deadline()),
             );
             if let Some(place) = T::of_mut(&mut home.borrow_mut()) {
                 mem::swap(place, &mut self.value);
@@ -135,7 +144,7 @@ impl<T: Variant> Drop for Mut<'_, T> {
             self.store_unpacked();
         }
         if self.changed && (self.existed() || !emptied) {
-            let mut class = T::TYPE.event_class();
+            let mut class = T::EVENT_CLASS;
             class.set(EventClass::BOOKKEEPING, T::is_bookkeeping(self.event) && self.existed());
             self.db.changed(self.key, class, self.event);
         }

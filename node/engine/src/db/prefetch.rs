@@ -53,7 +53,7 @@ impl Db {
             else {
                 return None;
             };
-            let table = Ref::filter_map(value.borrow(), Value::members).ok()?;
+            let table = Ref::filter_map(value.borrow(), Value::table).ok()?;
             let hash = table.prefetch_bucket(member);
             Some((table, hash))
         });

@@ -25,7 +25,7 @@ impl Reclaimer {
     /// Does nothing if the value has another holder, who will bring it here in turn.
     pub fn add_shared(&mut self, shared: Shared) {
         if let Some(mut value) = Rc::into_inner(shared).map(|cell| cell.into_inner())
-            && !value.shed()
+            && !value.free_step()
         {
             self.values.push(value);
         }
@@ -47,7 +47,7 @@ impl Db {
     pub fn reclaim(&mut self) -> bool {
         let Reclaimer { values, databases } = &mut self.reclaimer;
         let finished = if !values.is_empty() {
-            values.pop_if(Value::shed).is_some()
+            values.pop_if(Value::free_step).is_some()
         } else if !databases.is_empty() {
             // Values are only queued, since even one piece of each could add up to a long pause.
             let queue = |entry: Entry| {
@@ -56,7 +56,7 @@ impl Db {
                 let value = shared.and_then(Rc::into_inner).map(|cell| cell.into_inner());
                 values.extend(value);
             };
-            databases.pop_if(|database| database.shed(queue)).is_some()
+            databases.pop_if(|database| database.free_step(queue)).is_some()
         } else {
             return self.sweep();
         };

@@ -8,7 +8,7 @@ use slotwise_collections::Payload;
 use slotwise_wire::number::{Digits, parse_i64};
 
 use crate::Error;
-use crate::value::{RawString, Str, Type, Value, Variant};
+use crate::value::{PACKED_TAGS, RawString, Str, Type, Value, Variant};
 
 /// A value too large for its entry. A snapshot job may hold it too.
 pub(super) type Shared = Rc<RefCell<Value>>;
@@ -20,10 +20,12 @@ const LONGEST_PACKED: usize = 240;
 const LONGEST_INLINE_STRING: usize = 16 * 1024;
 const LONGEST_EMBEDDED: usize = 44;
 
-// A packed value's tag is twice its type plus its variant. Strings have two more.
-const RAW: u8 = 0;
-const EMBEDDED: u8 = 12;
-const INTEGER: u8 = 13;
+// A string has two more forms than its type lists, which only an entry can take.
+const RAW: u8 = RawString::FIRST_TAG;
+const EMBEDDED: u8 = PACKED_TAGS;
+const INTEGER: u8 = PACKED_TAGS + 1;
+const _: () =
+    assert!(INTEGER < Entry::INLINE_TAGS, "an entry has too few tags for the packed forms");
 
 /// A value about to be stored.
 pub(super) enum Content<'a> {
@@ -50,16 +52,14 @@ impl<'a> Content<'a> {
             Some(string) => {
                 (string.len() <= LONGEST_INLINE_STRING).then(|| Content::string(string))
             }
-            None => {
-                Content::packed(value.value_type(), value.pack().filter(|_| value.due().is_none()))
-            }
+            None => Content::packed(value.pack().filter(|_| value.next_part_deadline().is_none())),
         }
     }
 
     #[inline]
-    pub(super) fn packed(value_type: Type, packed: Option<(u8, &'a [u8])>) -> Option<Content<'a>> {
-        let (variant, bytes) = packed.filter(|(_, bytes)| bytes.len() <= LONGEST_PACKED)?;
-        Some(Content::Inline(value_type as u8 * 2 + variant, bytes))
+    pub(super) fn packed(packed: Option<(u8, &'a [u8])>) -> Option<Content<'a>> {
+        let (tag, bytes) = packed.filter(|(_, bytes)| bytes.len() <= LONGEST_PACKED)?;
+        Some(Content::Inline(tag, bytes))
     }
 
     pub(super) fn shared(value: Value) -> Content<'static> {
@@ -140,7 +140,7 @@ impl<'a> Stored<'a> {
     pub fn value_type(self) -> Type {
         match self.0.payload() {
             Payload::Inline { tag: EMBEDDED | INTEGER, .. } => Type::String,
-            Payload::Inline { tag, .. } => Type::ALL[usize::from(tag / 2)],
+            Payload::Inline { tag, .. } => Type::of_tag(tag).expect("a type gave this tag"),
             Payload::Shared(value) => value.borrow().value_type(),
         }
     }
@@ -189,7 +189,7 @@ impl<'a> Stored<'a> {
             Payload::Shared(value) => Ref::Borrowed(value.borrow()),
             Payload::Inline { tag, bytes } => Ref::Unpacked(match self.string() {
                 Ok(string) => RawString::from(string.to_vec()).into(),
-                Err(_) => Value::unpack(self.value_type(), tag % 2, bytes),
+                Err(_) => Value::unpack(tag, bytes).expect("a type gave this tag"),
             }),
         }
     }
@@ -197,19 +197,22 @@ impl<'a> Stored<'a> {
     /// A copy of an inline value.
     #[inline]
     pub(super) fn unpack<T: Variant>(self) -> Result<T, Error> {
-        match self.0.payload() {
-            _ if T::TYPE == Type::String => Ok(T::unpack(0, &self.string()?)),
-            Payload::Inline { tag, bytes } if tag / 2 == T::TYPE as u8 => {
-                Ok(T::unpack(tag % 2, bytes))
-            }
-            _ => Err(Error::WRONG_TYPE),
-        }
+        let value = match self.0.payload() {
+            _ if T::TYPE == Type::String => T::unpack_tagged(RAW, &self.string()?),
+            Payload::Inline { tag, bytes } => T::unpack_tagged(tag, bytes),
+            Payload::Shared(_) => None,
+        };
+        value.ok_or(Error::WRONG_TYPE)
     }
 
     /// The earliest deadline of a part of the value.
     #[inline]
-    pub(super) fn due(self) -> Option<i64> {
-        if let Payload::Shared(value) = self.0.payload() { value.borrow().due() } else { None }
+    pub(super) fn next_part_deadline(self) -> Option<i64> {
+        if let Payload::Shared(value) = self.0.payload() {
+            value.borrow().next_part_deadline()
+        } else {
+            None
+        }
     }
 }
 

@@ -27,7 +27,7 @@ impl Db {
         let table = database.table(locator);
         let place = table.find(locator.0, key);
         if let Some(entry) = place.map(|place| table.at(place))
-            && entry.marks() != self.snapshots.marks
+            && entry.snapshot_bits() != self.snapshots.snapshot_bits
         {
             self.snapshots.save_before_change(database.id, entry, &self.access, self.now);
         }
@@ -79,7 +79,7 @@ impl Db {
     }
 
     pub(super) fn put_entry(&mut self, opened: OpenKey, entry: Entry) {
-        entry.set_marks(self.snapshots.marks);
+        entry.set_snapshot_bits(self.snapshots.snapshot_bits);
         if opened.place.is_none() {
             self.notify(EventClass::NEW, "new", entry.key());
         }
@@ -125,7 +125,7 @@ type Deadlines = (Option<i64>, Option<i64>);
 
 #[inline]
 fn deadlines_of(stored: Stored) -> Deadlines {
-    (stored.deadline(), stored.due())
+    (stored.deadline(), stored.next_part_deadline())
 }
 
 #[inline]

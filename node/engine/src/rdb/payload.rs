@@ -1,15 +1,11 @@
 //! What DUMP gives and RESTORE takes: a value without its key, a version and a checksum.
 
-use super::format::Dialect;
-use super::{Checksum, Error, Source, decode, encode, write};
+use super::{Checksum, Error, Source, decode};
 use crate::Limits;
+use crate::codec::format::Dialect;
+pub use crate::codec::seal;
 use crate::value::Value;
-
-/// Appends the version and checksum to a body.
-pub fn seal(body: &mut Vec<u8>, field_expiry: bool) {
-    body.extend(write::version(field_expiry).to_le_bytes());
-    body.extend(Checksum::of(body));
-}
+pub use crate::value::dump;
 
 /// Checks the version and checksum, and returns the body.
 pub fn open(payload: &[u8]) -> Result<(&[u8], Dialect), Error> {
@@ -18,13 +14,6 @@ pub fn open(payload: &[u8]) -> Result<(&[u8], Dialect), Error> {
     let version = u16::from_le_bytes(*version);
     let dialect = Dialect::of_version(version).ok_or(Error::Version(version))?;
     if *checksum == Checksum::of(summed) { Ok((body, dialect)) } else { Err(Error::Checksum) }
-}
-
-pub fn dump(value: &Value, compress: bool) -> Vec<u8> {
-    let mut payload = vec![encode::kind_of(value)];
-    encode::body(&mut payload, value, compress);
-    seal(&mut payload, value.due().is_some());
-    payload
 }
 
 pub fn restore(payload: &[u8], limits: &Limits) -> Result<Value, Error> {

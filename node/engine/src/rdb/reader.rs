@@ -3,9 +3,9 @@
 use std::io::BufRead;
 
 use super::decode;
-use super::format::{Dialect, opcode};
 use super::{Error, Source};
 use crate::Limits;
+use crate::codec::format::{Dialect, opcode};
 use crate::db::Access;
 use crate::value::Value;
 

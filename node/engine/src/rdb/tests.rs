@@ -242,7 +242,7 @@ fn pieces_hold_the_value_as_it_was_at_the_start() {
         (0..6000).for_each(|_| change(&mut value, &mut rng));
         let (mut whole, mut pieced) = (b"REDIS0012".to_vec(), b"REDIS0012".to_vec());
         encode::keyed(&mut whole, b"key", &value, true);
-        let mut pieces = Pieces::begin(&mut pieced, b"key", &mut value, true).unwrap();
+        let mut pieces = encode::begin(&mut pieced, b"key", &mut value, true).unwrap();
         let mut count = 1;
         while !pieces.next(&value, &mut pieced) {
             (0..200).for_each(|_| change(&mut value, &mut rng));

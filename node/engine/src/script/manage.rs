@@ -4,7 +4,7 @@ use slotwise_wire::glob;
 use slotwise_wire::resp::Reply;
 
 use super::{Function, Host, Libraries, OnConflict};
-use crate::rdb::format::opcode;
+use crate::codec::format::opcode;
 use crate::rdb::{Source, payload, write};
 use crate::{Args, Error, Outcome};
 

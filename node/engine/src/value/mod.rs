@@ -1,7 +1,14 @@
-//! The types that a key can hold. Each hides its encodings from the command handlers.
+//! The types that a key can hold. Each is one folder that implements [`DataType`], and hides its
+//! encodings from the keyspace and from the command handlers.
 
+mod any;
+mod data_type;
+mod decoder;
 pub mod hash;
 pub mod list;
+mod numbering;
+mod pieces;
+mod rebuild;
 pub mod sample;
 pub mod set;
 pub mod sorted_set;
@@ -10,170 +17,26 @@ mod string;
 #[cfg(test)]
 mod tests;
 
+use std::io::BufRead;
+
+use slotwise_collections::Dict;
+
+pub use data_type::{DataType, ExpiredParts, Unpacker};
+pub use decoder::Decoder;
 pub use hash::Hash;
 pub use list::List;
+pub(crate) use numbering::PACKED_TAGS;
+pub use pieces::Pieces;
+pub(crate) use rebuild::write_restore;
 pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use stream::Stream;
 pub use string::{RawString, Str};
 
-use crate::db::EventClass;
+use crate::codec;
+use crate::event_class::EventClass;
 
-/// What the keyspace needs from a type of value.
-pub trait Kind: Default {
-    /// Whether a key with this value ceases to exist.
-    fn is_empty(&self) -> bool;
-
-    /// The name that `OBJECT ENCODING` gives.
-    fn encoding(&self) -> &'static str;
-
-    /// The bytes that the value holds beyond its own size.
-    fn memory_usage(&self) -> usize;
-
-    fn duplicate(&self) -> Self;
-
-    /// Frees a bounded piece of a value that is no longer wanted. True once the rest is cheap.
-    fn shed(&mut self) -> bool {
-        true
-    }
-
-    /// The value as plain bytes, with a variant of 0 or 1, if it has such a form. When they are
-    /// few they are stored in the key's own allocation, and unpacked for each command.
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        None
-    }
-
-    /// The reverse of [`Kind::pack`].
-    fn unpack(_variant: u8, _bytes: &[u8]) -> Self {
-        unreachable!("this type is never packed")
-    }
-
-    /// Whether a change with this notification leaves the value's own contents as they were.
-    fn is_bookkeeping(_event: &str) -> bool {
-        false
-    }
-
-    /// The earliest deadline of a part, such as a hash field. Such a value is never packed.
-    fn due(&self) -> Option<i64> {
-        None
-    }
-
-    /// Removes up to `limit` parts whose deadline is before `now`, and returns their names.
-    fn expire_parts(&mut self, _now: i64, _limit: usize) -> Vec<Vec<u8>> {
-        Vec::new()
-    }
-}
-
-/// A [`Kind`] that is one of the cases of [`Value`].
-pub trait Variant: Kind + Into<Value> + 'static {
-    const TYPE: Type;
-    fn of(value: &Value) -> Option<&Self>;
-    fn of_mut(value: &mut Value) -> Option<&mut Self>;
-}
-
-/// What `TYPE` reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    String,
-    List,
-    Set,
-    SortedSet,
-    Hash,
-    Stream,
-}
-
-impl Type {
-    pub const ALL: [Type; 6] =
-        [Type::String, Type::List, Type::Set, Type::SortedSet, Type::Hash, Type::Stream];
-
-    pub fn name(self) -> &'static str {
-        ["string", "list", "set", "zset", "hash", "stream"][self as usize]
-    }
-
-    pub(crate) fn event_class(self) -> EventClass {
-        use EventClass as Class;
-        [Class::STRING, Class::LIST, Class::SET, Class::ZSET, Class::HASH, Class::STREAM]
-            [self as usize]
-    }
-}
-
-macro_rules! values {
-    ($($case:ident($kind:ty),)*) => {
-        /// A value of any type.
-        pub enum Value {
-            $($case($kind),)*
-        }
-
-        impl Value {
-            pub fn value_type(&self) -> Type {
-                match self { $(Value::$case(_) => Type::$case,)* }
-            }
-
-            pub(crate) fn unpack(value_type: Type, variant: u8, bytes: &[u8]) -> Value {
-                $(if value_type == Type::$case {
-                    return Value::$case(Kind::unpack(variant, bytes));
-                })*
-                unreachable!("every type has a case")
-            }
-
-            pub fn duplicate(&self) -> Value {
-                match self { $(Value::$case(value) => Value::$case(value.duplicate()),)* }
-            }
-
-            pub fn is_empty(&self) -> bool {
-                match self { $(Value::$case(value) => Kind::is_empty(value),)* }
-            }
-
-            pub fn encoding(&self) -> &'static str {
-                match self { $(Value::$case(value) => Kind::encoding(value),)* }
-            }
-
-            pub fn memory_usage(&self) -> usize {
-                match self { $(Value::$case(value) => Kind::memory_usage(value),)* }
-            }
-
-            pub(crate) fn shed(&mut self) -> bool {
-                match self { $(Value::$case(value) => Kind::shed(value),)* }
-            }
-
-            pub(crate) fn pack(&self) -> Option<(u8, &[u8])> {
-                match self { $(Value::$case(value) => Kind::pack(value),)* }
-            }
-
-            pub(crate) fn due(&self) -> Option<i64> {
-                match self { $(Value::$case(value) => Kind::due(value),)* }
-            }
-
-            pub(crate) fn expire_parts(&mut self, now: i64, limit: usize) -> Vec<Vec<u8>> {
-                match self { $(Value::$case(value) => Kind::expire_parts(value, now, limit),)* }
-            }
-        }
-
-        $(
-            impl From<$kind> for Value {
-                fn from(value: $kind) -> Value {
-                    Value::$case(value)
-                }
-            }
-
-            impl Variant for $kind {
-                const TYPE: Type = Type::$case;
-
-                #[inline]
-                fn of(value: &Value) -> Option<&Self> {
-                    if let Value::$case(value) = value { Some(value) } else { None }
-                }
-
-                #[inline]
-                fn of_mut(value: &mut Value) -> Option<&mut Self> {
-                    if let Value::$case(value) = value { Some(value) } else { None }
-                }
-            }
-        )*
-    };
-}
-
-values! {
+any::data_types! {
     String(RawString),
     List(List),
     Set(Set),
@@ -182,14 +45,34 @@ values! {
     Stream(Stream),
 }
 
-impl Value {
-    /// The table of a large hash, set or sorted set.
-    pub(crate) fn members(&self) -> Option<&slotwise_collections::Dict> {
-        match self {
-            Value::Set(Set::Table(table)) => Some(table),
-            Value::SortedSet(SortedSet::Ranked(set)) => Some(set.table()),
-            Value::Hash(Hash::Table(table)) => Some(&table.records),
-            _ => None,
-        }
+/// A [`DataType`] that is one of the cases of [`Value`].
+pub trait Variant: DataType + Into<Value> {
+    const TYPE: Type;
+    const FIRST_TAG: u8 = Self::TYPE.first_tag();
+
+    fn of(value: &Value) -> Option<&Self>;
+    fn of_mut(value: &mut Value) -> Option<&mut Self>;
+
+    /// [`DataType::pack`], with a tag that no other type has.
+    #[inline]
+    fn pack_tagged(&self) -> Option<(u8, &[u8])> {
+        let (form, bytes) = self.pack()?;
+        assert!(usize::from(form) < Self::UNPACKERS.len(), "a packed form has no unpacker");
+        Some((Self::FIRST_TAG + form, bytes))
     }
+
+    /// `None` if the tag is another type's.
+    #[inline]
+    fn unpack_tagged(tag: u8, bytes: &[u8]) -> Option<Self> {
+        let unpack = Self::UNPACKERS.get(usize::from(tag.wrapping_sub(Self::FIRST_TAG)))?;
+        Some(unpack(bytes))
+    }
+}
+
+/// The payload that `DUMP` gives.
+pub fn dump(value: &Value, compress: bool) -> Vec<u8> {
+    let mut payload = vec![value.rdb_kind()];
+    value.write_rdb(&mut payload, compress);
+    codec::seal(&mut payload, value.next_part_deadline().is_some());
+    payload
 }

@@ -1,6 +1,6 @@
 use slotwise_collections::{Listpack, Score};
 
-use super::{Hash, Kind, Set, SortedSet};
+use super::{DataType, Hash, Set, SortedSet};
 use crate::Limits;
 use crate::limits::MAX_PACKED_BYTES;
 

@@ -15,7 +15,8 @@ use slotwise_wire::slot::{Slot, SlotSet};
 use super::database::Database;
 use super::stored::{Entry, Shared};
 use super::{AccessPolicy, Db, KeyCursor, Stored};
-use crate::rdb::{Pieces, encode, write};
+use crate::rdb::{encode, write};
+use crate::value::Pieces;
 
 const MAX_SNAPSHOTS: usize = 3;
 /// The size at which a chunk of output is complete.
@@ -67,8 +68,8 @@ struct Job {
 
 #[derive(Default)]
 pub(super) struct Snapshots {
-    /// The marks of an entry that no snapshot has yet to save.
-    pub marks: u8,
+    /// The snapshot bits of an entry that no snapshot has yet to save.
+    pub snapshot_bits: u8,
     jobs: [Option<Job>; MAX_SNAPSHOTS],
     /// Flushed databases that a job still needs.
     retired: Vec<Database>,
@@ -87,13 +88,13 @@ impl Job {
         let history = self.options.with_access.then(|| access.history(entry, now));
         encode::metadata(&mut self.open, entry.deadline(), history);
         let (out, compress) = (&mut self.open, self.options.compress);
-        let large = entry.share().and_then(|shared| {
-            let pieces = Pieces::begin(out, entry.key(), &mut shared.borrow_mut(), compress)?;
-            Some(Part::Large(pieces, shared))
-        });
-        if large.is_none() {
+        let large = if let Some(shared) = entry.share() {
+            let pieces = encode::begin(out, entry.key(), &mut shared.borrow_mut(), compress);
+            pieces.map(|pieces| Part::Large(pieces, shared))
+        } else {
             encode::stored(out, Stored(entry), compress);
-        }
+            None
+        };
         if large.is_some() || out.len() >= CHUNK {
             self.close_chunk();
             self.parts.extend(large);
@@ -116,13 +117,13 @@ impl Snapshots {
         access: &AccessPolicy,
         now: i64,
     ) {
-        let unsaved = entry.marks() ^ self.marks;
+        let unsaved = entry.snapshot_bits() ^ self.snapshot_bits;
         for (bit, job) in self.jobs.iter_mut().enumerate() {
             if let Some(job) = job.as_mut().filter(|_| unsaved & 1 << bit != 0) {
                 job.emit(database, entry, access, now);
             }
         }
-        entry.set_marks(self.marks);
+        entry.set_snapshot_bits(self.snapshot_bits);
     }
 
     /// Keeps a flushed database if a job needs it, and otherwise gives it back.
@@ -141,7 +142,7 @@ impl Db {
     pub fn begin_snapshot(&mut self, options: SnapshotOptions) -> Option<SnapshotId> {
         let bit = self.snapshots.jobs.iter().position(Option::is_none)?;
         let filled = self.databases.iter().enumerate().filter(|(_, database)| database.len() > 0);
-        self.snapshots.marks ^= 1 << bit;
+        self.snapshots.snapshot_bits ^= 1 << bit;
         self.snapshots.jobs[bit] = Some(Job {
             options,
             left_out: self.hidden_slots().filter(|_| options.only_visible).cloned(),
@@ -197,15 +198,15 @@ impl Db {
     }
 
     fn move_cursor(&mut self, bit: usize) {
-        let Snapshots { marks, jobs, retired } = &mut self.snapshots;
+        let Snapshots { snapshot_bits, jobs, retired } = &mut self.snapshots;
         let Some(job) = &mut jobs[bit] else { return };
         let Some(&(id, _)) = job.remaining.last() else { return };
         let database = self.databases.iter().chain(&*retired).find(|database| database.id == id);
         let next = database.and_then(|database| {
             database.scan(self.seed, None, job.cursor, STEP, |entry| {
-                if (entry.marks() ^ *marks) & 1 << bit != 0 {
+                if (entry.snapshot_bits() ^ *snapshot_bits) & 1 << bit != 0 {
                     job.emit(id, entry, &self.access, self.now);
-                    entry.set_marks(entry.marks() ^ 1 << bit);
+                    entry.set_snapshot_bits(entry.snapshot_bits() ^ 1 << bit);
                 }
             })
         });

@@ -4,9 +4,11 @@
 //! searched by bisection, where Redis has a radix tree. Nodes and groups are shared and copied on
 //! write: a snapshot clones the stream cheaply and encodes the clone at its own pace.
 
+mod data_type;
 mod group;
 mod id;
 mod node;
+mod rdb;
 #[cfg(test)]
 mod tests;
 
@@ -17,8 +19,6 @@ use std::rc::Rc;
 pub use group::{Consumer, Group, Pending};
 pub use id::StreamId;
 pub use node::{Entry, Node};
-
-use super::Kind;
 
 /// Keeps a node's listpack far from its format's 4 GB, whatever the settings say.
 const MAX_NODE_BYTES: usize = 1 << 30;
@@ -326,36 +326,5 @@ impl Stream {
         let counted = group.entries_read.filter(|_| self.max_deleted_id < group.last_delivered);
         let read = counted.or_else(|| self.entries_up_to(group.last_delivered))?;
         Some(self.entries_added.wrapping_sub(read) as i64)
-    }
-}
-
-impl Kind for Stream {
-    fn is_bookkeeping(event: &str) -> bool {
-        !matches!(event, "xadd" | "xtrim" | "xdel")
-    }
-
-    /// A stream without entries still has its last id and its groups.
-    fn is_empty(&self) -> bool {
-        false
-    }
-
-    fn encoding(&self) -> &'static str {
-        "stream"
-    }
-
-    fn duplicate(&self) -> Self {
-        self.clone()
-    }
-
-    fn shed(&mut self) -> bool {
-        self.nodes.truncate(self.nodes.len().saturating_sub(256));
-        self.nodes.is_empty() && self.pop_group().is_none_or(|_| self.groups.is_empty())
-    }
-
-    fn memory_usage(&self) -> usize {
-        let nodes: usize = self.nodes.iter().map(|node| node.memory_usage()).sum();
-        let groups: usize =
-            self.groups().map(|(name, group)| name.len() + group.memory_usage()).sum();
-        self.nodes.capacity() * size_of::<Rc<Node>>() + nodes + groups
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Bound::{self, Excluded, Unbounded};
 use std::rc::Rc;
 
-use crate::rdb::write;
+use crate::codec::write;
 use crate::value::Stream;
 use crate::value::stream::{Group, StreamId};
 

@@ -2,12 +2,15 @@
 //!
 //! Nothing here reads a clock: a field is there until someone removes it.
 
+mod data_type;
+mod rdb;
+
 use std::collections::BTreeSet;
 
 use slotwise_collections::listpack::{self, Text};
 use slotwise_collections::{Dict, Element, Listpack, Record};
 
-use super::Kind;
+use super::pieces::is_large;
 use super::sample::Population;
 use crate::Limits;
 use crate::limits::MAX_PACKED_BYTES;
@@ -213,6 +216,12 @@ impl Hash {
         self.by_deadline().next().map(|(deadline, _)| deadline)
     }
 
+    /// Its table, if that is too large to be written whole.
+    fn large_table(&mut self) -> Option<&mut Dict> {
+        let Hash::Table(table) = self else { return None };
+        is_large(&table.records).then_some(&mut table.records)
+    }
+
     fn to_table(&self) -> Box<FieldTable> {
         let mut table = Box::<FieldTable>::default();
         for field in self.iter() {
@@ -276,62 +285,5 @@ impl<'a> Population for &'a Hash {
     fn draw(self) -> Option<(usize, Field<'a>)> {
         let Hash::Table(table) = self else { return None };
         table.records.random().map(|record| (record.key().as_ptr().addr(), Field::of(record)))
-    }
-}
-
-impl Kind for Hash {
-    fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    fn encoding(&self) -> &'static str {
-        match self {
-            Hash::Packed(_) => "listpack",
-            Hash::Expiring(_) => "listpackex",
-            Hash::Table(_) => "hashtable",
-        }
-    }
-
-    fn memory_usage(&self) -> usize {
-        match self {
-            Hash::Packed(listpack) | Hash::Expiring(listpack) => listpack.memory_usage(),
-            Hash::Table(table) => {
-                let name_len = table.deadlines.first().map_or(0, |(_, name)| name.len());
-                let deadlines = table.deadlines.len() * (size_of::<(i64, Box<[u8]>)>() + name_len);
-                size_of::<FieldTable>() + table.records.memory_usage() + deadlines
-            }
-        }
-    }
-
-    fn duplicate(&self) -> Hash {
-        self.clone()
-    }
-
-    fn shed(&mut self) -> bool {
-        let Hash::Table(table) = self else { return true };
-        (0..1024).any(|_| table.deadlines.pop_last().is_none()) && table.records.shed()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        let Hash::Packed(listpack) = self else { return None };
-        Some((0, listpack.elements()))
-    }
-
-    fn unpack(_variant: u8, bytes: &[u8]) -> Hash {
-        Hash::Packed(Listpack::from_elements(bytes))
-    }
-
-    #[inline]
-    fn due(&self) -> Option<i64> {
-        if let Hash::Packed(_) = self { None } else { self.next_deadline() }
-    }
-
-    fn expire_parts(&mut self, now: i64, limit: usize) -> Vec<Vec<u8>> {
-        let expired = self.expired(now).take(limit);
-        let names: Vec<_> = expired.map(|name| name.to_vec()).collect();
-        for name in &names {
-            self.remove(name);
-        }
-        names
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::BufRead;
 
-use crate::rdb::format::kind;
-use crate::rdb::{Error, Source};
+use crate::codec::format::kind;
+use crate::codec::{Error, Source};
 use crate::value::Stream;
 use crate::value::stream::{Group, Node, StreamId};
 

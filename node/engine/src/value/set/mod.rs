@@ -1,9 +1,12 @@
 //! Sets: an intset or a listpack while small, a table beyond that.
 
+mod data_type;
+mod rdb;
+
 use slotwise_collections::listpack::Text;
 use slotwise_collections::{Dict, Element, Intset, Listpack, Record};
 
-use super::Kind;
+use super::pieces::is_large;
 use super::sample::Population;
 use crate::Limits;
 use crate::limits::MAX_PACKED_BYTES;
@@ -141,6 +144,12 @@ impl Set {
         }
     }
 
+    /// Its table, if that is too large to be written whole.
+    fn large_table(&mut self) -> Option<&mut Dict> {
+        let Set::Table(table) = self else { return None };
+        is_large(table).then_some(table)
+    }
+
     fn convert_to_table(&mut self) {
         let mut table = Box::<Dict>::default();
         self.iter().for_each(|member| drop(table.insert(Record::new(&member, &[]))));
@@ -162,51 +171,5 @@ impl<'a> Population for &'a Set {
     fn draw(self) -> Option<(usize, Text<'a>)> {
         let Set::Table(table) = self else { return None };
         table.random().map(|record| (record.key().as_ptr().addr(), Text::Borrowed(record.key())))
-    }
-}
-
-impl Kind for Set {
-    fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    fn encoding(&self) -> &'static str {
-        match self {
-            Set::Integers(_) => "intset",
-            Set::Packed(_) => "listpack",
-            Set::Table(_) => "hashtable",
-        }
-    }
-
-    fn memory_usage(&self) -> usize {
-        match self {
-            Set::Integers(integers) => integers.memory_usage(),
-            Set::Packed(listpack) => listpack.memory_usage(),
-            Set::Table(table) => size_of::<Dict>() + table.memory_usage(),
-        }
-    }
-
-    fn duplicate(&self) -> Set {
-        self.clone()
-    }
-
-    fn shed(&mut self) -> bool {
-        let Set::Table(table) = self else { return true };
-        table.shed()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        match self {
-            Set::Integers(integers) => Some((0, integers.as_bytes())),
-            Set::Packed(listpack) => Some((1, listpack.elements())),
-            Set::Table(_) => None,
-        }
-    }
-
-    fn unpack(variant: u8, bytes: &[u8]) -> Set {
-        match variant {
-            0 => Set::Integers(Intset::from_bytes(bytes)),
-            _ => Set::Packed(Listpack::from_elements(bytes)),
-        }
     }
 }

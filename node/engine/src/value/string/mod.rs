@@ -1,12 +1,12 @@
 //! Strings: integers and short strings live in the key's entry, growing ones in a buffer.
 
+mod data_type;
+
 use std::cell::Ref;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use slotwise_wire::number::{Digits, parse_i64};
-
-use super::Kind;
 
 /// Up to this size a buffer doubles; beyond it, it grows by this much.
 const GROWTH_STEP: usize = 1 << 20;
@@ -54,32 +54,6 @@ impl Deref for RawString {
 impl DerefMut for RawString {
     fn deref_mut(&mut self) -> &mut Vec<u8> {
         Rc::make_mut(&mut self.0)
-    }
-}
-
-impl Kind for RawString {
-    fn is_empty(&self) -> bool {
-        false
-    }
-
-    fn encoding(&self) -> &'static str {
-        "raw"
-    }
-
-    fn memory_usage(&self) -> usize {
-        self.capacity()
-    }
-
-    fn duplicate(&self) -> RawString {
-        self.to_vec().into()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        Some((0, self))
-    }
-
-    fn unpack(_variant: u8, bytes: &[u8]) -> RawString {
-        bytes.to_vec().into()
     }
 }
 

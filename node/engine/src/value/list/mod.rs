@@ -1,12 +1,15 @@
 //! Lists: one listpack while they fit in a node, a quicklist beyond that.
 
+mod data_type;
+mod rdb;
+
 use std::ops::{ControlFlow, Range};
 
 pub use slotwise_collections::quicklist::End;
 use slotwise_collections::quicklist::{Shape, remove_equal};
 use slotwise_collections::{Element, Listpack, Quicklist};
 
-use super::Kind;
+use super::pieces::PIECE_NODES;
 use crate::Limits;
 
 #[derive(Clone)]
@@ -157,6 +160,12 @@ impl List {
         }
     }
 
+    /// Its nodes, if they are too many to be written whole.
+    fn large_nodes(&self) -> Option<&Quicklist> {
+        let List::Nodes(nodes) = self else { return None };
+        (nodes.node_count() > PIECE_NODES).then_some(nodes)
+    }
+
     fn make_room(&mut self, elements: usize, bytes: usize, limits: &Limits) {
         if let List::Packed(listpack) = self
             && !shape(limits).fits(listpack.len() + elements, listpack.serialized_len() + bytes)
@@ -178,43 +187,5 @@ impl List {
                 *self = List::Packed(node.into_owned());
             }
         }
-    }
-}
-
-impl Kind for List {
-    fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    fn encoding(&self) -> &'static str {
-        match self {
-            List::Packed(_) => "listpack",
-            List::Nodes(_) => "quicklist",
-        }
-    }
-
-    fn memory_usage(&self) -> usize {
-        match self {
-            List::Packed(listpack) => listpack.memory_usage(),
-            List::Nodes(nodes) => size_of::<Quicklist>() + nodes.memory_usage(),
-        }
-    }
-
-    fn duplicate(&self) -> List {
-        self.clone()
-    }
-
-    fn shed(&mut self) -> bool {
-        let List::Nodes(nodes) = self else { return true };
-        nodes.shed()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        let List::Packed(listpack) = self else { return None };
-        Some((0, listpack.elements()))
-    }
-
-    fn unpack(_variant: u8, bytes: &[u8]) -> List {
-        List::Packed(Listpack::from_elements(bytes))
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! Every kind of range is first turned into ranks, so reading, counting and removing exist once.
 
+mod data_type;
+mod rdb;
+
 use std::ops::{Bound, Range};
 
 use slotwise_collections::listpack::{self, Text};
 use slotwise_collections::ranked::{self, Builder, compare_scores, stored_score};
 use slotwise_collections::{Element, Listpack, RankedSet, Score};
 
-use super::Kind;
+use super::pieces::is_large;
 use super::sample::Population;
 use crate::Limits;
 use crate::limits::MAX_PACKED_BYTES;
@@ -261,6 +264,12 @@ impl SortedSet {
         0
     }
 
+    /// Its members, if they are too many to be written whole.
+    fn large_set(&mut self) -> Option<&mut RankedSet> {
+        let SortedSet::Ranked(set) = self else { return None };
+        is_large(set.table()).then_some(set)
+    }
+
     fn to_ranked(&self) -> Box<RankedSet> {
         let mut builder = Builder::default();
         for (member, score) in self.iter() {
@@ -320,46 +329,5 @@ impl<'a> Population for &'a SortedSet {
         let SortedSet::Ranked(set) = self else { return None };
         let rank = fastrand::choice(0..set.len())?;
         self.range(rank..rank + 1, false).next().map(|entry| (rank, entry))
-    }
-}
-
-impl Kind for SortedSet {
-    fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    fn encoding(&self) -> &'static str {
-        match self {
-            SortedSet::Packed(_) => "listpack",
-            SortedSet::Ranked(_) => "skiplist",
-        }
-    }
-
-    fn memory_usage(&self) -> usize {
-        match self {
-            SortedSet::Packed(listpack) => listpack.memory_usage(),
-            SortedSet::Ranked(set) => size_of::<RankedSet>() + set.memory_usage(),
-        }
-    }
-
-    fn duplicate(&self) -> SortedSet {
-        match self {
-            SortedSet::Packed(listpack) => SortedSet::Packed(listpack.clone()),
-            SortedSet::Ranked(_) => SortedSet::Ranked(self.to_ranked()),
-        }
-    }
-
-    fn shed(&mut self) -> bool {
-        let SortedSet::Ranked(set) = self else { return true };
-        set.shed()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        let SortedSet::Packed(listpack) = self else { return None };
-        Some((0, listpack.elements()))
-    }
-
-    fn unpack(_variant: u8, bytes: &[u8]) -> SortedSet {
-        SortedSet::Packed(Listpack::from_elements(bytes))
     }
 }

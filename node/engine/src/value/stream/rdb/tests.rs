@@ -25,7 +25,7 @@ fn a_stream_is_written_as_it_was_at_the_start() {
     }
     let before = fixture.run("XINFO STREAM s FULL COUNT 0");
     let mut writer = Writer::new(&fixture.db.read::<Stream>(b"s").unwrap().unwrap());
-    let (mut out, mut full) = (vec![crate::rdb::format::kind::STREAM_3], 2);
+    let (mut out, mut full) = (vec![crate::codec::format::kind::STREAM_3], 2);
     while !writer.write(&mut out, full, true) {
         full = out.len() + 1;
         fixture.run("XREADGROUP GROUP h ann COUNT 1 STREAMS s >");

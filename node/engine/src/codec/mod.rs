@@ -1,0 +1,18 @@
+//! The primitives of the RDB format: lengths, strings, opcodes and checksums. They know no value.
+
+mod checksum;
+mod error;
+pub mod format;
+pub mod legacy;
+mod source;
+pub mod write;
+
+pub use checksum::Checksum;
+pub use error::Error;
+pub use source::Source;
+
+/// Appends the version and checksum to the body of a DUMP payload.
+pub fn seal(body: &mut Vec<u8>, field_expiry: bool) {
+    body.extend(write::version(field_expiry).to_le_bytes());
+    body.extend(Checksum::of(body));
+}

@@ -1,0 +1,96 @@
+//! How a set is stored, measured and moved.
+
+use std::io::BufRead;
+
+use slotwise_collections::{Dict, Intset, Listpack};
+
+use super::{Set, rdb};
+use crate::codec::Error;
+use crate::codec::format::kind;
+use crate::event_class::EventClass;
+use crate::value::rebuild::Command;
+use crate::value::{DataType, Decoder, Pieces, Unpacker};
+
+impl DataType for Set {
+    const NAME: &str = "set";
+    const EVENT_CLASS: EventClass = EventClass::SET;
+    const UNPACKERS: &[Unpacker<Self>] = &[
+        |bytes| Set::Integers(Intset::from_bytes(bytes)),
+        |bytes| Set::Packed(Listpack::from_elements(bytes)),
+    ];
+    const RDB_KINDS: &[u8] = &[kind::SET, kind::SET_INTSET, kind::SET_LISTPACK];
+
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn element_count(&self) -> usize {
+        self.len()
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self {
+            Set::Integers(_) => "intset",
+            Set::Packed(_) => "listpack",
+            Set::Table(_) => "hashtable",
+        }
+    }
+
+    fn memory_usage(&self) -> usize {
+        match self {
+            Set::Integers(integers) => integers.memory_usage(),
+            Set::Packed(listpack) => listpack.memory_usage(),
+            Set::Table(table) => size_of::<Dict>() + table.memory_usage(),
+        }
+    }
+
+    fn duplicate(&self) -> Set {
+        self.clone()
+    }
+
+    fn free_step(&mut self) -> bool {
+        let Set::Table(table) = self else { return true };
+        table.free_step()
+    }
+
+    #[inline]
+    fn pack(&self) -> Option<(u8, &[u8])> {
+        match self {
+            Set::Integers(integers) => Some((0, integers.as_bytes())),
+            Set::Packed(listpack) => Some((1, listpack.elements())),
+            Set::Table(_) => None,
+        }
+    }
+
+    #[inline]
+    fn table(&self) -> Option<&Dict> {
+        if let Set::Table(table) = self { Some(table) } else { None }
+    }
+
+    fn rdb_kind(&self) -> u8 {
+        rdb::kind_of(self)
+    }
+
+    fn write_rdb(&self, out: &mut Vec<u8>, compress: bool) {
+        rdb::write(out, self, compress);
+    }
+
+    fn read_rdb(input: &mut Decoder<impl BufRead>, kind: u8) -> Result<Self, Error> {
+        rdb::read(input, kind)
+    }
+
+    fn freeze_for_snapshot(&mut self, out: &mut Vec<u8>, compress: bool) -> Option<Pieces> {
+        rdb::freeze(out, self, compress)
+    }
+
+    fn freeze_for_move(&mut self, key: &[u8]) -> Option<Pieces> {
+        let (key, mut view) = (key.to_vec(), self.large_table()?.freeze());
+        Some(Pieces::of_table(move |table, out| {
+            let mut command = Command::new("SADD", &key);
+            let is_done =
+                command.fill(&mut view, table, |command, record| command.push(record.key()));
+            command.write(out);
+            is_done
+        }))
+    }
+}

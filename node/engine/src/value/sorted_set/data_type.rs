@@ -1,0 +1,97 @@
+//! How a sorted set is stored, measured and moved.
+
+use std::io::BufRead;
+
+use slotwise_collections::ranked::stored_score;
+use slotwise_collections::{Dict, Listpack, RankedSet};
+use slotwise_wire::number::Digits;
+
+use super::{SortedSet, rdb};
+use crate::codec::Error;
+use crate::codec::format::kind;
+use crate::event_class::EventClass;
+use crate::value::rebuild::Command;
+use crate::value::{DataType, Decoder, Pieces, Unpacker};
+
+impl DataType for SortedSet {
+    const NAME: &str = "zset";
+    const EVENT_CLASS: EventClass = EventClass::ZSET;
+    const UNPACKERS: &[Unpacker<Self>] =
+        &[|bytes| SortedSet::Packed(Listpack::from_elements(bytes))];
+    const RDB_KINDS: &[u8] =
+        &[kind::ZSET, kind::ZSET_TEXT_SCORES, kind::ZSET_ZIPLIST, kind::ZSET_LISTPACK];
+
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn element_count(&self) -> usize {
+        self.len()
+    }
+
+    fn encoding(&self) -> &'static str {
+        match self {
+            SortedSet::Packed(_) => "listpack",
+            SortedSet::Ranked(_) => "skiplist",
+        }
+    }
+
+    fn memory_usage(&self) -> usize {
+        match self {
+            SortedSet::Packed(listpack) => listpack.memory_usage(),
+            SortedSet::Ranked(set) => size_of::<RankedSet>() + set.memory_usage(),
+        }
+    }
+
+    fn duplicate(&self) -> SortedSet {
+        match self {
+            SortedSet::Packed(listpack) => SortedSet::Packed(listpack.clone()),
+            SortedSet::Ranked(_) => SortedSet::Ranked(self.to_ranked()),
+        }
+    }
+
+    fn free_step(&mut self) -> bool {
+        let SortedSet::Ranked(set) = self else { return true };
+        set.free_step()
+    }
+
+    #[inline]
+    fn pack(&self) -> Option<(u8, &[u8])> {
+        let SortedSet::Packed(listpack) = self else { return None };
+        Some((0, listpack.elements()))
+    }
+
+    #[inline]
+    fn table(&self) -> Option<&Dict> {
+        if let SortedSet::Ranked(set) = self { Some(set.table()) } else { None }
+    }
+
+    fn rdb_kind(&self) -> u8 {
+        rdb::kind_of(self)
+    }
+
+    fn write_rdb(&self, out: &mut Vec<u8>, compress: bool) {
+        rdb::write(out, self, compress);
+    }
+
+    fn read_rdb(input: &mut Decoder<impl BufRead>, kind: u8) -> Result<Self, Error> {
+        rdb::read(input, kind)
+    }
+
+    fn freeze_for_snapshot(&mut self, out: &mut Vec<u8>, compress: bool) -> Option<Pieces> {
+        rdb::freeze(out, self, compress)
+    }
+
+    fn freeze_for_move(&mut self, key: &[u8]) -> Option<Pieces> {
+        let (key, mut view) = (key.to_vec(), self.large_set()?.freeze());
+        Some(Pieces::of_table(move |table, out| {
+            let mut command = Command::new("ZADD", &key);
+            let is_done = command.fill(&mut view, table, |command, record| {
+                command.push(&Digits::of_f64(stored_score(record.value())));
+                command.push(record.key());
+            });
+            command.write(out);
+            is_done
+        }))
+    }
+}
