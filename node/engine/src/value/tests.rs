@@ -1,6 +1,7 @@
 use slotwise_collections::{Listpack, Score};
 
-use super::{DataType, Hash, Set, SortedSet};
+use super::list::End;
+use super::*;
 use crate::Limits;
 use crate::limits::MAX_PACKED_BYTES;
 
@@ -29,4 +30,26 @@ fn a_packed_value_has_a_largest_size_whatever_the_settings_allow() {
     let entries = members.iter().map(|member| (member.as_slice(), Score::default())).collect();
     let sorted = SortedSet::from_entries(entries, &limits).unwrap();
     assert_eq!([hash.encoding(), set.encoding(), sorted.encoding()], expected[1]);
+}
+
+#[test]
+fn every_tag_unpacks_as_the_type_that_packs_it() {
+    let limits = Limits::default();
+    let (mut list, mut hash, mut sorted) = (List::default(), Hash::default(), SortedSet::default());
+    let (mut integers, mut words) = (Set::default(), Set::default());
+    list.push(End::Back, b"a", &limits);
+    hash.insert(b"a", b"b", None, &limits);
+    sorted.insert(b"a", Score::default(), &limits);
+    integers.insert(b"1", &limits);
+    words.insert(b"a", &limits);
+    let string = RawString::from(b"a".to_vec());
+    let values: [Value; PACKED_TAGS as usize] =
+        [string.into(), list.into(), integers.into(), words.into(), sorted.into(), hash.into()];
+    for (value, expected_tag) in values.iter().zip(0..) {
+        let (tag, bytes) = value.pack().unwrap();
+        assert_eq!((tag, Type::of_tag(tag)), (expected_tag, Some(value.value_type())));
+        assert_eq!(dump(&Value::unpack(tag, bytes).unwrap(), false), dump(value, false));
+        assert_eq!(Set::unpack_tagged(tag, bytes).is_some(), value.value_type() == Type::Set);
+    }
+    assert!(Value::unpack(PACKED_TAGS, b"").is_none());
 }

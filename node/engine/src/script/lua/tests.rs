@@ -27,8 +27,18 @@ fn a_misuse_of_the_stack_is_a_panic() {
         |lua| _ = lua.call(2, 0, 0),
         |lua| lua.guard(|_| Ok(0)),
         |lua| (0..10_000).for_each(|_| lua.push_nil()),
-        |lua| _ = lua.for_each_pair(|| Ok::<_, ()>(lua.pop(2))),
-        |lua| _ = lua.for_each_pair(|| Ok::<_, ()>(lua.set_index(2, 1))),
+        |lua| {
+            _ = lua.for_each_pair(|| {
+                lua.pop(2);
+                Ok::<_, ()>(())
+            })
+        },
+        |lua| {
+            _ = lua.for_each_pair(|| {
+                lua.set_index(2, 1);
+                Ok::<_, ()>(())
+            })
+        },
     ];
     for (index, misuse) in misuses.iter().enumerate() {
         let state = state();
