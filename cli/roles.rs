@@ -4,7 +4,6 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slotwise_admin::interruptions::Interruptions;
@@ -105,10 +104,6 @@ pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> 
 pub async fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     stop_with_supervisor();
     crate::credentials::require_certificate()?;
-    // Each client takes a descriptor. If this fails, accepting one too many will say so.
-    getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
-        .ok();
     let mut interruptions = Interruptions::new()?;
     tokio::select! {
         failure = server => failure,

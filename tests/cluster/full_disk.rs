@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Cluster, Node, wait_until};
+use crate::support::{Client, Cluster, Node, wait_until};
 
 /// Adds a replica to the first shard, and fills its disk.
 fn add_replica_with_full_disk(cluster: &Cluster, persistence: &str) -> Node {
@@ -66,4 +66,20 @@ fn a_primary_whose_disk_is_full_starts_and_serves_reads() {
     let mut client = node.client();
     wait_until("the node to serve", || !client.text("GET a").starts_with("MOVED"));
     client.expect(&[("GET a", "1")]);
+}
+
+#[test]
+fn a_replica_with_room_is_chosen_over_one_whose_disk_is_full() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let _full = add_replica_with_full_disk(&cluster, "--appendonly yes");
+    let (first, healthy) = (cluster.shard(1).primary, cluster.spare_node(""));
+    cluster.operate(&format!("add-node --as-replica {}", healthy.address()));
+    cluster.operate("failover");
+    assert_eq!(cluster.shard(1).primary, healthy.port);
+
+    Client::connect(cluster.ports.first + 100).expect(&[("SENTINEL FAILOVER shard-1", "OK")]);
+    wait_until("the first primary to be back", || cluster.shard(1).primary == first);
+    cluster.settle();
+    cluster.operate(&format!("remove-node 127.0.0.1:{first}"));
+    healthy.client().expect(&[("INCR b", "2")]);
 }

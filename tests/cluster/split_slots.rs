@@ -210,3 +210,26 @@ fn a_reader_of_a_group_stays_blocked_in_the_router_while_its_stream_moves() {
         assert_eq!(waiter.read_text(), format!("b {id}-0 job {mode}"));
     }
 }
+
+#[test]
+fn the_router_hides_a_manual_migration_from_scripts_and_blocked_readers() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let mut pair = Pair::of(&cluster);
+    let [mut client, reader, popper, mut unlucky] = [cluster.router_port(); 4].map(Client::connect);
+    client.expect(&[("XGROUP CREATE b workers $ MKSTREAM", "OK"), ("SET {b}n 100", "OK")]);
+    let mut reader = block(reader, READ_GROUP, &mut pair.source);
+    let mut popper = block(popper, "BLMOVE {b}jobs {b}done LEFT LEFT 0", &mut pair.source);
+    pair.open(3300);
+    assert_eq!(pair.migrate("b"), "OK");
+    // A node answers this with TRYAGAIN until the migration is over.
+    unlucky.send("EXISTS b {b}absent");
+    client.expect(&[
+        ("EVAL \"return redis.call('INCR', ARGV[1])\" 1 {b}absent {b}n", "101"),
+        ("XADD b 1 job first", "1-0"),
+    ]);
+    assert_eq!(reader.read_text(), "b 1-0 job first");
+    pair.finish(3300);
+    assert_eq!(unlucky.read_text(), "1");
+    client.expect(&[("RPUSH {b}jobs second", "1")]);
+    assert_eq!(popper.read_text(), "second");
+}

@@ -1,9 +1,8 @@
 //! `client-output-buffer-limit` stops a reply while it is being built, and not afterwards.
 
-use std::fs;
 use std::io::{Read, Write};
 
-use crate::support::Node;
+use crate::support::{Node, memory_figure};
 
 const VALUE_BYTES: usize = 1 << 20;
 /// How often each request names the value.
@@ -24,9 +23,7 @@ fn limited_node() -> Node {
 
 /// The most memory that the process has ever had, as the system saw it.
 fn peak_resident_bytes(node: &Node) -> usize {
-    let status = fs::read_to_string(format!("/proc/{}/status", node.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+    memory_figure(node.pid(), "VmHWM")
 }
 
 /// Returns what the node sent before it closed the connection.

@@ -3,7 +3,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use super::Router;
-use crate::support::{Cluster, wait_until};
+use crate::support::{Cluster, memory_figure, wait_until};
 
 const MB: usize = 1 << 20;
 
@@ -13,10 +13,7 @@ impl Router {
     }
 
     fn peak_memory(&self) -> usize {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+        memory_figure(self.process.id(), "VmHWM")
     }
 }
 

@@ -10,7 +10,7 @@ use tonic::{Code, Request};
 use crate::support::{Client, Cluster, SECRET, slotwise};
 
 /// The path of every call in the schema, so that a new one cannot be forgotten.
-fn routes() -> Vec<String> {
+pub(super) fn routes() -> Vec<String> {
     let (mut service, schema) = ("", include_str!("../../proto/schema/control.proto"));
     let route = |line: &'static str| match line.trim().split([' ', '(']).collect::<Vec<_>>()[..] {
         ["service", name, ..] => {

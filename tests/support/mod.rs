@@ -43,3 +43,10 @@ pub fn tag_of(slot: u16) -> String {
     let mut tags = (0..u32::MAX).map(|number| format!("t{number}"));
     tags.find(|tag| Slot::of(tag.as_bytes()).number() == slot).unwrap()
 }
+
+/// A figure of `/proc/PID/status`, such as `VmHWM`, in bytes.
+pub fn memory_figure(pid: impl std::fmt::Display, name: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+}

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use slotwise_topology::{Cause, Failover, NodeId, Shard, ShardId, Step};
+use anyhow::{Context, bail, ensure};
+use slotwise_topology::{Cause, Failover, NodeId, Process, Shard, ShardId, Step, Topology};
 
 use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
 
@@ -42,28 +42,45 @@ async fn begin(
     }
     let primary = topology.primary_of(id).context("the shard has no members")?.address();
     let is_gone = shard.failover().is_some() || describe_node(primary.clone()).await.is_err();
-    let mut eligible = shard.in_sync.iter().filter(|&&replica| topology.is_current(replica));
-    let step = match (
-        eligible.find(|replica| successor.is_none_or(|it| it == replica.node)),
-        successor,
-    ) {
-        _ if force && is_gone => Step::BeginFailover(Failover {
-            cause: Cause::Operator.into(),
-            forced: true,
-            ..Failover::default()
-        }),
-        (Some(&replica), _) => Step::BeginSwitchover(replica),
-        (None, Some(node)) => {
-            bail!("{} is not in sync; wait for it to catch up", topology.name(node))
-        }
-        (None, None) if is_gone => {
-            bail!(
+    let step = if force && is_gone {
+        let cause = Cause::Operator.into();
+        Step::BeginFailover(Failover { cause, forced: true, ..Failover::default() })
+    } else {
+        let is_wanted = |node| successor.is_none_or(|it| it == node);
+        match (choose_successor(topology, &shard, is_wanted).await?, successor) {
+            (Some(replica), _) => Step::BeginSwitchover(replica),
+            (None, Some(node)) => {
+                bail!("{} is not in sync; wait for it to catch up", topology.name(node))
+            }
+            (None, None) if is_gone => bail!(
                 "{primary} does not answer and no replica is in sync; --force accepts the loss of data"
-            )
+            ),
+            (None, None) => bail!("shard {id} has no replica in sync to take over"),
         }
-        (None, None) => bail!("shard {id} has no replica in sync to take over"),
     };
     cluster.commit(shard.change(step)).await
+}
+
+/// An in-sync replica that is wanted, if there is one. It is an error if all of those would refuse
+/// writes.
+pub async fn choose_successor(
+    topology: &Topology,
+    shard: &Shard,
+    is_wanted: impl Fn(NodeId) -> bool,
+) -> anyhow::Result<Option<Process>> {
+    let mut unfit = Vec::new();
+    for node in topology.in_sync_replicas(shard).filter(|node| is_wanted(node.id())) {
+        match describe_node(node.address().clone()).await {
+            Ok(state) if state.disk_is_failing() => unfit.push(node.address().to_string()),
+            _ => return Ok(Some(node.process())),
+        }
+    }
+    ensure!(
+        unfit.is_empty(),
+        "{} cannot write to disk, and as a primary would refuse writes; make room there, or add a replica",
+        unfit.join(", ")
+    );
+    Ok(None)
 }
 
 /// Waits until a primary of a later epoch serves.

@@ -1,9 +1,17 @@
 //! The changes that decide who is primary and who is in sync.
 
 use super::change::{Notice, invalid};
-use super::{Appointment, Cause, Failover, Handover, HandoverKind, Process, Refusal, Topology};
+use super::{
+    Appointment, Cause, Failover, Handover, HandoverKind, Node, Process, Refusal, Shard, Topology,
+};
 
 impl Topology {
+    /// Those that a switchover may choose.
+    pub fn in_sync_replicas<'a>(&'a self, shard: &'a Shard) -> impl Iterator<Item = &'a Node> {
+        let current = shard.in_sync.iter().filter(|&&replica| self.is_current(replica));
+        current.filter_map(|replica| self.node(replica.node))
+    }
+
     pub(super) fn set_in_sync(&mut self, index: usize, set: &[Process]) -> Result<Notice, Refusal> {
         let shard = &self.shards[index];
         if shard.handover.is_some() {

@@ -5,6 +5,7 @@
 #[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
 pub mod control;
+mod events;
 mod group;
 #[expect(hidden_glob_reexports, reason = "as for `change`")]
 mod handover;

@@ -38,7 +38,7 @@ impl Topology {
             }
         }
         for reshard in self.reshards.iter_mut().filter(|it| repeated.contains(&it.id)) {
-            reshard.bytes_per_second = bytes_per_second;
+            (reshard.bytes_per_second, reshard.allow_eviction) = (bytes_per_second, allow_eviction);
         }
         let mut news = Vec::new();
         for ((source, target), slots) in wanted {

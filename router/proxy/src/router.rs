@@ -12,6 +12,7 @@ use foldhash::HashSet;
 use slotmap::SlotMap;
 use slotwise_topology::Topology;
 use slotwise_transport::control::Follower;
+use slotwise_transport::net::descriptors::{self, Refusals};
 use slotwise_transport::net::{Listener, Port, Socket};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -55,7 +56,8 @@ pub struct Stats {
 }
 
 /// Serves until it is dropped. It keeps nothing that matters.
-pub async fn run(options: Options) -> anyhow::Result<()> {
+pub async fn run(mut options: Options) -> anyhow::Result<()> {
+    options.max_clients = descriptors::for_clients(options.max_clients);
     let (host, port) = &options.listen;
     let listener = TcpListener::bind(&options.listen)
         .await
@@ -97,9 +99,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn accept(router: Shared, listener: Listener) {
+    let refusals = Refusals::default();
     loop {
         let (socket, peer) = listener.accept().await;
-        let (key, router) = (router.borrow_mut().admit(socket, peer), router.clone());
+        let mut state = router.borrow_mut();
+        state.stats.connections += 1;
+        if state.clients.len() >= state.options.max_clients {
+            state.stats.rejected_connections += 1;
+            refusals.refuse(socket, Refusals::TOO_MANY_CLIENTS);
+            continue;
+        }
+        let (key, router) = (state.admit(socket, peer), router.clone());
         spawn_local(poll_fn(move |cx| router.borrow_mut().poll_client(key, cx)));
     }
 }
@@ -122,18 +132,10 @@ async fn tick(router: Shared) {
 
 impl Router {
     fn admit(&mut self, socket: Socket, peer: SocketAddr) -> ClientKey {
-        self.stats.connections += 1;
-        let pool = self.nodes.pool(Default::default());
-        let (id, is_full) =
-            (self.stats.connections, self.clients.len() >= self.options.max_clients);
-        self.stats.rejected_connections += u64::from(is_full);
+        let (id, pool) = (self.stats.connections, self.nodes.pool(Default::default()));
         self.clients.insert_with_key(|key| {
             let mut client = Client::new(key, id, socket, peer, pool);
             client.reads_replicas = self.options.reads_replicas;
-            if is_full {
-                client.output.push(b"-ERR max number of clients reached\r\n");
-                client.is_leaving = true;
-            }
             Some(Box::new(client))
         })
     }

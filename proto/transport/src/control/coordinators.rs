@@ -61,7 +61,7 @@ impl Coordinators {
                     Err(status)
                         if matches!(
                             status.code(),
-                            Code::PermissionDenied | Code::Unauthenticated
+                            Code::PermissionDenied | Code::Unauthenticated | Code::OutOfRange
                         ) =>
                     {
                         return Err(ProposeError::Foreign(format!(

@@ -1,20 +1,15 @@
-//! Connections for gRPC, set up alike at both ends.
+//! The calling end of gRPC.
 
 use std::io::ErrorKind;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
-use tonic::service::{InterceptorLayer, Routes};
-use tonic::transport::server::{Connected, TcpConnectInfo};
-use tonic::transport::{self, Endpoint, Error, Server};
+use tonic::transport::{self, Endpoint, Error};
 
-use super::guard::{self, Bearer};
-use crate::net::{self, Listener, Port, Socket};
-use crate::security;
+use super::guard::Bearer;
+use crate::{net, security};
 use slotwise_topology::Address;
 
 /// A connection whose calls carry the cluster secret.
@@ -22,7 +17,7 @@ pub type Channel = InterceptedService<transport::Channel, Bearer>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a partition, TCP's own retries would leave a connection stuck for far longer.
-const KEEPALIVE: Duration = Duration::from_secs(3);
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(3);
 
 /// Connects to a control port, resolving its name afresh.
 pub async fn channel(address: &Address) -> Result<Channel, Error> {
@@ -45,35 +40,6 @@ pub async fn channel(address: &Address) -> Result<Channel, Error> {
         .connect_with_connector(connector)
         .await?;
     Ok(Channel::new(channel, Bearer::new(&security::current())))
-}
-
-/// Answers calls on a control port until that fails.
-pub async fn serve(listener: TcpListener, routes: Routes) -> Result<(), Error> {
-    let (listener, (accepted, incoming)) =
-        (Listener::new(listener, Port::Control), mpsc::channel(1));
-    let accept = async {
-        while accepted.send(Ok::<_, Error>(listener.accept().await.0)).await.is_ok() {}
-        Ok(())
-    };
-    let serve = Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE))
-        .http2_keepalive_timeout(Some(KEEPALIVE))
-        .layer(InterceptorLayer::new(guard::check))
-        .add_routes(routes)
-        .serve_with_incoming(ReceiverStream::new(incoming));
-    tokio::try_join!(accept, serve).map(drop)
-}
-
-impl Connected for Socket {
-    type ConnectInfo = TcpConnectInfo;
-
-    fn connect_info(&self) -> TcpConnectInfo {
-        let address = |end: fn(&TcpStream) -> _| self.tcp().and_then(end).ok();
-        TcpConnectInfo {
-            local_addr: address(TcpStream::local_addr),
-            remote_addr: address(TcpStream::peer_addr),
-        }
-    }
 }
 
 /// Whether the host is there and says that nothing listens on the control port.

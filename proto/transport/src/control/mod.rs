@@ -4,11 +4,14 @@ mod coordinators;
 mod dial;
 mod follower;
 mod guard;
+mod serve;
+mod whole_messages;
 
 pub use coordinators::{Coordinators, ProposeError};
-pub use dial::{Backoff, Channel, channel, is_refused, serve};
+pub use dial::{Backoff, Channel, channel, is_refused};
 pub use follower::Follower;
 pub use generated::*;
+pub use serve::serve;
 pub use slotwise_topology::control::*;
 
 mod generated {

@@ -1,6 +1,7 @@
 //! Connections, with or without TLS, for every role.
 
 mod blocking;
+pub mod descriptors;
 mod socket;
 mod tls;
 

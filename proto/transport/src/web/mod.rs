@@ -19,7 +19,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 pub use metrics::{Labels, Metrics};
 
-use crate::net::Listener;
+use crate::net::{Listener, descriptors};
 use crate::security::{self, Denial};
 
 /// One more closes the oldest, so that idle connections cannot make a probe fail.
@@ -164,7 +164,7 @@ pub async fn serve(listener: Listener, answer: impl AsyncFn(Visit) -> Page + 'st
             .max_buf_size(LONGEST_REQUEST)
             .serve_connection(TokioIo::new(socket), service);
         open.retain(|task| !task.is_finished());
-        if open.len() == MOST_CONNECTIONS {
+        if open.len() >= descriptors::for_unauthenticated(MOST_CONNECTIONS) {
             open.pop_front().inspect(|oldest| oldest.abort());
         }
         open.push_back(spawn_local(tokio::time::timeout(PATIENCE, connection)));

@@ -1,5 +1,6 @@
 //! RESP, the Redis wire protocol, in versions 2 and 3.
 
+mod error_code;
 mod frame;
 mod hello;
 mod reply;
@@ -7,6 +8,7 @@ mod request;
 pub mod routed;
 mod words;
 
+pub use error_code::{ErrorCode, asked_address};
 pub use frame::{Frame, MalformedFrame};
 pub use hello::{Hello, REDIS_VERSION, label};
 pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};

@@ -27,7 +27,8 @@ const TICKS_PER_RANK: usize = 2;
 const RANKS: u64 = 5;
 const HURRIED_STAGGER: Duration = Duration::from_millis(25);
 const FOLLOWER_DELAY: Duration = Duration::from_millis(250);
-const KEPT_EVENTS: usize = 1000;
+/// A checkpoint replaces the entries once they take this much, however few they are.
+const MOST_LOG_BYTES: usize = 16 << 20;
 
 /// The founders are counted from 1, and each later member gets a higher id than any before it.
 pub type MemberId = u64;
@@ -57,6 +58,8 @@ pub struct Coordinator {
     in_flight: BTreeMap<u64, Option<Ticket>>,
     /// Entries that may pile up before a checkpoint replaces them.
     log_limit: u64,
+    /// The size of those that have been applied since the last checkpoint.
+    log_bytes: usize,
     /// A new member can start only from a checkpoint that names it.
     has_regrouped: bool,
     published: u64,
@@ -80,7 +83,7 @@ impl Coordinator {
         let id = records[0].member;
         ensure!(id != INVALID_ID, "it belongs to no member");
         let ledger =
-            Ledger::decode(&store.checkpoint.data[..]).context("its checkpoint is damaged")?;
+            Ledger::from_checkpoint(&store.checkpoint.data).context("its checkpoint is damaged")?;
         // A range of one value keeps the library's own random generator out of play.
         let election_tick = ELECTION_TICKS + TICKS_PER_RANK * ((id - 1) % RANKS) as usize;
         let config = raft::Config {
@@ -102,6 +105,7 @@ impl Coordinator {
             planner: Planner::new(cluster_id),
             in_flight: BTreeMap::new(),
             log_limit,
+            log_bytes: 0,
             has_regrouped: false,
             published: 0,
             next_publication: now,
@@ -140,7 +144,7 @@ impl Coordinator {
             "member {from} was removed from the group, yet still runs"
         );
         if let Some(checkpoint) = &envelope.checkpoint {
-            Ledger::decode(&checkpoint.data[..]).context("a damaged checkpoint arrived")?;
+            Ledger::from_checkpoint(&checkpoint.data).context("a damaged checkpoint arrived")?;
         }
         let message = wire::message(envelope).context("a malformed Raft message arrived")?;
         let leads_in =
@@ -272,7 +276,7 @@ impl Coordinator {
         self.send(ready.take_messages());
         let checkpoint = (!ready.snapshot().is_empty()).then(|| wire::checkpoint(ready.snapshot()));
         if let Some(checkpoint) = &checkpoint {
-            self.ledger = Ledger::decode(&checkpoint.data[..])?;
+            self.ledger = Ledger::from_checkpoint(&checkpoint.data)?;
         }
         self.apply(ready.take_committed_entries())?;
         if ready.must_sync() || checkpoint.is_some() {
@@ -312,10 +316,10 @@ impl Coordinator {
             let Some(decree) = Decree::decode(bytes).ok().filter(|_| !bytes.is_empty()) else {
                 continue;
             };
-            let Ledger { topology, events } = &mut self.ledger;
-            let outcome =
-                topology.apply(&decree.change, decree.unix_ms).map(|event| events.extend(event));
-            events.drain(..events.len().saturating_sub(KEPT_EVENTS));
+            self.log_bytes += bytes.len();
+            let outcome = self.ledger.topology.apply(&decree.change, decree.unix_ms).map(|event| {
+                event.into_iter().for_each(|event| self.ledger.record(event));
+            });
             if outcome.is_ok() && matches!(decree.change.kind, Some(ChangeKind::Regroup(_))) {
                 self.regroup()?;
             }
@@ -340,9 +344,11 @@ impl Coordinator {
         let (store, index) = (self.raft.store(), self.raft.raft.raft_log.applied);
         if !std::mem::take(&mut self.has_regrouped)
             && index < store.checkpoint.index + self.log_limit
+            && self.log_bytes < MOST_LOG_BYTES
         {
             return Ok(());
         }
+        self.log_bytes = 0;
         let (ConfState { voters, learners, .. }, data) =
             (self.members(), self.ledger.encode_to_vec());
         let checkpoint =

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use slotwise_topology::{Address, Topology};
 use slotwise_transport::control::{Coordinators, Follower};
+use slotwise_transport::net::descriptors::{self, Refusals};
 use slotwise_transport::net::{Listener, Port};
 use slotwise_transport::security::{self, Denial};
-use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, broadcast, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use connection::Connection;
 use events::Event;
@@ -33,7 +33,8 @@ struct Sentinel {
     /// The other members that we hear from.
     attached: watch::Receiver<HashSet<Address>>,
     events: broadcast::Sender<Arc<[Event]>>,
-    seats: Arc<Semaphore>,
+    max_clients: usize,
+    client_permits: Arc<Semaphore>,
     started: Instant,
 }
 
@@ -67,14 +68,15 @@ pub async fn serve(
     founders: Vec<Address>,
     applied: watch::Receiver<Arc<Topology>>,
 ) {
-    let follower = Follower::default();
+    let (follower, max_clients) = (Follower::default(), descriptors::for_clients(MOST_CLIENTS));
     let sentinel = Arc::new(Sentinel {
         own,
         founders,
         topology: follower.topology(),
         attached: follower.attached(),
         events: broadcast::Sender::new(EVENT_BACKLOG),
-        seats: Arc::new(Semaphore::new(MOST_CLIENTS)),
+        max_clients,
+        client_permits: Arc::new(Semaphore::new(max_clients)),
         started: Instant::now(),
     });
     let listener = Listener::new(listener, Port::Clients);
@@ -118,19 +120,22 @@ async fn follow_self(follower: Follower, mut applied: watch::Receiver<Arc<Topolo
 }
 
 async fn accept(listener: Listener, sentinel: &Arc<Sentinel>) {
+    let refusals = Refusals::default();
     for id in 1.. {
-        let (mut socket, peer) = listener.accept().await;
-        let (seat, sentinel) =
-            (Arc::clone(&sentinel.seats).try_acquire_owned(), Arc::clone(sentinel));
-        tokio::spawn(async move {
-            let refusal = match (&seat, security::current().admit(peer.ip(), None)) {
-                (Err(_), _) => "-ERR max number of clients reached\r\n".into(),
-                (_, Err(denial @ Denial::Stranger)) => format!("-DENIED {denial}\r\n"),
-                (_, admission) => {
-                    return Connection::new(sentinel, id, admission.is_ok()).serve(socket).await;
-                }
-            };
-            timeout(REFUSAL_PAUSE, socket.write_all(refusal.as_bytes())).await?
-        });
+        let (socket, peer) = listener.accept().await;
+        let permit = Arc::clone(&sentinel.client_permits).try_acquire_owned();
+        match (permit, security::current().admit(peer.ip(), None)) {
+            (Err(_), _) => refusals.refuse(socket, Refusals::TOO_MANY_CLIENTS),
+            (_, Err(denial @ Denial::Stranger)) => {
+                refusals.refuse(socket, &format!("DENIED {denial}"))
+            }
+            (Ok(permit), admission) => {
+                let connection = Connection::new(Arc::clone(sentinel), id, admission.is_ok());
+                tokio::spawn(async move {
+                    let _permit = permit;
+                    connection.serve(socket).await
+                });
+            }
+        }
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_topology::{Address, ChangeKind, Node, Refusal, Shard, Step, Topology};
+use slotwise_topology::{Address, ChangeKind, Node, Process, Refusal, Shard, Step, Topology};
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Empty, channel};
+use slotwise_transport::control::{Empty, NodeState, channel};
 use slotwise_wire::resp::Reply;
 use tokio::time::timeout;
 
@@ -142,8 +142,8 @@ impl Sentinel {
             if shard.handover.is_some() || shard.epoch != epoch {
                 return Err(IN_PROGRESS.into());
             }
-            let successor = shard.in_sync.iter().find(|&&replica| topology.is_current(replica));
-            let successor = *successor.ok_or("NOGOODSLAVE No suitable replica to promote")?;
+            let successor = choose_successor(&topology, shard).await;
+            let successor = successor.ok_or("NOGOODSLAVE No suitable replica to promote")?;
             let change = shard.change(Step::BeginSwitchover(successor)).into();
             let verdict = self.coordinators().propose(topology.cluster_id, change).await;
             let verdict = verdict.map_err(|error| format!("NOQUORUM {error}"))?;
@@ -165,7 +165,22 @@ impl Sentinel {
     }
 }
 
+/// An in-sync replica that could take writes.
+async fn choose_successor(topology: &Topology, shard: &Shard) -> Option<Process> {
+    let replicas: Vec<_> = topology.in_sync_replicas(shard).collect();
+    for replica in replicas {
+        if !describe(replica.address()).await.is_some_and(|state| state.disk_is_failing()) {
+            return Some(replica.process());
+        }
+    }
+    None
+}
+
 async fn offset_of(node: &Address) -> Option<u64> {
+    Some(describe(node).await?.position?.offset)
+}
+
+async fn describe(node: &Address) -> Option<NodeState> {
     let ask = async { NodeClient::new(channel(node).await.ok()?).describe(Empty {}).await.ok() };
-    Some(timeout(BRIEFLY, ask).await.ok()??.into_inner().position?.offset)
+    Some(timeout(BRIEFLY, ask).await.ok()??.into_inner())
 }

@@ -3,7 +3,7 @@
 use slotwise_topology::{Address, Node, Shard, Topology};
 use slotwise_wire::resp::{REDIS_VERSION, Reply};
 
-use super::{MOST_CLIENTS, Sentinel};
+use super::Sentinel;
 
 type Record = Vec<(&'static str, String)>;
 
@@ -144,8 +144,11 @@ impl Sentinel {
             format!("uptime_in_seconds:{}", self.started.elapsed().as_secs()),
         ];
         let clients = vec![
-            format!("connected_clients:{}", MOST_CLIENTS - self.seats.available_permits()),
-            format!("maxclients:{MOST_CLIENTS}"),
+            format!(
+                "connected_clients:{}",
+                self.max_clients - self.client_permits.available_permits()
+            ),
+            format!("maxclients:{}", self.max_clients),
         ];
         let mut sentinel = vec![format!("sentinel_masters:{}", topology.shards.len())];
         sentinel.extend(services(&topology).enumerate().map(|(index, (shard, primary))| {

@@ -1,6 +1,7 @@
 //! Processes that do not answer, and shards that could not fail over.
 
 use slotwise_topology::{Shard, SlotRange};
+use slotwise_wire::resp::ErrorCode;
 
 use super::{Finding, Notes};
 use crate::observer::PATIENCE;
@@ -78,15 +79,16 @@ pub(super) fn silence(view: &NodeView, notes: &mut Notes) {
             format!("It has answered no command for {} s.", PATIENCE.as_secs()),
             FIND_THE_COMMAND,
         ),
-        (_, Some(Trouble::Failed(error))) if error.starts_with("BUSY") => {
+        (_, Some(Trouble::Failed(error))) if ErrorCode::of(error) == ErrorCode::Busy => {
             notes.alarm("blocked-engine", "A script is holding it.".into(), FIND_THE_COMMAND);
         }
-        (_, Some(Trouble::Failed(error))) if error.contains("max number of clients") => notes
-            .alarm(
+        (_, Some(Trouble::Failed(error))) if ErrorCode::of(error) == ErrorCode::TooManyClients => {
+            notes.alarm(
                 "connection-storm",
                 "It has reached maxclients, and refuses new connections.".into(),
                 super::load::POOL_CONNECTIONS,
-            ),
+            )
+        }
         (_, Some(Trouble::Failed(error))) => notes.warn(
             "unreachable",
             format!("Its client port cannot be read: {}.", error.escape_debug()),

@@ -4,6 +4,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::ErrorCode;
 
 use super::{Client, Session, Standing};
 use crate::Options;
@@ -50,7 +51,8 @@ impl Client {
             }
             News::Denied(error) => {
                 // Its password is no longer good. A client logs in anew when it reconnects.
-                let is_barred = error.starts_with(b"-WRONGPASS") && call.lane != Lane::Brief;
+                let is_barred = ErrorCode::of_reply(error) == Some(ErrorCode::WrongPass)
+                    && call.lane != Lane::Brief;
                 self.is_leaving |= is_barred && self.standing == Standing::Admitted;
                 error
             }
@@ -98,11 +100,9 @@ impl Client {
     }
 }
 
-/// What a node tells a blocked client when it loses the slot or the shard.
+/// What a node tells a blocked client when its keys, its slot or its shard go elsewhere.
 fn is_redirection(reply: &[u8]) -> bool {
-    [&b"-MOVED "[..], b"-ASK ", b"-CLUSTERDOWN ", b"-UNBLOCKED force "]
-        .iter()
-        .any(|code| reply.starts_with(code))
+    ErrorCode::of_reply(reply).is_some_and(ErrorCode::is_transient)
 }
 
 impl Session<'_> {

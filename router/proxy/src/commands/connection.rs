@@ -5,7 +5,7 @@
 
 use slotwise_wire::command::{self, CommandId, Flags, ResolveError, Spec};
 use slotwise_wire::number::parse_i64;
-use slotwise_wire::resp::{Hello, Protocol};
+use slotwise_wire::resp::{ErrorCode, Hello, Protocol};
 
 use super::handling::is_served;
 use super::{Outcome, Request, Watch};
@@ -38,7 +38,7 @@ impl Session<'_> {
         let login = Login { is_resp3: self.client.reply.is_resp3(), ..Login::default() };
         let proof = encode(&[b"AUTH", &login.user[..], &login.password]);
         self.check_login(login, &proof, |session, error| match error {
-            Some(error) if error.starts_with(b"-WRONGPASS") => {
+            Some(error) if ErrorCode::of_reply(error) == Some(ErrorCode::WrongPass) => {
                 session.client.standing = Standing::Stranger
             }
             None if !session.needs_password() => {}

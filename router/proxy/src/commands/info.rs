@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use slotwise_wire::resp::REDIS_VERSION;
+use slotwise_wire::resp::{ErrorCode, REDIS_VERSION};
 
 use super::handling::Reach;
 use super::{Outcome, Request};
@@ -25,8 +25,9 @@ pub fn info(session: &mut Session, request: Request) -> Outcome {
     Ok(session.gather(calls, move |session, replies| {
         let reports: Vec<_> =
             replies.iter().filter_map(|it| str::from_utf8(text(it)?).ok()).collect();
-        let denial =
-            replies.iter().find(|it| text(it).is_none() && !it.starts_with(b"-CLUSTERDOWN"));
+        let denial = replies.iter().find(|it| {
+            text(it).is_none() && ErrorCode::of_reply(it) != Some(ErrorCode::ClusterDown)
+        });
         if reports.is_empty() {
             return session.client.reply.raw(denial.unwrap_or(&replies[0]));
         }

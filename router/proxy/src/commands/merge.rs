@@ -1,7 +1,7 @@
 //! Ways to make one reply of the replies of several nodes. There is always at least one.
 
 use foldhash::HashSet;
-use slotwise_wire::resp::Reply;
+use slotwise_wire::resp::{ErrorCode, Reply};
 
 use crate::call::Bytes;
 use crate::frames::{elements, integer, is_error, split};
@@ -21,7 +21,7 @@ pub fn all_succeeded(reply: &mut Reply, replies: &[Bytes]) {
 
 /// A node with nothing to kill has the least to say.
 pub fn any_success(reply: &mut Reply, replies: &[Bytes]) {
-    let rank = |it: &&Bytes| (is_error(it), it.starts_with(b"-NOTBUSY"));
+    let rank = |it: &&Bytes| (is_error(it), ErrorCode::of_reply(it) == Some(ErrorCode::NotBusy));
     reply.raw(replies.iter().min_by_key(rank).unwrap_or(&replies[0]));
 }
 

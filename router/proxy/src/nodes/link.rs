@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
+use slotwise_wire::resp::ErrorCode;
 use slotwise_wire::resp::routed::{BLOCKED, REFUSED};
 
 use super::{EndpointId, Fault, LinkId, Nodes, Pool, Wire};
@@ -191,7 +192,9 @@ impl Router {
                         needs_fence |= end > link.fenced_at;
                         has_doubts |= ask.is_none();
                         News::Refused { ask }
-                    } else if reply.starts_with(b"-EXECABORT") && !cause.is_empty() {
+                    } else if !cause.is_empty()
+                        && ErrorCode::of_reply(reply) == Some(ErrorCode::ExecAbort)
+                    {
                         abort =
                             [b"-EXECABORT Transaction discarded because of: ", &cause[..]].concat();
                         News::Reply(&abort)

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use slotwise_topology::{Address, Node, NodeId, Process, ShardId, Topology};
+use slotwise_wire::resp::asked_address;
 use slotwise_wire::slot::Slot;
 
 /// An index into [`Map::endpoints`], which stays with its node.
@@ -86,8 +87,8 @@ impl Map {
 
     /// The member that an `ASK` reply names. Credentials go to no other address.
     pub fn asked(&self, reply: &[u8]) -> Option<EndpointId> {
-        let text = str::from_utf8(reply.strip_prefix(b"-ASK ")?).ok()?;
-        let (host, port) = text.trim_end().split_once(' ')?.1.rsplit_once(':')?;
+        let (host, port) =
+            asked_address(str::from_utf8(reply.get(1..)?).ok()?)?.rsplit_once(':')?;
         let is_named = |node: &&Node| {
             [node.endpoint(false), node.endpoint(true)].contains(&host)
                 && Ok(node.address().port) == port.parse()
