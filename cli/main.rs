@@ -18,7 +18,7 @@ mod reshard;
 mod roles;
 mod router;
 mod status;
-mod transfer;
+mod transfers;
 mod up;
 
 use std::process::ExitCode;
@@ -65,11 +65,11 @@ enum Command {
     /// Show the slot of each key, and who owns it
     Keyslot(keyslot::Arguments),
     /// Load RDB files, or follow a live Redis until cut-over
-    Import(transfer::import::Arguments),
+    Import(transfers::import::Arguments),
     /// Save a snapshot of every shard to a directory
-    Backup(transfer::backup::BackupArguments),
+    Backup(transfers::backup::BackupArguments),
     /// Load a backup, into any number of shards
-    Restore(transfer::backup::RestoreArguments),
+    Restore(transfers::backup::RestoreArguments),
     /// Print the completion script for a shell
     Completions(help::CompletionArguments),
 }
@@ -129,9 +129,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::RemoveCoordinator(arguments) => block_on(coordinators::remove(arguments)),
         Command::RecoverCoordinators(arguments) => block_on(coordinators::recover(arguments)),
         Command::Drill(arguments) => block_on(drill::run(arguments)),
-        Command::Import(arguments) => block_on(transfer::import::run(arguments)),
-        Command::Backup(arguments) => transfer::backup::backup(arguments),
-        Command::Restore(arguments) => transfer::backup::restore(arguments),
+        Command::Import(arguments) => block_on(transfers::import::run(arguments)),
+        Command::Backup(arguments) => transfers::backup::backup(arguments),
+        Command::Restore(arguments) => transfers::backup::restore(arguments),
         Command::Keyslot(arguments) => block_on(keyslot::run(arguments)),
         Command::Completions(arguments) => {
             help::print_completions(arguments, command_line());

@@ -3,17 +3,19 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde_json::json;
-use slotwise_admin::cluster::{Cluster, describe_node};
-use slotwise_admin::failover::hand_over;
+use slotwise_admin::cluster::Cluster;
 use slotwise_admin::formation::{Recruit, await_ready_among, enlist_replicas, shards_of};
-use slotwise_topology::{Address, ChangeKind, Node, NodeId, Shard, ShardId};
+use slotwise_planning::balance::{Balance, Plan};
+use slotwise_planning::removal;
+use slotwise_topology::{Address, Node, ShardId};
 
 use crate::access::Access;
 use crate::create::warn_of_neighbours;
 use crate::output::{list, say};
-use crate::rebalance::{Balance, Rebalancing};
+use crate::rebalance::{BalanceOptions, moves_as_json};
+use crate::reshard::ProgressLine;
 
 const A_WHILE: Duration = Duration::from_secs(5);
 
@@ -32,16 +34,16 @@ pub struct AddArguments {
     #[arg(long, default_value_t = 0, value_name = "N", group = "role")]
     replicas: u16,
     /// Make no new shard: give the nodes to the shards that have the fewest replicas
-    #[arg(long, group = "role", conflicts_with_all = Balance::OPTIONS)]
+    #[arg(long, group = "role", conflicts_with_all = BalanceOptions::IDS)]
     as_replica: bool,
     /// Make no new shard: give the nodes to the shard of this one
-    #[arg(long, value_name = "NODE", group = "role", conflicts_with_all = Balance::OPTIONS)]
+    #[arg(long, value_name = "NODE", group = "role", conflicts_with_all = BalanceOptions::IDS)]
     replica_of: Option<String>,
     /// Leave new shards without slots
-    #[arg(long, conflicts_with_all = Balance::OPTIONS)]
+    #[arg(long, conflicts_with_all = BalanceOptions::IDS)]
     no_rebalance: bool,
     #[command(flatten)]
-    balance: Balance,
+    balance: BalanceOptions,
 }
 
 #[derive(clap::Args)]
@@ -57,7 +59,7 @@ pub struct RemoveArguments {
     #[arg(long, value_delimiter = ',', value_name = "N,...")]
     shard: Vec<ShardId>,
     #[command(flatten)]
-    balance: Balance,
+    balance: BalanceOptions,
 }
 
 pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
@@ -91,7 +93,7 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
     await_ready_among(&mut cluster, is_new).await;
     remark.abort();
     let moved = match new_shards > 0 && !no_rebalance {
-        true => Some(balance.restore(&mut cluster, &[]).await?),
+        true => Some(Balance::from(balance).restore(&mut cluster, &[], &ProgressLine).await?),
         false => None,
     };
     cluster.await_agreement().await;
@@ -106,7 +108,7 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
             let (id, address) = (node.id().to_string(), node.address().to_string());
             json!({ "id": id, "address": address, "shard": node.shard, "role": role })
         };
-        let moves = moved.map_or(json!([]), |moved| moved.moves());
+        let moves = moved.as_ref().map_or(json!([]), moves_as_json);
         say(json!({ "nodes": added.map(describe).collect::<Vec<_>>(), "moves": moves }));
     } else {
         added.for_each(|(it, role)| {
@@ -139,48 +141,12 @@ pub async fn remove(arguments: RemoveArguments) -> anyhow::Result<()> {
     let RemoveArguments { access, nodes, shard: shards, balance } = arguments;
     balance.check_for_draining()?;
     let mut cluster = reach(&access).await?;
-    let leavers = find_leavers(&cluster, &nodes, &shards).await?;
-    let is_leaving = |id: NodeId| leavers.iter().any(|node| node.id() == id);
-    let topology = cluster.topology.clone();
-    let staying =
-        |shard: &Shard| topology.members(shard.id).filter(|it| !is_leaving(it.id())).count();
-    let (ending, lasting): (Vec<_>, Vec<_>) =
-        topology.shards.iter().partition(|it| staying(it) == 0);
-    ensure!(!lasting.is_empty(), "that would leave no node to take the slots");
-    for shard in lasting.iter().filter(|it| leavers.iter().any(|node| node.shard == it.id)) {
-        ensure!(
-            staying(shard) > 1 || !topology.settings.is_replicated(),
-            "with durability replicated, shard {} needs a replica; add another first",
-            shard.id
-        );
-    }
+    let leaving = removal::find_nodes(&cluster, &nodes, &shards).await?;
+    let moved = removal::remove(&mut cluster, &leaving, balance.into(), &ProgressLine).await?;
 
-    for shard in lasting.iter().filter(|shard| is_leaving(shard.primary.node)) {
-        let heir =
-            shard.in_sync.iter().find(|&&it| !is_leaving(it.node) && topology.is_current(it));
-        let heir = heir.with_context(|| {
-            format!("shard {} has no replica in sync to take over from its primary", shard.id)
-        })?;
-        hand_over(&mut cluster, shard.id, Some(heir.node), false).await?;
-    }
-    let ending: Vec<_> = ending.iter().map(|shard| shard.id).collect();
-    let moved = match ending.is_empty() {
-        true => None,
-        false => Some(balance.restore(&mut cluster, &ending).await?),
-    };
-    // A shard's primary can go only after its replicas.
-    let is_primary = |cluster: &Cluster, node: &Node| {
-        cluster.topology.shard_of(node.id()).is_some_and(|shard| shard.primary.node == node.id())
-    };
-    let mut left: Vec<_> = leavers.iter().collect();
-    while let Some(next) = (0..left.len()).min_by_key(|&at| is_primary(&cluster, left[at])) {
-        cluster.commit(ChangeKind::Remove(left.swap_remove(next).id())).await?;
-    }
-    cluster.await_agreement().await;
-
-    let names: Vec<_> = leavers.iter().map(|node| node.address().to_string()).collect();
+    let names: Vec<_> = leaving.iter().map(|node| node.address().to_string()).collect();
     if access.json {
-        say(json!({ "removed": names, "moves": moved.map_or(json!([]), |moved| moved.moves()) }));
+        say(json!({ "removed": names, "moves": moved.as_ref().map_or(json!([]), moves_as_json) }));
     } else if names.is_empty() {
         say("Those nodes have been removed already.");
     } else {
@@ -191,39 +157,6 @@ pub async fn remove(arguments: RemoveArguments) -> anyhow::Result<()> {
         ));
     }
     Ok(())
-}
-
-/// Leaves out those that are known to be gone already.
-async fn find_leavers(
-    cluster: &Cluster,
-    names: &[String],
-    shards: &[ShardId],
-) -> anyhow::Result<Vec<Node>> {
-    let (topology, mut ids) = (&cluster.topology, Vec::new());
-    for &shard in shards {
-        let has_existed =
-            topology.shard(shard).is_some() || (1..=topology.last_shard()).contains(&shard);
-        ensure!(has_existed, "there is no shard {shard}; `slotwise status` lists them");
-    }
-    for name in names {
-        let unknown = match cluster.node(name) {
-            Ok(node) => {
-                ids.push(node.id());
-                continue;
-            }
-            Err(error) => error,
-        };
-        let id = match name.parse() {
-            Ok(address) => describe_node(address).await.ok().map(|it| it.identity.process.node),
-            Err(_) => name.parse().ok(),
-        };
-        ids.push(
-            id.filter(|&id| topology.has_removed(id) || topology.node(id).is_some())
-                .ok_or(unknown)?,
-        );
-    }
-    let is_meant = |node: &&Node| ids.contains(&node.id()) || shards.contains(&node.shard);
-    Ok(topology.nodes.iter().filter(is_meant).cloned().collect())
 }
 
 async fn reach(access: &Access) -> anyhow::Result<Cluster> {
@@ -237,7 +170,7 @@ async fn reach(access: &Access) -> anyhow::Result<Cluster> {
     Ok(cluster)
 }
 
-fn mention(moved: Option<Rebalancing>) {
+fn mention(moved: Option<Plan>) {
     if let Some(slots) = moved.map(|moved| moved.slot_count()).filter(|&slots| slots > 0) {
         say(format!("Moved {slots} slots."));
     }

@@ -1,18 +1,14 @@
-//! `slotwise reshard`, and how other commands have slots moved.
+//! `slotwise reshard`, and the options and progress of every command that moves slots.
 
 use std::io::{IsTerminal, stderr};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
 use serde_json::json;
-use slotwise_admin::cluster::{Cluster, describe_node};
-use slotwise_topology::{
-    Address, ChangeKind, Mode, Reshard, ReshardOrders, ReshardStep, SlotMove, SlotRange, Topology,
-};
+use slotwise_admin::cluster::Cluster;
+use slotwise_planning::moves::{self, Observer, slots_left};
+use slotwise_topology::{Mode, Reshard, SlotMove, SlotRange, Topology};
 use slotwise_transport::control::reshard_progress::Phase;
-use slotwise_transport::control::{Follower, NodeState, ReshardProgress};
-use tokio::task::JoinSet;
-use tokio::time::timeout_at;
+use slotwise_transport::control::{NodeState, ReshardProgress};
 
 use crate::access::Access;
 use crate::output::{list, say};
@@ -30,23 +26,32 @@ pub struct Arguments {
     #[arg(long, value_name = "NODE", required_unless_present = "cancel")]
     to: Option<String>,
     #[command(flatten)]
-    manner: Manner,
+    options: MoveOptions,
     /// Return once the move has been ordered
     #[arg(long)]
     no_wait: bool,
     /// Stop the moves that concern --slots, or all of them
-    #[arg(long, conflicts_with_all = ["to", "mode", "rate"])]
+    #[arg(long, conflicts_with_all = ["to", "mode", "rate", "allow_eviction"])]
     cancel: bool,
 }
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Manner {
+pub struct MoveOptions {
     /// All slots at once after copying them, or key by key with ASK redirections
     #[arg(long, default_value = "atomic", value_parser = parse_mode, value_name = "atomic|keys")]
     mode: Mode,
     /// The most that each source sends per second, such as 20mb [default: no limit]
     #[arg(long, value_parser = parse_rate, value_name = "SIZE")]
     rate: Option<u64>,
+    /// Let a shard evict keys, by its maxmemory-policy, to make room for those that arrive
+    #[arg(long)]
+    allow_eviction: bool,
+}
+
+impl From<MoveOptions> for moves::Options {
+    fn from(MoveOptions { mode, rate, allow_eviction }: MoveOptions) -> Self {
+        moves::Options { mode, bytes_per_second: rate, allow_eviction }
+    }
 }
 
 fn parse_mode(text: &str) -> Result<Mode, &'static str> {
@@ -59,17 +64,17 @@ fn parse_rate(text: &str) -> Result<u64, &'static str> {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { access, slots, to, manner, no_wait, .. } = arguments;
+    let Arguments { access, slots, to, options, no_wait, .. } = arguments;
     let mut cluster = Cluster::reach(&access.cluster).await?;
     cluster.survey_coordinators().await;
     let slots = SlotRange::merged(slots);
     let Some(to) = to else { return cancel(&mut cluster, &slots, no_wait, access.json).await };
     let to_shard = cluster.node(&to)?.shard;
     let (start, moves) = (Instant::now(), vec![SlotMove { slots: slots.clone(), to_shard }]);
-    let moved = slots_astray(&cluster.topology, &moves);
-    let jobs = order(&mut cluster, &moves, manner).await?;
+    let moved = slots_left(&cluster.topology, &moves);
+    let jobs = moves::order(&mut cluster, &moves, options.into()).await?;
     if !no_wait {
-        await_moves(&mut cluster, &moves, &jobs).await?;
+        moves::await_moves(&mut cluster, &moves, &jobs, &ProgressLine).await?;
     }
     let (took_ms, slots) = (start.elapsed().as_millis() as u64, SlotRange::describe(&slots));
     say(if access.json {
@@ -91,14 +96,10 @@ async fn cancel(
     no_wait: bool,
     as_json: bool,
 ) -> anyhow::Result<()> {
-    let is_meant = |job: &&Reshard| slots.is_empty() || overlap(&job.slots, slots);
-    let jobs: Vec<_> = cluster.topology.reshards.iter().filter(is_meant).cloned().collect();
-    for job in &jobs {
-        cluster.commit(job.change(ReshardStep::Stop("an operator cancelled it".into()))).await?;
-    }
+    let jobs = moves::cancel(cluster, slots).await?;
     let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
     if !no_wait {
-        await_end(cluster, &ids).await;
+        moves::await_end(cluster, &ids, &ProgressLine).await;
     }
     say(describe_cancellation(&cluster.topology, &jobs, as_json));
     Ok(())
@@ -107,7 +108,7 @@ async fn cancel(
 /// A job may have finished before the order to stop reached it, so only the topology can tell.
 fn describe_cancellation(topology: &Topology, jobs: &[Reshard], as_json: bool) -> String {
     let (finished, cancelled): (Vec<&Reshard>, Vec<&Reshard>) = jobs.iter().partition(|job| {
-        slots_astray(topology, &[SlotMove { slots: job.slots.clone(), to_shard: job.target }]) == 0
+        slots_left(topology, &[SlotMove { slots: job.slots.clone(), to_shard: job.target }]) == 0
     });
     if as_json {
         let ids = |jobs: &[&Reshard]| jobs.iter().map(|job| job.id).collect::<Vec<_>>();
@@ -121,113 +122,25 @@ fn describe_cancellation(topology: &Topology, jobs: &[Reshard], as_json: bool) -
     list(stopped.chain(late), "\n")
 }
 
-fn overlap(some: &[SlotRange], others: &[SlotRange]) -> bool {
-    some.iter().any(|range| others.iter().any(|other| range.overlap(*other).is_some()))
-}
+/// Shows progress on standard error, in one line if that is a terminal.
+pub struct ProgressLine;
 
-/// How many slots are not yet where `moves` put them.
-fn slots_astray(topology: &Topology, moves: &[SlotMove]) -> usize {
-    let astray = |SlotMove { slots, to_shard }: &SlotMove| {
-        let owned = topology.shard(*to_shard).map(|shard| shard.slots.iter().collect());
-        let owned: slotwise_wire::slot::SlotSet = owned.unwrap_or_default();
-        SlotRange::each(slots).filter(|&slot| !owned.contains(slot)).count()
-    };
-    moves.iter().map(astray).sum()
-}
-
-/// Lets the moves of an earlier, interrupted command end, so that a new plan starts from rest.
-pub async fn await_all(cluster: &mut Cluster) {
-    let jobs: Vec<_> = cluster.topology.reshards.iter().map(|job| job.id).collect();
-    await_end(cluster, &jobs).await;
-}
-
-/// Has slots moved, and returns when they have.
-pub async fn move_slots(
-    cluster: &mut Cluster,
-    moves: &[SlotMove],
-    manner: Manner,
-) -> anyhow::Result<()> {
-    if moves.is_empty() {
-        return Ok(());
+impl Observer for ProgressLine {
+    fn interval(&self) -> Duration {
+        Duration::from_millis(if stderr().is_terminal() { 200 } else { 2000 })
     }
-    let jobs = order(cluster, moves, manner).await?;
-    await_moves(cluster, moves, &jobs).await
-}
 
-/// Returns the jobs that carry `moves` out.
-async fn order(
-    cluster: &mut Cluster,
-    moves: &[SlotMove],
-    manner: Manner,
-) -> anyhow::Result<Vec<u64>> {
-    let Manner { mode, rate: bytes_per_second } = manner;
-    let orders = ReshardOrders {
-        moves: moves.into(),
-        mode: mode.into(),
-        bytes_per_second,
-        allow_eviction: None,
-    };
-    cluster.commit(ChangeKind::BeginReshards(orders)).await?;
-    let is_ours = |job: &&Reshard| moves.iter().any(|it| overlap(&it.slots, &job.slots));
-    Ok(cluster.topology.reshards.iter().filter(is_ours).map(|job| job.id).collect())
-}
-
-async fn await_moves(
-    cluster: &mut Cluster,
-    moves: &[SlotMove],
-    jobs: &[u64],
-) -> anyhow::Result<()> {
-    await_end(cluster, jobs).await;
-    if slots_astray(&cluster.topology, moves) == 0 {
-        cluster.await_agreement().await;
-        return Ok(());
+    fn progress(&self, job: &Reshard, source: Option<&NodeState>, other_jobs: usize) {
+        let more = if other_jobs > 0 { format!(" ({other_jobs} more to come)") } else { "".into() };
+        let line = format!("{job}: {}{more}", describe(job, source));
+        if stderr().is_terminal() { eprint!("\r{line}\x1b[K") } else { eprintln!("{line}") }
     }
-    let events = cluster.events().await.unwrap_or_default();
-    let is_ours = |text: &str| jobs.iter().any(|id| text.starts_with(&format!("reshard {id} ")));
-    let stops = events.iter().filter(|it| it.kind == "reshard-stopped" && is_ours(&it.text));
-    let reasons = list(stops.map(|event| &event.text), "; ");
-    ensure!(!reasons.is_empty(), "not all slots have moved; `slotwise events` says why");
-    bail!("{reasons}. Those slots stay where they were, with all their keys")
-}
 
-/// Shows progress on standard error meanwhile.
-pub async fn await_end(cluster: &mut Cluster, jobs: &[u64]) {
-    let is_terminal = stderr().is_terminal();
-    let period = Duration::from_millis(if is_terminal { 200 } else { 2000 });
-    let mut next_line = Instant::now() + period;
-    let follower = Follower::default();
-    let mut news = follower.topology();
-    let follow = |address: &Address| {
-        let (follower, address) = (follower.clone(), address.clone());
-        async move { follower.follow(&address).await }
-    };
-    let _following: JoinSet<_> = cluster.coordinators.addresses().iter().map(follow).collect();
-    while let Some(job) = jobs.iter().find_map(|&id| cluster.topology.reshard(id)).cloned() {
-        if Instant::now() >= next_line {
-            let state = source_state(&cluster.topology, &job).await.ok();
-            let left = jobs.iter().filter(|&&id| cluster.topology.reshard(id).is_some()).count();
-            let more = if left > 1 { format!(" ({} more to come)", left - 1) } else { "".into() };
-            let line = format!("{job}: {}{more}", describe(&job, state.as_ref()));
-            if is_terminal {
-                eprint!("\r{line}\x1b[K")
-            } else {
-                eprintln!("{line}")
-            }
-            next_line = Instant::now() + period;
-        }
-        match timeout_at(next_line.into(), news.changed()).await {
-            Ok(_) => cluster.learn(&news.borrow_and_update()),
-            // The coordinators that we follow may have been replaced.
-            Err(_) => drop(cluster.survey_coordinators().await),
+    fn finished(&self) {
+        if stderr().is_terminal() {
+            eprint!("\r\x1b[K");
         }
     }
-    if is_terminal {
-        eprint!("\r\x1b[K");
-    }
-}
-
-async fn source_state(topology: &Topology, job: &Reshard) -> anyhow::Result<NodeState> {
-    describe_node(topology.primary_of(job.source).context("no source")?.address().clone()).await
 }
 
 /// How far a job is, given the state of its source's primary.

@@ -36,6 +36,8 @@ fn an_option_that_could_have_no_effect_is_refused() {
         ("add-node NODE --as-replica --by keys --cluster NODE", "cannot be used with"),
         ("add-node NODE --replica-of NODE --mode keys --cluster NODE", "cannot be used with"),
         ("add-node NODE --no-rebalance --rate 1mb --cluster NODE", "cannot be used with"),
+        ("add-node NODE --as-replica --allow-eviction --cluster NODE", "cannot be used with"),
+        ("reshard --cancel --allow-eviction --cluster NODE", "cannot be used with"),
         ("remove-node NODE --by keys --threshold 5 --cluster NODE", "--threshold does not"),
         ("up --user ann --dir /dev/null", "--user is for"),
     ] {

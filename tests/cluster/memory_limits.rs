@@ -99,3 +99,53 @@ fn one_value_that_is_larger_than_the_targets_room_does_not_move() {
         assert_move_stops_in_time(mode, "allkeys-lru", "SETRANGE b 20000000 x");
     }
 }
+
+#[test]
+fn a_command_whose_keys_would_not_fit_moves_nothing_unless_it_may_evict() {
+    let cluster = Cluster::up("--shards 2 --replicas 0 -- --enable-debug-command yes");
+    let (mut source, mut target) = (cluster.primary(1), cluster.primary(2));
+    for slot in [1000, 3300, 6000, 8000] {
+        source.expect(&[(&format!("DEBUG POPULATE 800 {{{}}} 4000", tag_of(slot)), "OK")]);
+    }
+    target.expect(&[("CONFIG SET save ''", "OK"), ("DEBUG POPULATE 5000 {a} 4000", "OK")]);
+    target.leave_room(2 << 20, "allkeys-lru");
+    let remove = "remove-node --shard 1";
+    let reshard = |mode| cluster.reshard_command("0-8191", 2, &format!("--mode {mode}"));
+    for command in [remove.into(), reshard("atomic"), reshard("keys")] {
+        let reason = cluster.failure_of(&command);
+        assert!(reason.contains("shard 2") && reason.contains("--allow-eviction"), "{reason}");
+    }
+    assert!(!cluster.events().contains("resharding"));
+    assert_eq!([size(&mut source), size(&mut target)], [3200, 5000]);
+
+    target.expect(&[("CONFIG SET maxmemory-policy noeviction", "OK")]);
+    assert!(cluster.failure_of(&format!("{remove} --allow-eviction")).contains("noeviction"));
+    target.expect(&[("CONFIG SET maxmemory-policy allkeys-lru", "OK")]);
+    cluster.operate(&format!(
+        "{} --allow-eviction",
+        cluster.reshard_command("3300", 2, "--mode keys")
+    ));
+    cluster.operate(&format!("{remove} --allow-eviction"));
+    assert!(target.figure("evicted_keys") > 0);
+    assert_eq!(cluster.slots_of(1), serde_json::json!([[0, 16383]]));
+}
+
+#[test]
+fn a_new_shard_that_is_too_small_gets_its_share_only_if_it_may_evict() {
+    let cluster = Cluster::up("--shards 1 --replicas 0 -- --enable-debug-command yes");
+    let mut source = cluster.primary(1);
+    for slot in [12000, 15000] {
+        source.expect(&[(&format!("DEBUG POPULATE 750 {{{}}} 8000", tag_of(slot)), "OK")]);
+    }
+    let node = cluster.spare_node("");
+    node.client().leave_room(9 << 20, "allkeys-lru");
+    let add = format!("add-node {}", node.address());
+    assert!(cluster.failure_of(&add).contains("--allow-eviction"));
+    assert_eq!(size(&mut source), 1500);
+
+    cluster.operate(&cluster.reshard_command("15000", 2, ""));
+    assert!(cluster.failure_of("rebalance").contains("--allow-eviction"));
+    cluster.operate(&format!("{add} --allow-eviction"));
+    assert_eq!(size(&mut source), 0);
+    assert!(node.client().figure("evicted_keys") > 0);
+}

@@ -7,21 +7,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use slotwise_engine::Limits;
 use slotwise_engine::rdb::{Item, Reader, payload};
+use slotwise_wire::resp::ErrorCode;
 
-use super::progress::Progress;
-use super::target::{Request, Target, refused};
+use crate::progress::{Notice, Progress};
+use crate::target::{Request, Target, refused};
 
 const BATCH_KEYS: usize = 1000;
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Which keys to take, and what becomes of those that exist.
-#[derive(clap::Args, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Selection {
-    /// Overwrite keys that the cluster has already, instead of stopping at the first
-    #[arg(long)]
+    /// Overwrite keys that the target has, instead of stopping at the first.
     pub replace: bool,
-    /// Take only this database, when the source has several
-    #[arg(long, value_name = "N")]
+    /// The only database to take.
     pub db: Option<u64>,
 }
 
@@ -71,7 +70,7 @@ pub fn load_files(
         let check = |database, item| {
             if let Item::Key(_) = item { selection.takes(database).map(drop) } else { Ok(()) }
         };
-        let size = open(path).and_then(|file| read(file, &Progress::default(), check));
+        let size = open(path).and_then(|file| read(file, &Progress::new(|_| {}), check));
         progress.total_bytes.add(size.with_context(|| format!("cannot read {}", path.display()))?);
     }
     paths.iter().try_for_each(|path| load(open(path)?, target, selection, progress))
@@ -86,8 +85,9 @@ pub fn load(
     let (mut batch, mut batch_bytes) = (Vec::new(), 0);
     let flush = |target: &mut Target, batch: Vec<Request>| {
         let count = batch.len() as u64;
-        let is_ours =
-            |request: &Request, error: &str| request.in_doubt && error.starts_with("BUSYKEY");
+        let is_ours = |request: &Request, error: &str| {
+            request.in_doubt && ErrorCode::of(error) == ErrorCode::BusyKey
+        };
         target.insist(batch, |request, error| {
             if is_ours(request, error) { Ok(()) } else { refused(request, error) }
         })?;
@@ -113,7 +113,7 @@ pub fn load(
                 target.broadcast(&[b"SCRIPT", b"LOAD", &value])?
             }
             Item::SkippedModuleData(module) => {
-                eprintln!("slotwise: the settings of the module {module} are left out")
+                (progress.notify)(Notice::ModuleLeftOut(&module.to_string()))
             }
             Item::Aux { .. } | Item::SelectDb(_) => {}
         }

@@ -5,28 +5,27 @@
 //! way), the keys are copied afresh, and commands that the copy already contains are passed over.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, Read};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use slotwise_transport::client::{BlockingClient, Dialer, FullSync, LONGEST_MESSAGE, info_field};
 use slotwise_wire::command::{CommandId, Flags, Group, resolve};
 use slotwise_wire::resp::{Argv, Frame, Parsed, RequestParser};
 use slotwise_wire::slot::Slot;
 
-use super::connection::{Connection, Credentials, LONGEST_MESSAGE, info_field};
-use super::progress::Progress;
-use super::snapshot::{self, Selection};
-use super::target::{Request, Target, refused};
+use crate::progress::Progress;
+use crate::snapshot::{self, Selection};
+use crate::target::{Request, Target, refused};
 
 const POLL: Duration = Duration::from_millis(100);
-const READ_SIZE: usize = 256 << 10;
 const COPIES_AT_ONCE: usize = 100;
 
 pub struct Follower<'a> {
-    stream: Connection,
+    stream: BlockingClient,
     /// An ordinary connection to the same server.
-    source: Connection,
+    source: BlockingClient,
     target: Target,
     selection: Selection,
     progress: &'a Progress,
@@ -36,7 +35,7 @@ pub struct Follower<'a> {
     /// Commands to repeat, each with whether the answer 0 means that its key needs a copy.
     batch: Vec<(Request, bool)>,
     /// The keys of those that have several, which a failed command may have led astray.
-    entangled: Vec<Vec<u8>>,
+    related_keys: Vec<Vec<u8>>,
     to_copy: BTreeSet<Vec<u8>>,
     /// Keys that were copied at a later offset than the stream has reached.
     ahead: HashMap<Vec<u8>, u64>,
@@ -46,21 +45,20 @@ impl<'a> Follower<'a> {
     /// Loads the primary's snapshot into the target.
     pub fn start(
         address: &str,
-        credentials: &Credentials,
+        dialer: &Dialer,
         mut target: Target,
         selection: Selection,
         progress: &'a Progress,
     ) -> Result<Self> {
-        let mut stream = Connection::open(address, credentials)?;
-        let (offset, marker_len) = stream.request_snapshot()?;
-        snapshot::load(&mut stream.socket, &mut target, selection, progress)?;
-        io::copy(&mut stream.socket.by_ref().take(marker_len), &mut io::sink())?;
-        stream.socket.get_ref().tcp().set_read_timeout(Some(POLL))?;
-        let mut source = Connection::open(address, credentials)?;
+        let mut stream = BlockingClient::connect(address, dialer)?;
+        let FullSync { offset, trailer_len } = stream.request_full_sync()?;
+        snapshot::load(&mut stream, &mut target, selection, progress)?;
+        io::copy(&mut stream.by_ref().take(trailer_len), &mut io::sink())?;
+        let mut source = BlockingClient::connect(address, dialer)?;
         if let Some(number @ 1..) = selection.db {
-            source.call(&["SELECT", &number.to_string()])?;
+            source.ask(&["SELECT", &number.to_string()])?;
         }
-        let (batch, entangled, to_copy, ahead) = Default::default();
+        let (batch, related_keys, to_copy, ahead) = Default::default();
         Ok(Follower {
             stream,
             source,
@@ -70,7 +68,7 @@ impl<'a> Follower<'a> {
             offset,
             database: 0,
             batch,
-            entangled,
+            related_keys,
             to_copy,
             ahead,
         })
@@ -116,21 +114,18 @@ impl<'a> Follower<'a> {
             buffer, raise its client-output-buffer-limit and import again with --replace";
         self.stream.send(&["REPLCONF", "ACK", &self.offset.to_string()]).context(DROPPED)?;
         ensure!(input.len() < LONGEST_MESSAGE, "the source sent a command without end");
-        let mut buffer = vec![0; READ_SIZE];
-        match self.stream.socket.read(&mut buffer) {
-            Ok(len @ 1..) => input.extend_from_slice(&buffer[..len]),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                ) => {}
-            _ => bail!(DROPPED),
+        if self.stream.await_input(POLL).context(DROPPED)? {
+            let received = self.stream.fill_buf().context(DROPPED)?;
+            ensure!(!received.is_empty(), DROPPED);
+            input.extend_from_slice(received);
+            let len = received.len();
+            self.stream.consume(len);
         }
         Ok(())
     }
 
     fn source_offset(&mut self) -> Result<u64> {
-        offset_in(&self.source.call(&["INFO", "replication"])?)
+        offset_in(&self.source.ask(&["INFO", "replication"])?)
     }
 
     fn handle(&mut self, argv: &[&[u8]]) -> Result<()> {
@@ -194,7 +189,7 @@ impl<'a> Follower<'a> {
             return self.to_copy.extend(stale);
         }
         if keys.len() > 1 {
-            self.entangled.extend(keys.iter().map(|key| key.to_vec()));
+            self.related_keys.extend(keys.iter().map(|key| key.to_vec()));
         }
         // So may a key, and then it is missing or has come back without a deadline.
         self.batch.push(match id {
@@ -208,13 +203,13 @@ impl<'a> Follower<'a> {
     fn flush(&mut self) -> Result<()> {
         let (requests, zero_is_bad): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.batch).into_iter().unzip();
-        let (replies, mut entangled) =
-            (self.target.attempt(&requests), std::mem::take(&mut self.entangled));
+        let (replies, mut related_keys) =
+            (self.target.attempt(&requests), std::mem::take(&mut self.related_keys));
         for ((request, reply), zero_is_bad) in requests.into_iter().zip(replies).zip(zero_is_bad) {
             if matches!(reply, None | Some(Frame::Error(_)))
                 || (zero_is_bad && reply == Some(Frame::Integer(0)))
             {
-                self.to_copy.extend(entangled.drain(..).chain([request.key]));
+                self.to_copy.extend(related_keys.drain(..).chain([request.key]));
             }
         }
         let keys: Vec<_> = std::mem::take(&mut self.to_copy).into_iter().collect();

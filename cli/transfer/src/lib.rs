@@ -1,15 +1,20 @@
 //! Moving data in and out: `import`, `backup` and `restore`.
 //!
 //! All three speak Redis's own protocols, so either end may be Slotwise, Redis or Valkey, as a
-//! cluster or a single server.
+//! cluster or a single server. They block, so call them outside any runtime.
 
-pub mod backup;
-pub mod connection;
+mod assignments;
+mod backup;
 mod follow;
-pub mod import;
+mod import;
 mod progress;
 mod snapshot;
 mod target;
+
+pub use backup::{back_up, restore};
+pub use import::{LiveImport, import_files};
+pub use progress::{Counter, Notice, Progress};
+pub use snapshot::Selection;
 
 /// Runs each job on a thread of its own. Returns when all have ended, with the first one's error.
 fn in_parallel<T: Send>(

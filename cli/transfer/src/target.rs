@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use slotwise_wire::resp::{Frame, encode_command};
+use slotwise_transport::client::{BlockingClient, Dialer};
+use slotwise_wire::resp::{ErrorCode, Frame, asked_address, encode_command};
 use slotwise_wire::slot::Slot;
 
-use super::connection::{Connection, Credentials, Ownership, primaries};
+use crate::assignments::{Ownership, assignments, primaries};
 
 /// Outlasts a failover.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -17,7 +18,7 @@ pub struct Request {
     pub key: Vec<u8>,
     encoded: Vec<u8>,
     /// Where an `ASK` has sent it.
-    detour: Option<String>,
+    asked_node: Option<String>,
     /// An earlier attempt may have run.
     pub in_doubt: bool,
 }
@@ -26,7 +27,7 @@ impl Request {
     pub fn new(key: &[u8], argv: &[impl AsRef<[u8]>]) -> Request {
         let mut encoded = Vec::new();
         encode_command(&mut encoded, argv);
-        Request { key: key.into(), encoded, detour: None, in_doubt: false }
+        Request { key: key.into(), encoded, asked_node: None, in_doubt: false }
     }
 
     /// `deadline` is in Unix milliseconds.
@@ -43,24 +44,22 @@ impl Request {
 
 pub struct Target {
     seed: String,
-    credentials: Credentials,
+    dialer: Dialer,
     assignments: Vec<Ownership>,
-    connections: HashMap<String, Connection>,
+    connections: HashMap<String, BlockingClient>,
 }
 
 impl Target {
     pub fn reach(seed: &str) -> Result<Target> {
-        let credentials = Credentials::of_cluster();
-        let assignments = Connection::open(seed, &credentials)?.assignments()?;
-        Ok(Target { seed: seed.into(), credentials, assignments, connections: HashMap::new() })
+        let dialer = Dialer::of_member();
+        let assignments = assignments(seed, &dialer)?;
+        Ok(Target { seed: seed.into(), dialer, assignments, connections: HashMap::new() })
     }
 
     /// Asks the nodes that it knows for the slot map, until one answers.
     pub fn refresh(&mut self) {
         let mut known = primaries(&self.assignments).into_iter().chain([self.seed.clone()]);
-        let ask = |address: String| {
-            Connection::open(&address, &self.credentials).ok()?.assignments().ok()
-        };
+        let ask = |address: String| assignments(&address, &self.dialer).ok();
         if let Some(assignments) = known.find_map(ask) {
             self.assignments = assignments;
         }
@@ -73,9 +72,10 @@ impl Target {
         self.assignments.get(index).map_or(&self.seed, |(_, address)| address)
     }
 
-    fn connection(&mut self, address: &str) -> Result<&mut Connection> {
+    fn connection(&mut self, address: &str) -> Result<&mut BlockingClient> {
         if !self.connections.contains_key(address) {
-            self.connections.insert(address.into(), Connection::open(address, &self.credentials)?);
+            self.connections
+                .insert(address.into(), BlockingClient::connect(address, &self.dialer)?);
         }
         self.connections.get_mut(address).context("the connection was just opened")
     }
@@ -84,9 +84,9 @@ impl Target {
     pub fn attempt(&mut self, requests: &[Request]) -> Vec<Option<Frame>> {
         let mut groups: HashMap<String, (Vec<u8>, Vec<usize>)> = HashMap::new();
         for (index, request) in requests.iter().enumerate() {
-            let address = request.detour.as_deref().unwrap_or_else(|| self.owner(&request.key));
+            let address = request.asked_node.as_deref().unwrap_or_else(|| self.owner(&request.key));
             let (encoded, indexes) = groups.entry(address.into()).or_default();
-            if request.detour.is_some() {
+            if request.asked_node.is_some() {
                 encode_command(encoded, &["ASKING"]);
             }
             encoded.extend(&request.encoded);
@@ -102,7 +102,11 @@ impl Target {
             let received = sent.and_then(|()| {
                 let connection = self.connection(address)?;
                 indexes.iter().try_for_each(|&index| {
-                    requests[index].detour.as_ref().map(|_| connection.receive()).transpose()?;
+                    requests[index]
+                        .asked_node
+                        .as_ref()
+                        .map(|_| connection.receive())
+                        .transpose()?;
                     connection.receive().map(|reply| replies[index] = Some(reply))
                 })
             });
@@ -125,24 +129,18 @@ impl Target {
             let (replies, mut obstacle) = (self.attempt(&requests), None);
             for (mut request, reply) in std::mem::take(&mut requests).into_iter().zip(replies) {
                 let error = match reply {
-                    Some(Frame::Error(error)) => error,
-                    Some(_) => continue,
-                    None => {
-                        request.in_doubt = true;
-                        "UNREACHABLE its node does not answer".into()
-                    }
-                };
-                request.detour = match error.split(' ').collect::<Vec<_>>()[..] {
-                    ["ASK", _, address] => Some(address.into()),
-                    [
-                        "MOVED" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "BUSY" | "UNREACHABLE",
-                        ..,
-                    ] => None,
-                    _ => {
+                    Some(Frame::Error(error)) if ErrorCode::of(&error).is_transient() => error,
+                    Some(Frame::Error(error)) => {
                         check(&request, &error)?;
                         continue;
                     }
+                    Some(_) => continue,
+                    None => {
+                        request.in_doubt = true;
+                        "its node does not answer".into()
+                    }
                 };
+                request.asked_node = asked_address(&error).map(String::from);
                 obstacle =
                     Some(format!("cannot write the key '{}': {error}", request.key.escape_ascii()));
                 requests.push(request);
@@ -150,7 +148,7 @@ impl Target {
             match obstacle {
                 None => return Ok(()),
                 Some(obstacle) if start.elapsed() > PATIENCE => bail!(obstacle),
-                Some(_) if requests.iter().all(|request| request.detour.is_some()) => {}
+                Some(_) if requests.iter().all(|request| request.asked_node.is_some()) => {}
                 Some(_) => {
                     std::thread::sleep(RETRY_DELAY);
                     self.refresh();
@@ -164,7 +162,7 @@ impl Target {
         self.refresh();
         primaries(&self.assignments)
             .iter()
-            .try_for_each(|address| self.connection(address)?.call(argv).map(drop))
+            .try_for_each(|address| self.connection(address)?.ask(argv).map(drop))
     }
 
     /// Deletes a library of functions from every primary that has it.
@@ -174,7 +172,7 @@ impl Target {
             let connection = self.connection(&address)?;
             connection.send(&[&b"FUNCTION"[..], b"DELETE", name])?;
             if let Frame::Error(error) = connection.receive()?
-                && !error.starts_with("ERR Library not found")
+                && ErrorCode::of(&error) != ErrorCode::NoSuchLibrary
             {
                 bail!("{address} answered FUNCTION DELETE with: {error}");
             }
@@ -184,7 +182,7 @@ impl Target {
 }
 
 pub fn refused(request: &Request, error: &str) -> Result<()> {
-    let advice = if error.starts_with("BUSYKEY") {
+    let advice = if ErrorCode::of(error) == ErrorCode::BusyKey {
         " Pass --replace to overwrite what the cluster has."
     } else {
         ""

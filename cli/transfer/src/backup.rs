@@ -1,0 +1,121 @@
+//! A backup is one RDB file for each shard, and a manifest that is written last.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use slotwise_engine::rdb::Item;
+use slotwise_transport::client::{BlockingClient, Dialer};
+use slotwise_wire::slot::Slot;
+
+use crate::assignments::{Ownership, assignments, primaries};
+use crate::import::import_files;
+use crate::in_parallel;
+use crate::progress::Progress;
+use crate::snapshot::{self, Selection};
+
+const MANIFEST: &str = "backup.json";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    version: u32,
+    files: Vec<String>,
+}
+
+/// Saves the cluster of the node at `seed`.
+pub fn back_up(seed: &str, directory: &Path, progress: &Progress) -> Result<()> {
+    let manifest_path = directory.join(MANIFEST);
+    ensure!(
+        !manifest_path.exists(),
+        "{} holds a backup already; choose another directory",
+        directory.display()
+    );
+    let before = settled_assignments(seed)?;
+    fs::create_dir_all(directory)
+        .with_context(|| format!("cannot create {}", directory.display()))?;
+    let shards = primaries(&before);
+    let files: Vec<_> = (0..shards.len()).map(|shard| format!("shard-{shard}.rdb")).collect();
+    // All at once, so that the shards' moments lie close together.
+    in_parallel(shards.iter().zip(&files), |(address, name)| {
+        let path = directory.join(name);
+        download(address, &path, progress)
+            .with_context(|| format!("cannot copy {address} to {}", path.display()))
+    })?;
+    let after = settled_assignments(seed)?;
+    ensure!(after == before, "slots changed hands during the backup; run it again");
+    let mut manifest = File::create(&manifest_path)?;
+    serde_json::to_writer_pretty(&mut manifest, &Manifest { version: VERSION, files })?;
+    manifest.sync_all()?;
+    Ok(File::open(directory)?.sync_all()?)
+}
+
+/// The slot map, unless a key could be missed because it is between two shards.
+fn settled_assignments(seed: &str) -> Result<Vec<Ownership>> {
+    let dialer = Dialer::of_member();
+    let assignments = assignments(seed, &dialer)?;
+    let covered: usize = assignments.iter().map(|(slots, _)| slots.len()).sum();
+    ensure!(covered == Slot::COUNT, "only {covered} of the {} slots have an owner", Slot::COUNT);
+    if let addresses @ [_, _, ..] = &primaries(&assignments)[..] {
+        for address in addresses {
+            let nodes = BlockingClient::connect(address, &dialer)?.ask(&["CLUSTER", "NODES"])?;
+            let is_moving =
+                nodes.as_str().is_some_and(|nodes| nodes.contains("->-") || nodes.contains("-<-"));
+            ensure!(
+                !is_moving,
+                "{address} has a slot on the move; back up once the reshard is over"
+            );
+        }
+    }
+    Ok(assignments)
+}
+
+/// Copies to a file what is read through it.
+struct Tee<'a, R>(R, &'a File);
+
+impl<R: Read> Read for Tee<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.read(buffer)?;
+        self.1.write_all(&buffer[..len])?;
+        Ok(len)
+    }
+}
+
+/// The snapshot is decoded as it arrives, so a backup that succeeds is known to be readable.
+fn download(address: &str, path: &Path, progress: &Progress) -> Result<()> {
+    let (mut connection, file) =
+        (BlockingClient::connect(address, &Dialer::of_member())?, File::create(path)?);
+    connection.ask(&["REPLCONF", "rdb-only", "1"])?;
+    connection.request_full_sync()?;
+    let input = BufReader::with_capacity(256 << 10, Tee(&mut connection, &file));
+    let len = snapshot::read(input, progress, |_, item| {
+        progress.keys.add(matches!(item, Item::Key(_)).into());
+        Ok(())
+    })?;
+    file.set_len(len)?;
+    Ok(file.sync_all()?)
+}
+
+/// Loads a backup into the cluster of the node at `seed`.
+pub fn restore(
+    seed: &str,
+    directory: &Path,
+    selection: Selection,
+    progress: &Progress,
+) -> Result<()> {
+    let path = directory.join(MANIFEST);
+    let manifest = File::open(&path)
+        .map_err(anyhow::Error::from)
+        .and_then(|file| Ok(serde_json::from_reader(BufReader::new(file))?));
+    let Manifest { version, files } =
+        manifest.with_context(|| format!("no finished backup: cannot read {}", path.display()))?;
+    ensure!(
+        version == VERSION,
+        "{} has format {version}, which needs a newer Slotwise",
+        path.display()
+    );
+    let paths: Vec<_> = files.iter().map(|name| directory.join(name)).collect();
+    import_files(seed, &paths, selection, progress)
+}
