@@ -63,16 +63,16 @@ async fn examine(
     };
     let deadline = Instant::now() + scan_time;
     let is_finished = || {
-        let (scanned, keys) = observer.picture().coverage();
-        observer.picture().is_examined() && (scanned == keys || Instant::now() > deadline)
+        let (scanned, keys) = observer.overview().coverage();
+        observer.overview().is_examined() && (scanned == keys || Instant::now() > deadline)
     };
     while !is_finished() {
         sleep(POLL_INTERVAL).await;
     }
 
-    let picture = observer.picture();
+    let overview = observer.overview();
     let (findings, nodes, (scanned, keys)) =
-        (diagnose(&picture), picture.node_count(), picture.coverage());
+        (diagnose(&overview), overview.node_count(), overview.coverage());
     if access.json {
         say(serde_json::to_string_pretty(&json!({
             "nodes": nodes,

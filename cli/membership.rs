@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde_json::json;
 use slotwise_admin::cluster::Cluster;
-use slotwise_admin::formation::{Recruit, await_ready_among, enlist_replicas, shards_of};
+use slotwise_admin::formation::{NewNode, await_ready_among, enlist_replicas, shards_of};
 use slotwise_planning::balance::{Balance, Plan};
 use slotwise_planning::removal;
 use slotwise_topology::{Address, Node, ShardId};
@@ -67,10 +67,10 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
         arguments;
     balance.check()?;
     let mut cluster = reach(&access).await?;
-    let recruits = Recruit::inspect_all(&nodes, cluster.topology.cluster_id).await?;
-    for (address, recruit) in nodes.iter().zip(&recruits) {
+    let new_nodes = NewNode::inspect_all(&nodes, cluster.topology.cluster_id).await?;
+    for (address, new_node) in nodes.iter().zip(&new_nodes) {
         ensure!(
-            !cluster.topology.has_removed(recruit.id()),
+            !cluster.topology.has_removed(new_node.id()),
             "{address} was removed from this cluster; CLUSTER RESET makes it a new, empty node"
         );
     }
@@ -78,13 +78,13 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
         Some(name) => (vec![cluster.node(&name)?.shard], 0),
         None if as_replica => (cluster.topology.shards.iter().map(|shard| shard.id).collect(), 0),
         None => {
-            let shards = add_primaries(&mut cluster, &recruits, replicas.into()).await?;
-            (shards_of(&cluster.topology, &recruits[..shards]), shards)
+            let shards = add_primaries(&mut cluster, &new_nodes, replicas.into()).await?;
+            (shards_of(&cluster.topology, &new_nodes[..shards]), shards)
         }
     };
-    enlist_replicas(&mut cluster, &homes, &recruits[new_shards..]).await?;
+    enlist_replicas(&mut cluster, &homes, &new_nodes[new_shards..]).await?;
     warn_of_neighbours(&cluster.topology);
-    let is_new = |node: &Node| recruits.iter().any(|recruit| recruit.id() == node.id());
+    let is_new = |node: &Node| new_nodes.iter().any(|new_node| new_node.id() == node.id());
     let slow = "Waiting for the new nodes to serve or be in sync; `slotwise status` shows them.";
     let remark = tokio::spawn(async move {
         tokio::time::sleep(A_WHILE).await;
@@ -119,19 +119,19 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Returns how many of `recruits` are primaries.
+/// Returns how many of `new_nodes` are primaries.
 async fn add_primaries(
     cluster: &mut Cluster,
-    recruits: &[Recruit],
+    new_nodes: &[NewNode],
     replicas: usize,
 ) -> anyhow::Result<usize> {
-    let (count, copies) = (recruits.len(), replicas + 1);
+    let (count, copies) = (new_nodes.len(), replicas + 1);
     ensure!(count % copies == 0, "{count} nodes do not divide into shards of {copies}");
     ensure!(
         replicas > 0 || !cluster.topology.settings.is_replicated(),
         "with durability replicated, a new shard needs --replicas"
     );
-    for primary in &recruits[..count / copies] {
+    for primary in &new_nodes[..count / copies] {
         primary.enlist(cluster, None, Vec::new()).await?;
     }
     Ok(count / copies)

@@ -86,7 +86,7 @@ pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> 
     monitoring.start_log()?;
     let coordinators = [&peers[..], &join, address.as_slice()].concat();
     let origin = match address {
-        Some(address) => Origin::Latecomer { address, join },
+        Some(address) => Origin::Joiner { address, join },
         None => Origin::Founder { peers, member: member.unwrap_or(0) },
     };
     let own = origin.address()?;

@@ -117,10 +117,10 @@ fn a_stranger_at_a_dead_primarys_address_does_not_wipe_its_replica() {
     cluster.primary(1).expect(&[("SET b 1", "OK"), ("WAIT 1 0", "1")]);
     cluster.signal_coordinators(SIGSTOP);
     cluster.signal_node(shard.primary, SIGKILL);
-    let mut stranger = Node::prepare("--cluster-enabled yes");
-    stranger.port = shard.primary;
-    stranger.resume();
-    wait_until("the replica to call", || stranger.client().info("sync_full").parse() != Ok(0));
+    let mut impostor = Node::prepare("--cluster-enabled yes");
+    impostor.port = shard.primary;
+    impostor.resume();
+    wait_until("the replica to call", || impostor.client().info("sync_full").parse() != Ok(0));
     cluster.signal_coordinators(SIGCONT);
     let mut replica = Client::connect(shard.replicas[0]);
     wait_until("the failover", || replica.info("role") == "master");

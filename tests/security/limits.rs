@@ -160,7 +160,7 @@ fn files_and_debug_are_protected_by_default() {
 fn a_routers_greeting_needs_the_password_and_has_a_limit() {
     let prefixes: String = (0..256).map(|number| format!(" COLOCATE {number}:")).collect();
     Node::start("--cluster-enabled yes --requirepass pw").client().expect(&[
-        ("HELLO 2 ROUTED COLOCATE stranger:", "NOAUTH*"),
+        ("HELLO 2 ROUTED COLOCATE anonymous:", "NOAUTH*"),
         ("AUTH pw", "OK"),
         (&format!("HELLO 2 ROUTED COLOCATE {}", "p".repeat(1025)), "ERR syntax error"),
         (&format!("HELLO 2 ROUTED{prefixes}"), "server redis*"),
@@ -170,10 +170,10 @@ fn a_routers_greeting_needs_the_password_and_has_a_limit() {
 }
 
 #[test]
-fn a_stranger_who_never_reads_is_closed() {
+fn an_unauthenticated_client_that_never_reads_is_closed() {
     let node = Node::start("--requirepass pw");
-    let (mut stranger, requests) = (node.socket(), "HELLO\r\n".repeat(100_000));
-    assert!((0..200).any(|_| stranger.write_all(requests.as_bytes()).is_err()));
+    let (mut anonymous, requests) = (node.socket(), "HELLO\r\n".repeat(100_000));
+    assert!((0..200).any(|_| anonymous.write_all(requests.as_bytes()).is_err()));
     let mut client = node.client();
     client.expect(&[("AUTH pw", "OK")]);
     assert_eq!(client.info("client_output_buffer_limit_disconnections"), "1");

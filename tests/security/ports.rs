@@ -55,14 +55,14 @@ fn every_port_refuses_a_caller_without_credentials() {
     ] {
         assert_eq!(Http::to(port).status("/healthz"), 0);
         let http = Http { tls: Some(&browser), ..Http::to(port) };
-        let strangers = [
+        let unauthenticated = [
             http.clone(),
             http.signed("default:"),
             http.signed("default:hunter"),
             http.with("Authorization: Basic !"),
         ];
         for path in paths {
-            assert!(strangers.iter().all(|it| it.status(path) == 401), "{port}{path}");
+            assert!(unauthenticated.iter().all(|it| it.status(path) == 401), "{port}{path}");
             wait_until(path, || http.signed("default:hunter2").status(path) == 200);
             assert_eq!(http.with("Authorization: Bearer hunter2").status(path), 200);
         }

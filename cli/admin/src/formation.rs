@@ -43,9 +43,9 @@ pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::R
         policy.durability != Some(Durability::Replicated) || nodes.len() > shards,
         "--durability replicated needs replicas"
     );
-    let recruits = Recruit::inspect_all(nodes, 0).await?;
-    let NodeState { identity, coordinators, .. } = &recruits[0].state;
-    let known = recruits.iter().map(|it| it.state.topology.cluster_id).max().unwrap_or(0);
+    let new_nodes = NewNode::inspect_all(nodes, 0).await?;
+    let NodeState { identity, coordinators, .. } = &new_nodes[0].state;
+    let known = new_nodes.iter().map(|it| it.state.topology.cluster_id).max().unwrap_or(0);
     let (entry, coordinators) = (identity.process.node, Coordinators::new(coordinators.clone()));
     // Any one process may have old settings after a restart. A leader always refuses to found its
     // cluster again, and its verdict has the current ones.
@@ -53,32 +53,32 @@ pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::R
     let settings = policy.applied_to(topology.settings);
     let mut cluster = Cluster { entry, coordinators, topology };
     cluster.commit(ChangeKind::Configure(settings)).await?;
-    for (index, primary) in recruits[..shards].iter().enumerate() {
+    for (index, primary) in new_nodes[..shards].iter().enumerate() {
         if primary.is_new_to(&cluster.topology) {
             let slots = vec![SlotRange::share(index as u32, shards as u32)];
             primary.enlist(&mut cluster, None, slots).await?;
         }
     }
-    let homes = shards_of(&cluster.topology, &recruits[..shards]);
-    enlist_replicas(&mut cluster, &homes, &recruits[shards..]).await?;
+    let homes = shards_of(&cluster.topology, &new_nodes[..shards]);
+    enlist_replicas(&mut cluster, &homes, &new_nodes[shards..]).await?;
     Ok(cluster)
 }
 
 /// A node that is to join, and the address at which we reach it.
-pub struct Recruit {
+pub struct NewNode {
     address: Address,
     state: NodeState,
 }
 
-impl Recruit {
+impl NewNode {
     /// Checks that all can be in one cluster, which is `cluster_id` unless that is 0.
     pub async fn inspect_all(nodes: &[Address], mut cluster_id: u64) -> anyhow::Result<Vec<Self>> {
-        let mut recruits: Vec<Recruit> = Vec::new();
+        let mut new_nodes: Vec<NewNode> = Vec::new();
         for address in nodes.iter().cloned() {
             let state = describe_node(address.clone()).await?;
             ensure!(!state.coordinators.is_empty(), "{address} was started without --coordinators");
             ensure!(
-                recruits.iter().all(|other| other.id() != state.identity.process.node),
+                new_nodes.iter().all(|other| other.id() != state.identity.process.node),
                 "{address} is listed twice"
             );
             match state.topology.cluster_id {
@@ -86,9 +86,9 @@ impl Recruit {
                 theirs if cluster_id == 0 => cluster_id = theirs,
                 theirs => ensure!(theirs == cluster_id, "{address} belongs to another cluster"),
             }
-            recruits.push(Recruit { address, state });
+            new_nodes.push(NewNode { address, state });
         }
-        Ok(recruits)
+        Ok(new_nodes)
     }
 
     pub fn id(&self) -> NodeId {
@@ -118,24 +118,24 @@ impl Recruit {
     }
 }
 
-pub fn shards_of(topology: &Topology, members: &[Recruit]) -> Vec<ShardId> {
+pub fn shards_of(topology: &Topology, members: &[NewNode]) -> Vec<ShardId> {
     members.iter().filter_map(|member| Some(topology.node(member.id())?.shard)).collect()
 }
 
-/// Shares out those of `recruits` that are not members yet among `shards`.
+/// Shares out those of `new_nodes` that are not members yet among `shards`.
 pub async fn enlist_replicas(
     cluster: &mut Cluster,
     shards: &[ShardId],
-    recruits: &[Recruit],
+    new_nodes: &[NewNode],
 ) -> anyhow::Result<()> {
     let topology = cluster.topology.clone();
-    let recruits: Vec<_> = recruits.iter().filter(|it| it.is_new_to(&topology)).collect();
-    ensure!(recruits.is_empty() || !shards.is_empty(), "there is no shard to give a replica");
+    let new_nodes: Vec<_> = new_nodes.iter().filter(|it| it.is_new_to(&topology)).collect();
+    ensure!(new_nodes.is_empty() || !shards.is_empty(), "there is no shard to give a replica");
     let members = |&shard: &ShardId| topology.members(shard).map(|node| &node.identity).collect();
     let members: Vec<_> = shards.iter().map(members).collect();
-    let identities: Vec<_> = recruits.iter().map(|recruit| &recruit.state.identity).collect();
-    for (recruit, home) in recruits.iter().zip(placement::place(&members, &identities)) {
-        recruit.enlist(cluster, Some(members[home][0].process.node), Vec::new()).await?;
+    let identities: Vec<_> = new_nodes.iter().map(|new_node| &new_node.state.identity).collect();
+    for (new_node, home) in new_nodes.iter().zip(placement::place(&members, &identities)) {
+        new_node.enlist(cluster, Some(members[home][0].process.node), Vec::new()).await?;
     }
     Ok(())
 }

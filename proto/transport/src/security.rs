@@ -34,7 +34,7 @@ pub enum Denial {
     #[error(
         "this process has no password, so it serves only its own machine; start it with --password-file"
     )]
-    Stranger,
+    NotLocal,
 }
 
 pub fn current() -> Arc<Security> {
@@ -61,7 +61,7 @@ impl Security {
             Some(password) if offered.is_some_and(|offered| password.matches(offered)) => Ok(()),
             Some(_) => Err(Denial::Password),
             None if peer.to_canonical().is_loopback() => Ok(()),
-            None => Err(Denial::Stranger),
+            None => Err(Denial::NotLocal),
         }
     }
 }
@@ -116,7 +116,7 @@ fn without_a_password_only_loopback_is_admitted() {
     let open = Security::default();
     assert_eq!(
         [near, mapped, far].map(|ip| open.admit(ip, Some(b""))),
-        [Ok(()), Ok(()), Err(Denial::Stranger)]
+        [Ok(()), Ok(()), Err(Denial::NotLocal)]
     );
     let closed = Security { password: Some(Secret::new("pw")), ..open };
     assert_eq!(closed.admit(near, None), Err(Denial::Password));

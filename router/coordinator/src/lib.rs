@@ -13,6 +13,6 @@ mod start;
 mod store;
 mod wire;
 
-pub use machine::{Action, Coordinator, MemberId, Ticket};
+pub use machine::{Action, Coordinator, MemberId, ProposalId};
 pub use process::{Options, run};
 pub use start::{Origin, refound};

@@ -93,22 +93,22 @@ impl Planner {
                 adopt(&mut draft, change.into());
             }
         }
-        let restless = self.restless_shards(&draft);
-        for shard in restless.iter().filter_map(|&id| topology.shard(id)) {
+        let unsettled = self.shards_needing_attention(&draft);
+        for shard in unsettled.iter().filter_map(|&id| topology.shard(id)) {
             if let Some(change) = self.next_step(shard, &draft, now) {
                 adopt(&mut draft, change.into());
             }
         }
-        let shards = restless.iter().filter_map(|&id| draft.shard(id));
+        let shards = unsettled.iter().filter_map(|&id| draft.shard(id));
         plan.probes = shards.filter_map(|shard| self.probe(shard, &draft, now)).collect();
-        let is_calm = restless.is_empty() && plan.changes.is_empty();
+        let is_calm = unsettled.is_empty() && plan.changes.is_empty();
         self.planned = is_calm.then_some((topology.revision, now + REVIEW_INTERVAL));
         plan
     }
 
     /// The shards that may need a step. One pass finds them, however large the cluster.
-    fn restless_shards(&self, topology: &Topology) -> BTreeSet<ShardId> {
-        let is_restless = |node: &&Node| {
+    fn shards_needing_attention(&self, topology: &Topology) -> BTreeSet<ShardId> {
+        let needs_attention = |node: &&Node| {
             let report = self.report_of(node.process(), topology);
             let is_unsettled = |shard: &Shard| {
                 let has_restarted =
@@ -118,7 +118,7 @@ impl Planner {
             report.is_some_and(|it| it.wish.is_some() || it.accusation.is_some())
                 || topology.shard(node.shard).is_some_and(is_unsettled)
         };
-        topology.nodes.iter().filter(is_restless).map(|node| node.shard).collect()
+        topology.nodes.iter().filter(needs_attention).map(|node| node.shard).collect()
     }
 
     fn report_of(&self, process: Process, topology: &Topology) -> Option<&Report> {

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
 use crate::log_file::LogFile;
-use crate::machine::{Action, Coordinator, MemberId, Ticket};
+use crate::machine::{Action, Coordinator, MemberId, ProposalId};
 use crate::network::{Link, Service};
 use crate::sentinel;
 use crate::start::Origin;
@@ -107,21 +107,21 @@ struct Driver {
     founders: Vec<Address>,
     links: HashMap<MemberId, Link>,
     published: watch::Sender<Arc<Topology>>,
-    waiting: HashMap<Ticket, oneshot::Sender<Verdict>>,
+    waiting: HashMap<ProposalId, oneshot::Sender<Verdict>>,
     inbox: Inbox,
     runtime: Handle,
 }
 
 impl Driver {
     fn run(mut self, inputs: &mpsc::Receiver<Input>) -> anyhow::Result<()> {
-        let (mut ticket, mut leading, mut complaint) = (0, false, String::new());
+        let (mut proposal_id, mut leading, mut complaint) = (0, false, String::new());
         self.link_to_group();
         loop {
             let patience = self.machine.deadline().saturating_sub(self.start.elapsed());
             let first = inputs.recv_timeout(patience).ok();
             for input in first.into_iter().chain(inputs.try_iter().take(INBOX_CAPACITY)) {
-                ticket += 1;
-                if let Err(error) = self.handle(input, ticket)
+                proposal_id += 1;
+                if let Err(error) = self.handle(input, proposal_id)
                     && std::mem::replace(&mut complaint, error.to_string()) != complaint
                 {
                     tracing::warn!("{error:#}");
@@ -136,7 +136,7 @@ impl Driver {
         }
     }
 
-    fn handle(&mut self, input: Input, ticket: Ticket) -> anyhow::Result<()> {
+    fn handle(&mut self, input: Input, proposal_id: ProposalId) -> anyhow::Result<()> {
         let now = self.start.elapsed();
         match input {
             Input::Raft(mut envelope) => {
@@ -146,8 +146,8 @@ impl Driver {
             }
             Input::Report(report) => self.machine.handle_report(now, report),
             Input::Propose(change, answer) => {
-                self.waiting.insert(ticket, answer);
-                self.machine.handle_proposal(unix_ms(), ticket, change);
+                self.waiting.insert(proposal_id, answer);
+                self.machine.handle_proposal(unix_ms(), proposal_id, change);
             }
             Input::Describe(answer) => drop(answer.send(self.machine.state())),
             Input::PeerRefused(peer) => self.machine.handle_peer_refused(now, peer),
@@ -195,8 +195,8 @@ impl Driver {
                     }
                 });
             }
-            Action::Answer(ticket, verdict) => {
-                if let Some((answer, verdict)) = self.waiting.remove(&ticket).zip(verdict) {
+            Action::Answer(proposal_id, verdict) => {
+                if let Some((answer, verdict)) = self.waiting.remove(&proposal_id).zip(verdict) {
                     answer.send(verdict).ok();
                 }
             }

@@ -15,14 +15,14 @@ pub enum Origin {
     /// `peers` is the first group, in the same order on each of its members.
     Founder { peers: Vec<Address>, member: MemberId },
     /// If it has no log yet, it asks the members in `join` to take it in.
-    Latecomer { address: Address, join: Vec<Address> },
+    Joiner { address: Address, join: Vec<Address> },
 }
 
 impl Origin {
     /// Where the others reach this coordinator.
     pub fn address(&self) -> anyhow::Result<&Address> {
         match self {
-            Origin::Latecomer { address, .. } => Ok(address),
+            Origin::Joiner { address, .. } => Ok(address),
             Origin::Founder { peers, member } => {
                 let own = member.checked_sub(1).and_then(|index| peers.get(index as usize));
                 own.with_context(|| format!("--member must be between 1 and {}", peers.len()))
@@ -33,7 +33,7 @@ impl Origin {
     pub(crate) fn founders(&self) -> &[Address] {
         match self {
             Origin::Founder { peers, .. } => peers,
-            Origin::Latecomer { .. } => &[],
+            Origin::Joiner { .. } => &[],
         }
     }
 
@@ -45,8 +45,8 @@ impl Origin {
             Origin::Founder { peers, member } => {
                 Coordinator::first_record(*member, peers.len() as u64)
             }
-            Origin::Latecomer { .. } if LogFile::exists(directory) => LogRecord::default(),
-            Origin::Latecomer { address, join } => {
+            Origin::Joiner { .. } if LogFile::exists(directory) => LogRecord::default(),
+            Origin::Joiner { address, join } => {
                 ensure!(!join.is_empty(), "it has no log; --join names a group to join");
                 std::fs::create_dir_all(directory)?;
                 let member = ask_to_join(address, join).await.context("cannot join the group")?;
@@ -66,10 +66,10 @@ impl Origin {
                 "it belongs to member {id} of {size}, not member {member} of {}",
                 peers.len()
             ),
-            (Origin::Latecomer { address, .. }, Some(own)) => {
+            (Origin::Joiner { address, .. }, Some(own)) => {
                 ensure!(own.address == *address, "it belongs to coordinator {}", own.address)
             }
-            (Origin::Latecomer { .. }, None) => ensure!(
+            (Origin::Joiner { .. }, None) => ensure!(
                 size == 0 || !group.is_empty(),
                 "it belongs to a founder, which needs --peers and --member"
             ),

@@ -1,19 +1,19 @@
 //! Watches a whole cluster from outside.
 //!
-//! An [`Observer`] keeps a [`Picture`] up to date, with a task for each question that it asks of
+//! An [`Observer`] keeps an [`Overview`] up to date, with a task for each question that it asks of
 //! each process, so that a frozen one delays nothing else. The [`doctor`] and the dashboard only
-//! read that picture.
+//! read that overview.
 
-mod census;
 mod coordinator;
 mod dashboard;
 pub mod doctor;
 mod info;
+mod key_survey;
 mod observer;
-mod picture;
+mod overview;
 mod reading;
 mod site;
 
 pub use observer::{Observer, Pace};
-pub use picture::{Picture, standing};
+pub use overview::{Overview, standing};
 pub use site::{Host, serve};

@@ -1,4 +1,4 @@
-//! The tasks that keep a [`Picture`] up to date.
+//! The tasks that keep an [`Overview`] up to date.
 
 use std::cell::{Ref, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -15,9 +15,9 @@ use slotwise_transport::control::{Channel, CoordinatorState, Empty, Weighing, ch
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::census::Census;
 use crate::info::Info;
-use crate::picture::{Answer, NodeView, Picture, SlotLoad, Trouble};
+use crate::key_survey::KeySurvey;
+use crate::overview::{Answer, NodeView, Overview, SlotLoad, Trouble};
 use crate::reading::{CLIENT_NAME, Reading};
 
 const CONTROL_INTERVAL: Duration = Duration::from_millis(250);
@@ -33,19 +33,19 @@ pub struct Pace {
     pub readings_kept: usize,
     /// How long a process may take to say how it is.
     pub control_patience: Duration,
-    /// Between two slices of a census.
+    /// Between two slices of a survey of keys.
     pub census_pause: Duration,
 }
 
 /// Its tasks run on this thread, and end when it is dropped.
 pub struct Observer {
-    picture: Rc<RefCell<Picture>>,
+    overview: Rc<RefCell<Overview>>,
     _roster: JoinSet<()>,
 }
 
 #[derive(Clone)]
 struct Context {
-    picture: Rc<RefCell<Picture>>,
+    overview: Rc<RefCell<Overview>>,
     pace: Pace,
     dialer: Dialer,
 }
@@ -59,28 +59,28 @@ enum Subject {
 impl Observer {
     /// Either argument may be empty.
     pub fn of_cluster(coordinators: &[Address], topology: Topology, pace: Pace) -> Observer {
-        let mut picture = Picture { topology, ..Picture::default() };
-        picture.set_coordinators(coordinators);
-        Observer::start(picture, pace, Dialer::of_member())
+        let mut overview = Overview { topology, ..Overview::default() };
+        overview.set_coordinators(coordinators);
+        Observer::start(overview, pace, Dialer::of_member())
     }
 
     pub fn of_standalone(address: Address, pace: Pace) -> Observer {
         let node =
             Node { identity: Identity { address, ..Identity::default() }, ..Node::default() };
         let topology = Topology { nodes: vec![node], ..Topology::default() };
-        let picture = Picture { topology, is_standalone: true, ..Picture::default() };
-        Observer::start(picture, pace, Dialer::of_client())
+        let overview = Overview { topology, is_standalone: true, ..Overview::default() };
+        Observer::start(overview, pace, Dialer::of_client())
     }
 
-    fn start(picture: Picture, pace: Pace, dialer: Dialer) -> Observer {
-        let (picture, mut roster) = (Rc::new(RefCell::new(picture)), JoinSet::new());
-        roster.spawn_local(Context { picture: Rc::clone(&picture), pace, dialer }.keep_roster());
-        Observer { picture, _roster: roster }
+    fn start(overview: Overview, pace: Pace, dialer: Dialer) -> Observer {
+        let (overview, mut roster) = (Rc::new(RefCell::new(overview)), JoinSet::new());
+        roster.spawn_local(Context { overview: Rc::clone(&overview), pace, dialer }.keep_roster());
+        Observer { overview, _roster: roster }
     }
 
     /// Not to be held across an await.
-    pub fn picture(&self) -> Ref<'_, Picture> {
-        self.picture.borrow()
+    pub fn overview(&self) -> Ref<'_, Overview> {
+        self.overview.borrow()
     }
 }
 
@@ -98,7 +98,7 @@ impl Context {
     }
 
     fn subjects(&self) -> Vec<Subject> {
-        let Picture { topology, coordinators, nodes, .. } = &mut *self.picture.borrow_mut();
+        let Overview { topology, coordinators, nodes, .. } = &mut *self.overview.borrow_mut();
         nodes.retain(|&id, _| topology.node(id).is_some());
         let nodes = topology.nodes.iter().map(|it| Subject::Node(it.id(), it.address().clone()));
         nodes.chain(coordinators.iter().map(|it| Subject::Coordinator(it.0.clone()))).collect()
@@ -111,7 +111,7 @@ impl Context {
                 tasks.spawn_local(self.clone().watch_coordinator(address));
             }
             Subject::Node(id, address) => {
-                if !self.picture.borrow().is_standalone {
+                if !self.overview.borrow().is_standalone {
                     tasks.spawn_local(self.clone().watch_control(id, address.clone()));
                 }
                 tasks.spawn_local(self.clone().watch_engine(id, address.clone()));
@@ -123,7 +123,7 @@ impl Context {
     }
 
     fn update<T>(&self, id: NodeId, change: impl FnOnce(&mut NodeView) -> T) -> T {
-        change(self.picture.borrow_mut().nodes.entry(id).or_default())
+        change(self.overview.borrow_mut().nodes.entry(id).or_default())
     }
 
     async fn watch_coordinator(self, address: Address) {
@@ -136,14 +136,14 @@ impl Context {
     }
 
     fn note_coordinator(&self, address: &Address, state: Option<CoordinatorState>) {
-        let mut picture = self.picture.borrow_mut();
-        if let Some((_, answer)) = picture.coordinators.iter_mut().find(|it| it.0 == *address) {
+        let mut overview = self.overview.borrow_mut();
+        if let Some((_, answer)) = overview.coordinators.iter_mut().find(|it| it.0 == *address) {
             *answer = state.as_ref().map(|state| state.leading).into();
         }
         let Some(CoordinatorState { topology, events, .. }) = state else { return };
-        picture.learn(&topology);
-        if topology.revision > picture.events_revision {
-            (picture.events, picture.events_revision) = (events, topology.revision);
+        overview.learn(&topology);
+        if topology.revision > overview.events_revision {
+            (overview.events, overview.events_revision) = (events, topology.revision);
         }
     }
 
@@ -155,7 +155,7 @@ impl Context {
             let state = state.map(|state| state.into_inner());
             // Another node at the same address is no answer.
             let state = state.filter(|state| state.identity.process.node == id);
-            state.iter().for_each(|state| self.picture.borrow_mut().learn(&state.topology));
+            state.iter().for_each(|state| self.overview.borrow_mut().learn(&state.topology));
             self.update(id, |view| view.state = state.into());
             sleep(CONTROL_INTERVAL).await;
         }
@@ -208,12 +208,12 @@ impl Context {
         let watch = self.pace.pulse * self.pace.pulses_per_reading / 2;
         loop {
             let weighing = Weighing {
-                cluster_id: self.picture.borrow().topology.cluster_id,
+                cluster_id: self.overview.borrow().topology.cluster_id,
                 measure: Measure::Nanoseconds.into(),
                 watch_ms: watch.as_millis() as u32,
             };
             let weigh = async |link| NodeClient::new(link).weigh(weighing).await.ok();
-            let is_primary = self.picture.borrow().is_primary(id);
+            let is_primary = self.overview.borrow().is_primary(id);
             let weights = match is_primary {
                 true => call(&mut link, &address, watch + PATIENCE, weigh).await,
                 false => None,
@@ -237,23 +237,24 @@ impl Context {
         loop {
             // A replica has the same keys as its primary.
             let is_wanted =
-                self.picture.borrow().is_standalone || self.picture.borrow().is_primary(id);
+                self.overview.borrow().is_standalone || self.overview.borrow().is_primary(id);
             let is_counted = is_wanted && self.take_census(id, &address).await.is_ok();
             if !is_counted {
-                self.update(id, |view| view.census = Census::default());
+                self.update(id, |view| view.key_survey = KeySurvey::default());
             }
             sleep(if is_counted { CENSUS_INTERVAL } else { CENSUS_INTERVAL / 10 }).await;
         }
     }
 
     async fn take_census(&self, id: NodeId, address: &Address) -> Result<(), Trouble> {
-        let (mut client, mut census) = (promptly(self.connect(address)).await?, Census::default());
-        while !census.is_complete {
+        let (mut client, mut key_survey) =
+            (promptly(self.connect(address)).await?, KeySurvey::default());
+        while !key_survey.is_complete {
             sleep(self.pace.census_pause).await;
-            promptly(census.advance(&mut client)).await?;
+            promptly(key_survey.advance(&mut client)).await?;
             self.update(id, |view| {
-                if census.is_complete || !view.census.is_complete {
-                    view.census = census.clone();
+                if key_survey.is_complete || !view.key_survey.is_complete {
+                    view.key_survey = key_survey.clone();
                 }
             });
         }

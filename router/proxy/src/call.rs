@@ -22,12 +22,12 @@ pub enum Target {
     /// Any primary that works.
     Any,
     /// Where this router's clients publish and subscribe.
-    Meeting,
+    PubSub,
 }
 
 /// The kind of connection that a call needs. All but the first two are for one call at a time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lane {
+pub enum LinkKind {
     Shared,
     /// Shared, to a replica if there is one.
     Replica,
@@ -54,7 +54,7 @@ pub struct Call {
     /// The request, until the reply takes its place.
     pub bytes: Bytes,
     pub target: Target,
-    pub lane: Lane,
+    pub link_kind: LinkKind,
     pub state: State,
     /// Whether running it twice does no harm.
     pub is_repeatable: bool,
@@ -68,7 +68,7 @@ pub struct Call {
 }
 
 /// What a link has to say about a call.
-pub enum News<'a> {
+pub enum LinkEvent<'a> {
     Reply(&'a [u8]),
     /// It did not run. `ask` is where an `ASK` points.
     Refused {
@@ -88,7 +88,7 @@ impl Call {
         Call {
             bytes: Bytes::from_slice(request),
             target,
-            lane: Lane::Shared,
+            link_kind: LinkKind::Shared,
             state: State::Held(None),
             is_repeatable: is_repeatable(spec),
             is_part: false,
@@ -98,8 +98,8 @@ impl Call {
         }
     }
 
-    pub fn on(self, lane: Lane) -> Call {
-        Call { lane, ..self }
+    pub fn on(self, link_kind: LinkKind) -> Call {
+        Call { link_kind, ..self }
     }
 }
 

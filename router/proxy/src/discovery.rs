@@ -21,12 +21,12 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const REFUSAL_PAUSE: Duration = Duration::from_secs(5);
 const NODES_ASKED: usize = 3;
 
-/// `doubts` brings the nodes whose answers suggest that our topology is out of date.
-pub async fn run(options: Rc<Options>, follower: Follower, mut doubts: mpsc::Receiver<Address>) {
+/// `suspects` brings the nodes whose answers suggest that our topology is out of date.
+pub async fn run(options: Rc<Options>, follower: Follower, mut suspects: mpsc::Receiver<Address>) {
     let (topology, attached) = (follower.topology(), follower.attached());
     let mut following = HashMap::new();
     follow_only(&mut following, &options.coordinators, &follower);
-    let (mut doubter, mut was_attached) = (None, true);
+    let (mut suspect, mut was_attached) = (None, true);
     loop {
         let revision = topology.borrow().revision;
         sleep(GRACE).await;
@@ -35,10 +35,10 @@ pub async fn run(options: Rc<Options>, follower: Follower, mut doubts: mpsc::Rec
             follow_only(&mut following, &known.coordinator_addresses(&[]), &follower);
         }
         let is_attached = !attached.borrow().is_empty();
-        if known.revision == revision && (doubter.is_some() || !is_attached) {
+        if known.revision == revision && (suspect.is_some() || !is_attached) {
             let members = known.nodes.iter().filter(|node| !node.down).map(|node| node.address());
             let others = fastrand::choose_multiple(members.chain(&options.seeds), NODES_ASKED);
-            let asked = doubter.take().into_iter().chain(others.into_iter().cloned());
+            let asked = suspect.take().into_iter().chain(others.into_iter().cloned());
             let mut answers: JoinSet<_> = asked.map(describe).collect();
             while let Some(answer) = answers.join_next().await {
                 let Ok(Some(NodeState { topology: theirs, coordinators, .. })) = answer else {
@@ -52,7 +52,7 @@ pub async fn run(options: Rc<Options>, follower: Follower, mut doubts: mpsc::Rec
                 }
             }
         }
-        doubter = timeout(POLL_INTERVAL, doubts.recv()).await.ok().flatten();
+        suspect = timeout(POLL_INTERVAL, suspects.recv()).await.ok().flatten();
         let is_attached = !attached.borrow().is_empty();
         match (std::mem::replace(&mut was_attached, is_attached), is_attached) {
             (true, false) => {

@@ -33,7 +33,7 @@ pub struct Router {
     /// A client is out of its place during its own turn.
     pub clients: SlotMap<ClientKey, Option<Box<Client>>>,
     /// Those to wake when the topology changes.
-    pub expectant: HashSet<ClientKey>,
+    pub awaiting_topology: HashSet<ClientKey>,
     pub nodes: Nodes,
     pub follower: Follower,
     /// The bytes that all clients hold.
@@ -72,13 +72,13 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
     };
     tracing::info!("the router listens on {host}:{port}");
     let (options, follower) = (Rc::new(options), Follower::default());
-    let (doubt, doubts) = mpsc::channel(1);
+    let (suspect, suspects) = mpsc::channel(1);
     let router = Rc::new_cyclic(|router: &Weak<_>| {
         RefCell::new(Router {
             options: Rc::clone(&options),
             clients: SlotMap::default(),
-            expectant: HashSet::default(),
-            nodes: Nodes::new(router.clone(), Rc::clone(&options), doubt),
+            awaiting_topology: HashSet::default(),
+            nodes: Nodes::new(router.clone(), Rc::clone(&options), suspect),
             follower: follower.clone(),
             buffered: 0,
             scratch: vec![0; READ_SIZE].into(),
@@ -88,7 +88,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
     });
     let tasks = LocalSet::new();
     tasks.spawn_local(adopt_topologies(router.clone(), follower.clone()));
-    tasks.spawn_local(discovery::run(options, follower, doubts));
+    tasks.spawn_local(discovery::run(options, follower, suspects));
     tasks.spawn_local(tick(router.clone()));
     if let Some(listener) = web_listener {
         tasks.spawn_local(web::serve(router.clone(), Listener::new(listener, Port::Web)));
@@ -142,7 +142,7 @@ impl Router {
 
     fn adopt(&mut self, topology: Arc<Topology>) {
         self.nodes.adopt(topology);
-        for key in self.expectant.drain() {
+        for key in self.awaiting_topology.drain() {
             if let Some(Some(client)) = self.clients.get(key) {
                 client.waker.wake_by_ref();
             }
@@ -160,7 +160,7 @@ impl Router {
             let largest = self.clients.values_mut().flatten().max_by_key(|client| client.counted);
             let Some(client) = largest.filter(|client| client.counted > 0) else { return };
             self.buffered -= std::mem::take(&mut client.counted);
-            client.expel("--total-buffer", &mut self.stats);
+            client.close_over_budget("--total-buffer", &mut self.stats);
         }
     }
 }

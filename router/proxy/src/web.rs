@@ -12,7 +12,7 @@ pub async fn serve(router: Shared, listener: Listener) {
 
 fn answer(router: &Router, visit: &Visit) -> Page {
     match visit.admit() {
-        Err(Denial::Stranger) if !router.options.protected_mode => {}
+        Err(Denial::NotLocal) if !router.options.protected_mode => {}
         Err(denial) => return denial.into(),
         Ok(()) => {}
     }

@@ -63,7 +63,7 @@ impl Visit {
             (Some(password), Some(offered)) if password.matches(offered) => Ok(()),
             (Some(_), _) => Err(Denial::Password),
             (None, _) if self.is_local => Ok(()),
-            (None, _) => Err(Denial::Stranger),
+            (None, _) => Err(Denial::NotLocal),
         }
     }
 }
@@ -137,7 +137,7 @@ impl From<Denial> for Page {
     fn from(denial: Denial) -> Page {
         match denial {
             Denial::Password => Page::line(StatusCode::UNAUTHORIZED, &denial.to_string()),
-            Denial::Stranger => Page::forbidden(&denial.to_string()),
+            Denial::NotLocal => Page::forbidden(&denial.to_string()),
         }
     }
 }
@@ -181,6 +181,6 @@ fn without_a_password_only_this_machine_is_admitted_and_only_by_its_own_name() {
     };
     assert_eq!(admit("127.0.0.1", "LocalHost:7201"), Ok(()));
     assert_eq!(admit("::1", "[::1]:7201"), Ok(()));
-    assert_eq!(admit("192.0.2.1", "127.0.0.1:7201"), Err(Denial::Stranger));
-    assert_eq!(admit("127.0.0.1", "rebound.example:7201"), Err(Denial::Stranger));
+    assert_eq!(admit("192.0.2.1", "127.0.0.1:7201"), Err(Denial::NotLocal));
+    assert_eq!(admit("127.0.0.1", "rebound.example:7201"), Err(Denial::NotLocal));
 }

@@ -25,7 +25,7 @@ const ELECTION_TICKS: usize = 8;
 /// Members stand for election one after another, so that they seldom split the vote.
 const TICKS_PER_RANK: usize = 2;
 const RANKS: u64 = 5;
-const HURRIED_STAGGER: Duration = Duration::from_millis(25);
+const EARLY_ELECTION_STAGGER: Duration = Duration::from_millis(25);
 const FOLLOWER_DELAY: Duration = Duration::from_millis(250);
 /// A checkpoint replaces the entries once they take this much, however few they are.
 const MOST_LOG_BYTES: usize = 16 << 20;
@@ -34,7 +34,7 @@ const MOST_LOG_BYTES: usize = 16 << 20;
 pub type MemberId = u64;
 
 /// Matches an answer to a proposal.
-pub type Ticket = u64;
+pub type ProposalId = u64;
 
 /// Carry these out in order, each after the last is done.
 #[derive(Debug)]
@@ -47,15 +47,15 @@ pub enum Action {
     /// Try to connect, and call [`Coordinator::handle_node_refused`] if that is refused.
     Probe(Process, Address),
     /// `None` if this member does not lead, or lost the lead before it knew the outcome.
-    Answer(Ticket, Option<Verdict>),
+    Answer(ProposalId, Option<Verdict>),
 }
 
 pub struct Coordinator {
     raft: RawNode<Store>,
     ledger: Ledger,
     planner: Planner,
-    /// Our proposals in this term, by log index. The planner's have no ticket.
-    in_flight: BTreeMap<u64, Option<Ticket>>,
+    /// Our proposals in this term, by log index. The planner's have no id.
+    in_flight: BTreeMap<u64, Option<ProposalId>>,
     /// Entries that may pile up before a checkpoint replaces them.
     log_limit: u64,
     /// The size of those that have been applied since the last checkpoint.
@@ -66,7 +66,7 @@ pub struct Coordinator {
     next_publication: Time,
     next_tick: Time,
     /// With no leader to wait for, stand for election at the first time, and until the second.
-    hurry: Option<(Time, Time)>,
+    early_election: Option<(Time, Time)>,
     actions: Vec<Action>,
 }
 
@@ -110,10 +110,10 @@ impl Coordinator {
             published: 0,
             next_publication: now,
             next_tick: now + TICK,
-            hurry: None,
+            early_election: None,
             actions: Vec::new(),
         };
-        coordinator.start_hurrying(now, INVALID_ID);
+        coordinator.schedule_early_election(now, INVALID_ID);
         Ok(coordinator)
     }
 
@@ -171,7 +171,7 @@ impl Coordinator {
         let raft = &mut self.raft.raft;
         if raft.leader_id == peer {
             raft.become_follower(raft.term, INVALID_ID);
-            self.start_hurrying(now, peer);
+            self.schedule_early_election(now, peer);
         }
     }
 
@@ -183,16 +183,16 @@ impl Coordinator {
         self.planner.handle_refused(process);
     }
 
-    pub fn handle_proposal(&mut self, unix_ms: u64, ticket: Ticket, change: Change) {
+    pub fn handle_proposal(&mut self, unix_ms: u64, proposal_id: ProposalId, change: Change) {
         let may_propose = self.is_leading() && self.topology().cluster_id != 0;
-        if !(may_propose && self.propose(unix_ms, Some(ticket), change)) {
-            self.actions.push(Action::Answer(ticket, None));
+        if !(may_propose && self.propose(unix_ms, Some(proposal_id), change)) {
+            self.actions.push(Action::Answer(proposal_id, None));
         }
     }
 
     /// When to call [`Self::poll`] if nothing arrives.
     pub fn deadline(&self) -> Time {
-        self.hurry.map_or(self.next_tick, |(next, _)| next.min(self.next_tick))
+        self.early_election.map_or(self.next_tick, |(next, _)| next.min(self.next_tick))
     }
 
     pub fn poll(&mut self, now: Time, unix_ms: u64) -> anyhow::Result<Vec<Action>> {
@@ -201,7 +201,7 @@ impl Coordinator {
             self.raft.tick();
             self.promote_learners(unix_ms);
         }
-        self.stand_if_hurried(now)?;
+        self.campaign_if_due(now)?;
         self.plan(now, unix_ms);
         while self.raft.has_ready() {
             self.advance()?;
@@ -216,18 +216,19 @@ impl Coordinator {
         Ok(std::mem::take(&mut self.actions))
     }
 
-    fn start_hurrying(&mut self, now: Time, absent: MemberId) {
+    fn schedule_early_election(&mut self, now: Time, absent: MemberId) {
         let is_ahead = |&&member: &&MemberId| member < self.id() && member != absent;
         let rank = self.members().voters.iter().filter(is_ahead).count();
-        self.hurry =
-            Some((now + HURRIED_STAGGER * rank as u32, now + TICK * ELECTION_TICKS as u32));
+        self.early_election =
+            Some((now + EARLY_ELECTION_STAGGER * rank as u32, now + TICK * ELECTION_TICKS as u32));
     }
 
-    fn stand_if_hurried(&mut self, now: Time) -> anyhow::Result<()> {
+    fn campaign_if_due(&mut self, now: Time) -> anyhow::Result<()> {
         let raft = &self.raft.raft;
-        self.hurry = self.hurry.filter(|&(_, until)| raft.leader_id == INVALID_ID && now < until);
-        if let Some((next, _)) = self.hurry.as_mut().filter(|(next, _)| now >= *next) {
-            *next = now + 2 * HURRIED_STAGGER;
+        self.early_election =
+            self.early_election.filter(|&(_, until)| raft.leader_id == INVALID_ID && now < until);
+        if let Some((next, _)) = self.early_election.as_mut().filter(|(next, _)| now >= *next) {
+            *next = now + 2 * EARLY_ELECTION_STAGGER;
             if raft.state != StateRole::Candidate && raft.promotable() {
                 self.raft.campaign()?;
             }
@@ -251,7 +252,7 @@ impl Coordinator {
         }
     }
 
-    fn propose(&mut self, unix_ms: u64, ticket: Option<Ticket>, change: Change) -> bool {
+    fn propose(&mut self, unix_ms: u64, proposal_id: Option<ProposalId>, change: Change) -> bool {
         let regroups = matches!(change.kind, Some(ChangeKind::Regroup(_)));
         let decree = Decree { unix_ms, change }.encode_to_vec();
         let accepted = match regroups {
@@ -261,7 +262,7 @@ impl Coordinator {
             false => self.raft.propose(Vec::new(), decree).is_ok(),
         };
         if accepted {
-            self.in_flight.insert(self.raft.raft.raft_log.last_index(), ticket);
+            self.in_flight.insert(self.raft.raft.raft_log.last_index(), proposal_id);
         }
         accepted
     }
@@ -270,8 +271,8 @@ impl Coordinator {
     fn advance(&mut self) -> anyhow::Result<()> {
         let mut ready = self.raft.ready();
         if ready.ss().is_some() {
-            let tickets = std::mem::take(&mut self.in_flight).into_values().flatten();
-            self.actions.extend(tickets.map(|ticket| Action::Answer(ticket, None)));
+            let proposal_ids = std::mem::take(&mut self.in_flight).into_values().flatten();
+            self.actions.extend(proposal_ids.map(|proposal_id| Action::Answer(proposal_id, None)));
         }
         self.send(ready.take_messages());
         let checkpoint = (!ready.snapshot().is_empty()).then(|| wire::checkpoint(ready.snapshot()));
@@ -323,9 +324,9 @@ impl Coordinator {
             if outcome.is_ok() && matches!(decree.change.kind, Some(ChangeKind::Regroup(_))) {
                 self.regroup()?;
             }
-            if let Some(Some(ticket)) = self.in_flight.remove(&entry.index) {
+            if let Some(Some(proposal_id)) = self.in_flight.remove(&entry.index) {
                 let verdict = Verdict::new(self.topology().clone(), outcome);
-                self.actions.push(Action::Answer(ticket, Some(verdict)));
+                self.actions.push(Action::Answer(proposal_id, Some(verdict)));
             }
         }
         if self.raft.raft.state == StateRole::Leader {

@@ -126,7 +126,7 @@ async fn accept(listener: Listener, sentinel: &Arc<Sentinel>) {
         let permit = Arc::clone(&sentinel.client_permits).try_acquire_owned();
         match (permit, security::current().admit(peer.ip(), None)) {
             (Err(_), _) => refusals.refuse(socket, Refusals::TOO_MANY_CLIENTS),
-            (_, Err(denial @ Denial::Stranger)) => {
+            (_, Err(denial @ Denial::NotLocal)) => {
                 refusals.refuse(socket, &format!("DENIED {denial}"))
             }
             (Ok(permit), admission) => {

@@ -12,9 +12,9 @@ use slotwise_transport::web::Page;
 use tokio::time::{Instant, sleep_until};
 
 use crate::observer::{Observer, Pace};
-use crate::picture::Picture;
+use crate::overview::Overview;
 
-/// Findings are about the last six seconds, and a census takes 2% of an engine's time.
+/// Findings are about the last six seconds, and a survey of keys takes 2% of an engine's time.
 const PACE: Pace = Pace {
     pulse: Duration::from_millis(500),
     pulses_per_reading: 4,
@@ -55,7 +55,7 @@ impl Dashboard {
         })
     }
 
-    fn look(&self, describe: fn(&Picture) -> Value) -> Page {
+    fn look(&self, describe: fn(&Overview) -> Value) -> Page {
         let (mut watch, until) = (self.watch.borrow_mut(), Instant::now() + LINGER);
         let watch = watch.get_or_insert_with(|| {
             tokio::task::spawn_local(end_when_unwatched(Rc::clone(&self.watch)));
@@ -63,7 +63,7 @@ impl Dashboard {
             Watch { observer, until }
         });
         watch.until = until;
-        Page::new("application/json", describe(&watch.observer.picture()).to_string())
+        Page::new("application/json", describe(&watch.observer.overview()).to_string())
     }
 }
 

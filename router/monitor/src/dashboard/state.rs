@@ -1,4 +1,4 @@
-//! The picture as the page reads it. The two change together, so this is no interface for others.
+//! The overview as the page reads it. The two change together, so this is no interface for others.
 
 use serde_json::{Value, json};
 use slotwise_topology::{Event, Migration, Node, Reshard, Shard, SlotRange};
@@ -8,15 +8,15 @@ use slotwise_wire::slot::Slot;
 
 use crate::doctor::diagnose;
 use crate::info::{Follower, Info};
-use crate::picture::{Answer, NodeView, Picture, standing};
+use crate::overview::{Answer, NodeView, Overview, standing};
 
 const EVENTS_SHOWN: usize = 60;
 /// A slot that is used only now and then shows on the map, but never as hot.
 const FAINT_MICROS: f64 = 100.0;
 
-pub fn overview(picture: &Picture) -> Value {
-    let topology = &picture.topology;
-    let coordinators = picture.coordinators.iter().map(|(address, answer)| {
+pub fn overview(overview: &Overview) -> Value {
+    let topology = &overview.topology;
+    let coordinators = overview.coordinators.iter().map(|(address, answer)| {
         let state = match answer {
             Answer::Awaited => "asking",
             Answer::Missing => "unreachable",
@@ -27,8 +27,8 @@ pub fn overview(picture: &Picture) -> Value {
     });
     let by_hand = topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none());
     let moves =
-        topology.reshards.iter().map(|job| reshard(picture, job)).chain(by_hand.map(migration));
-    let events = picture.events.iter().rev().take(EVENTS_SHOWN);
+        topology.reshards.iter().map(|job| reshard(overview, job)).chain(by_hand.map(migration));
+    let events = overview.events.iter().rev().take(EVENTS_SHOWN);
     let events = events.map(|Event { unix_ms, kind, shard, text }| {
         json!({ "unix_ms": unix_ms, "kind": kind, "shard": shard, "text": text })
     });
@@ -36,24 +36,24 @@ pub fn overview(picture: &Picture) -> Value {
     let is_guarded =
         |view: &NodeView| view.pulses.back().is_some_and(|info| info.text("auth_required") == "1");
     let may_tell =
-        security::current().password.is_some() || !picture.nodes.values().any(is_guarded);
+        security::current().password.is_some() || !overview.nodes.values().any(is_guarded);
     json!({
         "unix_ms": unix_ms(),
         "failure_timeout_ms": topology.settings.failure_timeout_ms,
         "durability": topology.settings.durability().as_str_name().to_lowercase(),
         "coordinators": Vec::from_iter(coordinators),
-        "shards": Vec::from_iter(topology.shards.iter().map(|it| shard(picture, it))),
+        "shards": Vec::from_iter(topology.shards.iter().map(|it| shard(overview, it))),
         "moves": Vec::from_iter(moves),
         "events": Vec::from_iter(events),
-        "findings": may_tell.then(|| diagnose(picture)),
-        "examined": picture.is_examined(),
+        "findings": may_tell.then(|| diagnose(overview)),
+        "examined": overview.is_examined(),
     })
 }
 
 /// For each slot, the microseconds of each second that its commands take.
-pub fn load(picture: &Picture) -> Value {
+pub fn load(overview: &Overview) -> Value {
     let mut load = vec![0.0; Slot::COUNT];
-    for of_node in picture.nodes.values().filter_map(|view| view.slot_load.given()) {
+    for of_node in overview.nodes.values().filter_map(|view| view.slot_load.given()) {
         for (sum, slot) in load.iter_mut().zip(of_node) {
             let micros = slot.steady().max(slot.mean().min(FAINT_MICROS));
             *sum += (micros * 10.0).round() / 10.0;
@@ -66,10 +66,10 @@ fn ranges(slots: &[SlotRange]) -> Vec<[u32; 2]> {
     slots.iter().map(|range| [range.first, range.last]).collect()
 }
 
-fn shard(picture: &Picture, shard: &Shard) -> Value {
-    let mut members: Vec<_> = picture.topology.members(shard.id).collect();
+fn shard(overview: &Overview, shard: &Shard) -> Value {
+    let mut members: Vec<_> = overview.topology.members(shard.id).collect();
     members.sort_by_key(|node| node.id() != shard.primary.node);
-    let nodes: Vec<_> = members.iter().map(|member| node(picture, shard, member)).collect();
+    let nodes: Vec<_> = members.iter().map(|member| node(overview, shard, member)).collect();
     let state = match nodes.first().and_then(|primary| primary["state"].as_str()) {
         _ if shard.failover().is_some() => "failing over",
         _ if shard.switchover().is_some() => "switching over",
@@ -84,9 +84,9 @@ fn shard(picture: &Picture, shard: &Shard) -> Value {
     })
 }
 
-fn node(picture: &Picture, shard: &Shard, node: &Node) -> Value {
+fn node(overview: &Overview, shard: &Shard, node: &Node) -> Value {
     let unknown = NodeView::default();
-    let view = picture.nodes.get(&node.id()).unwrap_or(&unknown);
+    let view = overview.nodes.get(&node.id()).unwrap_or(&unknown);
     let state = match &view.state {
         Answer::Awaited => "asking",
         answer => standing(shard, node, answer.given()),
@@ -95,7 +95,7 @@ fn node(picture: &Picture, shard: &Shard, node: &Node) -> Value {
     let (info, pulse) =
         (view.pulses.back().filter(|_| is_there), view.pulse().filter(|_| is_there));
     let figure = |field| info.map(|info| info.number(field));
-    let primary = picture.nodes.get(&shard.primary.node).and_then(|view| view.pulses.back());
+    let primary = overview.nodes.get(&shard.primary.node).and_then(|view| view.pulses.back());
     let follower = primary.and_then(|primary| as_follower(primary, node));
     json!({
         "address": node.address().to_string(),
@@ -119,9 +119,9 @@ fn as_follower<'a>(primary: &'a Info, node: &Node) -> Option<Follower<'a>> {
     on_port().find(|follower| is_alone || follower.ip == node.address().host)
 }
 
-fn reshard(picture: &Picture, job: &Reshard) -> Value {
-    let source = picture.topology.shard(job.source).map(|shard| shard.primary.node);
-    let state = source.and_then(|id| picture.nodes.get(&id)?.state.given());
+fn reshard(overview: &Overview, job: &Reshard) -> Value {
+    let source = overview.topology.shard(job.source).map(|shard| shard.primary.node);
+    let state = source.and_then(|id| overview.nodes.get(&id)?.state.given());
     let progress = state.and_then(|it| it.progress.as_ref()).filter(|it| it.reshard == job.id);
     let phase = progress.map_or("waiting", |progress| progress.phase().as_str_name());
     json!({

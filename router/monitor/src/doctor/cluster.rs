@@ -5,15 +5,19 @@ use slotwise_wire::resp::ErrorCode;
 
 use super::{Finding, Notes};
 use crate::observer::PATIENCE;
-use crate::picture::{Answer, NodeView, Picture, Trouble};
+use crate::overview::{Answer, NodeView, Overview, Trouble};
 
-pub(super) fn examine(picture: &Picture, findings: &mut Vec<Finding>) {
-    for shard in &picture.topology.shards {
-        redundancy(picture, shard, &mut Notes { subject: format!("shard {}", shard.id), findings });
+pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
+    for shard in &overview.topology.shards {
+        redundancy(
+            overview,
+            shard,
+            &mut Notes { subject: format!("shard {}", shard.id), findings },
+        );
     }
-    coordinators(picture, &mut Notes { subject: "coordinators".into(), findings });
-    let owned: u32 = picture.topology.shards.iter().map(Shard::slot_count).sum();
-    if !picture.topology.shards.is_empty() && owned < SlotRange::ALL.count() {
+    coordinators(overview, &mut Notes { subject: "coordinators".into(), findings });
+    let owned: u32 = overview.topology.shards.iter().map(Shard::slot_count).sum();
+    if !overview.topology.shards.is_empty() && owned < SlotRange::ALL.count() {
         Notes { subject: "cluster".into(), findings }.alarm(
             "unowned-slots",
             format!("{} slots have no owner, so their keys fail.", SlotRange::ALL.count() - owned),
@@ -22,13 +26,13 @@ pub(super) fn examine(picture: &Picture, findings: &mut Vec<Finding>) {
     }
 }
 
-fn redundancy(picture: &Picture, shard: &Shard, notes: &mut Notes) {
+fn redundancy(overview: &Overview, shard: &Shard, notes: &mut Notes) {
     if !shard.in_sync.is_empty() || shard.slots.is_empty() {
         return;
     }
-    let replicas = picture.topology.members(shard.id).filter(|it| it.id() != shard.primary.node);
+    let replicas = overview.topology.members(shard.id).filter(|it| it.id() != shard.primary.node);
     let replicas: Vec<_> = replicas.map(|node| node.address().to_string()).collect();
-    let primary = picture.topology.name(shard.primary.node);
+    let primary = overview.topology.name(shard.primary.node);
     if replicas.is_empty() {
         notes.warn(
             "no-replica-in-sync",
@@ -45,14 +49,14 @@ fn redundancy(picture: &Picture, shard: &Shard, notes: &mut Notes) {
     }
 }
 
-fn coordinators(picture: &Picture, notes: &mut Notes) {
-    let missing = picture.coordinators.iter().filter(|(_, answer)| *answer == Answer::Missing);
+fn coordinators(overview: &Overview, notes: &mut Notes) {
+    let missing = overview.coordinators.iter().filter(|(_, answer)| *answer == Answer::Missing);
     let missing: Vec<_> = missing.map(|(address, _)| address.to_string()).collect();
     let silent = match &missing[..] {
         [] => "All answer.".into(),
         some => format!("No answer from {}.", some.join(", ")),
     };
-    if picture.has_no_leader() {
+    if overview.has_no_leader() {
         notes.alarm(
             "no-leader",
             format!("No coordinator leads, so nothing can fail over. {silent}"),

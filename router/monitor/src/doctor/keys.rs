@@ -2,7 +2,7 @@
 
 use super::load::FEW_SLOTS;
 use super::{Case, MB, Notes, percent, quoted, size};
-use crate::census::{BigKey, Census, NearMisses};
+use crate::key_survey::{BigKey, KeySurvey, NearMisses};
 use crate::reading::Crowd;
 
 /// The share of a node's keys that one tag may have.
@@ -11,7 +11,7 @@ const NOTABLE_SAVING: f64 = MB;
 
 pub(super) fn examine(case: &Case, notes: &mut Notes) {
     wide_tag(case, notes);
-    big_keys(&case.view.census, notes);
+    big_keys(&case.view.key_survey, notes);
     near_misses(case, notes);
 }
 
@@ -33,13 +33,13 @@ fn wide_tag(Case { shard, now, .. }: &Case, notes: &mut Notes) {
     }
 }
 
-fn big_keys(census: &Census, notes: &mut Notes) {
+fn big_keys(key_survey: &KeySurvey, notes: &mut Notes) {
     let describe = |BigKey { key, kind, len, bytes }: &BigKey| {
         let elements = if kind == "string" { String::new() } else { format!("{len} elements, ") };
         format!("{} ({kind}, {elements}{})", quoted(key), size(*bytes as f64))
     };
-    let named: Vec<_> = census.biggest.iter().map(describe).collect();
-    let others = match census.big_keys - named.len() as u64 {
+    let named: Vec<_> = key_survey.biggest.iter().map(describe).collect();
+    let others = match key_survey.big_keys - named.len() as u64 {
         0 => String::new(),
         others => format!(", and {others} more"),
     };
@@ -54,17 +54,18 @@ fn big_keys(census: &Census, notes: &mut Notes) {
 }
 
 fn near_misses(Case { view, now, .. }: &Case, notes: &mut Notes) {
-    let census = &view.census;
+    let key_survey = &view.key_survey;
     let all_keys = now.info.part("db0", "keys");
-    let scale = if census.is_complete { 1.0 } else { (all_keys / census.visited as f64).max(1.0) };
-    for (option, NearMisses { keys, example, needed, bytes, saving }) in &census.near_misses {
+    let scale =
+        if key_survey.is_complete { 1.0 } else { (all_keys / key_survey.visited as f64).max(1.0) };
+    for (option, NearMisses { keys, example, needed, bytes, saving }) in &key_survey.near_misses {
         let [keys, bytes, saving] = [keys, bytes, saving].map(|&found| found as f64 * scale);
         if saving >= NOTABLE_SAVING {
             notes.warn(
                 "encoding-limit",
                 format!(
                     "{}{keys:.0} keys, such as {}, are just past {option}. They take {}, and packed would take {} less.",
-                    if census.is_complete { "" } else { "About " },
+                    if key_survey.is_complete { "" } else { "About " },
                     quoted(example),
                     size(bytes),
                     size(saving)

@@ -1,4 +1,4 @@
-//! What is wrong, how we know, and what to do about it. Each rule reads the picture and nothing else.
+//! What is wrong, how we know, and what to do about it. Each rule reads the overview and nothing else.
 
 mod cluster;
 mod keys;
@@ -11,7 +11,7 @@ use serde::Serialize;
 use slotwise_topology::Shard;
 
 use crate::info::Span;
-use crate::picture::{NodeView, Picture};
+use crate::overview::{NodeView, Overview};
 use crate::reading::Reading;
 
 const MB: f64 = (1 << 20) as f64;
@@ -66,15 +66,15 @@ impl Notes<'_> {
 }
 
 /// The gravest first.
-pub fn diagnose(picture: &Picture) -> Vec<Finding> {
+pub fn diagnose(overview: &Overview) -> Vec<Finding> {
     let mut findings = Vec::new();
-    cluster::examine(picture, &mut findings);
-    for (node, view) in picture.views() {
+    cluster::examine(overview, &mut findings);
+    for (node, view) in overview.views() {
         let notes = &mut Notes { subject: node.address().to_string(), findings: &mut findings };
         cluster::silence(view, notes);
         let Some((earlier, now)) = view.window() else { continue };
         let span = Span { earlier: &earlier.info, now: &now.info };
-        let case = Case { shard: picture.topology.shard(node.shard), view, now, span };
+        let case = Case { shard: overview.topology.shard(node.shard), view, now, span };
         load::examine(&case, notes);
         keys::examine(&case, notes);
         memory::examine(span, notes);

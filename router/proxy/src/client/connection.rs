@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use slotwise_wire::resp::{Argv, Parsed, is_http};
 
-use super::{Client, ClientKey, Session, Standing};
+use super::{AuthState, Client, ClientKey, Session};
 use crate::buffer::{self, READ_SIZE};
-use crate::call::{Lane, State, encode};
+use crate::call::{LinkKind, State, encode};
 use crate::commands::Transaction;
 use crate::router::Router;
 
 /// The longest request that a client may send before it has logged in.
-const STRANGER_LIMIT: usize = 16 << 10;
+const UNAUTHENTICATED_LIMIT: usize = 16 << 10;
 /// The most input that one turn takes, however much has piled up.
 const TURN: usize = 256 << 10;
 
@@ -88,7 +88,7 @@ impl Session<'_> {
         let client = &*self.client;
         let is_stuck = !client.output.is_empty() || client.is_blocked();
         let may_read_ahead = || {
-            client.standing == Standing::Admitted
+            client.auth == AuthState::Authenticated
                 && client.input.len() < self.router.options.budgets.reading_ahead()
                 && !self.router.is_short_of_memory()
         };
@@ -118,7 +118,7 @@ impl Session<'_> {
                     return used;
                 }
                 Err(error) => {
-                    self.part_with(format!("ERR {error}"));
+                    self.close_with_error(format!("ERR {error}"));
                     return used;
                 }
             };
@@ -146,14 +146,16 @@ impl Session<'_> {
     /// Whether to go on reading a request of which `len` bytes have come.
     fn may_await_rest(&mut self, len: usize) -> bool {
         let queued = self.client.transaction.as_ref().map_or(0, Transaction::size);
-        match self.client.standing {
-            Standing::Unknown if len > STRANGER_LIMIT => self.admit_anonymously(),
-            Standing::Stranger if len > STRANGER_LIMIT => {
-                self.part_with("ERR Protocol error: unauthenticated bulk length")
+        match self.client.auth {
+            AuthState::Unknown if len > UNAUTHENTICATED_LIMIT => self.admit_anonymously(),
+            AuthState::Unauthenticated if len > UNAUTHENTICATED_LIMIT => {
+                self.close_with_error("ERR Protocol error: unauthenticated bulk length")
             }
             _ if len + queued > self.router.options.budgets.client => {
                 self.router.stats.over_budget += 1;
-                self.part_with("ERR The request is larger than the router's --client-buffer");
+                self.close_with_error(
+                    "ERR The request is larger than the router's --client-buffer",
+                );
             }
             _ => return true,
         }
@@ -161,7 +163,7 @@ impl Session<'_> {
     }
 
     /// Makes `error` the last reply.
-    pub fn part_with(&mut self, error: impl AsRef<[u8]>) {
+    pub fn close_with_error(&mut self, error: impl AsRef<[u8]>) {
         self.client.reply.error(error);
         self.finish_reply();
         self.client.is_leaving = true;
@@ -170,13 +172,13 @@ impl Session<'_> {
     fn clean_up(&mut self) {
         self.unwatch();
         let Session { client, router } = self;
-        for call in client.calls.iter().filter(|call| call.lane == Lane::Blocking) {
+        for call in client.calls.iter().filter(|call| call.link_kind == LinkKind::Blocking) {
             if let State::Sent(link) = call.state {
                 router.nodes.close(link);
             }
         }
         router.buffered -= client.counted;
-        router.expectant.remove(&client.key);
+        router.awaiting_topology.remove(&client.key);
         router.clients.remove(client.key);
     }
 }

@@ -38,12 +38,12 @@ pub struct Session<'a> {
 type Merge = Box<dyn FnOnce(&mut Session, &[Bytes])>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum AuthState {
     /// No node has been asked about it yet.
     Unknown,
     /// It needs to log in.
-    Stranger,
-    Admitted,
+    Unauthenticated,
+    Authenticated,
 }
 
 pub struct Client {
@@ -62,7 +62,7 @@ pub struct Client {
     /// A reply of the router's own, while it is being written.
     pub reply: Reply,
     pub output: Buffer,
-    /// Takes no more requests, and closes after the replies that it is owed.
+    /// Takes no more requests, and closes after its outstanding replies.
     pub is_leaving: bool,
     is_gone: bool,
     /// Its share of [`Router::buffered`].
@@ -89,7 +89,7 @@ pub struct Client {
     pub pool: Rc<Pool>,
     /// The pool of the login that is being checked.
     pub candidate: Option<Rc<Pool>>,
-    pub standing: Standing,
+    pub auth: AuthState,
     pub reads_replicas: bool,
     /// When its blocking command is to give up.
     pub blocked_until: Option<Instant>,
@@ -143,7 +143,7 @@ impl Client {
             retry: resend::Retry::default(),
             pool,
             candidate: None,
-            standing: Standing::Unknown,
+            auth: AuthState::Unknown,
             reads_replicas: false,
             blocked_until: None,
             transaction: None,
@@ -194,7 +194,7 @@ impl Client {
 
     /// Closes it for having exceeded the budget that `option` sets.
     #[cold]
-    pub fn expel(&mut self, option: &str, stats: &mut Stats) {
+    pub fn close_over_budget(&mut self, option: &str, stats: &mut Stats) {
         if !self.is_gone {
             let (client, bytes) = (self.peer, self.buffered());
             tracing::warn!(%client, bytes, "closing a client to stay within {option}");

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::ErrorCode;
 
-use super::{Client, Session, Standing};
+use super::{AuthState, Client, Session};
 use crate::Options;
-use crate::call::{Bytes, Call, Lane, News, State, Target};
-use crate::nodes::{EndpointId, LinkId, Patience, Ticket, Unavailable, Use};
+use crate::call::{Bytes, Call, LinkEvent, LinkKind, State, Target};
+use crate::nodes::{CallId, EndpointId, LinkId, ReplyTimeout, Unavailable, Use};
 use crate::router::Stats;
 
 /// The most requests of one client that are under way.
@@ -27,37 +27,38 @@ const IN_DOUBT: &[u8] = b"-UNKNOWN The node was lost before it replied, so the o
 impl Client {
     /// Takes in what a link has to say about one of its calls.
     #[inline]
-    pub fn hear(
+    pub fn handle_link_event(
         &mut self,
         sequence: u64,
-        news: News,
+        event: LinkEvent,
         now: Instant,
         options: &Options,
         stats: &mut Stats,
     ) {
         let index = (sequence - self.first) as usize;
         let call = &mut self.calls[index];
-        let reply = match news {
-            News::Reply(reply) if !(call.is_blocked && is_redirection(reply)) => reply,
-            News::Blocked(request) => {
+        let reply = match event {
+            LinkEvent::Reply(reply) if !(call.is_blocked && is_redirection(reply)) => reply,
+            LinkEvent::Blocked(request) => {
                 self.call_bytes = self.call_bytes + request.len() - call.bytes.len();
                 (call.bytes, call.held_since, call.is_blocked) = (request.into(), None, true);
                 self.retry.reset();
                 return self.waker.wake_by_ref();
             }
-            News::InDoubt if !(call.is_repeatable || call.is_blocked) => {
+            LinkEvent::InDoubt if !(call.is_repeatable || call.is_blocked) => {
                 stats.in_doubt += 1;
                 IN_DOUBT
             }
-            News::Denied(error) => {
+            LinkEvent::Denied(error) => {
                 // Its password is no longer good. A client logs in anew when it reconnects.
                 let is_barred = ErrorCode::of_reply(error) == Some(ErrorCode::WrongPass)
-                    && call.lane != Lane::Brief;
-                self.is_leaving |= is_barred && self.standing == Standing::Admitted;
+                    && call.link_kind != LinkKind::Brief;
+                self.is_leaving |= is_barred && self.auth == AuthState::Authenticated;
                 error
             }
-            News::Refused { .. } | News::Reply(_) | News::InDoubt => {
-                call.state = State::Held(if let News::Refused { ask } = news { ask } else { None });
+            LinkEvent::Refused { .. } | LinkEvent::Reply(_) | LinkEvent::InDoubt => {
+                call.state =
+                    State::Held(if let LinkEvent::Refused { ask } = event { ask } else { None });
                 call.held_since.get_or_insert(now);
                 (self.in_flight, self.held, call.is_blocked) =
                     (self.in_flight - 1, self.held + 1, false);
@@ -70,7 +71,7 @@ impl Client {
         self.in_flight -= 1;
         self.reply_size = reply.len().max(self.reply_size - self.reply_size / 8);
         if self.outstanding() > options.budgets.client {
-            self.expel("--client-buffer", stats);
+            self.close_over_budget("--client-buffer", stats);
             return self.answer(index, &[]);
         }
         self.answer(index, reply);
@@ -158,9 +159,11 @@ impl Session<'_> {
     #[inline]
     fn make_way(&mut self, calls: &mut [Call]) -> bool {
         for call in calls {
-            match call.lane {
-                Lane::Shared | Lane::Replica if call.bytes.len() <= LARGEST_SHARED => continue,
-                Lane::Shared | Lane::Replica => call.lane = Lane::Own,
+            match call.link_kind {
+                LinkKind::Shared | LinkKind::Replica if call.bytes.len() <= LARGEST_SHARED => {
+                    continue;
+                }
+                LinkKind::Shared | LinkKind::Replica => call.link_kind = LinkKind::Own,
                 _ => {}
             }
             self.client.must_drain = true;
@@ -230,10 +233,10 @@ impl Session<'_> {
         let (client, nodes) = (&mut *self.client, &mut self.router.nodes);
         let (call, link) = (&mut client.calls[index], &mut nodes.links[id]);
         if ask.is_some() {
-            link.carry(Ticket::default(), ASKING, 0, nodes.now);
+            link.carry(CallId::default(), ASKING, 0, nodes.now);
         }
-        let ticket = Ticket { client: client.key, sequence: client.first + index as u64 };
-        link.carry(ticket, &call.bytes, call.preamble, nodes.now);
+        let call_id = CallId { client: client.key, sequence: client.first + index as u64 };
+        link.carry(call_id, &call.bytes, call.preamble, nodes.now);
         call.state = State::Sent(id);
         if !call.is_repeatable {
             client.written.note(nodes.map.endpoint(link.endpoint).shard, nodes.map.topology.epoch);
@@ -246,30 +249,32 @@ impl Session<'_> {
     #[inline]
     fn link_for(&mut self, index: usize, ask: Option<EndpointId>) -> Result<LinkId, Unavailable> {
         let (client, nodes) = (&*self.client, &mut self.router.nodes);
-        let Call { target, lane, held_since, .. } = client.calls[index];
+        let Call { target, link_kind, held_since, .. } = client.calls[index];
         let endpoint = ask.map_or_else(|| nodes.resolve(target), Ok)?;
-        let patience = match (lane, target) {
-            (Lane::Replica, Target::Slot(slot)) if held_since.is_none() => {
+        let reply_timeout = match (link_kind, target) {
+            (LinkKind::Replica, Target::Slot(slot)) if held_since.is_none() => {
                 let replicas = nodes.map.owner(slot).map_or(&[][..], |route| &route.replicas);
                 let chosen = replicas.get(client.id as usize % replicas.len().max(1)).copied();
                 let replica = chosen.and_then(|id| nodes.shared_link(&client.pool, id, true).ok());
                 return replica
                     .map_or_else(|| nodes.shared_link(&client.pool, endpoint, false), Ok);
             }
-            (Lane::Shared | Lane::Replica, _) => {
+            (LinkKind::Shared | LinkKind::Replica, _) => {
                 return nodes.shared_link(&client.pool, endpoint, false);
             }
-            (Lane::Watch | Lane::Watched, _) => return self.watch_link(endpoint, lane),
-            (Lane::Own, _) => Patience::Usual,
-            (Lane::Blocking, _) => Patience::Endless,
-            (Lane::Brief, _) => {
+            (LinkKind::Watch | LinkKind::Watched, _) => {
+                return self.watch_link(endpoint, link_kind);
+            }
+            (LinkKind::Own, _) => ReplyTimeout::Usual,
+            (LinkKind::Blocking, _) => ReplyTimeout::Endless,
+            (LinkKind::Brief, _) => {
                 let waited = held_since.map_or(Duration::ZERO, |since| nodes.now - since);
-                Patience::Brief(BRIEF_PATIENCE + waited)
+                ReplyTimeout::Brief(BRIEF_PATIENCE + waited)
             }
         };
         let pool = client.candidate.as_ref().unwrap_or(&client.pool);
         let id = nodes.own_link(pool, endpoint, Use::Lent)?;
-        nodes.links[id].patience = patience;
+        nodes.links[id].reply_timeout = reply_timeout;
         Ok(id)
     }
 }

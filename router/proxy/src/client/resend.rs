@@ -13,7 +13,7 @@ use slotwise_wire::resp::Reply;
 use tokio::time::{Sleep, sleep};
 
 use super::Session;
-use crate::call::{Bytes, Lane, State, Target};
+use crate::call::{Bytes, LinkKind, State, Target};
 use crate::nodes::Unavailable;
 
 /// Enough for a `MOVED` and an `ASK`.
@@ -53,7 +53,7 @@ impl Session<'_> {
     pub(super) fn resend(&mut self, cx: &mut Context) {
         while self.client.held > 0 && self.client.in_flight == 0 {
             if !self.client.retry.is_due(self.router.nodes.map.topology.revision, cx) {
-                self.router.expectant.insert(self.client.key);
+                self.router.awaiting_topology.insert(self.client.key);
                 return;
             }
             self.send_held_calls();
@@ -68,17 +68,17 @@ impl Session<'_> {
             let call = &mut self.client.calls[index];
             let State::Held(mut ask) = call.state else { continue };
             // Watches have to be on one node, so they wait for a migration to end.
-            if matches!(call.lane, Lane::Watch | Lane::Watched) {
+            if matches!(call.link_kind, LinkKind::Watch | LinkKind::Watched) {
                 (ask, call.state) = (None, State::Held(None));
             }
             let way = ways.entry(call.target).or_insert(Some(ask));
             let waited =
                 call.held_since.map_or(Duration::ZERO, |since| self.router.nodes.now - since);
-            let is_optional = call.lane == Lane::Brief && call.target != Target::Any;
+            let is_optional = call.link_kind == LinkKind::Brief && call.target != Target::Any;
             if is_optional || waited > self.router.options.hold_timeout {
                 self.hold(index, Unavailable::ForLong);
             } else if *way == Some(ask) {
-                if call.lane == Lane::Blocking {
+                if call.link_kind == LinkKind::Blocking {
                     let before = call.bytes.len();
                     crate::commands::count_down(
                         call,
@@ -101,8 +101,8 @@ impl Session<'_> {
     pub(super) fn hold(&mut self, index: usize, unavailable: Unavailable) {
         let (client, nodes) = (&mut *self.client, &self.router.nodes);
         let (call, mut reply) = (&mut client.calls[index], Reply::new(client.reply.protocol));
-        match (call.lane, unavailable) {
-            (Lane::Watched, _) => reply.null_array(),
+        match (call.link_kind, unavailable) {
+            (LinkKind::Watched, _) => reply.null_array(),
             (_, Unavailable::ForNow) => {
                 // The node that an `ASK` named may have been replaced; the slot's owner knows.
                 call.state = State::Held(None);
@@ -114,9 +114,9 @@ impl Session<'_> {
                     Target::Slot(slot) => format!("Slot {slot}"),
                     Target::Shard(shard) => format!("Shard {shard}"),
                     Target::Node(id) => nodes.map.endpoint(id).address.to_string(),
-                    Target::Any | Target::Meeting => "The cluster".into(),
+                    Target::Any | Target::PubSub => "The cluster".into(),
                 };
-                self.router.stats.timed_out += u64::from(call.lane != Lane::Brief);
+                self.router.stats.timed_out += u64::from(call.link_kind != LinkKind::Brief);
                 reply.error(format!(
                     "CLUSTERDOWN {subject} cannot serve this request now; `slotwise status` says why"
                 ));

@@ -18,7 +18,7 @@ use super::resend::Retry;
 use crate::buffer::Buffer;
 use crate::call::{Target, encode};
 use crate::frames::{elements, is_error, text};
-use crate::nodes::{EndpointId, Fault, Login, Nodes, Wire};
+use crate::nodes::{Connection, EndpointId, Fault, Login, Nodes};
 
 /// Roughly what remembering a subscription takes besides its name.
 const OVERHEAD: usize = 128;
@@ -52,7 +52,7 @@ impl Kind {
             _ if name.starts_with(b"__key") => {
                 return nodes.map.routes.iter().map(|it| it.primary).collect();
             }
-            _ => Target::Meeting,
+            _ => Target::PubSub,
         };
         nodes.resolve(target).into_iter().collect()
     }
@@ -83,7 +83,7 @@ struct Pending {
 
 struct Feed {
     /// Speaks RESP3, where messages look different from replies.
-    wire: Wire,
+    connection: Connection,
     process: Process,
     names: [HashSet<Vec<u8>>; 3],
     /// The requests that await their answers: a kind, a name, and whether it subscribes.
@@ -95,7 +95,7 @@ impl Feed {
     fn set(&mut self, kind: Kind, name: &[u8], subscribes: bool) {
         let names = &mut self.names[kind as usize];
         if if subscribes { names.insert(name.to_vec()) } else { names.remove(name) } {
-            self.wire.output.push(&encode(&[kind.command(subscribes).as_bytes(), name]));
+            self.connection.output.push(&encode(&[kind.command(subscribes).as_bytes(), name]));
             self.asked.push_back((kind, name.to_vec(), subscribes));
         }
     }
@@ -110,7 +110,7 @@ impl Feed {
         mut deliver: impl FnMut(&[u8]),
     ) -> Result<bool, Fault> {
         let (mut is_whole, mut denial) = (true, None);
-        self.wire.receive(cx, scratch, |reply| {
+        self.connection.receive(cx, scratch, |reply| {
             let mut words = elements(reply).map(|word| text(word).unwrap_or_default());
             let (word, name) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
             let is_answer = |(kind, asked, subscribes): &mut (Kind, Vec<u8>, bool)| {
@@ -134,9 +134,9 @@ impl Feed {
             }
         })?;
         if !is_whole {
-            self.wire.output.push(&login.fence());
+            self.connection.output.push(&login.fence());
         }
-        self.wire.send(cx)?;
+        self.connection.send(cx)?;
         denial.map_or(Ok(is_whole), |error| Err(Fault::Denied(error)))
     }
 }
@@ -187,7 +187,7 @@ impl Subscriptions {
                 continue;
             }
             let feed = self.feeds.entry(id).or_insert_with(|| Feed {
-                wire: nodes.dial(id, login),
+                connection: nodes.dial(id, login),
                 process: nodes.map.endpoint(id).process,
                 names: Default::default(),
                 asked: VecDeque::new(),
@@ -228,7 +228,7 @@ impl Subscriptions {
                 |message: &[u8]| [marker, &message[1..]].into_iter().for_each(|it| output.push(it));
             match feed.poll(cx, &mut router.scratch, login, deliver) {
                 Ok(is_whole) => self.is_lacking |= !is_whole,
-                Err(Fault::Denied(error)) if feed.wire.is_open() => denial = Some(error),
+                Err(Fault::Denied(error)) if feed.connection.is_open() => denial = Some(error),
                 Err(fault) => {
                     router.nodes.note_fault(id, &fault);
                     self.is_lacking = true;
@@ -334,12 +334,12 @@ impl Session<'_> {
     pub(super) fn poll_subscriptions(&mut self, cx: &mut Context) {
         let Some(mut all) = self.client.subscriptions.take() else { return };
         all.poll(self, cx);
-        self.router.expectant.insert(self.client.key);
+        self.router.awaiting_topology.insert(self.client.key);
         let is_behind =
             self.client.output.len() + all.size() > self.router.options.budgets.subscriber();
         self.client.subscriptions = (all.size > 0 || all.is_pending()).then_some(all);
         if is_behind {
-            self.client.expel("--client-buffer", &mut self.router.stats);
+            self.client.close_over_budget("--client-buffer", &mut self.router.stats);
         }
     }
 }

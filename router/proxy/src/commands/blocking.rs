@@ -8,7 +8,7 @@ use slotwise_wire::number::parse_f64;
 use slotwise_wire::resp::{Argv, RequestParser};
 
 use super::{Outcome, Request, merge};
-use crate::call::{Call, Lane, Target, encode};
+use crate::call::{Call, LinkKind, Target, encode};
 use crate::client::Session;
 
 /// The position of a request's timeout, and whether that is in milliseconds rather than seconds.
@@ -64,7 +64,7 @@ pub fn block(session: &mut Session, request: Request) -> Outcome {
         if !session.is_alone() {
             return Ok(false);
         }
-        call.lane = Lane::Blocking;
+        call.link_kind = LinkKind::Blocking;
         session.client.blocked_until = deadline(request, session.router.nodes.now);
     }
     Ok(session.forward_restoring_names(request, call))
@@ -104,7 +104,7 @@ pub fn wait(session: &mut Session, request: Request) -> Outcome {
     }
     client.blocked_until = deadline(request, router.nodes.now);
     let (calls, id) =
-        (targets.into_iter().map(|it| request.call(it).on(Lane::Blocking)), request.spec.id);
+        (targets.into_iter().map(|it| request.call(it).on(LinkKind::Blocking)), request.spec.id);
     Ok(session.gather(calls, move |Session { client, router }, replies| {
         if merge::has_failed(&mut client.reply, replies) {
             return;

@@ -7,7 +7,7 @@ use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::label;
 
 use super::{Outcome, Request, merge};
-use crate::call::{Call, Lane, Target, encode};
+use crate::call::{Call, LinkKind, Target, encode};
 use crate::client::{Client, Kind, Session};
 
 const SYNTAX: &str = "ERR syntax error";
@@ -105,7 +105,7 @@ fn if_permitted(
     harmless: [&str; 4],
     act: impl FnOnce(&mut Session) + 'static,
 ) -> Outcome {
-    let call = Call::new(Target::Any, request.spec, &encode(&harmless)).on(Lane::Brief);
+    let call = Call::new(Target::Any, request.spec, &encode(&harmless)).on(LinkKind::Brief);
     Ok(session.gather([call], |session, replies| {
         if !merge::has_failed(&mut session.client.reply, replies) {
             act(session);

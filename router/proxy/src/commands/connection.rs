@@ -9,8 +9,8 @@ use slotwise_wire::resp::{ErrorCode, Hello, Protocol};
 
 use super::handling::is_served;
 use super::{Outcome, Request, Watch};
-use crate::call::{Call, Lane, Target, encode};
-use crate::client::{Kind, Session, Standing};
+use crate::call::{Call, LinkKind, Target, encode};
+use crate::client::{AuthState, Kind, Session};
 use crate::frames::is_error;
 use crate::nodes::Login;
 
@@ -26,7 +26,7 @@ impl Session<'_> {
 
     /// The outcome of a command from a client that has not logged in.
     pub(super) fn require_admission(&mut self, refusal: &str) -> Outcome {
-        if self.client.standing == Standing::Stranger {
+        if self.client.auth == AuthState::Unauthenticated {
             return Err(refusal.into());
         }
         self.admit_anonymously();
@@ -39,7 +39,7 @@ impl Session<'_> {
         let proof = encode(&[b"AUTH", &login.user[..], &login.password]);
         self.check_login(login, &proof, |session, error| match error {
             Some(error) if ErrorCode::of_reply(error) == Some(ErrorCode::WrongPass) => {
-                session.client.standing = Standing::Stranger
+                session.client.auth = AuthState::Unauthenticated
             }
             None if !session.needs_password() => {}
             _ => {
@@ -63,12 +63,12 @@ impl Session<'_> {
             return false;
         }
         self.client.candidate = Some(self.router.nodes.pool(login));
-        let call = Call::new(Target::Any, CommandId::Auth.spec(), proof).on(Lane::Brief);
+        let call = Call::new(Target::Any, CommandId::Auth.spec(), proof).on(LinkKind::Brief);
         self.gather([call], |session, replies| {
             let error = Some(&replies[0][..]).filter(|reply| is_error(reply));
             if let Some(pool) = session.client.candidate.take().filter(|_| error.is_none()) {
                 session.adopt_login(pool.login.clone());
-                session.client.standing = Standing::Admitted;
+                session.client.auth = AuthState::Authenticated;
             }
             then(session, error);
         })
@@ -137,7 +137,7 @@ pub fn hello(session: &mut Session, request: Request) -> Outcome {
     if let Some((user, password)) = credentials {
         return Ok(session.log_in(Some(user), password, is_resp3, greet));
     }
-    if session.client.standing != Standing::Admitted {
+    if session.client.auth != AuthState::Authenticated {
         return session.require_admission(Hello::NEEDS_CREDENTIALS);
     }
     session.adopt_login(Login { is_resp3, ..session.client.pool.login.clone() });
@@ -151,7 +151,7 @@ pub fn reset(session: &mut Session, _: Request) -> Outcome {
     session.adopt_login(Login::default());
     let Session { client, router } = session;
     (client.transaction, client.subscriptions) = (None, None);
-    (client.standing, client.reads_replicas) = (Standing::Unknown, router.options.reads_replicas);
+    (client.auth, client.reads_replicas) = (AuthState::Unknown, router.options.reads_replicas);
     client.name.clear();
     client.reply.simple("RESET");
     Ok(true)

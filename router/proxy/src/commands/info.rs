@@ -6,7 +6,7 @@ use slotwise_wire::resp::{ErrorCode, REDIS_VERSION};
 
 use super::handling::Reach;
 use super::{Outcome, Request};
-use crate::call::Lane;
+use crate::call::LinkKind;
 use crate::client::{Client, Session};
 use crate::frames::text;
 
@@ -21,7 +21,7 @@ pub fn info(session: &mut Session, request: Request) -> Outcome {
     let asked: Vec<_> =
         request.argv[1..].iter().map(|it| String::from_utf8_lossy(it).to_lowercase()).collect();
     let calls =
-        session.calls_to(Reach::Shards, request).into_iter().map(|call| call.on(Lane::Brief));
+        session.calls_to(Reach::Shards, request).into_iter().map(|call| call.on(LinkKind::Brief));
     Ok(session.gather(calls, move |session, replies| {
         let reports: Vec<_> =
             replies.iter().filter_map(|it| str::from_utf8(text(it)?).ok()).collect();

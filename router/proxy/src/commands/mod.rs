@@ -18,8 +18,8 @@ use slotwise_wire::slot::Slot;
 pub use blocking::{Written, count_down};
 pub use transaction::{Transaction, Watch};
 
-use crate::call::{Call, Lane, Target, encode};
-use crate::client::{Session, Standing};
+use crate::call::{Call, LinkKind, Target, encode};
+use crate::client::{AuthState, Session};
 use handling::{Handling, Reach, handling};
 
 const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot. This needs all \
@@ -83,7 +83,7 @@ impl Session<'_> {
     fn admit_and_run(&mut self, request: Request) -> Outcome {
         let Request { spec, argv, .. } = request;
         self.client.last_command = Some(spec);
-        if self.client.standing != Standing::Admitted && !spec.flags.contains(Flags::NO_AUTH) {
+        if self.client.auth != AuthState::Authenticated && !spec.flags.contains(Flags::NO_AUTH) {
             return self.require_admission("NOAUTH Authentication required.");
         }
         if self.client.subscriptions.is_some() {
@@ -112,8 +112,8 @@ impl Session<'_> {
             Handling::Anywhere => Ok(self.forward(request.call(Target::Any))),
             // A message often announces what the commands before it have done.
             Handling::Publish => {
-                let is_next = self.client.last_call().is_none_or(|it| it.target == Target::Meeting);
-                Ok(is_next && self.forward(request.call(Target::Meeting)))
+                let is_next = self.client.last_call().is_none_or(|it| it.target == Target::PubSub);
+                Ok(is_next && self.forward(request.call(Target::PubSub)))
             }
             Handling::Everywhere(reach, merge) => {
                 let merge = move |session: &mut Session, replies: &[_]| {
@@ -143,17 +143,17 @@ impl Session<'_> {
             }
             Some(_) => return Err(CROSS_SLOT.into()),
         };
-        Ok(request.call(target).on(self.lane_for(request.spec)))
+        Ok(request.call(target).on(self.link_kind_for(request.spec)))
     }
 
     #[inline]
-    fn lane_for(&self, spec: &Spec) -> Lane {
+    fn link_kind_for(&self, spec: &Spec) -> LinkKind {
         // What a client reads between WATCH and EXEC has to be current.
         let is_stale_enough = self.client.reads_replicas && self.client.watch.is_none();
         if is_stale_enough && spec.flags.contains(Flags::READONLY) {
-            Lane::Replica
+            LinkKind::Replica
         } else {
-            Lane::Shared
+            LinkKind::Shared
         }
     }
 
@@ -172,7 +172,7 @@ impl Session<'_> {
     /// On links of their own, since such commands are often slow.
     fn calls_to(&self, reach: Reach, request: Request) -> Vec<Call> {
         let map = &self.router.nodes.map;
-        let call = |target| request.call(target).on(Lane::Own);
+        let call = |target| request.call(target).on(LinkKind::Own);
         match reach {
             Reach::Shards => {
                 map.routes.iter().map(|route| call(Target::Shard(route.shard))).collect()

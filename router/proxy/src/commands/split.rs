@@ -13,9 +13,9 @@ use crate::frames::elements;
 
 /// MGET key..., MSET, DEL, UNLINK, EXISTS and TOUCH
 pub fn split(session: &mut Session, request: Request) -> Outcome {
-    let (Request { spec, argv, .. }, lane) = (request, session.lane_for(request.spec));
+    let (Request { spec, argv, .. }, link_kind) = (request, session.link_kind_for(request.spec));
     if let Some((slot, true)) = request.slot() {
-        return Ok(session.forward(request.call(Target::Slot(slot)).on(lane)));
+        return Ok(session.forward(request.call(Target::Slot(slot)).on(link_kind)));
     }
     let step = usize::from(spec.key_step);
     if !(argv.len() - 1).is_multiple_of(step) {
@@ -37,7 +37,7 @@ pub fn split(session: &mut Session, request: Request) -> Outcome {
     let calls = parts.iter().map(|(slot, words)| {
         bytes.clear();
         encode_command(&mut bytes, words);
-        Call::new(Target::Slot(*slot), spec, &bytes).on(lane)
+        Call::new(Target::Slot(*slot), spec, &bytes).on(link_kind)
     });
     Ok(session.gather(calls, move |session, replies| {
         let reply = &mut session.client.reply;

@@ -8,7 +8,7 @@ use slotwise_wire::slot::Slot;
 
 use super::handling::Handling;
 use super::{CROSS_SLOT, Outcome, Request, keyspace, unavailable};
-use crate::call::{Call, Lane, Target, encode, is_repeatable};
+use crate::call::{Call, LinkKind, Target, encode, is_repeatable};
 use crate::client::Session;
 use crate::frames::{is_error, split};
 use crate::nodes::{EndpointId, LinkId, Unavailable, Use};
@@ -104,14 +104,18 @@ impl Session<'_> {
     }
 
     /// The link for a `WATCH` or the `EXEC` after it, given the slot's owner.
-    pub fn watch_link(&mut self, owner: EndpointId, lane: Lane) -> Result<LinkId, Unavailable> {
+    pub fn watch_link(
+        &mut self,
+        owner: EndpointId,
+        link_kind: LinkKind,
+    ) -> Result<LinkId, Unavailable> {
         let (watch, nodes) =
             (self.client.watch.as_mut().ok_or(Unavailable::ForLong)?, &mut self.router.nodes);
         let is_good = |&id: &LinkId| {
             nodes.links.get(id).is_some_and(|it| it.endpoint == owner && it.usage == Use::Kept)
         };
         let kept = watch.link.filter(is_good);
-        if lane == Lane::Watched {
+        if link_kind == LinkKind::Watched {
             // Even an `EXEC` that is turned away ends the watches.
             let was_broken = std::mem::replace(&mut watch.is_broken, true);
             return kept.filter(|_| !was_broken).ok_or(Unavailable::ForLong);
@@ -161,7 +165,7 @@ pub fn exec(session: &mut Session, request: Request) -> Outcome {
     let (queued, is_watched) = (transaction.size(), session.client.watch.is_some());
     transaction.bytes.extend(encode(&["EXEC"]));
     let call = Call {
-        lane: if is_watched { Lane::Watched } else { Lane::Shared },
+        link_kind: if is_watched { LinkKind::Watched } else { LinkKind::Shared },
         is_repeatable: transaction.commands.iter().all(|id| is_repeatable(id.spec())),
         preamble: transaction.commands.len() as u32 + 1,
         ..Call::new(
@@ -204,7 +208,7 @@ pub fn watch(session: &mut Session, request: Request) -> Outcome {
     if session.client.transaction.is_some() {
         return Err("ERR WATCH inside MULTI is not allowed".into());
     }
-    let call = session.keyed_call(request)?.on(Lane::Watch);
+    let call = session.keyed_call(request)?.on(LinkKind::Watch);
     let Target::Slot(slot) = call.target else { return Err(CROSS_SLOT.into()) };
     let watch = session.client.watch.get_or_insert(Watch {
         slot,

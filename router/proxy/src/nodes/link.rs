@@ -8,22 +8,22 @@ use std::time::Instant;
 use slotwise_wire::resp::ErrorCode;
 use slotwise_wire::resp::routed::{BLOCKED, REFUSED};
 
-use super::{EndpointId, Fault, LinkId, Nodes, Pool, Wire};
+use super::{Connection, EndpointId, Fault, LinkId, Nodes, Pool};
 use crate::buffer::WRITE_SIZE;
-use crate::call::News;
+use crate::call::LinkEvent;
 use crate::client::ClientKey;
 use crate::frames::is_error;
 use crate::router::Router;
 
 /// Names a call. The default one belongs to nobody, so its reply is dropped.
 #[derive(Clone, Copy, Default)]
-pub struct Ticket {
+pub struct CallId {
     pub client: ClientKey,
     pub sequence: u64,
 }
 
 struct Awaited {
-    ticket: Ticket,
+    call_id: CallId,
     /// Replies that come first, and are not passed on.
     preamble: u32,
     /// Where the request ends in all that the link has carried.
@@ -44,7 +44,7 @@ pub enum Use {
 }
 
 pub struct Link {
-    wire: Wire,
+    connection: Connection,
     pub endpoint: EndpointId,
     pub pool: Rc<Pool>,
     pub usage: Use,
@@ -60,14 +60,14 @@ pub struct Link {
     queueing_error: Vec<u8>,
     /// When it last heard something, or began to wait.
     pub quiet_since: Instant,
-    pub patience: Patience,
+    pub reply_timeout: ReplyTimeout,
     is_abandoned: bool,
     waker: Waker,
 }
 
 /// How long a link waits in silence for a reply.
 #[derive(Clone, Copy)]
-pub enum Patience {
+pub enum ReplyTimeout {
     /// The hold timeout.
     Usual,
     /// Running out of this does not count against the node.
@@ -76,9 +76,15 @@ pub enum Patience {
 }
 
 impl Link {
-    pub fn new(wire: Wire, endpoint: EndpointId, pool: Rc<Pool>, usage: Use, now: Instant) -> Link {
+    pub fn new(
+        connection: Connection,
+        endpoint: EndpointId,
+        pool: Rc<Pool>,
+        usage: Use,
+        now: Instant,
+    ) -> Link {
         Link {
-            wire,
+            connection,
             endpoint,
             pool,
             usage,
@@ -89,7 +95,7 @@ impl Link {
             is_refusing: false,
             queueing_error: Vec::new(),
             quiet_since: now,
-            patience: Patience::Usual,
+            reply_timeout: ReplyTimeout::Usual,
             is_abandoned: false,
             waker: Waker::noop().clone(),
         }
@@ -97,24 +103,24 @@ impl Link {
 
     /// Queues a request, which leaves when the other ready clients have had their turn.
     #[inline]
-    pub fn carry(&mut self, ticket: Ticket, request: &[u8], preamble: u32, now: Instant) {
-        if self.wire.output.is_empty() {
+    pub fn carry(&mut self, call_id: CallId, request: &[u8], preamble: u32, now: Instant) {
+        if self.connection.output.is_empty() {
             self.waker.wake_by_ref();
         }
         if self.awaited.is_empty() {
             self.quiet_since = now;
         }
-        self.wire.output.push(request);
+        self.connection.output.push(request);
         self.carried += request.len() as u64;
-        self.awaited.push_back(Awaited { ticket, preamble, end: self.carried });
+        self.awaited.push_back(Awaited { call_id, preamble, end: self.carried });
     }
 
     pub fn unsent(&self) -> usize {
-        self.wire.output.len()
+        self.connection.output.len()
     }
 
     pub fn is_open(&self) -> bool {
-        self.wire.is_open()
+        self.connection.is_open()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -128,8 +134,8 @@ impl Link {
     }
 
     fn send(&mut self, cx: &mut Context) -> Result<(), Fault> {
-        let outcome = self.wire.send(cx);
-        if self.wire.is_open() {
+        let outcome = self.connection.send(cx);
+        if self.connection.is_open() {
             // Part of a write that is still pending may have left, if it is encrypted.
             let pending = if outcome.is_ok() { WRITE_SIZE } else { 0 };
             let kept = self.unsent().saturating_sub(pending);
@@ -144,14 +150,20 @@ impl Router {
         self.nodes.now = Instant::now();
         let Err(fault) = self.take_link_turn(id, cx) else { return Poll::Pending };
         let link = self.nodes.remove(id, &fault);
-        for Awaited { ticket, end, .. } in link.awaited {
-            let news = match &fault {
-                Fault::Denied(error) => News::Denied(error),
-                _ if end <= link.offered => News::InDoubt,
-                _ => News::Refused { ask: None },
+        for Awaited { call_id, end, .. } in link.awaited {
+            let event = match &fault {
+                Fault::Denied(error) => LinkEvent::Denied(error),
+                _ if end <= link.offered => LinkEvent::InDoubt,
+                _ => LinkEvent::Refused { ask: None },
             };
-            if let Some(Some(client)) = self.clients.get_mut(ticket.client) {
-                client.hear(ticket.sequence, news, self.nodes.now, &self.options, &mut self.stats);
+            if let Some(Some(client)) = self.clients.get_mut(call_id.client) {
+                client.handle_link_event(
+                    call_id.sequence,
+                    event,
+                    self.nodes.now,
+                    &self.options,
+                    &mut self.stats,
+                );
             }
         }
         Poll::Ready(())
@@ -166,15 +178,15 @@ impl Router {
             return Err(Fault::Closed);
         }
         link.waker.clone_from(cx.waker());
-        let (was_open, mut needs_fence, mut has_doubts) = (link.is_open(), false, false);
-        let has_heard = link.wire.receive(cx, scratch, |reply| {
+        let (was_open, mut needs_fence, mut needs_topology) = (link.is_open(), false, false);
+        let has_heard = link.connection.receive(cx, scratch, |reply| {
             let Some(awaited) = link.awaited.front_mut() else { return };
-            let (ticket, abort);
-            let news = if reply[0] == b'>' {
-                ticket = awaited.ticket;
+            let (call_id, abort);
+            let event = if reply[0] == b'>' {
+                call_id = awaited.call_id;
                 link.is_refusing = reply == REFUSED;
                 let Some(request) = reply.strip_prefix(BLOCKED) else { return };
-                News::Blocked(request)
+                LinkEvent::Blocked(request)
             } else if awaited.preamble > 0 {
                 awaited.preamble -= 1;
                 if is_error(reply) && link.queueing_error.is_empty() {
@@ -183,31 +195,31 @@ impl Router {
                 return;
             } else {
                 let end = awaited.end;
-                ticket = awaited.ticket;
+                call_id = awaited.call_id;
                 link.awaited.pop_front();
                 if is_error(reply) {
                     let cause = std::mem::take(&mut link.queueing_error);
                     if std::mem::take(&mut link.is_refusing) {
                         let ask = map.asked(reply);
                         needs_fence |= end > link.fenced_at;
-                        has_doubts |= ask.is_none();
-                        News::Refused { ask }
+                        needs_topology |= ask.is_none();
+                        LinkEvent::Refused { ask }
                     } else if !cause.is_empty()
                         && ErrorCode::of_reply(reply) == Some(ErrorCode::ExecAbort)
                     {
                         abort =
                             [b"-EXECABORT Transaction discarded because of: ", &cause[..]].concat();
-                        News::Reply(&abort)
+                        LinkEvent::Reply(&abort)
                     } else {
-                        News::Reply(reply)
+                        LinkEvent::Reply(reply)
                     }
                 } else {
                     link.queueing_error.clear();
-                    News::Reply(reply)
+                    LinkEvent::Reply(reply)
                 }
             };
-            if let Some(Some(client)) = clients.get_mut(ticket.client) {
-                client.hear(ticket.sequence, news, *now, options, stats);
+            if let Some(Some(client)) = clients.get_mut(call_id.client) {
+                client.handle_link_event(call_id.sequence, event, *now, options, stats);
             }
         })?;
         let (endpoint, usage) = (link.endpoint, link.usage);
@@ -218,7 +230,7 @@ impl Router {
             map.endpoints[endpoint as usize].failing_since = None;
         }
         if needs_fence {
-            link.carry(Ticket::default(), &link.pool.login.fence(), 0, *now);
+            link.carry(CallId::default(), &link.pool.login.fence(), 0, *now);
             link.fenced_at = link.carried;
         }
         link.send(cx)?;
@@ -229,8 +241,8 @@ impl Router {
             Use::Retired if link.is_idle() && link.is_open() => return Err(Fault::Closed),
             _ => {}
         }
-        if has_doubts {
-            nodes.doubt_topology(endpoint);
+        if needs_topology {
+            nodes.refresh_topology(endpoint);
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The router's side that faces the nodes: who serves what, and the links to them.
 
+mod connection;
 mod link;
 mod map;
-mod wire;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -16,9 +16,9 @@ use slotwise_topology::{Address, Topology};
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
-pub use link::{Link, Patience, Ticket, Use};
+pub use connection::{Connection, Fault, Login};
+pub use link::{CallId, Link, ReplyTimeout, Use};
 pub use map::{EndpointId, Map};
-pub use wire::{Fault, Login, Wire};
 
 use crate::Options;
 use crate::call::{Target, encode};
@@ -58,9 +58,9 @@ pub struct Nodes {
     pub now: Instant,
     pools: HashMap<Login, Weak<Pool>>,
     /// The index of the route that [`Target::Any`] tries first.
-    favourite: usize,
-    meeting: Option<EndpointId>,
-    doubts: mpsc::Sender<Address>,
+    preferred_route: usize,
+    pubsub_node: Option<EndpointId>,
+    suspects: mpsc::Sender<Address>,
     options: Rc<Options>,
     router: Weak<RefCell<Router>>,
 }
@@ -69,7 +69,7 @@ impl Nodes {
     pub fn new(
         router: Weak<RefCell<Router>>,
         options: Rc<Options>,
-        doubts: mpsc::Sender<Address>,
+        suspects: mpsc::Sender<Address>,
     ) -> Nodes {
         Nodes {
             map: Map::new(),
@@ -77,9 +77,9 @@ impl Nodes {
             generation: 0,
             now: Instant::now(),
             pools: HashMap::default(),
-            favourite: 0,
-            meeting: None,
-            doubts,
+            preferred_route: 0,
+            pubsub_node: None,
+            suspects,
             options,
             router,
         }
@@ -120,14 +120,15 @@ impl Nodes {
             }
             Target::Node(id) if self.map.endpoint(id).is_down => Err(Unavailable::ForLong),
             Target::Node(id) => Ok(id),
-            Target::Any => self.healthy_primary(self.favourite),
-            Target::Meeting => {
-                if self.meeting.is_none_or(|id| !self.map.endpoint(id).is_healthy()) {
-                    let meeting = Some(self.healthy_primary(0)?);
-                    self.generation +=
-                        u64::from(std::mem::replace(&mut self.meeting, meeting) != meeting);
+            Target::Any => self.healthy_primary(self.preferred_route),
+            Target::PubSub => {
+                if self.pubsub_node.is_none_or(|id| !self.map.endpoint(id).is_healthy()) {
+                    let pubsub_node = Some(self.healthy_primary(0)?);
+                    self.generation += u64::from(
+                        std::mem::replace(&mut self.pubsub_node, pubsub_node) != pubsub_node,
+                    );
                 }
-                self.meeting.ok_or(Unavailable::ForNow)
+                self.pubsub_node.ok_or(Unavailable::ForNow)
             }
         }
     }
@@ -170,7 +171,7 @@ impl Nodes {
         shared.resize(self.map.endpoints.len() * 2, None);
         shared[place] = Some(id);
         if place % 2 == 1 {
-            self.links[id].carry(Ticket::default(), &encode(&["READONLY"]), 0, self.now);
+            self.links[id].carry(CallId::default(), &encode(&["READONLY"]), 0, self.now);
         }
         id
     }
@@ -192,7 +193,7 @@ impl Nodes {
     /// Ends the watches on a kept link, which is then free for others.
     pub fn give_back(&mut self, id: LinkId) {
         if let Some(link) = self.links.get_mut(id).filter(|link| link.usage == Use::Kept) {
-            link.carry(Ticket::default(), &encode(&["UNWATCH"]), 0, self.now);
+            link.carry(CallId::default(), &encode(&["UNWATCH"]), 0, self.now);
             link.usage = Use::Lent;
         }
     }
@@ -206,7 +207,7 @@ impl Nodes {
 
     fn free(&mut self, id: LinkId) {
         let link = &mut self.links[id];
-        (link.usage, link.patience) = (Use::Free, Patience::Usual);
+        (link.usage, link.reply_timeout) = (Use::Free, ReplyTimeout::Usual);
         link.pool.free.borrow_mut().entry(link.endpoint).or_default().push(id);
     }
 
@@ -222,20 +223,25 @@ impl Nodes {
             endpoint.next_probe = self.now + Duration::from_secs(1);
             self.open(pool, id, Use::Retired);
         }
-        self.doubt_topology(id);
+        self.refresh_topology(id);
         match self.now - since > self.options.hold_timeout {
             true => Err(Unavailable::ForLong),
             false => Err(Unavailable::ForNow),
         }
     }
 
-    pub fn dial(&self, endpoint: EndpointId, login: &Login) -> Wire {
-        Wire::dial(self.map.endpoint(endpoint).address.clone(), login, &self.options.colocation)
+    pub fn dial(&self, endpoint: EndpointId, login: &Login) -> Connection {
+        Connection::dial(
+            self.map.endpoint(endpoint).address.clone(),
+            login,
+            &self.options.colocation,
+        )
     }
 
     fn open(&mut self, pool: &Rc<Pool>, endpoint: EndpointId, usage: Use) -> LinkId {
-        let wire = self.dial(endpoint, &pool.login);
-        let id = self.links.insert(Link::new(wire, endpoint, Rc::clone(pool), usage, self.now));
+        let connection = self.dial(endpoint, &pool.login);
+        let id =
+            self.links.insert(Link::new(connection, endpoint, Rc::clone(pool), usage, self.now));
         let router = self.router.upgrade().expect("the router owns its nodes");
         spawn_local(poll_fn(move |cx| router.borrow_mut().poll_link(id, cx)));
         id
@@ -264,8 +270,8 @@ impl Nodes {
     }
 
     /// Has the topology checked, starting with this node.
-    pub fn doubt_topology(&self, endpoint: EndpointId) {
-        if let Ok(place) = self.doubts.try_reserve() {
+    pub fn refresh_topology(&self, endpoint: EndpointId) {
+        if let Ok(place) = self.suspects.try_reserve() {
             place.send(self.map.endpoint(endpoint).address.clone());
         }
     }
@@ -280,14 +286,14 @@ impl Nodes {
             return;
         }
         for (id, link) in &mut self.links {
-            let (limit, is_its_fault) = match (link.usage, link.patience) {
+            let (limit, is_its_fault) = match (link.usage, link.reply_timeout) {
                 (Use::Retired, _) if link.is_idle() && !link.is_open() => continue,
                 (Use::Retired, _) => (RETIRED_PATIENCE, false),
                 (Use::Kept, _) if link.is_idle() => continue,
                 _ if link.is_idle() => (idle_life, false),
-                (_, Patience::Usual) => (self.options.hold_timeout, true),
-                (_, Patience::Brief(limit)) => (limit, false),
-                (_, Patience::Endless) => continue,
+                (_, ReplyTimeout::Usual) => (self.options.hold_timeout, true),
+                (_, ReplyTimeout::Brief(limit)) => (limit, false),
+                (_, ReplyTimeout::Endless) => continue,
             };
             if self.now - link.quiet_since <= limit {
                 continue;
@@ -299,7 +305,7 @@ impl Nodes {
             }
             if !link.is_idle() {
                 let route = self.map.routes.iter().position(|route| route.primary == link.endpoint);
-                self.favourite = route.map_or(self.favourite, |at| at + 1);
+                self.preferred_route = route.map_or(self.preferred_route, |at| at + 1);
                 self.generation += 1;
             }
             retire(id, link);

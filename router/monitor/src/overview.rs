@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, VecDeque};
 use slotwise_topology::{Address, Event, Node, NodeId, Shard, Topology};
 use slotwise_transport::control::NodeState;
 
-use crate::census::Census;
 use crate::info::{Info, Span};
+use crate::key_survey::KeySurvey;
 use crate::reading::Reading;
 
 #[derive(Default)]
-pub struct Picture {
+pub struct Overview {
     /// The newest that any process has shown. A standalone node has one of its own, with no shard.
     pub(crate) topology: Topology,
     pub(crate) is_standalone: bool,
@@ -56,7 +56,7 @@ pub struct NodeView {
     /// The last two reports of its present run, and some fuller ones; oldest first.
     pub pulses: VecDeque<Info>,
     pub readings: VecDeque<Reading>,
-    pub census: Census,
+    pub key_survey: KeySurvey,
     pub slot_load: Answer<Vec<SlotLoad>>,
 }
 
@@ -86,7 +86,7 @@ impl NodeView {
     }
 }
 
-impl Picture {
+impl Overview {
     pub(crate) fn views(&self) -> impl Iterator<Item = (&Node, &NodeView)> {
         self.topology.nodes.iter().filter_map(|node| Some((node, self.nodes.get(&node.id())?)))
     }
@@ -133,7 +133,7 @@ impl Picture {
     pub fn coverage(&self) -> (u64, u64) {
         let of_node = |view: &NodeView| {
             let info = view.pulses.back().filter(|info| self.is_standalone || info.is_primary())?;
-            let Census { visited, is_complete, .. } = view.census;
+            let KeySurvey { visited, is_complete, .. } = view.key_survey;
             let keys = info.part("db0", "keys") as u64;
             Some((visited, if is_complete { visited } else { keys.max(visited) }))
         };

@@ -71,7 +71,7 @@ enum Stage {
     Open(Socket),
 }
 
-pub struct Wire {
+pub struct Connection {
     stage: Stage,
     /// Leaves only after the login has succeeded.
     pub output: Buffer,
@@ -79,11 +79,11 @@ pub struct Wire {
     scanner: Scanner,
 }
 
-impl Wire {
-    pub fn dial(address: Address, login: &Login, colocation: &Colocation) -> Wire {
+impl Connection {
+    pub fn dial(address: Address, login: &Login, colocation: &Colocation) -> Connection {
         let dial = tokio::time::timeout(DIAL_TIMEOUT, log_in(address, login.greetings(colocation)));
         let stage = Stage::Dialling(Box::pin(async { dial.await.or(Err(Fault::Unreachable))? }));
-        Wire {
+        Connection {
             stage,
             output: Buffer::default(),
             input: Buffer::default(),
@@ -96,7 +96,7 @@ impl Wire {
     }
 
     /// Reads once, and visits each reply that is complete. Returns whether anything arrived. After
-    /// a fault the wire must be dropped.
+    /// a fault the connection must be dropped.
     #[inline]
     pub fn receive(
         &mut self,

@@ -13,7 +13,7 @@ use crate::reading::{bytes, count, items};
 const BIGGEST_KEPT: usize = 3;
 
 #[derive(Clone, Default)]
-pub struct Census {
+pub struct KeySurvey {
     cursor: Option<BString>,
     pub is_complete: bool,
     pub visited: u64,
@@ -42,7 +42,7 @@ pub struct NearMisses {
     pub saving: u64,
 }
 
-impl Census {
+impl KeySurvey {
     /// Takes one slice of the node's time.
     pub async fn advance(&mut self, client: &mut Client) -> io::Result<()> {
         let cursor = self.cursor.as_ref().map_or(&b"0"[..], |cursor| cursor);
