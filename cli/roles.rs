@@ -11,6 +11,7 @@ use slotwise_admin::local::{NODE_OPTIONS, SUPERVISED};
 use slotwise_coordinator::Origin;
 use slotwise_server::LogFormat;
 use slotwise_topology::Address;
+use tracing::level_filters::LevelFilter;
 
 #[derive(clap::Args)]
 pub struct NodeArguments {
@@ -63,12 +64,29 @@ pub struct Monitoring {
     /// The form of the log
     #[arg(long, default_value = "text", value_parser = ["text", "json"], ignore_case = true)]
     pub log_format: String,
+    /// How much to log; verbose explains routing, failovers and moves [default: notice]
+    #[arg(long, value_parser = LOG_LEVELS.map(|(name, _)| name), ignore_case = true)]
+    pub loglevel: Option<String>,
 }
+
+const LOG_LEVELS: [(&str, LevelFilter); 5] = [
+    ("debug", LevelFilter::TRACE),
+    ("verbose", LevelFilter::DEBUG),
+    ("notice", LevelFilter::INFO),
+    ("warning", LevelFilter::WARN),
+    ("nothing", LevelFilter::OFF),
+];
 
 impl Monitoring {
     pub fn start_log(&self) -> anyhow::Result<()> {
         let is_json = self.log_format.eq_ignore_ascii_case("json");
-        slotwise_server::log_to_stdout(if is_json { LogFormat::Json } else { LogFormat::Text })
+        slotwise_server::log_to_stdout(if is_json { LogFormat::Json } else { LogFormat::Text })?;
+        let is_chosen =
+            |name: &str| self.loglevel.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name));
+        if let Some((_, level)) = LOG_LEVELS.into_iter().find(|(name, _)| is_chosen(name)) {
+            slotwise_server::set_log_level(Some(level));
+        }
+        Ok(())
     }
 }
 

@@ -119,9 +119,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 /// Passes the options on, and returns the dashboard's URL. This process serves that itself, so that
 /// it outlives whatever a drill kills.
 fn arrange_monitoring(cluster: &mut LocalCluster, arguments: &Arguments) -> anyhow::Result<String> {
-    let Monitoring { http_port, log_format } = &arguments.monitoring;
+    let Monitoring { http_port, log_format, loglevel } = &arguments.monitoring;
     for (index, child) in (0..).zip(cluster.children()) {
         child.arguments.extend(["--log-format".into(), log_format.clone()]);
+        child.arguments.extend(loglevel.iter().flat_map(|it| ["--loglevel".into(), it.clone()]));
         if let Some(first) = http_port {
             let port = first.checked_add(index).context("--http-port leaves too few ports")?;
             child.arguments.extend(["--http-port".into(), port.to_string()]);

@@ -1,5 +1,6 @@
 use std::fs;
 
+use nix::sys::signal::Signal::SIGKILL;
 use serde_json::Value;
 
 use super::{HOSTILE, HOSTILE_WORD};
@@ -48,5 +49,29 @@ fn a_node_cannot_be_named_with_markup() {
         let mut node = Node::prepare(&format!("--cluster-enabled yes --{option} {HOSTILE_WORD}"));
         assert!(!node.try_resume());
         assert!(node.log().contains(option) && !node.log().contains("\nforged"));
+    }
+}
+
+#[test]
+fn verbose_logs_explain_a_move_and_a_failover() {
+    let cluster = Cluster::up("--shards 2 --loglevel verbose --restart-after never");
+    let (source, target) = (cluster.shard(1), cluster.shard(2));
+    cluster.operate(&cluster.reshard_command("0-8190", 2, ""));
+    cluster.signal_node(source.primary, SIGKILL);
+    let log = |name| fs::read_to_string(cluster.directory.path().join(name).join("log")).unwrap();
+    let coordinators = || ["coordinator-1", "coordinator-2", "coordinator-3"].map(log).concat();
+    let successor = format!("127.0.0.1:{}", source.replicas[0]);
+    for entry in [
+        "resharding: reshard 1 of slots 0-8190".into(),
+        format!("{successor} is ready for a new primary"),
+        format!("choosing {successor}"),
+    ] {
+        wait_until(&entry, || coordinators().contains(&entry));
+    }
+    for entry in [
+        format!("routing 16383 slots of shard 2 to 127.0.0.1:{}", target.primary),
+        format!("routing slot 8191 of shard 1 to {successor}"),
+    ] {
+        wait_until(&entry, || log("router").contains(&entry));
     }
 }

@@ -36,5 +36,5 @@ mod web;
 
 pub use config::parse_size;
 pub use lifecycle::run;
-pub use logging::{LogFormat, log_to_stdout};
+pub use logging::{LogFormat, log_to_stdout, set_level as set_log_level};
 pub use slotwise_engine::REDIS_VERSION;

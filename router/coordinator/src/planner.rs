@@ -11,7 +11,7 @@ use slotwise_topology::{
     Address, Appointment, Cause, Change, ChangeKind, Failover, Node, NodeId, Position, Process,
     Reachability, Shard, ShardChange, ShardId, Step, Topology,
 };
-use slotwise_transport::control::{REPORT_INTERVAL, Report, Time};
+use slotwise_transport::control::{Accusation, Candidacy, REPORT_INTERVAL, Report, Time};
 
 const DOWN_AFTER: Duration = REPORT_INTERVAL.saturating_mul(3);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
@@ -55,12 +55,14 @@ impl Planner {
                 |(heard, last): &(Time, Report)| *last == report && now < *heard + DOWN_AFTER;
             if !self.reports.get(&process.node).is_some_and(is_routine) {
                 self.planned = None;
+                log_report(&report);
             }
             self.reports.insert(process.node, (now, report));
         }
     }
 
     pub fn handle_refused(&mut self, process: Process) {
+        tracing::debug!(node = %process.node, "its port refuses connections, so it is taken for dead");
         self.refused.insert(process);
         self.planned = None;
     }
@@ -174,7 +176,7 @@ impl Planner {
         &'a self,
         shard: &'a Shard,
         topology: &'a Topology,
-    ) -> impl Iterator<Item = slotwise_transport::control::Accusation> {
+    ) -> impl Iterator<Item = Accusation> {
         let accusation = |&replica| self.report_of(replica, topology)?.accusation;
         shard
             .in_sync
@@ -278,6 +280,29 @@ impl Planner {
                 && at.epoch > 0
         };
         let in_sync = candidates.iter().filter(continues).map(|&(process, _)| process).collect();
-        (now >= since.1 + grace).then_some(Appointment { primary, in_sync, position })
+        if now < since.1 + grace {
+            return None;
+        }
+        tracing::debug!(
+            shard = shard.id,
+            reported = candidates.len(),
+            missing = missing.len(),
+            "choosing {}, which has the newest data: epoch {}, offset {}",
+            topology.name(primary.node),
+            position.epoch,
+            position.offset
+        );
+        Some(Appointment { primary, in_sync, position })
+    }
+}
+
+/// Says what a changed report means for a failover.
+fn log_report(report: &Report) {
+    let node = &report.identity.address;
+    if let Some(Accusation { epoch, refused, timed_out, silent_ms }) = report.accusation {
+        tracing::debug!(epoch, refused, timed_out, silent_ms, "{node} has lost its primary");
+    }
+    if let Some(Candidacy { shard, position: Position { epoch, offset }, .. }) = report.candidacy {
+        tracing::debug!(shard, epoch, offset, "{node} is ready for a new primary");
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use prost::Message as _;
 use raft::eraftpb::{ConfChange, ConfState, Entry, Message, MessageType};
 use raft::{INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
-use slotwise_topology::{Address, Change, ChangeKind, Process, Topology};
+use slotwise_topology::{Address, Change, ChangeKind, Process, Refusal, Topology};
 use slotwise_transport::control::{
     Checkpoint, CoordinatorState, Decree, Ledger, LogRecord, RaftEnvelope, Report, Time, Verdict,
 };
@@ -170,6 +170,7 @@ impl Coordinator {
     pub fn handle_peer_refused(&mut self, now: Time, peer: MemberId) {
         let raft = &mut self.raft.raft;
         if raft.leader_id == peer {
+            tracing::debug!("the port of the leader, member {peer}, is closed; electing another");
             raft.become_follower(raft.term, INVALID_ID);
             self.schedule_early_election(now, peer);
         }
@@ -318,9 +319,7 @@ impl Coordinator {
                 continue;
             };
             self.log_bytes += bytes.len();
-            let outcome = self.ledger.topology.apply(&decree.change, decree.unix_ms).map(|event| {
-                event.into_iter().for_each(|event| self.ledger.record(event));
-            });
+            let outcome = self.apply_change(&decree);
             if outcome.is_ok() && matches!(decree.change.kind, Some(ChangeKind::Regroup(_))) {
                 self.regroup()?;
             }
@@ -331,6 +330,17 @@ impl Coordinator {
         }
         if self.raft.raft.state == StateRole::Leader {
             self.publish();
+        }
+        Ok(())
+    }
+
+    fn apply_change(&mut self, Decree { change, unix_ms }: &Decree) -> Result<(), Refusal> {
+        let outcome = self.ledger.topology.apply(change, *unix_ms);
+        let outcome = outcome.inspect_err(|why| tracing::debug!("a change was refused: {why}"));
+        if let Some(event) = outcome? {
+            let revision = self.topology().revision;
+            tracing::debug!(revision, shard = event.shard, "{}: {}", event.kind, event.text);
+            self.ledger.record(event);
         }
         Ok(())
     }

@@ -47,6 +47,7 @@ impl Client {
             }
             LinkEvent::InDoubt if !(call.is_repeatable || call.is_blocked) => {
                 stats.in_doubt += 1;
+                tracing::debug!(client = %self.peer, "the node was lost before it answered a write");
                 IN_DOUBT
             }
             LinkEvent::Denied(error) => {

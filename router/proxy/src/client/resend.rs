@@ -116,6 +116,7 @@ impl Session<'_> {
                     Target::Node(id) => nodes.map.endpoint(id).address.to_string(),
                     Target::Any | Target::PubSub => "The cluster".into(),
                 };
+                tracing::debug!(client = %client.peer, "giving up a request: {subject} is unavailable");
                 self.router.stats.timed_out += u64::from(call.link_kind != LinkKind::Brief);
                 reply.error(format!(
                     "CLUSTERDOWN {subject} cannot serve this request now; `slotwise status` says why"

@@ -1,5 +1,6 @@
 //! One connection to a node: dialling, logging in, and cutting what arrives into replies.
 
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -64,6 +65,16 @@ pub enum Fault {
     /// Nothing was sent, as the node answered our greeting with this error.
     Denied(Vec<u8>),
     Closed,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Fault::Unreachable => f.write_str("the node cannot be reached"),
+            Fault::Denied(error) => error.trim_ascii_end().escape_ascii().fmt(f),
+            Fault::Closed => f.write_str("it was closed"),
+        }
+    }
 }
 
 enum Stage {

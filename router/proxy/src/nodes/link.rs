@@ -150,6 +150,11 @@ impl Router {
         self.nodes.now = Instant::now();
         let Err(fault) = self.take_link_turn(id, cx) else { return Poll::Pending };
         let link = self.nodes.remove(id, &fault);
+        tracing::debug!(
+            node = %self.nodes.map.endpoint(link.endpoint).address,
+            unanswered = link.awaited.len(),
+            "a link has ended: {fault}"
+        );
         for Awaited { call_id, end, .. } in link.awaited {
             let event = match &fault {
                 Fault::Denied(error) => LinkEvent::Denied(error),
@@ -201,6 +206,11 @@ impl Router {
                     let cause = std::mem::take(&mut link.queueing_error);
                     if std::mem::take(&mut link.is_refusing) {
                         let ask = map.asked(reply);
+                        tracing::debug!(
+                            node = %map.endpoint(link.endpoint).address,
+                            "a request will be sent again: {}",
+                            reply[1..].trim_ascii_end().escape_ascii()
+                        );
                         needs_fence |= end > link.fenced_at;
                         needs_topology |= ask.is_none();
                         LinkEvent::Refused { ask }

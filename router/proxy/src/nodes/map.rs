@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use slotwise_topology::{Address, Node, NodeId, Process, ShardId, Topology};
+use slotwise_topology::{Address, Node, NodeId, Process, ShardId, SlotRange, Topology};
 use slotwise_wire::resp::asked_address;
 use slotwise_wire::slot::Slot;
 
@@ -136,6 +136,7 @@ impl Map {
                 lapsed.extend(std::mem::take(&mut endpoint.is_trusted).then_some(id));
             }
         }
+        log_changes(&self.topology, &topology);
         self.reroute(&topology);
         self.topology = topology;
         lapsed
@@ -166,5 +167,23 @@ impl Map {
             });
         }
         self.is_one_shard = topology.shards.iter().any(|shard| shard.has_every_slot());
+    }
+}
+
+/// Says what a new topology means for routing.
+fn log_changes(old: &Topology, new: &Topology) {
+    if !tracing::enabled!(tracing::Level::DEBUG) {
+        return;
+    }
+    for shard in &new.shards {
+        let (id, revision, before) = (shard.id, new.revision, old.shard(shard.id));
+        if before.is_none_or(|it| (it.primary, &it.slots) != (shard.primary, &shard.slots)) {
+            let (slots, primary) =
+                (SlotRange::describe(&shard.slots), new.name(shard.primary.node));
+            tracing::debug!(revision, "routing {slots} of shard {id} to {primary}");
+        }
+        if shard.failover().is_some() && before.is_none_or(|it| it.failover().is_none()) {
+            tracing::debug!(revision, "holding the requests for shard {id}, which is failing over");
+        }
     }
 }
