@@ -70,12 +70,23 @@ pub struct NewNode {
     state: NodeState,
 }
 
+/// A node that has just started, on a busy machine, may miss the first time limit.
+async fn describe_patiently(address: &Address) -> anyhow::Result<NodeState> {
+    let mut retries = 0..4;
+    loop {
+        match describe_node(address.clone()).await {
+            Err(_) if retries.next().is_some() => {}
+            outcome => return outcome,
+        }
+    }
+}
+
 impl NewNode {
     /// Checks that all can be in one cluster, which is `cluster_id` unless that is 0.
     pub async fn inspect_all(nodes: &[Address], mut cluster_id: u64) -> anyhow::Result<Vec<Self>> {
         let mut new_nodes: Vec<NewNode> = Vec::new();
         for address in nodes.iter().cloned() {
-            let state = describe_node(address.clone()).await?;
+            let state = describe_patiently(&address).await?;
             ensure!(!state.coordinators.is_empty(), "{address} was started without --coordinators");
             ensure!(
                 new_nodes.iter().all(|other| other.id() != state.identity.process.node),
