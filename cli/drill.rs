@@ -8,8 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use slotwise_admin::formation::Policy;
-use slotwise_drill::report::{Evidence, Report, SHARD_COLUMNS, Subject, TIMELINE_COLUMNS};
-use slotwise_drill::{Chaos, Drill, History, Scenario, Setup, existing, network};
+use slotwise_drill::report::{
+    Evidence, MIXED_COLUMNS, Report, SHARD_COLUMNS, Subject, TIMELINE_COLUMNS,
+};
+use slotwise_drill::{Chaos, Drill, History, Scenario, Setup, WorkloadKind, existing, network};
 use slotwise_topology::{Address, Settings};
 
 use crate::output::{Colour, paint, say, table};
@@ -22,7 +24,7 @@ const MOST_OPERATIONS_PER_SHARD: u64 = 5_000_000;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The fault to rehearse
-    #[arg(required_unless_present = "cluster", conflicts_with = "observe")]
+    #[arg(required_unless_present_any = ["cluster", "workload"], conflicts_with = "observe")]
     scenario: Option<Scenario>,
     /// Use this running cluster, with switchovers only, instead of a throwaway one
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "PolicyOptions")]
@@ -46,9 +48,9 @@ pub struct Arguments {
     /// Fixes the choices of chaos or kill-during-reshard [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Operations per second on each shard
-    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = clap::value_parser!(u32).range(20..=2000))]
-    rate: u32,
+    /// Operations per second on each shard [default: 1000, or 50 for the mixed workload]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(20..=2000))]
+    rate: Option<u32>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -63,6 +65,9 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[group(id = "throwaway", conflicts_with = "cluster")]
 struct SetupOptions {
+    /// What the clients send. The mixed workload needs no scenario, and runs under chaos [default: lists]
+    #[arg(long)]
+    workload: Option<WorkloadKind>,
     /// Primaries, which share the slots
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
     shards: u16,
@@ -90,11 +95,15 @@ impl SetupOptions {
     fn to_setup(&self) -> Setup {
         let SetupOptions { shards, replicas, router, port, dashboard_port, network, .. } = *self;
         let node_options = self.node_options.clone();
-        Setup { shards, replicas, router, port, dashboard_port, network, node_options }
+        let workload = self.workload.unwrap_or(WorkloadKind::Lists);
+        Setup { workload, shards, replicas, router, port, dashboard_port, network, node_options }
     }
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
+    if arguments.is_mixed() {
+        arguments.scenario.get_or_insert(Scenario::Chaos);
+    }
     let duration = arguments.duration()?;
     if let Some(scenario) = arguments.scenario
         && arguments.setup.to_setup().network(scenario)? == network::Kind::Namespaces
@@ -139,9 +148,26 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 impl Arguments {
+    fn is_mixed(&self) -> bool {
+        self.setup.workload == Some(WorkloadKind::Mixed)
+    }
+
+    fn rate(&self) -> u32 {
+        self.rate.unwrap_or(if self.is_mixed() { 50 } else { 1000 })
+    }
+
     /// Also refuses the options that would have no effect.
     fn duration(&self) -> anyhow::Result<Duration> {
         let is_chaos = self.scenario == Some(Scenario::Chaos);
+        ensure!(
+            self.scenario.is_some() || self.cluster.is_some(),
+            "name a scenario; --help lists them"
+        );
+        ensure!(is_chaos || !self.is_mixed(), "the mixed workload runs only under chaos");
+        ensure!(
+            !self.is_mixed() || (self.report.is_none() && self.history.is_none()),
+            "--report and --history are for the workload of lists; use --json"
+        );
         ensure!(
             self.cluster.is_none() || self.scenario.is_none_or(|it| it == Scenario::Switchover),
             "on a running cluster a drill does only switchovers; drop --cluster for a throwaway one"
@@ -155,11 +181,11 @@ impl Arguments {
             is_chaos || self.observe || self.duration.is_none(),
             "--duration is for chaos and --observe"
         );
-        let longest = Duration::from_secs(MOST_OPERATIONS_PER_SHARD / u64::from(self.rate));
+        let longest = Duration::from_secs(MOST_OPERATIONS_PER_SHARD / u64::from(self.rate()));
         let duration =
             self.duration.unwrap_or(if self.faults.is_some() { longest } else { USUAL_DURATION });
         ensure!(
-            duration <= longest,
+            duration <= longest || self.is_mixed(),
             "at this --rate a drill can record {}; lower the rate or the duration",
             humantime::format_duration(longest)
         );
@@ -185,14 +211,14 @@ impl Arguments {
             };
             let confirm = |shards| if self.yes { Ok(()) } else { confirm(entry, shards) };
             match self.observe {
-                true => existing::observe(entry, self.rate, duration, announce).await?,
-                false => existing::switch_over(entry, self.rate, confirm).await?,
+                true => existing::observe(entry, self.rate(), duration, announce).await?,
+                false => existing::switch_over(entry, self.rate(), confirm).await?,
             }
         } else {
             let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
             let chaos = Chaos { seed, duration, faults: self.faults };
             let (setup, policy, rate) =
-                (&self.setup.to_setup(), Policy::from(self.policy), self.rate);
+                (&self.setup.to_setup(), Policy::from(self.policy), self.rate());
             subject.seed = scenario.is_random().then_some(seed);
             subject.replicas = Some(setup.replicas);
             subject.router = setup.router;
@@ -229,7 +255,10 @@ fn print(report: &Report) {
         table(TIMELINE_COLUMNS, timeline);
         say("");
     }
-    table(SHARD_COLUMNS, report.shard_rows());
+    match report.mixed_rows() {
+        Some(rows) => table(MIXED_COLUMNS, rows),
+        None => table(SHARD_COLUMNS, report.shard_rows()),
+    }
     let colour = if report.passed { Colour::Green } else { Colour::Red };
     say(format!("\n{}", paint(&report.verdict(), colour)));
     if let Some(logs) = &report.logs {

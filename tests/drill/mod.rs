@@ -1,6 +1,7 @@
 //! `slotwise drill`, and through it the promises of docs/guarantees.md.
 
 mod existing;
+mod mixed;
 mod scenarios;
 
 use std::process::{Command, Output};

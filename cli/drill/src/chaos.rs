@@ -23,7 +23,7 @@ pub struct Chaos {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fault {
+pub enum Fault {
     Kill,
     KillAndWipe,
     Freeze,
@@ -36,7 +36,7 @@ enum Fault {
     IsolateLeader,
 }
 
-const FAULTS: [Fault; 13] = [
+pub const FAULTS: [Fault; 13] = [
     Fault::Kill,
     Fault::Kill,
     Fault::KillAndWipe,
@@ -75,7 +75,7 @@ pub async fn play(
                 fault = if bereaved.contains(&shard) { Fault::Freeze } else { fault };
                 bereaved.push(shard);
             }
-            left -= u32::from(inflict(stage, fault, shard, leader, random.r#gen()).await?);
+            left -= u32::from(inflict(stage, fault, shard, leader, &[], random.r#gen()).await?);
             sleep(failure_timeout.mul_f64(2.0 * random.r#gen::<f64>().powi(2))).await;
         }
         stage.recover().await?;
@@ -83,15 +83,16 @@ pub async fn play(
     Ok(())
 }
 
-/// False if the victim is already dead or frozen.
-async fn inflict(
+/// False if the victim is already dead or frozen. One that is `spared` is frozen, not killed.
+pub async fn inflict(
     stage: &mut Stage<'_>,
     fault: Fault,
     shard: ShardId,
     leader: ProcessIndex,
+    spared: &[ProcessIndex],
     [pick, other]: [usize; 2],
 ) -> anyhow::Result<bool> {
-    timeout(Duration::from_millis(50), stage.session.cluster.survey_coordinators()).await.ok();
+    stage.refresh().await;
     let (primary, replicas) = (stage.primary(shard)?, stage.replicas(shard)?);
     let replica = replicas[other % replicas.len()];
     let victim = match fault {
@@ -104,6 +105,9 @@ async fn inflict(
         return Ok(false);
     }
     match fault {
+        Fault::Kill | Fault::KillLeader | Fault::KillAndWipe if spared.contains(&victim) => {
+            stage.freeze(victim)
+        }
         Fault::Kill | Fault::KillLeader => stage.kill(&[victim]).await,
         Fault::KillAndWipe => {
             stage.kill(&[victim]).await;
@@ -121,7 +125,11 @@ async fn inflict(
 }
 
 /// Does not wait for the outcome, so that the next fault may strike in the middle.
-async fn begin_switchover(stage: &mut Stage<'_>, id: ShardId, pick: usize) -> anyhow::Result<bool> {
+pub async fn begin_switchover(
+    stage: &mut Stage<'_>,
+    id: ShardId,
+    pick: usize,
+) -> anyhow::Result<bool> {
     let shard = stage.session.shard(id)?;
     let Some(&successor) = shard.in_sync.get(pick % shard.in_sync.len().max(1)) else {
         return Ok(false);

@@ -2,12 +2,14 @@
 //!
 //! `workload` and its `client`s make a `history`, which `audit` checks and `report` presents. A
 //! `session` adds the coordinators' view, and a `stage` the means to harm a `throwaway` cluster.
+//! `mixed` puts commands of every family, and a model to judge them by, on that stage.
 
 mod audit;
 mod chaos;
 mod client;
 pub mod existing;
 mod history;
+mod mixed;
 pub mod network;
 pub mod report;
 mod reshard;
@@ -24,7 +26,7 @@ use std::time::Duration;
 pub use chaos::Chaos;
 pub use history::History;
 pub use scenario::Scenario;
-pub use throwaway::{Drill, Setup};
+pub use throwaway::{Drill, Setup, WorkloadKind};
 
 /// Before the fault and after the recovery, to show what is normal.
 const CALM: Duration = Duration::from_millis(250);

@@ -5,12 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use slotwise_admin::cluster::POLL_INTERVAL;
 use slotwise_topology::{ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange};
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::Slot;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::chaos::Chaos;
 use super::stage::Stage;
@@ -86,15 +85,7 @@ async fn interrupt_move(
     stage.kill(&[victim]).await;
     sleep(stage.session.failure_timeout() / 5).await;
     stage.heal().await?;
-
-    let (patience, cluster) = (stage.session.patience(), &mut stage.session.cluster);
-    let end = async {
-        while !cluster.topology.reshards.is_empty() {
-            sleep(POLL_INTERVAL).await;
-            cluster.survey_coordinators().await;
-        }
-    };
-    timeout(patience, end).await.ok().context("the move neither finished nor rolled back")?;
+    stage.await_moves().await?;
     stage.recover().await
 }
 

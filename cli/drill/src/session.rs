@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use slotwise_admin::cluster::{Cluster, POLL_INTERVAL};
+use slotwise_admin::slot_map::Assignment;
 use slotwise_admin::{failover, formation};
 use slotwise_topology::{Shard, ShardId};
 use slotwise_wire::slot::Slot;
@@ -23,27 +24,35 @@ pub struct Session {
     pub workload: Workload,
     /// The times in which asynchronous replication allows a shard to lose what it acknowledges.
     pub at_risk: Vec<(ShardId, Range<Micros>)>,
+    pub patience: Duration,
     acts: Vec<Entry>,
     chronicle: Chronicle,
     earlier_events: usize,
 }
 
 impl Session {
-    pub async fn start(mut cluster: Cluster, plan: Plan) -> anyhow::Result<Session> {
-        let (map, mut chronicle) = (plan.slot_map().await?, Chronicle::default());
+    pub async fn start(cluster: Cluster, plan: Plan) -> anyhow::Result<Session> {
+        let map = plan.slot_map().await?;
+        Ok(Session::with_lists_on(map, cluster, plan).await)
+    }
+
+    /// Each shard of `map` gets a list, and clients that write to it.
+    pub async fn with_lists_on(map: Vec<Assignment>, mut cluster: Cluster, plan: Plan) -> Session {
+        let mut chronicle = Chronicle::default();
         chronicle.absorb(cluster.events().await.unwrap_or_default());
         let owner = |slot: Slot| cluster.topology.owner(slot.number().into());
         let workload = Workload::start(plan, map, |slot| owner(slot).map(|shard| shard.id));
         let (at_risk, acts, earlier_events) = (Vec::new(), Vec::new(), chronicle.len());
-        Ok(Session { cluster, workload, at_risk, acts, chronicle, earlier_events })
+        let patience = PATIENCE + 10 * cluster.topology.settings.failure_timeout();
+        Session { cluster, workload, at_risk, patience, acts, chronicle, earlier_events }
     }
 
     pub fn failure_timeout(&self) -> Duration {
         self.cluster.topology.settings.failure_timeout()
     }
 
-    pub fn patience(&self) -> Duration {
-        PATIENCE + 10 * self.failure_timeout()
+    pub fn faults(&self) -> u32 {
+        self.acts.iter().filter(|entry| entry.step == Step::Fault).count() as u32
     }
 
     pub fn shard(&self, id: ShardId) -> anyhow::Result<&Shard> {
@@ -62,7 +71,7 @@ impl Session {
         failure: &str,
         condition: impl Fn(&Shard) -> bool,
     ) -> anyhow::Result<()> {
-        let (patience, cluster) = (self.patience(), &mut self.cluster);
+        let (patience, cluster) = (self.patience, &mut self.cluster);
         let watch = async {
             while !cluster.topology.shard(id).is_some_and(&condition) {
                 sleep(POLL_INTERVAL).await;
@@ -74,12 +83,12 @@ impl Session {
     }
 
     pub async fn await_progress(&self, shards: &[ShardId]) -> anyhow::Result<()> {
-        self.workload.await_progress(shards, self.patience()).await
+        self.workload.await_progress(shards, self.patience).await
     }
 
     /// Waits until every replica is in sync, all nodes agree on the topology and every shard serves.
     pub async fn settle(&mut self) -> anyhow::Result<()> {
-        let patience = self.patience();
+        let patience = self.patience;
         let ready = timeout(patience, formation::await_ready(&mut self.cluster)).await.ok();
         self.chronicle.absorb(self.cluster.events().await.unwrap_or_default());
         ready
@@ -115,7 +124,7 @@ impl Session {
     /// `outcome` is that of the scenario, whose failure is a broken promise too.
     pub async fn finish(mut self, outcome: anyhow::Result<()>) -> Evidence {
         self.chronicle.absorb(self.cluster.events().await.unwrap_or_default());
-        let patience = if outcome.is_ok() { self.patience() } else { PATIENCE / 6 };
+        let patience = if outcome.is_ok() { self.patience } else { PATIENCE / 6 };
         let mut timeline = self.acts;
         timeline.extend(self.chronicle.entries(self.earlier_events, &self.workload.clock));
         let mut evidence = Evidence::of(self.workload, patience).await;

@@ -72,7 +72,7 @@ impl<'a> Stage<'a> {
     }
 
     pub async fn leader(&mut self) -> anyhow::Result<ProcessIndex> {
-        let patience = self.session.patience();
+        let patience = self.session.patience;
         let search = async {
             loop {
                 let states = self.session.cluster.survey_coordinators().await;
@@ -83,6 +83,38 @@ impl<'a> Stage<'a> {
             }
         };
         timeout(patience, search).await.ok().context("the coordinators elected no leader")
+    }
+
+    /// Where clients reach a node.
+    pub fn address(&self, node: ProcessIndex) -> String {
+        self.local.layout.nodes[node].announced.to_string()
+    }
+
+    pub fn pid(&mut self, process: ProcessIndex) -> anyhow::Result<u32> {
+        pid_of(self.child(process))
+    }
+
+    pub fn router_pid(&self) -> anyhow::Result<u32> {
+        pid_of(self.local.router.as_ref().context("the drill has no router")?)
+    }
+
+    /// Learns the newest topology, unless a coordinator is slow to answer.
+    pub async fn refresh(&mut self) {
+        timeout(Duration::from_millis(50), self.session.cluster.survey_coordinators()).await.ok();
+    }
+
+    pub async fn await_moves(&mut self) -> anyhow::Result<()> {
+        let (patience, cluster) = (self.session.patience, &mut self.session.cluster);
+        let end = async {
+            while !cluster.topology.reshards.is_empty() {
+                sleep(3 * POLL_INTERVAL).await;
+                cluster.survey_coordinators().await;
+            }
+        };
+        tokio::select! {
+            end = timeout(patience, end) => end.ok().context("the move neither finished nor rolled back"),
+            failure = self.local.first_failure() => Err(failure),
+        }
     }
 
     pub fn is_harmed(&self, process: ProcessIndex) -> bool {
@@ -118,10 +150,7 @@ impl<'a> Stage<'a> {
                 sleep(POLL_INTERVAL).await;
             }
         };
-        timeout(self.session.patience(), catch_up)
-            .await
-            .ok()
-            .context("a replica did not keep up")?;
+        timeout(self.session.patience, catch_up).await.ok().context("a replica did not keep up")?;
         self.exposed.extend(shards.iter().map(|&shard| (shard, since)));
         Ok(())
     }
@@ -134,14 +163,14 @@ impl<'a> Stage<'a> {
         }
         for &process in processes {
             self.child(process).wait().await;
-            self.mark_stopped(process);
+            self.mark_stopped(process).await;
         }
     }
 
     /// Sends SIGTERM, and waits for a clean end.
     pub async fn stop(&mut self, process: ProcessIndex) -> anyhow::Result<()> {
         self.announce(process, "stop");
-        let (patience, child) = (self.session.patience(), self.child(process));
+        let (patience, child) = (self.session.patience, self.child(process));
         child.signal(Signal::SIGTERM);
         if !timeout(patience, child.wait())
             .await
@@ -149,16 +178,18 @@ impl<'a> Stage<'a> {
         {
             bail!("{} did not stop cleanly: {}", child.name, child.last_log_line());
         }
-        self.mark_stopped(process);
+        self.mark_stopped(process).await;
         Ok(())
     }
 
     /// Stops everything in the order of `slotwise up`.
     pub async fn stop_all(&mut self) -> anyhow::Result<()> {
         self.session.note(Step::Fault, None, "stop every process, as `slotwise up` does".into());
-        let stopped = timeout(self.session.patience(), self.local.stop()).await;
+        let stopped = timeout(self.session.patience, self.local.stop()).await;
         stopped.ok().context("the cluster did not stop")??;
-        (0..self.coordinators().end).for_each(|process| self.mark_stopped(process));
+        for process in 0..self.coordinators().end {
+            self.mark_stopped(process).await;
+        }
         // It keeps nothing, and holds its clients' requests until the rest is back.
         self.local.router.iter_mut().try_for_each(Child::start)
     }
@@ -169,9 +200,10 @@ impl<'a> Stage<'a> {
         self.harmed.insert(process, Condition::Frozen);
     }
 
-    /// Deletes the snapshot of a stopped node. It keeps its identity.
+    /// Deletes the data of a stopped node. It keeps its identity.
     pub fn wipe(&mut self, node: ProcessIndex) {
         fs::remove_file(self.child(node).directory.join("dump.rdb")).ok();
+        fs::remove_dir_all(self.child(node).directory.join("appendonlydir")).ok();
     }
 
     /// Cuts a process off from all others, and from the clients that are not pinned to it.
@@ -297,8 +329,14 @@ impl<'a> Stage<'a> {
         self.session.note(Step::Fault, shard, text);
     }
 
-    fn mark_stopped(&mut self, process: ProcessIndex) {
-        self.network.close(process);
+    async fn mark_stopped(&mut self, process: ProcessIndex) {
+        self.network.close(process).await;
         self.harmed.insert(process, Condition::Stopped);
     }
+}
+
+fn pid_of(child: &Child) -> anyhow::Result<u32> {
+    let pid = fs::read_to_string(child.directory.join("pid")).ok();
+    let pid = pid.and_then(|text| text.trim().parse().ok());
+    pid.with_context(|| format!("{} is not running", child.name))
 }

@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use slotwise_admin::credentials;
 use slotwise_admin::formation::Policy;
 use slotwise_admin::interruptions::Interruptions;
-use slotwise_admin::local::{Layout, LocalCluster};
+use slotwise_admin::local::{Child, Layout, LocalCluster};
 use slotwise_transport::client::Dialer;
 use tokio::time::sleep;
 
 use super::CALM;
 use super::chaos::Chaos;
+use super::mixed;
 use super::network::{self, FORWARDER_OFFSET, Network};
 use super::report::Evidence;
 use super::scenario::Scenario;
@@ -21,7 +23,16 @@ use super::workload::Plan;
 /// Where to look for free ports, a block at a time.
 const USUAL_PORTS: std::ops::Range<u16> = 8001..9001;
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum WorkloadKind {
+    /// Appends to one list on each shard, which shows the fate of every write
+    Lists,
+    /// Commands of every family, checked against an unclustered node during moves and faults
+    Mixed,
+}
+
 pub struct Setup {
+    pub workload: WorkloadKind,
     pub shards: u16,
     /// Per shard.
     pub replicas: u16,
@@ -44,11 +55,15 @@ impl Setup {
             self.network == Some(network::Kind::Direct) && scenario.cuts_the_network();
         ensure!(!is_too_plain, "this scenario cuts links, which --network direct cannot do");
         ensure!(
-            !(self.router || self.dashboard_port.is_some())
+            !(self.has_router() || self.dashboard_port.is_some())
                 || self.network != Some(network::Kind::Namespaces),
-            "--router and --dashboard-port do not work with --network namespaces"
+            "--router, --workload mixed and --dashboard-port do not work with --network namespaces"
         );
         Ok(self.network.unwrap_or(usual))
+    }
+
+    fn has_router(&self) -> bool {
+        self.router || self.workload == WorkloadKind::Mixed
     }
 
     fn layout(&self, kind: network::Kind) -> anyhow::Result<Layout> {
@@ -58,7 +73,7 @@ impl Setup {
         let at = |port| {
             let mut layout = kind.layout(port, self.shards, self.replicas)?;
             layout.router_port =
-                self.router.then(|| port.saturating_add(Layout::COORDINATOR_OFFSET - 1));
+                self.has_router().then(|| port.saturating_add(Layout::COORDINATOR_OFFSET - 1));
             if kind != network::Kind::Namespaces {
                 layout
                     .require_free_ports()
@@ -95,8 +110,10 @@ impl Drill<'_> {
         let mut layout = self.setup.layout(kind)?;
         let remote = (kind == network::Kind::Namespaces).then_some(["--protected-mode", "no"]);
         let options = self.scenario.node_options().iter().chain(remote.iter().flatten());
+        let is_mixed = self.setup.workload == WorkloadKind::Mixed;
+        let options = options.copied().chain(mixed::NODE_OPTIONS.split(' ').filter(|_| is_mixed));
         layout.node_options =
-            options.map(|&it| it.into()).chain(self.setup.node_options.clone()).collect();
+            options.map(String::from).chain(self.setup.node_options.clone()).collect();
         let places = layout.nodes.iter().chain(&layout.coordinators).cloned().collect();
         let mut network = Network::new(kind, places).await?;
         let mut local = LocalCluster::new(layout, directory);
@@ -115,7 +132,7 @@ impl Drill<'_> {
         }
         let mut interruptions = Interruptions::new()?;
         let evidence = tokio::select! {
-            evidence = self.perform(&mut local, &mut network) => evidence,
+            evidence = self.perform(&mut local, &mut network, directory) => evidence,
             () = interruptions.next() => Err(anyhow::anyhow!("interrupted")),
         };
         local.kill().await;
@@ -126,6 +143,7 @@ impl Drill<'_> {
         &self,
         local: &mut LocalCluster,
         network: &mut Network,
+        directory: &Path,
     ) -> anyhow::Result<Evidence> {
         let cluster = local.start(self.policy).await?;
         let entry = &local.layout.nodes[0].announced;
@@ -136,6 +154,14 @@ impl Drill<'_> {
             router: local.layout.router_port.map(|port| format!("{}:{port}", entry.host).into()),
             rate: self.rate,
         };
+        if self.setup.workload == WorkloadKind::Mixed {
+            let cast = self.cast(&local.layout, &plan, directory)?;
+            let (mut session, mut summary) =
+                (Session::with_lists_on(vec![], cluster, plan).await, mixed::Summary::default());
+            let mut stage = Stage::new(&mut session, local, network);
+            let outcome = mixed::play(&mut stage, cast, self.chaos, &mut summary).await;
+            return Ok(Evidence { mixed: Some(summary), ..session.finish(outcome).await });
+        }
         let mut session = Session::start(cluster, plan).await?;
         session.settle().await?;
         sleep(CALM).await;
@@ -148,5 +174,20 @@ impl Drill<'_> {
         }
         sleep(CALM).await;
         Ok(session.finish(outcome).await)
+    }
+
+    fn cast(&self, layout: &Layout, plan: &Plan, directory: &Path) -> anyhow::Result<mixed::Cast> {
+        // No node or coordinator has the last port before the forwarders'.
+        let port = layout.nodes[0].bound.port + u32::from(FORWARDER_OFFSET) - 1;
+        let arguments = ["node", "--port", &port.to_string(), "--save", ""].map(String::from);
+        let model = Child::new("the model".into(), directory.join("model"), arguments.into());
+        Ok(mixed::Cast {
+            model: model.with_node_options(credentials::tls_options(port)),
+            model_address: format!("127.0.0.1:{port}"),
+            router: plan.router.as_deref().context("the drill has no router")?.into(),
+            routes_all: self.setup.router,
+            dialer: plan.roaming.clone(),
+            rate: self.rate,
+        })
     }
 }

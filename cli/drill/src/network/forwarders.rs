@@ -67,8 +67,11 @@ impl Forwarders {
         Ok(())
     }
 
-    pub fn close(&mut self, process: usize) {
-        self.gates[process] = None;
+    /// Returns once the ports are free.
+    pub async fn close(&mut self, process: usize) {
+        if let Some((mut tasks, _life)) = self.gates[process].take() {
+            tasks.shutdown().await;
+        }
     }
 
     pub fn impose(&mut self, cuts: &[Cut]) {

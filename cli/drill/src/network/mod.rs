@@ -122,9 +122,9 @@ impl Network {
     }
 
     /// To be called once a process has ended.
-    pub fn close(&mut self, process: usize) {
+    pub async fn close(&mut self, process: usize) {
         if let Network::Forwarders(forwarders) = self {
-            forwarders.close(process);
+            forwarders.close(process).await;
         }
     }
 

@@ -12,10 +12,11 @@ use serde::Serialize;
 
 use super::audit::{Audit, audit};
 use super::history::{Lane, Micros};
+use super::mixed::Summary;
 use super::network;
 use super::timeline::{Entry, Step, changes_of_writer};
 use super::workload::{Recording, Workload};
-pub use text::{SHARD_COLUMNS, TIMELINE_COLUMNS};
+pub use text::{MIXED_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
 
 /// All that a drill leaves behind.
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub struct Evidence {
     pub at_risk: Option<Vec<(u32, Range<Micros>)>>,
     /// What the cluster failed to do while the drill ran.
     pub failures: Vec<String>,
+    /// In the place of lanes, for the mixed workload.
+    pub(crate) mixed: Option<Summary>,
 }
 
 impl Evidence {
@@ -71,6 +74,8 @@ pub struct Report {
     writes: Writes,
     shards: Vec<ShardReport>,
     timeline: Vec<Moment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mixed: Option<Summary>,
     /// Kept after a failure.
     pub logs: Option<PathBuf>,
 }
@@ -148,6 +153,7 @@ impl Report {
             writes,
             shards,
             timeline,
+            mixed: evidence.mixed.clone(),
             logs: None,
         }
     }

@@ -1,8 +1,11 @@
 //! The report in words and tables, for the terminal and the page.
 
-use super::{Moment, Report, ShardReport, Subject};
+use super::{Moment, Report, ShardReport, Subject, Summary};
 
 pub const TIMELINE_COLUMNS: [&str; 4] = ["TIME", "SHARD", "STEP", "DETAIL"];
+pub const MIXED_COLUMNS: [&str; 2] = ["WHAT", "COUNT"];
+/// The timeline of the mixed workload is shown only after a failure, and only its end.
+const LAST_MOMENTS: usize = 40;
 pub const SHARD_COLUMNS: [&str; 8] = [
     "SHARD",
     "OUTAGE",
@@ -20,7 +23,40 @@ impl Report {
     }
 
     pub fn timeline_rows(&self) -> Vec<[String; 4]> {
-        self.timeline.iter().map(Moment::row).collect()
+        let hidden = match self.mixed {
+            None => 0,
+            Some(_) if self.passed => self.timeline.len(),
+            Some(_) => self.timeline.len().saturating_sub(LAST_MOMENTS),
+        };
+        self.timeline[hidden..].iter().map(Moment::row).collect()
+    }
+
+    /// `None` unless the workload was the mixed one.
+    pub fn mixed_rows(&self) -> Option<Vec<[String; 2]>> {
+        let summary @ Summary { requests, acts, .. } = self.mixed.as_ref()?;
+        let rows = [
+            ("requests answered", requests.answered),
+            ("  transactions", requests.transactions),
+            ("  scripts", requests.scripts),
+            ("  blocking", requests.blocking),
+            ("  across slots", requests.across_slots),
+            ("  through the router", requests.routed),
+            ("  confirmed by WAIT", requests.confirmed_by_wait),
+            ("requests refused", requests.refused),
+            ("requests of unknown outcome", requests.unknown),
+            ("rounds", acts.rounds),
+            ("  near maxmemory", acts.rounds_near_maxmemory),
+            ("faults and planned changes", self.faults as u64),
+            ("unplanned failovers", summary.unplanned_failovers as u64),
+            ("atomic moves", acts.atomic_moves),
+            ("moves key by key", acts.moves_by_key),
+            ("saves", acts.saves),
+            ("rewrites", acts.rewrites),
+            ("replicas started afresh", acts.full_syncs),
+            ("scans through the router", summary.scans),
+            ("comparisons of every node", summary.comparisons),
+        ];
+        Some(rows.map(|(what, count)| [what.into(), count.to_string()]).into())
     }
 
     pub fn shard_rows(&self) -> Vec<[String; 8]> {
@@ -31,7 +67,11 @@ impl Report {
         let Subject { cluster, seed, replicas, durability, failure_timeout_ms, .. } = &self.subject;
         let parts = [
             cluster.clone(),
-            Some(format!("shards {}", self.shards.len())),
+            self.mixed.as_ref().map(|_| "mixed workload".into()),
+            Some(format!(
+                "shards {}",
+                self.mixed.as_ref().map_or(self.shards.len(), |it| it.shards)
+            )),
             replicas.map(|count| format!("replicas {count}")),
             durability.as_ref().map(|durability| format!("durability {durability}")),
             failure_timeout_ms.map(|ms| format!("failure timeout {ms} ms")),
@@ -42,6 +82,9 @@ impl Report {
     }
 
     pub fn verdict(&self) -> String {
+        if let Some(summary) = self.mixed.as_ref().filter(|_| self.passed) {
+            return mixed_verdict(summary);
+        }
         let (lost, acknowledged) = (self.writes.lost, self.writes.acknowledged);
         match lost {
             _ if !self.passed => format!("Failed: {}.", self.broken.join("; ")),
@@ -57,6 +100,21 @@ impl Report {
             ),
         }
     }
+}
+
+fn mixed_verdict(summary: &Summary) -> String {
+    let losses = match summary.requests.allowed_losses {
+        0 => "No write was lost.".into(),
+        count => format!(
+            "{count} times a failover lost writes that had not reached a replica, which \
+             --durability replicated prevents."
+        ),
+    };
+    let leaks = match summary.checked_for_leaks {
+        true => "Nothing leaked.",
+        false => "The run was too short to look for leaks.",
+    };
+    format!("Every promise held. {losses} {leaks}")
 }
 
 impl Moment {
