@@ -68,6 +68,11 @@ fn many_large_changes_of_users_leave_the_events_readable() {
         fs::write(&file, (0..100).map(user).collect::<String>()).unwrap();
         node.expect(&[("ACL LOAD", "OK")]);
     }
+    let user = |number| format!("user {number:x>35000} on\n");
+    fs::write(&file, (0..100).map(user).collect::<String>()).unwrap();
+    let refusal = node.text("ACL LOAD");
+    assert!(refusal.contains("past the limit"), "{refusal}");
+
     assert_eq!(cluster.events().matches("these users were changed").count(), 24);
     let coordinators = cluster.operate("status")["coordinators"].to_string();
     assert!(coordinators.contains("leading"), "{coordinators}");

@@ -368,3 +368,20 @@ impl Coordinator {
         self.store(LogRecord { checkpoint, entries, ..LogRecord::default() })
     }
 }
+
+#[test]
+fn a_few_large_entries_are_replaced_by_a_checkpoint() {
+    use slotwise_topology::{ReshardChange, ReshardStep};
+
+    let first = Coordinator::first_record(1, 1);
+    let mut coordinator = Coordinator::new(&[first], 7, 2000, Time::ZERO).unwrap();
+    coordinator.poll(Time::ZERO, 0).unwrap();
+    let step = Some(ReshardStep::Stop("x".repeat(1 << 20)));
+    let change: Change = ChangeKind::Reshard(ReshardChange { id: 1, step }).into();
+    let checkpoints = (0..20).filter(|&id| {
+        coordinator.handle_proposal(0, id, change.clone());
+        let actions = coordinator.poll(Time::ZERO, 0).unwrap();
+        actions.iter().any(|it| matches!(it, Action::Store(record) if record.checkpoint.is_some()))
+    });
+    assert_eq!(checkpoints.count(), 1);
+}
