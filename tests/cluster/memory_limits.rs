@@ -32,13 +32,13 @@ const WORDY_KEYS: usize = 1000;
 
 /// Like counters, these keys take more bytes on the way than in the target's memory, since several
 /// commands repeat each name. So a thousand of them do what takes a million counters.
-fn add_wordy_keys(node: &mut Client, tag: &str) {
+fn add_wordy_keys(node: &mut Client) {
     let script = format!(
-        "for n = 1, {WORDY_KEYS} do local key = '{{{tag}}}' .. n .. string.rep('k', 8000) \
+        "for n = 1, {WORDY_KEYS} do local key = '{{b}}' .. n .. string.rep('k', 8000) \
          redis.call('HSET', key, 'count', n) redis.call('EXPIRE', key, 1000) \
          redis.call('HEXPIRE', key, 1000, 'FIELDS', 1, 'count') end"
     );
-    node.expect(&[(&format!("EVAL \"{script}\" 1 {tag}"), "nil")]);
+    node.expect(&[(&format!("EVAL \"{script}\" 1 b"), "nil")]);
 }
 
 #[test]
@@ -46,8 +46,9 @@ fn a_move_far_below_the_limit_evicts_nothing() {
     for mode in MODES {
         let limit = "--maxmemory 1gb --maxmemory-policy allkeys-lru";
         let cluster = Cluster::up(&format!("--shards 2 --replicas 0 -- {limit}"));
+        cluster.primary(2).expect(&[("CONFIG SET save ''", "OK")]);
         fill(&cluster, 200);
-        add_wordy_keys(&mut cluster.primary(1), "b");
+        add_wordy_keys(&mut cluster.primary(1));
         cluster.operate(&cluster.reshard_command("3300", 2, &format!("--mode {mode}")));
         assert_eq!(cluster.primary(2).info("evicted_keys"), "0", "{mode}");
         assert_filled(&cluster, 200, WORDY_KEYS);
@@ -57,10 +58,12 @@ fn a_move_far_below_the_limit_evicts_nothing() {
 #[test]
 fn a_new_node_far_below_its_limit_takes_its_share() {
     let cluster = Cluster::up("--shards 1 --replicas 0");
-    add_wordy_keys(&mut cluster.primary(1), "a");
-    let node = cluster.spare_node("--maxmemory 1gb");
+    // The new node stores this list in far fewer bytes than it receives.
+    let script = "for n = 1, 4000 do redis.call('RPUSH', 'a', string.rep('x', 4000)) end";
+    cluster.primary(1).expect(&[(&format!("EVAL \"{script}\" 1 a"), "nil")]);
+    let node = cluster.spare_node("--maxmemory 1gb --list-compress-depth 1");
     cluster.operate(&format!("add-node {}", node.address()));
-    assert_eq!(size(&mut node.client()), WORDY_KEYS);
+    node.client().expect(&[("LLEN a", "4000")]);
 }
 
 /// Starts a slow move of slots 3200 to 3300, and then leaves the target 4 MB of room, so that it is

@@ -30,7 +30,8 @@ impl Drop for Limited {
 
 /// More connections than the process has descriptors.
 fn idle_connections(port: u16) -> Vec<TcpStream> {
-    (0..LIMIT + 10).map(|_| TcpStream::connect(("127.0.0.1", port)).unwrap()).collect()
+    let address = ([127, 0, 0, 1], port).into();
+    (0..LIMIT + 10).map(|_| TcpStream::connect_timeout(&address, PATIENCE).unwrap()).collect()
 }
 
 #[track_caller]
