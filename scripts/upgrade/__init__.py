@@ -1,0 +1,1 @@
+"""Upgrades a running cluster from the released commit, under load."""

@@ -1,0 +1,142 @@
+"""Starts a cluster on the released commit, and replaces one process at a time under load.
+
+Slots move both ways, in each mode, while the versions are mixed. It fails if any acknowledged
+write is missing at the end.
+"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from ..harness import release
+from ..harness.fleet import COORDINATORS, Fleet, address, running_fleet
+from ..harness.resp import Connection
+from ..harness.servers import free_ports, wait_until
+from .load import SLOTS, Client, Writer, keys_in
+
+NODES = 6
+MOVED = range(100)
+# Large enough to travel in pieces.
+LARGE = keys_in(MOVED, "large", 1)[0]
+LARGE_MEMBERS = [b"member %d" % number for number in range(5000)]
+
+
+class Upgrade:
+    def __init__(self, fleet: Fleet, writers: Sequence[Writer]) -> None:
+        self._fleet, self._writers = fleet, writers
+        self._replaced: set[int] = set()
+
+    def members(self, shard: int) -> list[int]:
+        """The primary first."""
+        [nodes] = [it["nodes"] for it in self._status()["shards"] if it["id"] == shard]
+        return [int(node["address"].rpartition(":")[2]) for node in nodes]
+
+    def replace(self, port: int, role: str) -> None:
+        self._fleet.restart(port)
+        self._replaced.add(port)
+        self.settle(f"Replaced the {role} on port {port}")
+
+    def move(self, mode: str, shard: int) -> None:
+        target = self.members(shard)[0]
+        slots = f"{MOVED[0]}-{MOVED[-1]}"
+        self._fleet.operate(f"reshard --slots {slots} --to {address(target)} --mode {mode}")
+        with closing(Connection(target)) as connection:
+            connection.call("EXISTS", LARGE)
+        version = "new" if target in self._replaced else "old"
+        self.settle(f"Moved slots {slots} to the {version} primary of shard {shard} ({mode})")
+
+    def settle(self, step: str) -> None:
+        """Waits for every member, and then until every key has been written to again."""
+        wait_until(self._is_settled, "every member to serve, be in sync or follow")
+        before = [(writer, writer.rounds) for writer in self._writers]
+        wait_until(lambda: all(it.rounds > rounds + 1 for it, rounds in before), "more writes")
+        total = sum(writer.outcomes["acknowledged"] for writer in self._writers)
+        print(f"{step}; {total} writes so far", flush=True)
+
+    def _status(self) -> Any:
+        return self._fleet.operate("status")
+
+    def _is_settled(self) -> bool:
+        status = self._status()
+        nodes = [node for shard in status["shards"] for node in shard["nodes"]]
+        states = {member["state"] for member in [*nodes, *status["coordinators"]]}
+        return states == {"serving", "in sync", "leading", "following"}
+
+
+def replace_all(fleet: Fleet, upgrade: Upgrade, router: int) -> None:
+    """In an order that lets each role meet both versions of the others."""
+    first, *later = fleet.coordinators
+    upgrade.replace(first, "coordinator")
+    primary, replica = upgrade.members(1)
+    upgrade.replace(replica, "replica")
+    upgrade.replace(primary, "primary")
+    # A new primary with an old replica, and then the reverse, on one side of the moves.
+    primary, replica = upgrade.members(2)
+    upgrade.replace(primary, "primary")
+    for coordinator in later:
+        for mode in ["atomic", "keys"]:
+            upgrade.move(mode, 2)
+            upgrade.move(mode, 1)
+        fleet.operate("failover --shard 2")
+        upgrade.replace(coordinator, "coordinator")
+    upgrade.replace(replica, "primary")
+    upgrade.replace(router, "router")
+    primary, replica = upgrade.members(3)
+    upgrade.replace(replica, "replica")
+    upgrade.replace(primary, "primary")
+
+
+def run(fleet: Fleet, new: Path, durability: str) -> list[str]:
+    """Returns what went wrong."""
+    fleet.operate(f"create {' '.join(map(address, fleet.nodes))} --durability {durability}")
+    router, peers = fleet.nodes[-1] + 1, ",".join(map(address, fleet.coordinators))
+    fleet.spawn(router, *f"router --port {router} --coordinators {peers}".split())
+    with closing(Client(fleet.nodes)) as client:
+        client.call([b"SADD", LARGE, *LARGE_MEMBERS])
+    writers = [
+        Writer(name, seeds, keys_in(range(SLOTS), name, 24) + keys_in(MOVED, f"{name}:moved", 8))
+        for name, seeds in [("direct", fleet.nodes), ("routed", [router])]
+    ]
+    for writer in writers:
+        writer.start()
+    upgrade = Upgrade(fleet, writers)
+    upgrade.settle(f"Started {release.COMMIT}")
+    fleet.binary = new.absolute()
+    replace_all(fleet, upgrade, router)
+
+    faults = []
+    for writer in writers:
+        writer.stop()
+        print(f"{writer.name}:", ", ".join(f"{n} {what}" for what, n in writer.outcomes.items()))
+        faults += writer.faults()
+    with closing(Connection(router)) as connection:
+        [members] = connection.pipeline([[b"SMEMBERS", LARGE]])
+    if {member.text for member in members.items} != set(LARGE_MEMBERS):
+        faults.append("the large set has changed")
+    return faults
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("new", type=Path, help="the binary to upgrade to")
+    parser.add_argument("--old", type=Path, help=f"a binary of {release.COMMIT} [default: built]")
+    parser.add_argument("--durability", choices=["async", "replicated"], default="async")
+    arguments = parser.parse_args()
+    old, port = arguments.old or release.build(), free_ports(COORDINATORS + NODES + 1)
+    with running_fleet(old, port, NODES, ["--appendonly", "yes"]) as fleet:
+        try:
+            faults = run(fleet, arguments.new, arguments.durability)
+        except (OSError, RuntimeError, subprocess.SubprocessError):
+            for log in sorted(fleet.home.glob("*/log")):
+                print(f"Port {log.parent.name}:", *log.read_text().splitlines()[-15:], sep="\n  ")
+            raise
+    print("\n".join(faults) or "No acknowledged write was lost.")
+    sys.exit(bool(faults))
+
+
+if __name__ == "__main__":
+    main()
