@@ -5,12 +5,12 @@ import os
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from .resp import Connection
+from .resp import TIMEOUT_SECONDS, Connection
 from .servers import wait_until
 
 COORDINATORS = 3
@@ -28,15 +28,16 @@ class Fleet:
         self.coordinators = list(range(port, port + COORDINATORS))
         self.nodes = list(range(port + COORDINATORS, port + COORDINATORS + nodes))
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._arguments: dict[int, Sequence[str]] = {}
         self.environment = {**os.environ, "SLOTWISE_SECRET": secrets.token_hex(16)}
 
-    def start(self) -> None:
+    def start(self, node_options: Sequence[str]) -> None:
         peers = ",".join(map(address, self.coordinators))
         for member, port in enumerate(self.coordinators, 1):
-            self._spawn(port, *f"coordinator --peers {peers} --member {member}".split())
+            self.spawn(port, *f"coordinator --peers {peers} --member {member}".split())
         for port in self.nodes:
             options = f"node --port {port} --cluster-enabled yes --coordinators {peers}".split()
-            self._spawn(port, *options, "--save", "")
+            self.spawn(port, *options, *node_options)
         wait_until(lambda: all(map(self._answers, self.processes)), "the processes to start")
 
     def operate(self, command: str) -> Any:
@@ -51,10 +52,19 @@ class Fleet:
         """With a replica for each primary."""
         self.operate(f"create {' '.join(map(address, nodes))}")
 
-    def _spawn(self, port: int, *arguments: str) -> None:
+    def restart(self, port: int) -> None:
+        """Stops a process as a supervisor does, and starts `binary` with the same command line."""
+        self.processes[port].terminate()
+        if status := self.processes[port].wait(TIMEOUT_SECONDS):
+            raise RuntimeError(f"the process on port {port} stopped with status {status}")
+        self.spawn(port, *self._arguments[port])
+        wait_until(lambda: self._answers(port), "the process to start")
+
+    def spawn(self, port: int, *arguments: str) -> None:
+        self._arguments[port] = arguments
         directory = self.home / str(port)
-        directory.mkdir()
-        with (directory / "log").open("wb") as log:
+        directory.mkdir(exist_ok=True)
+        with (directory / "log").open("ab") as log:
             self.processes[port] = subprocess.Popen(
                 [self.binary, *arguments],
                 cwd=directory,
@@ -72,11 +82,13 @@ class Fleet:
 
 
 @contextmanager
-def running_fleet(binary: Path, port: int, nodes: int) -> Iterator[Fleet]:
+def running_fleet(
+    binary: Path, port: int, nodes: int, node_options: Sequence[str] = ("--save", "")
+) -> Iterator[Fleet]:
     with tempfile.TemporaryDirectory(prefix="slotwise-") as home:
         fleet = Fleet(binary, port, nodes, Path(home))
         try:
-            fleet.start()
+            fleet.start(node_options)
             yield fleet
         finally:
             for process in fleet.processes.values():

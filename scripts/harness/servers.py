@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +55,22 @@ def free_port() -> int:
             probe.bind(("127.0.0.1", 0))
             if (port := int(probe.getsockname()[1])) < 55_000:
                 return port
+
+
+def free_ports(count: int) -> int:
+    """The first of so many in a row, which are free with the gRPC ports 10,000 above them."""
+
+    def is_free(port: int) -> bool:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return True
+        return False
+
+    # Neither these nor their gRPC ports are handed to outgoing connections or to `cargo test`.
+    for first in range(13_000, 19_000 - count, count):
+        if all(is_free(port) and is_free(port + 10_000) for port in range(first, first + count)):
+            return first
+    raise OSError(f"no {count} ports in a row are free")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 
 from scripts.harness.fleet import address
 from scripts.harness.resp import TIMEOUT_SECONDS, Connection
-from scripts.harness.servers import free_ports
+from scripts.harness.servers import free_ports, wait_until
 
 from . import programs, schema
 from .programs import COORDINATORS, DASHBOARD, HTTP, Cluster
@@ -42,6 +42,8 @@ def command_line(binary: Path) -> Iterator[str]:
             if flag := re.match(r" +(?:(-\w), )?(--[a-z-]+)(?: <|  |$)", line):
                 subject = f" {flag[2]}"
                 yield from (f"cli {command} {name}" for name in flag.groups() if name)
+            for choices in re.findall(r" <([a-z]+(?:\|[a-z]+)+)>", line):
+                yield from (f"cli {command}{subject} {it}" for it in choices.split("|"))
             for values in re.findall(r"\[possible values: (.*?)\]|^ +- ([a-z-]+)(?::|$)", line):
                 yield from (f"cli {command}{subject} {it}" for it in "".join(values).split(", "))
             yield from (f"variable {name}" for name in re.findall(r"\[env: (\w+)", line))
@@ -73,7 +75,6 @@ def clustered(binary: Path, home: Path) -> Iterator[str]:
             yield from fields("router", router, "INFO")
         for role, port in zip(["primary", "replica"], cluster.members()[0], strict=True):
             with closing(Connection(port)) as node:
-                node.call("WAIT 1 0" if role == "primary" else "PING")
                 yield from (f"command {it.text.decode()}" for it in node.call("COMMAND LIST").items)
                 yield from fields(role, node, "INFO everything")
                 yield from fields(role, node, "CLUSTER INFO")
@@ -134,6 +135,11 @@ def operator_commands(cluster: Cluster, home: Path) -> Iterator[str]:
         cluster.settle()
     with closing(Connection(second_replica)) as removed:
         removed.call("CLUSTER RESET")
+    # For a moment after a reset, a node of the released build reports the keys that it had.
+    joining = f"add-node --as-replica {address(second_replica)}"
+    wait_until(
+        lambda: programs.run(cluster.binary, cluster.addressed(joining)).returncode == 0, joining
+    )
     for label, arguments in [
         ("add-node", f"--as-replica {address(second_replica)}"),
         ("remove-coordinator", address(cluster.port + COORDINATORS + 2)),

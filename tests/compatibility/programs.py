@@ -98,7 +98,10 @@ class Cluster:
     def settle(self) -> None:
         def is_settled() -> bool:
             shards = self.operate("status")["shards"]
-            return {node["state"] for it in shards for node in it["nodes"]} <= {"serving", "in sync"}
+            return {node["state"] for it in shards for node in it["nodes"]} <= {
+                "serving",
+                "in sync",
+            }
 
         wait_until(is_settled, "every node to serve or be in sync")
 

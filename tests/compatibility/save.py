@@ -1,6 +1,7 @@
 """Writes saved/ with the released binary."""
 
 import argparse
+import gzip
 import json
 import zipfile
 from contextlib import closing
@@ -102,6 +103,13 @@ def save_cluster(binary: Path, name: str, appends: bool) -> None:
         archive(name, directory, {**expected, "keys": keys})
 
 
+def save_history(binary: Path) -> None:
+    with programs.scratch() as directory:
+        history = directory / "history.json"
+        programs.output(binary, f"{interface.DRILL} --history {history}")
+        (SAVED / "drill-history.json.gz").write_bytes(gzip.compress(history.read_bytes()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--old", type=Path, help=f"a binary of {release.COMMIT} [default: built]")
@@ -112,7 +120,7 @@ def main() -> None:
     save_node(binary, "node-aof", 12, appends=True)
     save_cluster(binary, "cluster-rdb", appends=False)
     save_cluster(binary, "cluster-aof", appends=True)
-    programs.output(binary, f"{interface.DRILL} --history {SAVED / 'drill-history.json'}")
+    save_history(binary)
     names = set.intersection(*(interface.names(binary, release.source()) for _ in range(SURVEYS)))
     (SAVED / "interface.txt").write_text("".join(f"{name}\n" for name in sorted(names)))
 

@@ -8,7 +8,8 @@ from pathlib import Path
 def names(source: Path) -> Iterator[str]:
     """Each statement, after the names of the package and of the blocks around it."""
     for file in sorted((source / "proto").rglob("*.proto")):
-        text, scope = re.sub(r"//.*", "", file.read_text()), []
+        text = re.sub(r"//.*", "", file.read_text())
+        scope: list[str] = []
         for statement, end in re.findall(r"([^;{}]*)([;{}])", text):
             words = statement.split()
             if end == "}":
