@@ -45,6 +45,7 @@ class Upgrade:
         slots = f"{MOVED[0]}-{MOVED[-1]}"
         self._fleet.operate(f"reshard --slots {slots} --to {address(target)} --mode {mode}")
         with closing(Connection(target)) as connection:
+            # A node that did not own the slot would redirect.
             connection.call("EXISTS", LARGE)
         version = "new" if target in self._replaced else "old"
         self.settle(f"Moved slots {slots} to the {version} primary of shard {shard} ({mode})")
@@ -74,7 +75,7 @@ def replace_all(fleet: Fleet, upgrade: Upgrade, router: int) -> None:
     primary, replica = upgrade.members(1)
     upgrade.replace(replica, "replica")
     upgrade.replace(primary, "primary")
-    # A new primary with an old replica, and then the reverse, on one side of the moves.
+    # Shard 2 stays mixed. Its primary is old in the first round of moves, and new in the second.
     primary, replica = upgrade.members(2)
     upgrade.replace(primary, "primary")
     for coordinator in later:
