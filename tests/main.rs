@@ -12,6 +12,5 @@ mod router;
 mod scripting;
 mod security;
 mod sentinel;
-mod simulator;
 mod support;
 mod transfer;

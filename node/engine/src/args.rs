@@ -23,6 +23,10 @@ pub struct Keyword<'a> {
 }
 
 impl<'a> Args<'a> {
+    pub fn subcommand_syntax_error(&self) -> Error {
+        Error::subcommand_syntax(self.all())
+    }
+
     /// The arguments after the first `name_words`.
     #[inline]
     pub fn new(all: &'a [&'a [u8]], name_words: usize) -> Args<'a> {

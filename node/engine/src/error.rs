@@ -41,7 +41,7 @@ impl Error {
     pub fn subcommand_syntax(argv: &[&[u8]]) -> Error {
         let word = |at: usize| String::from_utf8_lossy(argv.get(at).copied().unwrap_or_default());
         Error::new(format_args!(
-            "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+            "ERR unknown subcommand or wrong number of arguments for '{:.128}'. Try {} HELP.",
             word(1),
             word(0).to_uppercase()
         ))

@@ -31,8 +31,3 @@ pub fn publish(draft: &Path, path: &Path) -> io::Result<()> {
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
 }
-
-pub fn is_full(error: &io::Error) -> bool {
-    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    matches!(error.kind(), FileTooLarge | QuotaExceeded | StorageFull)
-}

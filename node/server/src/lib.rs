@@ -1,40 +1,19 @@
-//! A node: connections, configuration, persistence, replication and leases.
+//! Sockets, threads, files, clocks and signals around a node's core.
 
-mod acl;
 mod allocator;
-mod background;
-mod blocking;
-mod client;
-mod clock;
-pub mod cluster;
-mod commands;
-mod config;
-mod defrag;
-mod dispatch;
-mod events;
-mod eviction;
+mod clients;
+mod config_file;
+mod control;
 mod files;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
-mod histogram;
-mod hot_keys;
 mod lifecycle;
 mod logging;
-mod memory;
-mod monitor;
-mod node;
-mod persistence;
-mod pubsub;
-mod replication;
-mod scripting;
+mod platform;
 mod security;
-mod snapshot;
-mod stats;
-mod tracking;
-mod transaction;
 mod web;
 
-pub use config::parse_size;
 pub use lifecycle::run;
-pub use logging::{LogFormat, log_to_stdout, set_level as set_log_level};
+pub use logging::{log_to_stdout, set_log_level};
+pub use slotwise_core::config::{LogFormat, parse_size};
 pub use slotwise_engine::REDIS_VERSION;

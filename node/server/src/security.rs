@@ -1,10 +1,9 @@
 //! What the node's options say about its certificate and the cluster secret.
 
 use anyhow::{Result, ensure};
-use slotwise_transport::net::{Tls, TlsFiles};
+use slotwise_core::config::{ClientCertificates, Config};
+use slotwise_transport::net::{self, Tls, TlsFiles};
 use slotwise_transport::security::{self, Secret, Security};
-
-use crate::config::Config;
 
 /// Completes the options from the process's credentials and the other way round, and returns the
 /// node's certificate if anything needs one.
@@ -50,21 +49,10 @@ fn load(config: &Config) -> Result<Tls> {
         files.authority.is_some() || !(config.tls_replication || config.tls_cluster),
         "tls-replication and tls-cluster need tls-ca-cert-file"
     );
-    Tls::load(files, config.tls_auth_clients)
-}
-
-impl Config {
-    /// Whether links to other nodes use TLS.
-    pub fn replicates_by_tls(&self) -> bool {
-        self.tls_replication || self.tls_cluster
-    }
-
-    /// The port on which other nodes, and redirected clients, reach this one.
-    pub fn main_port(&self) -> u16 {
-        if self.tls_port > 0 && (self.replicates_by_tls() || self.port == 0) {
-            self.tls_port
-        } else {
-            self.port
-        }
-    }
+    let certificates = match config.tls_auth_clients {
+        ClientCertificates::Required => net::ClientCertificates::Required,
+        ClientCertificates::Optional => net::ClientCertificates::Optional,
+        ClientCertificates::Ignored => net::ClientCertificates::Ignored,
+    };
+    Tls::load(files, certificates)
 }

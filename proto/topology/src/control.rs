@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 pub use generated::*;
+/// What one primary asks of another while slots move.
+pub use generated::{Errand as MoveRequest, errand as move_request};
 
 use crate::{Refusal, Topology};
 

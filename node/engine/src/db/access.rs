@@ -22,7 +22,7 @@ pub struct AccessPolicy {
     /// The counter loses one for each period of this many idle minutes; zero for never.
     pub decay_minutes: u32,
     /// False while a client that asked for `NO-TOUCH` runs.
-    pub touching: bool,
+    pub(crate) touching: bool,
 }
 
 impl Default for AccessPolicy {

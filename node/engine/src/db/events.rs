@@ -17,7 +17,7 @@ pub struct Event<'a> {
 #[derive(Default)]
 pub struct Events {
     /// Only events of these classes are recorded.
-    pub wanted: EventClass,
+    pub(crate) wanted: EventClass,
     entries: Vec<(usize, EventClass, &'static str, Range<usize>)>,
     keys: Vec<u8>,
 }

@@ -74,13 +74,14 @@ pub struct Unit<'a> {
 #[derive(Default)]
 pub struct Journal {
     /// Records are kept only for a replica, an append-only file or both.
-    has_reader: bool,
+    pub(super) has_reader: bool,
     records: Vec<Record>,
     buffer: Vec<u8>,
 }
 
 impl Journal {
-    pub fn set_has_reader(&mut self, has_reader: bool) {
+    #[cfg(test)]
+    pub(crate) fn set_has_reader(&mut self, has_reader: bool) {
         self.has_reader = has_reader;
     }
 

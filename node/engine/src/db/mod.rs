@@ -10,6 +10,7 @@ mod export;
 mod guard;
 mod hidden;
 mod journal;
+mod mode;
 mod outgoing;
 mod prefetch;
 mod read;
@@ -36,6 +37,7 @@ pub use evict::{Candidates, Eviction, Victim};
 pub use expiry::Expiry;
 pub use guard::Mut;
 pub use journal::{Cause, Encoder, Journal, Propagation, Record, Slots, Unit};
+pub use mode::Mode;
 pub use outgoing::OutgoingKeys;
 pub use prefetch::member_of;
 use reclaim::Reclaimer;
@@ -49,10 +51,10 @@ use crate::{Error, Limits};
 /// Every database of a node, one of which is selected.
 pub struct Db {
     /// The time for the running command, in Unix milliseconds.
-    pub now: i64,
+    pub(crate) now: i64,
     pub limits: Limits,
-    pub expiry: Expiry,
-    pub propagation: Propagation,
+    pub(crate) expiry: Expiry,
+    propagation: Propagation,
     pub access: AccessPolicy,
     pub journal: Journal,
     pub events: RefCell<Events>,
@@ -170,8 +172,8 @@ impl Db {
     }
 
     /// `number` must have passed [`Db::database_number`].
-    #[inline]
-    pub fn select(&mut self, number: usize) {
+    #[cfg(test)]
+    pub(crate) fn select(&mut self, number: usize) {
         self.selected = number;
     }
 

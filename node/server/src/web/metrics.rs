@@ -1,13 +1,9 @@
 //! The node's metrics. Most are fields of `INFO` under Prometheus's names, so the two agree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
+use slotwise_core::{Figures, ReplicaLag, Stats};
 use slotwise_transport::web::Metrics;
-use slotwise_wire::command;
-
-use crate::client::Client;
-use crate::commands::info;
-use crate::node::Node;
 
 /// A field of `INFO`, its metric and the help for that.
 #[rustfmt::skip]
@@ -57,26 +53,21 @@ const FIELDS: &[(&str, &str, &str)] = &[
 /// The bounds of the buckets for a command's time.
 const NANOS: [u64; 6] = [10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
 
-pub fn gather(node: &mut Node) -> Metrics {
+pub fn gather(Figures { info, stats, lags, node }: Figures) -> Metrics {
     let mut metrics = Metrics::of_role("node");
-    node.tick();
-    from_info(node, &mut metrics);
-    commands(node, &mut metrics);
-    let (keys, expiring) = node.db.summaries().fold((0, 0), |(keys, expiring), database| {
+
+    from_info(&info, &mut metrics);
+    commands(stats, node.config().latency_tracking, &mut metrics);
+    let (keys, expiring) = node.db().summaries().fold((0, 0), |(keys, expiring), database| {
         (keys + database.keys, expiring + database.expiring)
     });
     metrics.add("keys", "Keys in all databases.", &[], keys as f64);
     metrics.add("expiring_keys", "Keys with a deadline.", &[], expiring as f64);
     let is_ready = node.obstacle().is_none();
     metrics.add("ready", "Whether /readyz succeeds.", &[], is_ready.into());
-    // A replica that has reconnected may be listed twice, and the later link is the live one.
-    let named = node.replication.replicas.iter().filter_map(|replica| {
-        let name = format!("{}:{}", replica.handshake.ip.as_ref()?, replica.handshake.port);
-        Some((name, (replica, replica.acknowledged?)))
-    });
-    for (name, (replica, acknowledged)) in BTreeMap::from_iter(named) {
+    for (name, ReplicaLag { bytes, time }) in lags {
         let labels = [("replica", name.as_str())];
-        let (bytes, time) = (node.offset().saturating_sub(acknowledged), node.lag_of(replica));
+
         let help = "What a replica has yet to acknowledge.";
         metrics.add("replica_lag_bytes", help, &labels, bytes as f64);
         let help = "The age of the oldest write that a replica lacks.";
@@ -85,8 +76,7 @@ pub fn gather(node: &mut Node) -> Metrics {
     metrics
 }
 
-fn from_info(node: &mut Node, metrics: &mut Metrics) {
-    let report = info::report(node, &Client::internal(), &[]);
+fn from_info(report: &str, metrics: &mut Metrics) {
     let fields: HashMap<_, _> = report.lines().filter_map(|line| line.split_once(':')).collect();
     let number = |field: &str| match *fields.get(field)? {
         "ok" | "up" | "master" => Some(1.0),
@@ -110,9 +100,8 @@ fn from_info(node: &mut Node, metrics: &mut Metrics) {
     }
 }
 
-fn commands(node: &Node, metrics: &mut Metrics) {
-    let all = command::all().iter().zip(&*node.stats.commands.0);
-    for (spec, stats) in all.filter(|(_, stats)| stats.calls + stats.rejected > 0) {
+fn commands(all: &Stats, with_times: bool, metrics: &mut Metrics) {
+    for (spec, stats) in all.commands().filter(|(_, stats)| stats.calls + stats.rejected > 0) {
         let labels = [("command", spec.name)];
         for (name, help, count) in [
             ("commands_total", "Calls of a command.", stats.calls),
@@ -121,7 +110,7 @@ fn commands(node: &Node, metrics: &mut Metrics) {
         ] {
             metrics.add(name, help, &labels, count as f64);
         }
-        if node.config.latency_tracking {
+        if with_times {
             let counts: Vec<_> = stats.times.cumulative().collect();
             let within = |bound| counts.iter().rfind(|it| it.0 <= bound).map_or(0, |it| it.1);
             metrics.histogram(
@@ -133,7 +122,7 @@ fn commands(node: &Node, metrics: &mut Metrics) {
             );
         }
     }
-    for (code, &count) in &node.stats.errors {
+    for (code, &count) in &all.errors {
         metrics.add("errors_total", "Error replies.", &[("code", code)], count as f64);
     }
 }

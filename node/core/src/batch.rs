@@ -1,0 +1,102 @@
+//! The hot path. A batch of requests is parsed in place and its keys are prefetched together, so
+//! that their cache misses overlap instead of adding up.
+
+use std::ops::Range;
+
+use slotwise_engine::db::{Locator, member_of};
+use slotwise_engine::{Db, Error};
+use slotwise_wire::command::{self, CommandId, Spec};
+use slotwise_wire::resp::{Argv, Parsed, ProtocolError, RequestParser};
+use smallvec::SmallVec;
+
+const BATCH: usize = 32;
+
+/// One parsed request.
+pub struct Prepared {
+    pub words: Range<usize>,
+    /// Where it ends in the input.
+    pub end: usize,
+    /// `None` if it names nothing that can run.
+    pub spec: Option<&'static Spec>,
+    /// Of its first key, if that has a fixed position.
+    pub locator: Option<Locator>,
+}
+
+pub type Batch = SmallVec<[Prepared; BATCH]>;
+
+/// The commands that a node has handlers for.
+pub struct Served([bool; CommandId::COUNT]);
+
+impl Served {
+    pub fn new(serves: impl Fn(&Spec) -> bool) -> Served {
+        let mut served = [false; _];
+        command::all().iter().for_each(|spec| served[spec.id as usize] = serves(spec));
+        Served(served)
+    }
+
+    #[inline]
+    pub fn serves(&self, id: CommandId) -> bool {
+        self.0[id as usize]
+    }
+
+    /// The served command that `argv` asks for, with its arity checked; or the error, and the
+    /// command that was meant if that is known.
+    #[inline]
+    pub fn resolve(&self, argv: &[&[u8]]) -> Result<&'static Spec, (Error, Option<&'static Spec>)> {
+        use command::ResolveError;
+        let error = match command::resolve(argv) {
+            Ok(spec) if self.serves(spec.id) => return Ok(spec),
+            Ok(spec)
+                if spec.container().is_some_and(|all| all.is_offered(&|id| self.serves(id))) =>
+            {
+                ResolveError::unknown_subcommand(argv)
+            }
+            Ok(_) => ResolveError::unknown_command(argv),
+            Err(error) => error,
+        };
+        Err((Error::new(&error), error.spec()))
+    }
+
+    /// Parses a batch from `start` on and prefetches its keys. Returns what ended the batch.
+    #[inline]
+    pub fn prepare<'a>(
+        &self,
+        db: &Db,
+        parser: &mut RequestParser,
+        input: &'a [u8],
+        start: usize,
+        argv: &mut Argv<'a>,
+        batch: &mut Batch,
+    ) -> Result<Parsed, ProtocolError> {
+        argv.clear();
+        batch.clear();
+        let (mut end, mut members) = (start, SmallVec::<[_; BATCH]>::new());
+        let stop = loop {
+            let first = argv.len();
+            let len = match parser.parse(&input[end..], argv) {
+                Ok(Parsed::Request { len }) => len,
+                other => break other,
+            };
+            end += len;
+            let words = &argv[first..];
+            let spec = command::resolve(words).ok().filter(|spec| self.serves(spec.id));
+            let key = spec
+                .filter(|spec| spec.first_key > 0)
+                .and_then(|spec| words.get(usize::from(spec.first_key)));
+            let locator = key.map(|key| db.locate(key));
+            locator.inspect(|&locator| db.prefetch_table(locator));
+            if let Some(member) = locator.zip(spec.and_then(|spec| member_of(spec.id, words))) {
+                members.push(member);
+            }
+            batch.push(Prepared { words: first..argv.len(), end, spec, locator });
+            if batch.len() == BATCH {
+                break Ok(Parsed::Request { len });
+            }
+        };
+        db.prefetch_entries(batch.iter().filter_map(|request| request.locator));
+        if members.len() > 1 {
+            db.prefetch_members(&members);
+        }
+        stop
+    }
+}

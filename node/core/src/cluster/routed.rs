@@ -1,0 +1,98 @@
+//! What a node does for a router's connections; [`slotwise_wire::resp::routed`] has the terms.
+
+use slotwise_engine::{Args, Error, Outcome};
+use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::resp::routed::{REFUSED, SlotCursor};
+use slotwise_wire::slot::crc;
+
+use super::Cluster;
+use super::routing::{Command, Data};
+use super::scan::INVALID_CURSOR;
+use crate::refusal::RoutingCode::{Ask, CrossSlot, TryAgain};
+use crate::refusal::{LOADING, Refusal};
+use crate::session::Session;
+
+const OUT_OF_TURN: Refusal = Refusal::Routing(
+    TryAgain,
+    Error::fixed("TRYAGAIN An earlier command on this key was turned away"),
+);
+const NOT_HERE: Refusal =
+    Refusal::Routing(TryAgain, Error::fixed("TRYAGAIN This node does not serve that now"));
+
+/// The `ROUTED` option of `HELLO`, which comes last: `ROUTED [COLOCATE prefix]...`
+pub fn greet_router(session: &mut Session, args: &mut Args) -> Outcome {
+    let routed = session.routed.get_or_insert_default();
+    routed.refused.clear();
+    while args.accept("COLOCATE") {
+        routed.colocation = routed.colocation.with(args.bytes()?).or(Err(Error::SYNTAX))?;
+    }
+    args.finish()
+}
+
+impl Cluster {
+    /// [`Cluster::route`] for a router, which may not overtake what it has yet to resend.
+    #[inline]
+    pub fn route_in_order(
+        &self,
+        data: Data,
+        session: &mut Session,
+        command: Command,
+    ) -> Result<(), Refusal> {
+        let Command { spec, argv, flags } = command;
+        let is_out_of_turn = |session: &Session| {
+            let refused = session.routed.as_ref().map(|it| &it.refused).filter(|it| !it.is_empty());
+            refused.is_some_and(|refused| {
+                checksums(session, spec, argv).iter().any(|key| refused.contains(key))
+            })
+        };
+        let routed = match spec.id {
+            CommandId::Scan => self.route_scan(session, argv[1]),
+            _ if self.serves_plainly(data.db, session, spec, argv) => Ok(()),
+            _ => self.route(data, session, command),
+        };
+        let refusal = match routed {
+            Ok(()) if data.replication_id.is_none() && !flags.contains(Flags::LOADING) => {
+                LOADING.into()
+            }
+            Ok(()) if !self.is_primary() && needs_primary(session, spec, flags) => NOT_HERE,
+            Ok(()) if is_out_of_turn(session) => OUT_OF_TURN,
+            Err(refusal @ Refusal::Routing(code, _)) if code != CrossSlot => refusal,
+            routed => return routed,
+        };
+        let keys = checksums(session, spec, argv);
+        session.routed.get_or_insert_default().refused.extend(keys);
+        session.reply.raw(REFUSED);
+        Err(refusal)
+    }
+
+    fn route_scan(&self, session: &Session, cursor: &[u8]) -> Result<(), Refusal> {
+        let cursor = SlotCursor::parse(cursor).ok_or(INVALID_CURSOR)?;
+        let slot = cursor.slot;
+        let is_ours = self.owns(slot) || (session.asking && self.view().is_importing(slot));
+        if !(is_ours && self.is_serving()) || self.moves.is_held(slot) {
+            return Err(NOT_HERE);
+        }
+        match self.view().target_of(slot) {
+            Some(target) if cursor.is_on_target => Err(self.redirection(Ask, slot, target)),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Routing lets a replica answer a command without keys, but the router meant the shard's primary.
+fn needs_primary(session: &Session, spec: &Spec, flags: Flags) -> bool {
+    let uses_data = Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE | Flags::BLOCKING;
+    !session.reads_replicas && flags.intersects(uses_data) && spec.id != CommandId::Publish
+}
+
+/// Of the keys of a command, or for `EXEC` of its transaction.
+#[cold]
+fn checksums(session: &Session, spec: &Spec, argv: &[&[u8]]) -> Vec<u16> {
+    let of = |spec: &Spec, argv: &[&[u8]]| -> Vec<u16> {
+        spec.key_positions(argv).map(|at| crc(argv[at])).collect()
+    };
+    let queued = session.transaction.iter().flat_map(|transaction| transaction.commands());
+    let queued = queued
+        .flat_map(|(spec, words)| of(spec, &words.iter().map(Vec::as_slice).collect::<Vec<_>>()));
+    queued.chain(of(spec, argv)).collect()
+}

@@ -1,0 +1,315 @@
+//! Whether a command runs on this node: only if every key that it touches is here.
+
+use slotwise_engine::{Db, Error};
+use slotwise_topology::ShardId;
+use slotwise_wire::command::{CommandId, Flags, Group, Spec};
+use slotwise_wire::slot::Slot;
+use smallvec::SmallVec;
+
+use super::Cluster;
+use crate::migration::{Course, Gate, Presence, Reach};
+use crate::refusal::RoutingCode::{self, Ask, ClusterDown, CrossSlot, Moved, TryAgain};
+use crate::refusal::{KeyTransfer, NO_REPLICAS, Refusal};
+use crate::session::{Blocked, Fetch, Session};
+
+const CROSS_SLOT: Refusal = Refusal::Routing(
+    CrossSlot,
+    Error::fixed("CROSSSLOT Keys in request don't hash to the same slot"),
+);
+const TRY_AGAIN: Refusal = Refusal::Routing(
+    TryAgain,
+    Error::fixed("TRYAGAIN Multiple keys request during rehashing of slot"),
+);
+const NOT_SERVED: Refusal =
+    Refusal::Routing(ClusterDown, Error::fixed("CLUSTERDOWN Hash slot not served"));
+
+#[derive(Clone, Copy)]
+pub struct Command<'a> {
+    pub spec: &'static Spec,
+    pub argv: &'a [&'a [u8]],
+    /// Its own, or for `EXEC` the transaction's.
+    pub flags: Flags,
+}
+
+/// What the node has.
+#[derive(Clone, Copy)]
+pub struct Data<'a> {
+    pub db: &'a Db,
+    /// `None` while it is loading.
+    pub replication_id: Option<&'a str>,
+}
+
+/// What routing needs to know about a command or a whole transaction.
+struct Demand<'a> {
+    keys: SmallVec<[&'a [u8]; 8]>,
+    /// The keys are shard channels, which stay with the source while their slot moves.
+    is_channel: bool,
+    may_use_replica: bool,
+    is_asking: bool,
+    is_migrate: bool,
+    is_restore: bool,
+    /// It may touch keys that it does not name.
+    has_unnamed_keys: bool,
+    fetch: Option<Fetch>,
+}
+
+enum Route {
+    AsPrimary,
+    AsReplica,
+    Hold(Option<Box<KeyTransfer>>),
+}
+
+impl Cluster {
+    /// To be called before each batch of commands, which spares each of them a look at the clock.
+    #[inline]
+    pub fn check_lease(&mut self) {
+        self.has_lease = self.control.has_lease();
+    }
+
+    /// The short way, for one key in a slot that is simply ours. If false, [`Cluster::route`] decides.
+    #[inline]
+    pub fn serves_plainly(
+        &self,
+        db: &Db,
+        session: &mut Session,
+        spec: &Spec,
+        argv: &[&[u8]],
+    ) -> bool {
+        let is_plain = spec.last_key > 0
+            && spec.first_key == spec.last_key as u8
+            && !spec.flags.contains(Flags::MOVABLE_KEYS)
+            && self.plain[db.locate(argv[usize::from(spec.first_key)]).slot().index()]
+            && self.has_lease
+            && session.routing.fetch.is_none();
+        session.routing.needs_lease |= is_plain;
+        is_plain
+    }
+
+    pub fn route(
+        &self,
+        data: Data,
+        session: &mut Session,
+        command: Command,
+    ) -> Result<(), Refusal> {
+        let Command { spec, argv, flags } = command;
+        let by_keys =
+            Demand::of(session, spec, argv, flags).map(|demand| self.route_keys(data, &demand));
+        session.routing.fetch.take_if(|fetch| *fetch != Fetch::Running);
+        let route = match by_keys {
+            Some(route) => route?,
+            None if has_unnamed_keys(spec, argv) && self.holds_slots_that_scripts_cross() => {
+                Route::Hold(None)
+            }
+            None if !flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) => return Ok(()),
+            None if spec.id == CommandId::Publish => return Ok(()),
+            None if self.shard.primary.node != self.me.node => Route::AsReplica,
+            None if self.is_serving() => Route::AsPrimary,
+            None => Route::Hold(None),
+        };
+        match route {
+            // Refused here, as the refusal itself would otherwise wait for a replica.
+            Route::AsPrimary if flags.contains(Flags::WRITE) && self.lacks_replica() => {
+                Err(NO_REPLICAS.into())
+            }
+            Route::AsPrimary => {
+                session.routing.needs_lease = true;
+                Ok(())
+            }
+            Route::AsReplica => Ok(()),
+            Route::Hold(_) if session.routing.fetch.is_none() && self.is_overdue(session) => {
+                let (shard, advice) = (self.shard.id, "`slotwise status` says why");
+                let text =
+                    format!("CLUSTERDOWN Shard {shard} cannot serve this request now; {advice}");
+                Err(Refusal::Routing(ClusterDown, text.into()))
+            }
+            Route::Hold(transfer) => Err(Refusal::Hold(transfer)),
+        }
+    }
+
+    fn route_keys(&self, data: Data, demand: &Demand) -> Result<Route, Refusal> {
+        let (db, slot) = (data.db, data.db.locate(demand.keys[0]).slot());
+        if demand.fetch == Some(Fetch::Running)
+            || (demand.has_unnamed_keys && self.holds_slots_that_scripts_cross())
+        {
+            return Ok(Route::Hold(None));
+        }
+        if demand.keys[1..].iter().any(|key| Slot::of(key) != slot) {
+            let slots = || demand.keys.iter().map(|key| Slot::of(key));
+            if !self.may_cross(slots()) {
+                return Err(CROSS_SLOT);
+            }
+            if slots().any(|slot| self.moves.is_held(slot)) {
+                return Ok(Route::Hold(None));
+            }
+        }
+        if self.plain[slot.index()] && self.has_lease {
+            return Ok(Route::AsPrimary);
+        }
+        // What MIGRATE brings without an open migration would be lost in a failover.
+        let is_asking = demand.is_asking
+            || demand.is_migrate
+            || (demand.is_restore && self.topology.migration(slot.number().into()).is_some());
+        let gate = match self.view().gate(slot, is_asking) {
+            Gate::Hold => return Ok(Route::Hold(None)),
+            Gate::Moved => return Err(self.moved(slot)),
+            gate => gate,
+        };
+        let has_copy = || data.replication_id.is_some_and(|id| self.is_copy(id));
+        let route = if self.shard.primary.node == self.me().node {
+            match self.is_serving() {
+                true => Route::AsPrimary,
+                false => return Ok(Route::Hold(None)),
+            }
+        } else if demand.may_use_replica && has_copy() {
+            Route::AsReplica
+        } else if self.shard.handover.is_some() {
+            // We may be about to take over, and the primary that we would name may be dead.
+            return Ok(Route::Hold(None));
+        } else {
+            return Err(self.redirection(
+                if gate == Gate::Imported { Ask } else { Moved },
+                slot,
+                self.shard.id,
+            ));
+        };
+
+        if demand.is_channel || demand.is_migrate {
+            return Ok(route);
+        }
+        let keys = &demand.keys;
+        let reach = match keys.iter().all(|key| *key == keys[0]) {
+            _ if demand.has_unnamed_keys => Reach::WholeSlot,
+            true => Reach::OneKey,
+            false => Reach::SeveralKeys,
+        };
+        let named = || match keys.iter().filter(|key| db.peek(key).is_some()).count() {
+            0 => Presence::None,
+            present if present < keys.len() => Presence::Some,
+            _ => Presence::All,
+        };
+        let presence = || match reach {
+            Reach::WholeSlot if db.count_in_slot(slot) == 0 => Presence::None,
+            Reach::WholeSlot => Presence::Some,
+            _ => named(),
+        };
+        let hold_for = |transfer| Ok(Route::Hold(Some(Box::new(transfer))));
+        let owned = || keys.iter().map(|key| key.to_vec()).collect();
+        match self.view().course(slot, gate, reach, presence) {
+            Course::Fetch => match demand.fetch {
+                None if reach == Reach::WholeSlot => hold_for(KeyTransfer::Fetch(slot, Vec::new())),
+                None => hold_for(KeyTransfer::Fetch(slot, owned())),
+                Some(Fetch::Complete) => Ok(route),
+                Some(Fetch::Unconfirmed) if keys.len() == 1 || named() == Presence::All => {
+                    Ok(route)
+                }
+                Some(_) => Err(TRY_AGAIN),
+            },
+            Course::Run => Ok(route),
+            Course::Ask(target) => Err(self.redirection(Ask, slot, target)),
+            Course::AskPrimary => Err(self.moved(slot)),
+            Course::TryAgain => Err(TRY_AGAIN),
+            Course::SendAhead if reach == Reach::WholeSlot => {
+                hold_for(KeyTransfer::SendAhead(slot, Vec::new()))
+            }
+            Course::SendAhead => hold_for(KeyTransfer::SendAhead(slot, owned())),
+        }
+    }
+
+    pub(super) fn redirection(&self, code: RoutingCode, slot: Slot, shard: ShardId) -> Refusal {
+        let Some(primary) = self.topology.primary_of(shard) else { return NOT_SERVED };
+        let (host, port) = (primary.endpoint(self.prefers_hostnames), primary.address().port);
+        let word = if code == Ask { "ASK" } else { "MOVED" };
+        Refusal::Routing(code, format!("{word} {slot} {host}:{port}").into())
+    }
+
+    fn moved(&self, slot: Slot) -> Refusal {
+        let owner = self.topology.owner(slot.number().into());
+        owner.map_or(NOT_SERVED, |owner| self.redirection(Moved, slot, owner.id))
+    }
+
+    /// Whether a script may touch `slot`, and these keys of it that it did not declare.
+    #[inline]
+    pub fn serves_script<'a>(
+        &self,
+        db: &Db,
+        session: &Session,
+        slot: Slot,
+        declared: Option<&[u8]>,
+        mut undeclared: impl Iterator<Item = &'a [u8]>,
+    ) -> bool {
+        if self.plain[slot.index()] {
+            return true;
+        }
+        if self.moves.is_held(slot) {
+            return false;
+        }
+        if !self.owns(slot) {
+            // Only the slot by which it was routed has been fetched whole.
+            return session.asking
+                && self.view().is_importing(slot)
+                && declared.map(Slot::of) == Some(slot);
+        }
+        // While the slot moves, a key that is not here may be on the target.
+        self.topology.migration(slot.number().into()).is_none()
+            || undeclared.all(|key| !self.moves.is_doubtful(slot) && db.peek(key).is_some())
+    }
+
+    /// Whether a watched key may have changed on another node.
+    pub fn is_away(&self, db: &Db, key: &[u8]) -> bool {
+        let slot = Slot::of(key);
+        match self.owns(slot) {
+            true => self.view().target_of(slot).is_some() && db.peek(key).is_none(),
+            false => !self.view().is_importing(slot),
+        }
+    }
+
+    /// The error for a blocked command that can no longer be served here.
+    pub fn redirect_blocked(&self, blocked: &Blocked, is_deposed: bool) -> Option<Error> {
+        let argv = blocked.argv();
+        let slots = || blocked.spec.key_positions(&argv).map(|at| Slot::of(argv[at]));
+        let slot = slots().next()?;
+        if is_deposed || !(self.owns(slot) || self.view().is_importing(slot)) {
+            return self.moved(slot).into_error();
+        }
+        let is_split = slots().any(|other| other != slot) && !self.may_cross(slots());
+        is_split.then_some(CROSS_SLOT)?.into_error()
+    }
+}
+
+impl<'a> Demand<'a> {
+    /// `None` for a command without keys.
+    fn of(session: &'a Session, spec: &Spec, argv: &[&'a [u8]], flags: Flags) -> Option<Self> {
+        let mut keys: SmallVec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
+        let (mut is_channel, mut unnamed) = (!spec.has_keys(), has_unnamed_keys(spec, argv));
+        for (spec, words) in session
+            .transaction
+            .iter()
+            .filter(|_| spec.id == CommandId::Exec)
+            .flat_map(|it| it.commands())
+        {
+            let argv: SmallVec<[&[u8]; 8]> = words.iter().map(Vec::as_slice).collect();
+            keys.extend(spec.key_positions(&argv).map(|at| argv[at]));
+            is_channel &= !spec.has_keys();
+            unnamed |= has_unnamed_keys(spec, &argv);
+        }
+        let is_subscription = matches!(spec.id, CommandId::Ssubscribe | CommandId::Sunsubscribe);
+        let only_reads = !flags.contains(Flags::WRITE) && spec.id != CommandId::Spublish;
+        (!keys.is_empty()).then_some(Demand {
+            keys,
+            is_channel,
+            may_use_replica: is_subscription || (session.reads_replicas && only_reads),
+            is_asking: session.asking,
+            has_unnamed_keys: unnamed,
+            fetch: session.routing.fetch,
+            is_restore: spec.flags.contains(Flags::ASKING),
+            is_migrate: spec.id == CommandId::Migrate,
+        })
+    }
+}
+
+fn has_unnamed_keys(spec: &Spec, argv: &[&[u8]]) -> bool {
+    match spec.id {
+        CommandId::Sort | CommandId::SortRo => argv[2..].iter().any(|word| word.contains(&b'*')),
+        _ => spec.group == Group::Scripting && spec.has_keys(),
+    }
+}

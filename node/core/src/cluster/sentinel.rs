@@ -1,0 +1,53 @@
+//! A cluster of one shard, as Sentinel clients need it. They know nothing of slots or `MOVED`, and
+//! look for the primary only when their connection closes.
+
+use slotwise_wire::slot::Slot;
+
+use super::Cluster;
+use crate::refusal::{Refusal, RoutingCode};
+use crate::session::{Closing, Kind, Session, Sessions, Suspension};
+
+impl Cluster {
+    /// Whether one command may use all of `slots`. A node on its own refuses, as Redis does.
+    pub(super) fn may_cross(&self, mut slots: impl Iterator<Item = Slot>) -> bool {
+        self.topology.cluster_id != 0
+            && self.shard.has_every_slot()
+            && slots.all(|slot| self.topology.migration(slot.number().into()).is_none())
+    }
+
+    /// A script may use any slot here, and must not meet a held one halfway through.
+    pub(super) fn holds_slots_that_scripts_cross(&self) -> bool {
+        self.moves.held().next().is_some() && self.shard.has_every_slot()
+    }
+
+    fn has_sentinel_clients(&self) -> bool {
+        self.topology.sentinel_clients() && self.shard.has_every_slot()
+    }
+
+    pub fn lets_script_cross(&self, mut slots: impl Iterator<Item = Slot> + Clone) -> bool {
+        self.may_cross(slots.clone()) && slots.all(|slot| !self.moves.is_held(slot))
+    }
+
+    /// For a primary that has just lost its shard. The commands that it holds have not run.
+    pub fn dismiss_sentinel_clients(&self, sessions: &mut Sessions) {
+        if !self.has_sentinel_clients() {
+            return;
+        }
+        let is_affected = |session: &&mut Session| {
+            session.kind == Kind::Normal
+                && session.routed.is_none()
+                && !session.reads_replicas
+                && !matches!(session.suspension, Some(Suspension::Deferred))
+        };
+        sessions.iter_mut().filter(is_affected).for_each(|session| session.close(Closing::Now));
+    }
+
+    /// A client that a lagging coordinator sent to a replica would otherwise stay for ever.
+    #[cold]
+    pub fn dismiss_if_misled(&self, session: &mut Session, refusal: &Refusal) {
+        if matches!(refusal, Refusal::Routing(RoutingCode::Moved, _)) && self.has_sentinel_clients()
+        {
+            session.close(Closing::AfterReply);
+        }
+    }
+}

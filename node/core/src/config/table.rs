@@ -1,0 +1,239 @@
+//! Every option that has an effect. Its name is its field's, with dashes.
+
+use slotwise_engine::db::{Candidates, Eviction, Victim};
+
+use tracing::level_filters::LevelFilter;
+
+use super::codec::{Codec, FileName, Int, OneOf, Size, Text, Words, YesNo};
+use super::{Notifications, OutputLimit, SavePoint};
+
+const MAX: i64 = i64::MAX;
+const INT: i64 = i32::MAX as i64;
+
+/// When the append-only file is made durable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fsync {
+    Always,
+    #[default]
+    EverySecond,
+    Never,
+}
+
+/// Who may use something dangerous.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Permission {
+    #[default]
+    Nobody,
+    Local,
+    Anybody,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    /// One object on each line.
+    Json,
+}
+
+/// Whether a TLS client must show a certificate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ClientCertificates {
+    #[default]
+    Required,
+    Optional,
+    Ignored,
+}
+
+const CLIENT_CERTIFICATES: OneOf<ClientCertificates> = OneOf(&[
+    ("yes", ClientCertificates::Required),
+    ("optional", ClientCertificates::Optional),
+    ("no", ClientCertificates::Ignored),
+]);
+const PERMISSIONS: OneOf<Permission> = OneOf(&[
+    ("no", Permission::Nobody),
+    ("yes", Permission::Anybody),
+    ("local", Permission::Local),
+]);
+const FSYNC: OneOf<Fsync> =
+    OneOf(&[("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::Never)]);
+const LOG_LEVELS: OneOf<Option<LevelFilter>> = OneOf(&[
+    ("debug", Some(LevelFilter::TRACE)),
+    ("verbose", Some(LevelFilter::DEBUG)),
+    ("notice", Some(LevelFilter::INFO)),
+    ("warning", Some(LevelFilter::WARN)),
+    ("nothing", None),
+]);
+const LOG_FORMATS: OneOf<LogFormat> =
+    OneOf(&[("text", LogFormat::Text), ("json", LogFormat::Json)]);
+const POLICIES: OneOf<Option<Eviction>> = OneOf(&[
+    ("volatile-lru", Some(Eviction(Candidates::Volatile, Victim::LeastRecent))),
+    ("volatile-lfu", Some(Eviction(Candidates::Volatile, Victim::LeastFrequent))),
+    ("volatile-random", Some(Eviction(Candidates::Volatile, Victim::Random))),
+    ("volatile-ttl", Some(Eviction(Candidates::Volatile, Victim::SoonestToExpire))),
+    ("allkeys-lru", Some(Eviction(Candidates::AllKeys, Victim::LeastRecent))),
+    ("allkeys-lfu", Some(Eviction(Candidates::AllKeys, Victim::LeastFrequent))),
+    ("allkeys-random", Some(Eviction(Candidates::AllKeys, Victim::Random))),
+    ("noeviction", None),
+]);
+
+/// When an option may be set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Live,
+    AtStart,
+    /// At start, or live where `enable-protected-configs` allows.
+    Protected,
+}
+
+/// One row of the table.
+pub struct Setting {
+    field: &'static str,
+    pub default: &'static str,
+    pub change: Change,
+    pub is_words: bool,
+    pub parse: fn(&mut Values, &[u8]) -> Result<(), String>,
+    pub render: fn(&Values) -> Vec<u8>,
+}
+
+impl Setting {
+    pub fn name(&self) -> String {
+        self.field.replace('_', "-")
+    }
+}
+
+const fn is_words<T, C: Codec<T>>(_: &C) -> bool {
+    C::WORDS
+}
+
+macro_rules! settings {
+    ($($(#[$doc:meta])* $field:ident: $kind:ty = $default:literal, $codec:expr, $change:ident;)*) => {
+        /// The values of all options.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Values {
+            $($(#[$doc])* pub $field: $kind,)*
+        }
+
+        pub static SETTINGS: &[Setting] = &[$(Setting {
+            field: stringify!($field),
+            default: $default,
+            change: Change::$change,
+            is_words: is_words::<$kind, _>(&$codec),
+            parse: |values, text| $codec.parse(text, &mut values.$field),
+            render: |values| $codec.render(&values.$field),
+        },)*];
+    };
+}
+
+settings! {
+    bind: Vec<String> = "127.0.0.1", Words, AtStart;
+    port: u16 = "6379", Int(0, 65535), AtStart;
+    /// For metrics and probes; zero for none.
+    http_port: u16 = "0", Int(0, 65535), AtStart;
+    tcp_backlog: i32 = "511", Int(0, INT), AtStart;
+    tcp_keepalive: u64 = "300", Int(0, 32767), Live;
+    timeout: u64 = "0", Int(0, INT), Live;
+    protected_mode: bool = "yes", YesNo, Live;
+    maxclients: usize = "10000", Int(1, INT), Live;
+    databases: usize = "16", Int(1, 65535), AtStart;
+    loglevel: Option<LevelFilter> = "notice", LOG_LEVELS, Live;
+    logfile: String = "", Text, AtStart;
+    log_format: LogFormat = "text", LOG_FORMATS, AtStart;
+    enable_debug_command: Permission = "no", PERMISSIONS, AtStart;
+    enable_protected_configs: Permission = "no", PERMISSIONS, AtStart;
+
+    requirepass: Vec<u8> = "", Text, Live;
+    aclfile: String = "", Text, AtStart;
+    acllog_max_len: usize = "128", Int(0, MAX), Live;
+    /// Whether a new user may use every channel.
+    acl_pubsub_default: bool = "resetchannels", OneOf(&[("allchannels", true), ("resetchannels", false)]), Live;
+    cluster_secret_file: String = "", Text, AtStart;
+    tls_port: u16 = "0", Int(0, 65535), AtStart;
+    tls_cert_file: String = "", Text, AtStart;
+    tls_key_file: String = "", Text, AtStart;
+    tls_ca_cert_file: String = "", Text, AtStart;
+    tls_auth_clients: ClientCertificates = "yes", CLIENT_CERTIFICATES, AtStart;
+    tls_replication: bool = "no", YesNo, AtStart;
+    tls_cluster: bool = "no", YesNo, AtStart;
+
+    proto_max_bulk_len: usize = "512mb", Size(1 << 20, u32::MAX as i64 - 64), Live;
+    client_query_buffer_limit: usize = "1gb", Size(1 << 20, MAX), Live;
+    client_output_buffer_limit: [OutputLimit; 3] =
+        "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60", Words, Live;
+    notify_keyspace_events: Notifications = "", Text, Live;
+    tracking_table_max_keys: usize = "1000000", Int(0, MAX), Live;
+    /// In microseconds; negative for never.
+    slowlog_log_slower_than: i64 = "10000", Int(-1, MAX), Live;
+    slowlog_max_len: usize = "128", Int(0, MAX), Live;
+    /// In milliseconds; zero for never.
+    latency_monitor_threshold: i64 = "0", Int(0, MAX), Live;
+    latency_tracking: bool = "yes", YesNo, Live;
+    latency_tracking_info_percentiles: Vec<f64> = "50 99 99.9", Words, Live;
+    /// In milliseconds.
+    busy_reply_threshold: u64 = "5000", Int(0, MAX), Live;
+
+    hash_max_listpack_entries: usize = "512", Int(0, MAX), Live;
+    hash_max_listpack_value: usize = "64", Size(0, MAX), Live;
+    list_max_listpack_size: i64 = "-2", Int(-INT - 1, INT), Live;
+    list_compress_depth: usize = "0", Int(0, INT), Live;
+    set_max_intset_entries: usize = "512", Int(0, MAX), Live;
+    set_max_listpack_entries: usize = "128", Int(0, MAX), Live;
+    set_max_listpack_value: usize = "64", Size(0, MAX), Live;
+    zset_max_listpack_entries: usize = "128", Int(0, MAX), Live;
+    zset_max_listpack_value: usize = "64", Size(0, MAX), Live;
+    stream_node_max_entries: usize = "100", Int(0, MAX), Live;
+    stream_node_max_bytes: usize = "4096", Size(0, MAX), Live;
+    hll_sparse_max_bytes: usize = "3000", Size(0, MAX), Live;
+
+    maxmemory: usize = "0", Size(0, MAX), Live;
+    maxmemory_policy: Option<Eviction> = "noeviction", POLICIES, Live;
+    maxmemory_samples: usize = "5", Int(1, 64), Live;
+    lfu_log_factor: u32 = "10", Int(0, INT), Live;
+    lfu_decay_time: u32 = "1", Int(0, INT), Live;
+    activedefrag: bool = "yes", YesNo, Live;
+
+    dir: String = ".", Text, Protected;
+    dbfilename: String = "dump.rdb", FileName, Protected;
+    save: Vec<SavePoint> = "3600 1 300 100 60 10000", Words, Live;
+    stop_writes_on_bgsave_error: bool = "yes", YesNo, Live;
+    rdbcompression: bool = "yes", YesNo, Live;
+    rdbchecksum: bool = "yes", YesNo, AtStart;
+    appendonly: bool = "no", YesNo, Live;
+    appendfilename: String = "appendonly.aof", FileName, AtStart;
+    appenddirname: String = "appendonlydir", FileName, AtStart;
+    appendfsync: Fsync = "everysec", FSYNC, Live;
+    auto_aof_rewrite_percentage: u64 = "100", Int(0, INT), Live;
+    auto_aof_rewrite_min_size: usize = "64mb", Size(0, MAX), Live;
+    aof_load_truncated: bool = "yes", YesNo, Live;
+    /// How many seconds a shutdown waits for replicas to catch up.
+    shutdown_timeout: u64 = "10", Int(0, INT), Live;
+
+    replicaof: Option<(String, u16)> = "", Words, AtStart;
+    masterauth: Vec<u8> = "", Text, Live;
+    masteruser: Vec<u8> = "", Text, Live;
+    replica_read_only: bool = "yes", YesNo, Live;
+    replica_serve_stale_data: bool = "yes", YesNo, Live;
+    /// Zero means a gigabyte.
+    replica_full_sync_buffer_limit: usize = "0", Size(0, MAX), Live;
+    repl_backlog_size: usize = "1mb", Size(1, MAX), Live;
+    repl_ping_replica_period: u64 = "10", Int(1, INT), Live;
+    repl_timeout: u64 = "60", Int(1, INT), Live;
+    min_replicas_to_write: usize = "0", Int(0, INT), Live;
+    min_replicas_max_lag: u64 = "10", Int(0, INT), Live;
+
+    cluster_enabled: bool = "no", YesNo, AtStart;
+    cluster_config_file: String = "nodes.conf", Text, AtStart;
+    /// The gRPC port; zero means `port` + 10000.
+    cluster_port: u16 = "0", Int(0, 65535), AtStart;
+    cluster_announce_ip: String = "", Text, AtStart;
+    cluster_announce_port: u16 = "0", Int(0, 65535), AtStart;
+    cluster_announce_bus_port: u16 = "0", Int(0, 65535), AtStart;
+    cluster_announce_hostname: String = "", Text, AtStart;
+    /// Whether clients are sent to hostnames, where nodes announce them.
+    cluster_preferred_endpoint_type: bool = "ip", OneOf(&[("ip", false), ("hostname", true)]), AtStart;
+    cluster_slot_stats_enabled: bool = "no", YesNo, Live;
+    availability_zone: String = "", Text, AtStart;
+    coordinators: String = "", Text, AtStart;
+    /// After this many seconds without progress, the node stops renewing its leases.
+    stall_timeout: u64 = "30", Int(1, INT), AtStart;
+}

@@ -1,0 +1,150 @@
+//! The `CLUSTER` subcommands about single slots.
+
+use slotwise_engine::{Error, Outcome};
+use slotwise_topology::{ShardId, SlotMove, SlotRange, Slots, Step};
+use slotwise_wire::command::CommandId;
+use slotwise_wire::slot::Slot;
+
+use super::plan::{Plan, later, now};
+use crate::cluster::Cluster;
+use crate::failure::Failure;
+use crate::migration::{Store, assign, await_vacancy, open, stabilize};
+use crate::node::changes::commit;
+use crate::node::request::Request;
+use crate::node::{Handle, Node};
+use crate::observation::slot_meter::parse_slot as slot;
+
+const BAD_ACTION: Error =
+    Error::fixed("ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP");
+
+/// CLUSTER KEYSLOT key
+pub fn keyslot(Request { session, args, .. }: &mut Request) -> Outcome {
+    session.reply.count(Slot::of(args.key()?).index());
+    Ok(())
+}
+
+/// CLUSTER COUNTKEYSINSLOT slot
+pub fn count_keys(Request { node, session, args, .. }: &mut Request) -> Outcome {
+    let slot = Slot::new(args.integer()?).ok_or("ERR Invalid slot")?;
+    session.reply.count(if node.db.is_hidden(slot) { 0 } else { node.db.count_in_slot(slot) });
+    Ok(())
+}
+
+/// CLUSTER GETKEYSINSLOT slot count
+pub fn get_keys(Request { node, session, args, .. }: &mut Request) -> Outcome {
+    let wanted = Slot::new(args.integer()?).zip(usize::try_from(args.integer()?).ok());
+    let (slot, count) = wanted.ok_or("ERR Invalid slot or number of keys")?;
+    let count = if node.db.is_hidden(slot) { 0 } else { count };
+    session.reply.bulks(
+        node.db.keys_in_slot(slot).take(count).map(|stored| stored.key()).collect::<Vec<_>>(),
+    );
+    Ok(())
+}
+
+/// CLUSTER SLOT-STATS
+pub fn statistics(Request { node, session, args, .. }: &mut Request) -> Outcome {
+    node.slot_meter.show(&node.db, &node.cluster().shard().slots, session, args)
+}
+
+/// CLUSTER ADDSLOTS slot..., and ADDSLOTSRANGE <first last>...
+pub fn add(request: &mut Request) -> Plan {
+    let step = Step::AddSlots(listed_slots(request)?);
+    later(request.node, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
+}
+
+/// CLUSTER DELSLOTS slot..., and DELSLOTSRANGE <first last>...
+pub fn remove(request: &mut Request) -> Plan {
+    let step = Step::RemoveSlots(listed_slots(request)?);
+    later(request.node, async move |node| commit(node, |_| Ok(Some(step.clone()))).await)
+}
+
+fn listed_slots(Request { node, args, spec, .. }: &mut Request) -> Result<Slots, Error> {
+    let in_pairs =
+        matches!(spec.id, CommandId::ClusterAddslotsrange | CommandId::ClusterDelslotsrange);
+    if in_pairs && args.len() % 2 == 1 {
+        return Err(Error::arity(spec.name));
+    }
+    let (mut ranges, mut seen) = (Vec::<SlotRange>::new(), vec![false; Slot::COUNT]);
+    while !args.is_empty() {
+        let first = u32::from(slot(args)?.number());
+        let last = if in_pairs { slot(args)?.number().into() } else { first };
+        if first > last {
+            return Err(format!(
+                "ERR start slot number {first} is greater than end slot number {last}"
+            )
+            .into());
+        }
+        if let Some(again) =
+            (first..=last).find(|&slot| std::mem::replace(&mut seen[slot as usize], true))
+        {
+            return Err(format!("ERR Slot {again} specified multiple times").into());
+        }
+        match ranges.last_mut().filter(|previous| previous.last + 1 == first) {
+            Some(previous) => previous.last = last,
+            None => ranges.push(SlotRange { first, last }),
+        }
+    }
+    match node.cluster().is_primary() {
+        true => Ok(Slots { ranges }),
+        false => Err("ERR Only a master can be given slots or give them up".into()),
+    }
+}
+
+/// CLUSTER SETSLOT slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>
+pub fn set_slot(request: &mut Request) -> Plan {
+    let (cluster, args) = (request.node.cluster(), &mut request.args);
+    if !cluster.is_primary() {
+        return Err("ERR Please use SETSLOT only with masters.".into());
+    }
+    let (slot, action) = (slot(args)?, args.keyword().ok_or(BAD_ACTION)?);
+    let to = move |to_shard| SlotMove { slots: vec![slot.into()], to_shard };
+    match (&*action, args.len()) {
+        (b"IMPORTING", 1) if cluster.owns(slot) => {
+            Err(format!("ERR I'm already the owner of hash slot {slot}").into())
+        }
+        (b"IMPORTING", 1) => {
+            let source = primary_named(cluster, &args.text()?, "I don't know about node")?;
+            let epoch = cluster.shard().epoch;
+            let expect =
+                move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
+            if !request.node.db.is_hidden(slot) || request.node.db.count_in_slot(slot) == 0 {
+                expect(request.node);
+                return now("OK");
+            }
+            migrate(request, async move |site| {
+                await_vacancy(site, epoch, &[slot.into()]).await.map(|()| site.with(expect))
+            })
+        }
+        (b"MIGRATING", 1) if !cluster.owns(slot) => {
+            Err(format!("ERR I'm not the owner of hash slot {slot}").into())
+        }
+        (b"MIGRATING", 1) => {
+            let to_shard = primary_named(cluster, &args.text()?, "I don't know about node")?;
+            migrate(request, async move |site| open(site, to(to_shard), None).await)
+        }
+        (b"NODE", 1) => {
+            let owner = primary_named(cluster, &args.text()?, "Unknown node")?;
+            migrate(request, async move |site| assign(site, to(owner)).await)
+        }
+        (b"STABLE", 0) => migrate(request, async move |site| {
+            site.with(|node| node.change_moves(|moves| moves.expect(slot, None)));
+            stabilize(site, slot.number().into()).await
+        }),
+        _ => Err(BAD_ACTION),
+    }
+}
+
+fn migrate(
+    request: &mut Request,
+    work: impl AsyncFnOnce(&Handle) -> Result<(), Failure> + 'static,
+) -> Plan {
+    later(request.node, async move |node| Ok(work(node).await?))
+}
+
+/// The shard of which the named node is primary.
+fn primary_named(cluster: &Cluster, name: &str, unknown: &str) -> Result<ShardId, Error> {
+    let node = cluster.named_node(name).ok_or_else(|| format!("ERR {unknown} {name}"))?;
+    let shard =
+        cluster.topology().shard(node.shard).filter(|shard| shard.primary.node == node.id());
+    Ok(shard.ok_or("ERR Target node is not a master")?.id)
+}

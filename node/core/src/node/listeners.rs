@@ -1,0 +1,232 @@
+//! Telling watchers, caches, subscribers and waiting sessions what has happened.
+
+use std::mem;
+use std::time::Duration;
+
+use slotwise_engine::db::{Event, EventClass, Mode};
+use slotwise_engine::{Db, Error, Timeout, Wait};
+use slotwise_wire::command::Spec;
+
+use super::Node;
+use super::request::{Context, Origin};
+use crate::pubsub::Scope;
+use crate::refusal::Refusal;
+use crate::session::{Blocked, Closing, Session, SessionId, Suspension};
+
+pub(super) const ROLE_CHANGED: Error = Error::fixed(
+    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
+);
+
+impl Node {
+    /// `author` is the tracking session whose command made the changes.
+    #[inline]
+    pub(super) fn announce_events(&mut self, author: Option<SessionId>) {
+        if !self.db.events.get_mut().is_empty() {
+            self.announce_each(author);
+        }
+    }
+
+    fn announce_each(&mut self, author: Option<SessionId>) {
+        let mut events = mem::take(&mut self.spare_events);
+        self.db.events.get_mut().hand_over(&mut events);
+        for event in events.iter() {
+            if event.class.contains(EventClass::CHANGE) {
+                self.waiters.key_changed(event.database, event.key);
+                if !event.class.contains(EventClass::BOOKKEEPING) {
+                    self.watchers.key_changed(&event);
+                    self.tracking.invalidate(&mut self.sessions, event.key, author);
+                }
+            }
+            if self.config.notify_keyspace_events.classes.intersects(event.class)
+                && !event.name.is_empty()
+                && !self.db.is_hidden(self.db.locate(event.key).slot())
+            {
+                self.publish_notification(&event);
+            }
+        }
+        self.spare_events = events;
+    }
+
+    fn publish_notification(&mut self, event: &Event) {
+        let (notifications, name) = (self.config.notify_keyspace_events, event.name.as_bytes());
+        let forms = [
+            (notifications.keyspace, "keyspace", event.key, name),
+            (notifications.keyevent, "keyevent", name, event.key),
+        ];
+        for (enabled, form, suffix, message) in forms {
+            if enabled && !self.subscriptions.is_empty() {
+                let prefix = format!("__{form}@{}__:", event.database);
+                self.subscriptions.publish(
+                    &mut self.sessions,
+                    Scope::Global,
+                    &[prefix.as_bytes(), suffix].concat(),
+                    message,
+                );
+            }
+        }
+    }
+
+    /// Runs `replace`, which flushes or swaps the databases that `affected` accepts.
+    pub(super) fn replace_databases(
+        &mut self,
+        affected: impl Fn(usize) -> bool,
+        replace: impl FnOnce(&mut Db),
+    ) {
+        self.watchers.disturb_existing(&mut self.db, &affected);
+        replace(&mut self.db);
+        self.watchers.disturb_existing(&mut self.db, &affected);
+        self.waiters.databases_changed(&affected);
+        self.tracking.invalidate_everything(&mut self.sessions);
+        self.work.wake();
+    }
+
+    /// Makes a command that has found nothing wait for its keys.
+    pub(super) fn block(
+        &mut self,
+        context: &Context,
+        session: &mut Session,
+        (spec, argv): (&'static Spec, &[&[u8]]),
+        mut wait: Wait,
+    ) {
+        let words =
+            wait.retry.take().unwrap_or_else(|| argv.iter().map(|word| word.to_vec()).collect());
+        let blocked = Blocked { spec, words, wait, was_asking: session.asking };
+        if let Origin::Woken = context.origin {
+            // It keeps its place and its timer.
+            session.suspension = Some(Suspension::Blocked(blocked));
+            return;
+        }
+        self.waiters.add(session.id, session.database, &blocked.wait.keys);
+        session.tell_router_of_wait(&blocked.words);
+        let timer = match blocked.wait.timeout {
+            Timeout::Never => None,
+            Timeout::At(time) => {
+                let left = Duration::from_millis((time - context.mode.now).max(0) as u64);
+                Some(self.platform.runtime.sleep(left))
+            }
+        };
+        session.suspend(Suspension::Blocked(blocked), timer);
+    }
+
+    /// Runs again the commands that waited for keys which have changed. Those may change more.
+    pub(super) fn serve_blocked(&mut self) {
+        while let Some((key, waiting)) = self.waiters.next_ready() {
+            for id in waiting {
+                let Some(mut session) = self.sessions.check_out(id) else { continue };
+                self.wake(&mut session, &key);
+                self.sessions.check_in(session);
+            }
+        }
+    }
+
+    fn wake(&mut self, session: &mut Session, key: &[u8]) {
+        let mode = Mode { touches: !session.no_touch, ..self.mode(session.database) };
+        self.db.enter(mode);
+        let found = self.db.peek(key).map(|stored| stored.value_type());
+        self.db.delete_found_expired();
+        let is_worth_it = |suspension: &mut Suspension| {
+            let Suspension::Blocked(Blocked { wait, .. }) = suspension else { return false };
+            session.closing == Closing::No && (wait.even_if_gone || found == Some(wait.wanted))
+        };
+        let Some(Suspension::Blocked(blocked)) = session.suspension.take_if(is_worth_it) else {
+            return;
+        };
+        let reply_start = session.reply.bytes.len();
+        session.asking = blocked.was_asking;
+        let ran =
+            self.run(Context::new(Origin::Woken, mode), session, blocked.spec, &blocked.argv());
+        session.asking = false;
+        if let Err(Refusal::Hold(transfer)) = ran {
+            self.waiters.postpone(session.database, key);
+            session.suspension = Some(Suspension::Blocked(blocked));
+            return transfer
+                .into_iter()
+                .for_each(|transfer| self.transfer_keys(session, *transfer));
+        }
+        if session.waits_silently {
+            session.reply.bytes.truncate(reply_start);
+        }
+        self.end_unit();
+        if session.suspension.is_none() {
+            self.waiters.remove(session.id, &blocked.wait.keys);
+            session.offset = self.replication.offset();
+            session.write_offset = session.offset;
+            session.resume();
+        }
+    }
+
+    /// Lets a client go on, without a reply. Returns what it had been waiting for.
+    pub(super) fn end_suspension(&mut self, session: &mut Session) -> Option<Suspension> {
+        let suspension = session.resume();
+        if let Some(Suspension::Blocked(blocked)) = &suspension {
+            self.waiters.remove(session.id, &blocked.wait.keys);
+
+            self.stats.command(blocked.spec.id).calls += 1;
+            self.stats.commands_processed += 1;
+        }
+        suspension
+    }
+
+    /// Gives a suspended client the reply that says that its time is up.
+    pub(super) fn time_out(&mut self, session: &mut Session) {
+        match self.end_suspension(session) {
+            _ if session.waits_silently => {}
+            Some(Suspension::Blocked(_)) => session.reply.null_array(),
+            Some(Suspension::Awaiting(awaited)) => {
+                let is_on_disk = self.aof.has_on_disk(awaited.offset);
+                self.replication.reply_to_wait(&mut session.reply, &awaited, is_on_disk);
+            }
+            Some(Suspension::Held | Suspension::Deferred) | None => {}
+        }
+    }
+
+    /// Ends a client's wait with an error.
+    pub(super) fn interrupt(&mut self, session: &mut Session, error: &Error) {
+        if let Some(Suspension::Blocked(blocked)) = self.end_suspension(session) {
+            self.stats.command(blocked.spec.id).failed += 1;
+        }
+        self.stats.count_error(error.text());
+        if !session.waits_silently {
+            session.reply.error(error.text());
+        }
+    }
+
+    /// Gives exactly one error to each blocked client for which `verdict` has one.
+    pub(super) fn interrupt_blocked(&mut self, verdict: impl Fn(&Node, &Blocked) -> Option<Error>) {
+        let interrupted = |session: &Session| match &session.suspension {
+            Some(Suspension::Blocked(blocked)) => Some((session.id, verdict(self, blocked)?)),
+            _ => None,
+        };
+        for (id, error) in self.sessions.iter().filter_map(interrupted).collect::<Vec<_>>() {
+            if let Some(mut session) = self.sessions.check_out(id) {
+                self.interrupt(&mut session, &error);
+                self.sessions.check_in(session);
+            }
+        }
+    }
+
+    /// Answers those whose wait is over, as it is for all once the node is no primary.
+    pub(super) fn answer_waits(&mut self) {
+        for id in self.replication.take_waiting() {
+            let Some(mut session) = self.sessions.check_out(id) else {
+                self.replication.add_waiting(id);
+                continue;
+            };
+            match &session.suspension {
+                Some(Suspension::Awaiting(_)) if !self.replication.is_primary() => {
+                    self.interrupt(&mut session, &ROLE_CHANGED);
+                }
+                Some(Suspension::Awaiting(awaited))
+                    if self
+                        .replication
+                        .satisfies(awaited, self.aof.has_on_disk(awaited.offset)) =>
+                {
+                    self.time_out(&mut session)
+                }
+                Some(Suspension::Awaiting(_)) => self.replication.add_waiting(id),
+                _ => {}
+            }
+            self.sessions.check_in(session);
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! A connection's turn: run a batch of its requests, and let the replies leave when they may.
+
+use std::mem;
+use std::rc::Rc;
+use std::task::Waker;
+
+use slotwise_engine::Error;
+use slotwise_wire::resp::{Argv, Parsed, ProtocolError, is_http};
+
+use super::entrance::Dispatched;
+use super::{Handle, Node};
+use crate::batch::{Batch, Prepared};
+use crate::cluster::Cluster;
+use crate::platform::{Endpoints, Outlet};
+use crate::session::{Closing, Kind, Session, SessionId};
+
+/// The most that one turn reads, so that other connections get theirs.
+const READ_SIZE: usize = 32 * 1024;
+/// The same for a client whose requests average more than `BULKY` bytes, and so are few.
+const BULKY_READ_SIZE: usize = 256 * 1024;
+const BULKY: u64 = 512;
+/// A buffer that has grown beyond this is given up once it is empty.
+const KEPT_CAPACITY: usize = 1 << 20;
+/// The most unrun input and unread output of a client that has yet to authenticate.
+const UNAUTHENTICATED_BUFFERS: usize = 1 << 20;
+/// The most input that one turn runs, however much has piled up behind a suspended client.
+const TURN: usize = 256 * 1024;
+/// The output after which a turn ends. It leaves while it is still in the cache, and in bursts that
+/// TCP does not stop to pace.
+const TURN_OUTPUT: usize = 64 * 1024;
+const PROTECTED: &str = "DENIED This node is in protected mode: it has no password, so it serves \
+    only its own machine. Start it with --requirepass, or with --protected-mode no on a network \
+    that you trust.";
+
+pub const TOO_MANY_CLIENTS: &str = "ERR max number of clients reached";
+
+/// What a connection has received since its last turn.
+pub enum Input<'a> {
+    Nothing,
+    Bytes(&'a [u8]),
+    /// The peer has stopped sending.
+    Ended,
+}
+
+/// What a connection is to do after a turn.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub next: Next,
+    /// The most that it may read for its next turn.
+    pub read_size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    /// Nothing until it is woken, or can read.
+    Wait,
+    /// Another turn, after the other connections have had theirs.
+    Again,
+    /// The session is gone.
+    Close,
+}
+
+impl Turn {
+    const fn without_input(next: Next) -> Turn {
+        Turn { next, read_size: 0 }
+    }
+}
+
+impl Handle {
+    /// `waker` is woken when the session needs another turn.
+    #[inline]
+    pub fn take_turn(&self, id: SessionId, waker: &Waker, input: Input) -> Turn {
+        self.for_connection(|node| {
+            let Some(mut session) = node.sessions.check_out(id) else {
+                return Turn::without_input(Next::Close);
+            };
+            session.waker.clone_from(waker);
+            let turn = node.serve(&mut session, input);
+            match turn.next {
+                Next::Close => node.remove_session(session),
+                _ => node.sessions.check_in(session),
+            }
+            turn
+        })
+    }
+}
+
+impl Node {
+    /// Starts a session for a new connection, if only to say why it is refused.
+    pub fn connect(&mut self, endpoints: Endpoints, outlet: Rc<dyn Outlet>) -> SessionId {
+        let mut session = self.sessions.open(Kind::Normal, Some(endpoints), Some(outlet));
+        self.acl.sign_out(&mut session);
+        let refusal = match self.is_full() {
+            true => Some(TOO_MANY_CLIENTS),
+            false => (self.config.protected_mode && session.authenticated && !session.is_local())
+                .then_some(PROTECTED),
+        };
+        if let Some(refusal) = refusal {
+            self.count_refused_connection();
+            session.reply.error(refusal);
+            session.close(Closing::AfterReply);
+        } else {
+            self.stats.connections_received += 1;
+        }
+        let id = session.id;
+        self.sessions.check_in(session);
+        id
+    }
+
+    /// Whether it has `maxclients` sessions.
+    pub fn is_full(&self) -> bool {
+        self.sessions.len() >= self.config.maxclients
+    }
+
+    pub fn count_refused_connection(&mut self) {
+        self.stats.connections_rejected += 1;
+    }
+
+    /// Forgets a checked-out session and everything that refers to it.
+    pub(super) fn remove_session(&mut self, mut session: Box<Session>) {
+        self.end_suspension(&mut session);
+        self.reset_session(&mut session);
+        self.replication.forget_session(session.id);
+        if session.kind == Kind::Replica {
+            self.heed_replicas();
+        }
+        self.sessions.remove(session);
+        self.publish();
+    }
+
+    /// Ends a session's transaction, watches, subscriptions, tracking and monitoring.
+    pub(super) fn reset_session(&mut self, session: &mut Session) {
+        session.transaction = None;
+        self.watchers.unwatch(session);
+        self.subscriptions.unsubscribe_from_all(session);
+        self.tracking.stop(session);
+        self.monitors.remove(session);
+    }
+
+    fn serve(&mut self, session: &mut Session, input: Input) -> Turn {
+        if session.is_timed_out() {
+            self.time_out(session);
+        }
+        let received = match input {
+            Input::Bytes(bytes) => bytes,
+            Input::Nothing => &[],
+            Input::Ended => {
+                // A peer that has only stopped sending still gets the replies that are ready.
+                session.close(if session.suspension.is_some() {
+                    Closing::Now
+                } else {
+                    Closing::AfterReply
+                });
+                &[]
+            }
+        };
+        self.stats.input_bytes += received.len() as u64;
+        if session.closing == Closing::Now {
+            return Turn::without_input(Next::Close);
+        }
+        if !self.release_replies(session) {
+            session.input.extend_from_slice(received);
+            session.has_backlog |= !received.is_empty();
+            return Turn::without_input(Next::Wait);
+        }
+        let can_go_on = |session: &Session| session.has_backlog && session.is_runnable();
+        if can_go_on(session) || (!received.is_empty() && session.closing == Closing::No) {
+            self.sessions.trade_reply_buffer(session);
+            self.run_input(session, received);
+            // The other ready connections go first, so that one write and one fsync serve all.
+            if self.has_unpublished() {
+                return Turn::without_input(Next::Again);
+            }
+            if !self.release_replies(session) {
+                return Turn::without_input(Next::Wait);
+            }
+            self.sessions.trade_reply_buffer(session);
+        }
+        let has_more = can_go_on(session) || session.is_timed_out();
+        match session.closing {
+            Closing::No if has_more => Turn::without_input(Next::Again),
+            Closing::No => Turn {
+                next: Next::Wait,
+                read_size: if session.is_bulky { BULKY_READ_SIZE } else { READ_SIZE },
+            },
+            Closing::AfterReply if session.unsent() > 0 => Turn::without_input(Next::Wait),
+            Closing::AfterReply | Closing::Now => Turn::without_input(Next::Close),
+        }
+    }
+
+    /// Writes what the outlet takes. False if the output may not leave yet.
+    #[inline]
+    fn release_replies(&mut self, session: &mut Session) -> bool {
+        self.publish();
+        self.sessions.close_if_overflowed(session);
+        if session.unsent() == 0 {
+            return true;
+        }
+        if session.kind == Kind::Normal && !self.may_reply(session) {
+            self.sessions.hold(session.id);
+            return false;
+        }
+        self.sessions.send(session);
+        if session.kind == Kind::Replica && !self.snapshots.is_empty() {
+            // A full sync may be waiting for room.
+            self.work.wake();
+        }
+        true
+    }
+
+    /// Replies wait for the disk, the lease and the replicas.
+    #[inline]
+    fn may_reply(&self, session: &mut Session) -> bool {
+        self.aof.may_acknowledge(session.write_offset, self.config.appendfsync)
+            && self.cluster.as_ref().is_none_or(|cluster| cluster.allows_reply(session))
+    }
+
+    /// Whether a session could use input beside a busy script.
+    pub fn takes_input(&self, id: SessionId) -> bool {
+        self.sessions
+            .get(id)
+            .is_some_and(|session| session.kind == Kind::Normal && session.is_runnable())
+    }
+
+    /// A turn beside a busy script. What it leaves undone is for the connection's own task.
+    pub fn take_direct_turn(&mut self, id: SessionId, received: &[u8]) {
+        self.publish();
+        let Some(mut session) = self.sessions.check_out(id) else { return };
+        if !received.is_empty() {
+            self.stats.input_bytes += received.len() as u64;
+            self.run_input(&mut session, received);
+            session.waker.wake_by_ref();
+        }
+        let has_replies = session.kind == Kind::Normal && session.unsent() > 0;
+        if has_replies && session.closing != Closing::Now && self.may_reply(&mut session) {
+            self.sessions.send_now(&mut session);
+        }
+        self.sessions.check_in(session);
+    }
+
+    /// Runs earlier input and then `received`, and keeps what is left over.
+    fn run_input(&mut self, session: &mut Session, received: &[u8]) {
+        if self.acl.must_authenticate(session)
+            && session.input.len() + session.unsent() > UNAUTHENTICATED_BUFFERS
+        {
+            tracing::warn!(
+                client = session.address(),
+                "closing a client that sends on without a password"
+            );
+            return self.sessions.close_for_output(session);
+        }
+        let before = self.stats.commands_processed;
+        if session.input.is_empty() {
+            let used = self.run_requests(session, received);
+            session.input.extend_from_slice(&received[used..]);
+        } else {
+            let mut input = mem::take(&mut session.input);
+            input.extend_from_slice(received);
+            let used = self.run_requests(session, &input);
+            input.drain(..used);
+            if !input.is_empty() || input.capacity() <= KEPT_CAPACITY {
+                session.input = input;
+            }
+        }
+        if !received.is_empty() {
+            let commands = self.stats.commands_processed.saturating_sub(before);
+            session.is_bulky =
+                session.is_runnable() && received.len() as u64 > BULKY * (commands + 1);
+        }
+        let queued = session.transaction.as_ref().map_or(0, |transaction| transaction.size());
+        let limit = self.config.client_query_buffer_limit;
+        if session.input.len() + queued > limit {
+            tracing::warn!(
+                client = session.address(),
+                limit,
+                "closing a client that sent too much at once"
+            );
+            self.stats.input_limit_disconnections += 1;
+            (session.input, session.transaction) = Default::default();
+            // It would be taken for the reply to a command that is still waiting.
+            if session.suspension.is_none() {
+                self.reply_error(
+                    session,
+                    &"ERR The request is larger than client-query-buffer-limit".into(),
+                );
+            }
+            session.close(Closing::AfterReply);
+        }
+    }
+
+    /// Runs the whole requests at the start of `input`, and returns the bytes that they took.
+    fn run_requests(&mut self, session: &mut Session, input: &[u8]) -> usize {
+        session.parser.max_bulk = self.config.proto_max_bulk_len;
+        let (mut argv, mut batch, mut used) = (Argv::new(), Batch::new(), 0);
+        session.has_backlog = true;
+        self.sessions.bound_reply(session);
+        // What is left of the input is moved after each turn, so turns grow with it.
+        let share = input.len() / 16;
+        let enough = session.reply.bytes.len() + TURN_OUTPUT.max(share);
+        while session.is_runnable() && used < TURN.max(share) {
+            self.db.enter(self.mode(session.database));
+            session.parser.is_stranger = self.acl.must_authenticate(session);
+            let stop = self.served.prepare(
+                &self.db,
+                &mut session.parser,
+                input,
+                used,
+                &mut argv,
+                &mut batch,
+            );
+            session.last_active = self.clock.tick();
+            self.cluster.iter_mut().for_each(Cluster::check_lease);
+            for request in &batch {
+                if !(session.is_runnable()
+                    && session.reply.bytes.len() < enough
+                    && self.dispatch(session, &argv[request.words.clone()], request)
+                        == Dispatched::Answered)
+                {
+                    session.parser.rewind();
+                    return used;
+                }
+                used = request.end;
+            }
+            match stop {
+                Ok(Parsed::Request { .. }) => {}
+                Ok(Parsed::Incomplete) => {
+                    session.has_backlog = false;
+                    break;
+                }
+                _ if !session.is_runnable() => break,
+                Ok(Parsed::Inline { len, words }) => {
+                    if self.run_inline(session, &words) == Dispatched::Answered {
+                        used += len;
+                    }
+                }
+                // The batch may have included the password, and with that the limits change.
+                Err(_) if !batch.is_empty() => {}
+                Err(error) => self.refuse_frame(session, error),
+            }
+        }
+        used
+    }
+
+    #[cold]
+    fn run_inline(&mut self, session: &mut Session, words: &[Vec<u8>]) -> Dispatched {
+        let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
+        if is_http(&argv) {
+            tracing::warn!(client = session.address(), "closing a connection that speaks HTTP");
+            session.close(Closing::Now);
+            return Dispatched::Answered;
+        }
+        let spec = self.served.resolve(&argv).ok();
+        self.dispatch(session, &argv, &Prepared { words: 0..0, end: 0, spec, locator: None })
+    }
+
+    #[cold]
+    fn refuse_frame(&mut self, session: &mut Session, error: ProtocolError) {
+        self.reply_error(session, &Error::new(format_args!("ERR {error}")));
+        session.close(Closing::AfterReply);
+    }
+}

@@ -1,0 +1,243 @@
+//! All sessions. One that is running is checked out, so that its command can have both it and the
+//! rest of the node.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::rc::Rc;
+
+use super::output::OutputLimits;
+use super::{Closing, Kind, Session, SessionId, Suspension};
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::platform::{Endpoints, Outlet};
+
+type Delivery = Box<dyn FnOnce(&mut Session)>;
+
+pub struct Sessions {
+    clock: Clock,
+    /// `None` while checked out.
+    all: BTreeMap<SessionId, Option<Box<Session>>>,
+    last_id: u64,
+    /// Whose command or reply waits for the node's state to change.
+    held: Vec<SessionId>,
+    /// For sessions that were checked out at the time.
+    deliveries: Vec<(SessionId, Delivery)>,
+    reply_buffer: Vec<u8>,
+    limits: OutputLimits,
+    output_bytes: u64,
+    closed_for_output: u64,
+}
+
+impl Sessions {
+    pub fn new(clock: Clock) -> Sessions {
+        Sessions {
+            clock,
+            all: BTreeMap::new(),
+            last_id: 0,
+            held: Vec::new(),
+            deliveries: Vec::new(),
+            reply_buffer: Vec::new(),
+            limits: OutputLimits::default(),
+            output_bytes: 0,
+            closed_for_output: 0,
+        }
+    }
+
+    pub fn configure(&mut self, config: &Config) {
+        self.limits = OutputLimits::of(config);
+    }
+
+    /// The new session is checked out.
+    pub fn open(
+        &mut self,
+        kind: Kind,
+        endpoints: Option<Endpoints>,
+        outlet: Option<Rc<dyn Outlet>>,
+    ) -> Box<Session> {
+        self.last_id += 1;
+        Box::new(Session {
+            endpoints,
+            outlet,
+            ..Session::new(SessionId(self.last_id), kind, self.clock.now())
+        })
+    }
+
+    /// Forgets a session that is checked out.
+    pub fn remove(&mut self, mut session: Box<Session>) {
+        self.run_deliveries(&mut session);
+        self.all.remove(&session.id);
+    }
+
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn contains(&self, id: SessionId) -> bool {
+        self.all.contains_key(&id)
+    }
+
+    #[inline]
+    pub fn check_out(&mut self, id: SessionId) -> Option<Box<Session>> {
+        self.all.get_mut(&id)?.take()
+    }
+
+    /// Adds a new session, or returns one that was checked out.
+    #[inline]
+    pub fn check_in(&mut self, mut session: Box<Session>) {
+        self.run_deliveries(&mut session);
+        self.all.insert(session.id, Some(session));
+    }
+
+    /// `None` also for a session that is checked out.
+    pub fn get_mut(&mut self, id: SessionId) -> Option<&mut Session> {
+        self.all.get_mut(&id)?.as_deref_mut()
+    }
+
+    /// Those that are not checked out.
+    pub fn iter(&self) -> impl Iterator<Item = &Session> {
+        self.all.values().filter_map(Option::as_deref)
+    }
+
+    /// Those that are not checked out.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Session> {
+        self.all.values_mut().filter_map(Option::as_deref_mut)
+    }
+
+    /// Applies `delivery` to a session now or, if it is running, right after its command's reply.
+    pub fn deliver(&mut self, id: SessionId, delivery: impl FnOnce(&mut Session) + 'static) {
+        match self.all.get_mut(&id) {
+            Some(Some(session)) => {
+                delivery(session);
+                session.waker.wake_by_ref();
+            }
+            Some(None) => self.deliveries.push((id, Box::new(delivery))),
+            None => {}
+        }
+    }
+
+    pub fn deliver_to_all(&mut self, delivery: impl Fn(&mut Session) + Clone + 'static) {
+        for (id, session) in &mut self.all {
+            match session {
+                Some(session) => delivery(session),
+                None => self.deliveries.push((*id, Box::new(delivery.clone()))),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn run_deliveries(&mut self, session: &mut Session) {
+        if !self.deliveries.is_empty() {
+            let id = session.id;
+            self.deliveries
+                .extract_if(.., |(to, _)| *to == id)
+                .for_each(|(_, delivery)| delivery(session));
+            session.waker.wake_by_ref();
+        }
+    }
+
+    pub fn hold(&mut self, id: SessionId) {
+        self.held.push(id);
+    }
+
+    /// Lets every held command and reply try again.
+    pub fn wake_held(&mut self) {
+        for id in mem::take(&mut self.held) {
+            self.deliver(id, |session| {
+                session.suspension.take_if(|suspension| matches!(suspension, Suspension::Held));
+            });
+        }
+    }
+
+    /// `None` also for a session that is checked out.
+    pub fn get(&self, id: SessionId) -> Option<&Session> {
+        self.all.get(&id)?.as_deref()
+    }
+
+    /// Replies that leave within their turn all pass through one buffer, which stays in the cache.
+    #[inline]
+    pub fn trade_reply_buffer(&mut self, session: &mut Session) {
+        if session.reply.bytes.is_empty() {
+            mem::swap(&mut session.reply.bytes, &mut self.reply_buffer);
+        }
+    }
+
+    #[inline]
+    pub fn bound_reply(&self, session: &mut Session) {
+        self.limits.bound_reply(session);
+    }
+
+    #[inline]
+    pub fn close_if_overflowed(&mut self, session: &mut Session) {
+        if session.reply.has_overflowed() {
+            self.closed_for_output += u64::from(self.limits.enforce(session, 0, self.clock.now()));
+        }
+    }
+
+    /// Writes what the outlet of a checked-out session takes.
+    #[inline]
+    pub fn send(&mut self, session: &mut Session) {
+        let written = session.write();
+        self.output_bytes += written as u64;
+        if session.kind == Kind::Replica {
+            return;
+        }
+        // A client that has waited long for a reply, or is still reading one, is not idle.
+        if written > 0 {
+            session.last_active = self.clock.now();
+        }
+        if session.unsent() > 0 {
+            self.closed_for_output += u64::from(self.limits.enforce(session, 0, self.clock.now()));
+        }
+    }
+
+    /// [`Sessions::send`] while the runtime is not turning.
+    pub fn send_now(&mut self, session: &mut Session) {
+        self.output_bytes += session.write_now() as u64;
+    }
+
+    /// Writes to a replica from outside its own task. `withheld` bytes count towards its limit.
+    pub fn flush(&mut self, id: SessionId, withheld: usize) {
+        if let Some(Some(session)) = self.all.get_mut(&id) {
+            self.output_bytes += session.write() as u64;
+            self.closed_for_output +=
+                u64::from(self.limits.enforce(session, withheld, self.clock.now()));
+        }
+    }
+
+    /// Closes idle sessions and those past their output limits, and frees unused buffers.
+    pub fn tend(&mut self, timeout: u64) {
+        let now = self.clock.now();
+        for session in self.all.values_mut().flatten() {
+            let idle = now.since(session.last_active).as_secs();
+            let waits = session.suspension.is_some()
+                || !session.subscribed.is_empty()
+                || session.monitoring;
+            if timeout > 0 && idle > timeout && session.kind == Kind::Normal && !waits {
+                session.close(Closing::Now);
+            }
+            if session.unsent() > 0 {
+                self.closed_for_output += u64::from(self.limits.enforce(session, 0, now));
+            } else if idle >= 2 {
+                session.reply.bytes.shrink_to_fit();
+                session.input.shrink_to_fit();
+            }
+        }
+    }
+
+    pub fn close_for_output(&mut self, session: &mut Session) {
+        self.closed_for_output += 1;
+        session.close(Closing::Now);
+    }
+
+    pub fn output_bytes(&self) -> u64 {
+        self.output_bytes
+    }
+
+    pub fn closed_for_output(&self) -> u64 {
+        self.closed_for_output
+    }
+
+    pub fn reset_counts(&mut self) {
+        (self.output_bytes, self.closed_for_output) = (0, 0);
+    }
+}

@@ -1,0 +1,156 @@
+//! `CLIENT TRACKING`: telling clients when keys that they may have cached change.
+
+mod commands;
+
+use std::collections::BTreeMap;
+
+use slotwise_wire::command::{CommandId, Group, Spec};
+use smallvec::SmallVec;
+
+pub use commands::{caching, tracking_info};
+
+use crate::session::{Session, SessionId, Sessions, Tracker, TrackingMode};
+
+#[derive(Default)]
+pub struct Tracking {
+    trackers: BTreeMap<SessionId, Tracker>,
+    /// Who has read each key since it last changed. It is a tree so that growing never stalls.
+    readers: BTreeMap<Vec<u8>, SmallVec<[SessionId; 2]>>,
+    broadcasts: Vec<(Vec<u8>, SessionId)>,
+}
+
+/// The tracking session whose command is running.
+#[derive(Clone, Copy)]
+pub struct Tracked {
+    pub id: SessionId,
+    /// Whether the keys that it reads now are to be remembered.
+    pub remembers: bool,
+}
+
+impl Tracked {
+    /// Starts a top-level command.
+    #[inline]
+    pub fn begin(session: &mut Session, spec: &Spec) -> Option<Tracked> {
+        let tracker = session.tracker.as_mut()?;
+        let remembers = match tracker.mode {
+            TrackingMode::Default => true,
+            TrackingMode::OptIn => tracker.exception,
+            TrackingMode::OptOut => !tracker.exception,
+            TrackingMode::Broadcast => false,
+        };
+        tracker.exception &= spec.id == CommandId::Multi || spec.name.starts_with("client|");
+        Some(Tracked { id: session.id, remembers })
+    }
+}
+
+impl Tracking {
+    pub fn is_empty(&self) -> bool {
+        self.trackers.is_empty()
+    }
+
+    pub fn client_count(&self) -> usize {
+        self.trackers.len()
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.readers.len()
+    }
+
+    pub fn prefix_count(&self) -> usize {
+        self.broadcasts.len()
+    }
+
+    /// Remembers that `id` has read the keys of a command. At most `limit` keys are kept.
+    pub fn remember(
+        &mut self,
+        sessions: &mut Sessions,
+        id: SessionId,
+        spec: &Spec,
+        argv: &[&[u8]],
+        limit: usize,
+    ) {
+        // A read-only script's keys count when its commands read them.
+        if !spec.has_keys() || spec.group == Group::Scripting {
+            return;
+        }
+        for position in spec.key_positions(argv) {
+            let readers = self.readers.entry(argv[position].to_vec()).or_default();
+            if !readers.contains(&id) {
+                // A key that never changes would otherwise remember every client that has gone.
+                let trackers = &self.trackers;
+                if readers.len() > 2 * trackers.len() {
+                    readers.retain(|reader| trackers.contains_key(&*reader));
+                }
+                readers.push(id);
+            }
+        }
+
+        while limit > 0 && self.readers.len() > limit {
+            let Some((key, readers)) = self.readers.pop_first() else { break };
+            readers.into_iter().for_each(|id| self.send_invalidation(sessions, id, Some(&key)));
+        }
+    }
+
+    pub fn invalidate(&mut self, sessions: &mut Sessions, key: &[u8], author: Option<SessionId>) {
+        if self.is_empty() {
+            return;
+        }
+        let mut interested = self.readers.remove(key).unwrap_or_default();
+        let broadcasts = self.broadcasts.iter();
+        interested
+            .extend(broadcasts.filter(|(prefix, _)| key.starts_with(prefix)).map(|(_, id)| *id));
+        for id in interested {
+            let own_change = author == Some(id);
+            if !(own_change && self.trackers.get(&id).is_some_and(|tracker| tracker.no_loop)) {
+                self.send_invalidation(sessions, id, Some(key));
+            }
+        }
+    }
+
+    pub fn invalidate_everything(&mut self, sessions: &mut Sessions) {
+        self.readers.clear();
+        for id in self.trackers.keys().copied() {
+            self.send_invalidation(sessions, id, None);
+        }
+    }
+
+    fn send_invalidation(&self, sessions: &mut Sessions, id: SessionId, key: Option<&[u8]>) {
+        let Some(Tracker { redirect, .. }) = self.trackers.get(&id) else { return };
+        if let Some(gone) = redirect.filter(|&target| !sessions.contains(target)) {
+            return sessions.deliver(id, move |Session { reply, .. }| {
+                if reply.is_resp3() {
+                    reply.push(2);
+                    reply.bulk("tracking-redir-broken");
+                    reply.integer(gone.0 as i64);
+                }
+            });
+        }
+        let (key, redirected) = (key.map(<[u8]>::to_vec), redirect.is_some());
+        sessions.deliver(redirect.unwrap_or(id), move |Session { reply, subscribed, .. }| {
+            if reply.is_resp3() {
+                reply.push(2);
+                reply.bulk("invalidate");
+            } else if redirected && !subscribed.is_empty() {
+                reply.array(3);
+                reply.bulk("message");
+                reply.bulk("__redis__:invalidate");
+            } else {
+                return;
+            }
+            match key {
+                Some(key) => reply.bulks([key]),
+                None => reply.null(),
+            }
+        });
+    }
+
+    pub fn stop(&mut self, session: &mut Session) {
+        if session.tracker.take().is_some() {
+            self.trackers.remove(&session.id);
+            self.broadcasts.retain(|(_, id)| *id != session.id);
+            if self.is_empty() {
+                self.readers.clear();
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! How the node's thread, and the gRPC service, reach the control thread's driver.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use slotwise_core::member::{Observation, Orders};
+use slotwise_core::platform::Vitals;
+use slotwise_topology::{Change, NodeId, Process, Topology};
+use slotwise_transport::control::{Coordinators, LeaseGrant, LeaseRequest, NodeState, Verdict};
+use tokio::sync::{mpsc, oneshot, watch};
+use tonic::Status;
+
+use super::lease::Lease;
+
+pub enum Input {
+    Topology(Topology),
+    Observation(Observation, Vitals),
+    /// A replica has opened its lease link.
+    Linked(NodeId, mpsc::Sender<Result<LeaseRequest, Status>>),
+    Request(LeaseRequest),
+    Grant(LeaseGrant),
+    Refused(Process),
+    /// A change to the topology of a node that is on its own.
+    Local(Change, oneshot::Sender<Verdict>),
+    Describe(oneshot::Sender<NodeState>),
+    StartAfresh(oneshot::Sender<anyhow::Result<()>>),
+    Save(oneshot::Sender<std::io::Result<()>>),
+}
+
+#[derive(Clone)]
+pub struct Mailbox {
+    pub lease: Arc<Lease>,
+    pub orders: watch::Receiver<Orders>,
+    inputs: mpsc::Sender<Input>,
+    coordinators: watch::Receiver<Arc<Coordinators>>,
+}
+
+impl Mailbox {
+    pub fn new(
+        orders: watch::Receiver<Orders>,
+        inputs: mpsc::Sender<Input>,
+        coordinators: watch::Receiver<Arc<Coordinators>>,
+    ) -> Mailbox {
+        Mailbox { lease: Arc::default(), orders, inputs, coordinators }
+    }
+
+    pub fn coordinators(&self) -> Arc<Coordinators> {
+        self.coordinators.borrow().clone()
+    }
+
+    pub async fn observe(&self, observation: Observation, vitals: Vitals) {
+        self.post(Input::Observation(observation, vitals)).await;
+    }
+
+    /// Passes on a topology that came with an answer, which may be ahead of the coordinators' push.
+    pub async fn learn(&self, topology: Topology) {
+        self.post(Input::Topology(topology)).await;
+    }
+
+    /// After an error the change may still be committed.
+    pub async fn propose(&self, change: Change) -> anyhow::Result<Verdict> {
+        if self.cluster_id() == 0 {
+            let (answer, verdict) = oneshot::channel();
+            self.post(Input::Local(change, answer)).await;
+            return verdict.await.context("cannot write the node's state file");
+        }
+        let coordinators = self.coordinators.borrow().clone();
+        Ok(coordinators.propose(self.cluster_id(), change).await?)
+    }
+
+    pub async fn save(&self) -> anyhow::Result<()> {
+        let (answer, outcome) = oneshot::channel();
+        self.post(Input::Save(answer)).await;
+        Ok(outcome.await??)
+    }
+
+    pub async fn describe(&self) -> Result<NodeState, Status> {
+        let (answer, state) = oneshot::channel();
+        self.post(Input::Describe(answer)).await;
+        state.await.map_err(|_| Status::unavailable("the node is stopping"))
+    }
+
+    pub fn cluster_id(&self) -> u64 {
+        self.orders.borrow().topology.cluster_id
+    }
+
+    pub async fn post(&self, input: Input) {
+        self.inputs.send(input).await.ok();
+    }
+}

@@ -1,0 +1,160 @@
+//! The control plane as the core asks for it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use slotwise_core::Failure;
+use slotwise_core::member::{Observation, Orders};
+use slotwise_core::platform::{Control, Task, Vitals, first_of};
+use slotwise_topology::{Address, Change, Topology};
+use slotwise_transport::control::node_client::NodeClient;
+use slotwise_transport::control::{
+    Channel, Empty, Enlistment, MoveRequest, NodeState, Publication, Verdict, channel,
+};
+use tokio::sync::watch;
+
+use super::mailbox::Mailbox;
+use super::relay::Relay;
+use super::status::failure_of;
+
+pub struct Plane {
+    mailbox: Mailbox,
+    /// Remembers which orders have been taken.
+    orders: RefCell<watch::Receiver<Orders>>,
+    peers: Rc<RefCell<HashMap<Address, Channel>>>,
+    relay: RefCell<Relay>,
+}
+
+impl Plane {
+    pub fn new(mailbox: Mailbox) -> Plane {
+        Plane {
+            orders: mailbox.orders.clone().into(),
+            mailbox,
+            peers: Rc::default(),
+            relay: RefCell::default(),
+        }
+    }
+
+    fn ask<T>(&self, ask: impl AsyncFnOnce(Mailbox) -> T + 'static) -> Task<T> {
+        let mailbox = self.mailbox.clone();
+        Box::pin(async move { ask(mailbox).await })
+    }
+}
+
+async fn dial(address: &Address) -> Result<Channel, Failure> {
+    channel(address).await.map_err(|_| Failure::unavailable(format!("cannot reach {address}")))
+}
+
+fn unavailable(error: anyhow::Error) -> Failure {
+    Failure::unavailable(format!("{error:#}"))
+}
+
+impl Control for Plane {
+    fn orders(&self) -> Orders {
+        let mut orders = self.orders.borrow_mut();
+        let orders = orders.borrow_and_update();
+        if orders.has_changed() {
+            let is_member =
+                |address: &_| orders.topology.nodes.iter().any(|it| it.address() == address);
+            self.peers.borrow_mut().retain(|address, _| is_member(address));
+            self.relay.borrow_mut().retain(is_member);
+        }
+        orders.clone()
+    }
+
+    fn changed(&self) -> Task {
+        let (mut orders, lease) = (self.orders.borrow().clone(), self.mailbox.lease.clone());
+        Box::pin(async move {
+            first_of(async { drop(orders.changed().await) }, lease.regained.notified()).await
+        })
+    }
+
+    fn has_lease(&self) -> bool {
+        self.mailbox.lease.is_valid()
+    }
+
+    fn observe(&self, observation: Observation, vitals: Vitals) -> Task {
+        self.ask(async |mailbox| mailbox.observe(observation, vitals).await)
+    }
+
+    fn learn(&self, topology: Topology) -> Task {
+        self.ask(async |mailbox| mailbox.learn(topology).await)
+    }
+
+    fn propose(&self, change: Change) -> Task<Result<Verdict, Failure>> {
+        self.ask(async |mailbox| {
+            mailbox.propose(change).await.map_err(|it| Failure::unavailable(it.to_string()))
+        })
+    }
+
+    fn call(
+        &self,
+        node: &Address,
+        request: MoveRequest,
+    ) -> Task<Result<Option<Topology>, Failure>> {
+        let (address, peers) = (node.clone(), self.peers.clone());
+        Box::pin(async move {
+            let known = peers.borrow().get(&address).cloned();
+            let channel = match known {
+                Some(channel) => channel,
+                None => dial(&address).await?,
+            };
+            peers.borrow_mut().insert(address, channel.clone());
+            Ok(NodeClient::new(channel)
+                .migrate(request)
+                .await
+                .map_err(failure_of)?
+                .into_inner()
+                .topology)
+        })
+    }
+
+    fn relay(&self, topology: &Topology, message: Publication) {
+        let me = self.mailbox.orders.borrow().me.node;
+        self.relay.borrow_mut().send(topology, me, message);
+    }
+
+    fn describe(&self, node: &Address) -> Task<Option<NodeState>> {
+        let address = node.clone();
+        Box::pin(async move {
+            Some(
+                NodeClient::new(dial(&address).await.ok()?)
+                    .describe(Empty {})
+                    .await
+                    .ok()?
+                    .into_inner(),
+            )
+        })
+    }
+
+    fn has_coordinators(&self) -> bool {
+        self.mailbox.require_coordinators().is_ok()
+    }
+
+    fn enlist(
+        &self,
+        node: Option<&Address>,
+        enlistment: Enlistment,
+    ) -> Task<Result<Topology, Failure>> {
+        let address = node.cloned();
+        self.ask(async move |mailbox| {
+            let Some(address) = address else {
+                return mailbox.enlist(enlistment).await.map_err(failure_of);
+            };
+            let update = NodeClient::new(dial(&address).await?)
+                .enlist(enlistment)
+                .await
+                .map_err(failure_of)?;
+            Ok(update.into_inner().topology.unwrap_or_default())
+        })
+    }
+
+    fn start_afresh(&self) -> Task<Result<(), Failure>> {
+        self.ask(async |mailbox| mailbox.start_afresh().await.map_err(unavailable))
+    }
+
+    fn save(&self) -> Task<Result<(), Failure>> {
+        self.ask(async |mailbox| mailbox.save().await.map_err(unavailable))
+    }
+}

@@ -1,0 +1,123 @@
+//! What a cluster node keeps on disk about itself: its id, its incarnation and the last topology.
+//!
+//! A line that names the format and its version, then the SHA-256 of the rest,
+//! which is a `StoredNode`.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use prost::Message;
+use sha2::{Digest, Sha256};
+use slotwise_core::platform::is_full;
+use slotwise_topology::{NodeId, Process, Topology};
+use slotwise_transport::control::{StoredNode, unix_ms};
+
+use crate::files;
+
+const HEADER: &[u8] = b"slotwise node state 1\n";
+
+pub struct StateFile {
+    path: PathBuf,
+    pub process: Process,
+    /// Keeps a second process from taking the same identity.
+    _lock: File,
+}
+
+impl StateFile {
+    /// Starts a new incarnation, which is durable before anyone can hear of it.
+    pub fn open(path: &Path) -> anyhow::Result<(StateFile, Topology)> {
+        let path = std::path::absolute(path)?;
+        let lock = File::create(path.with_added_extension("lock"))?;
+        lock.try_lock().context("another node is using it")?;
+        let StoredNode { mut process, topology } = match fs::read(&path) {
+            Ok(bytes) => {
+                let body = bytes.strip_prefix(HEADER);
+                let body = body.context(
+                    "Redis or a newer Slotwise wrote it; move it away to start as a new node",
+                )?;
+                let intact =
+                    body.split_first_chunk::<32>().filter(|(sum, rest)| **sum == checksum(rest));
+                let stored = intact.and_then(|(_, rest)| StoredNode::decode(rest).ok());
+                stored
+                    .context("it is damaged; restore it, or move it away to start as a new node")?
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                StoredNode { process: new_node(), topology: Topology::default() }
+            }
+            Err(error) => return Err(error.into()),
+        };
+        // The wall clock keeps it rising even when the file comes back from a backup.
+        let is_by_clock = process.incarnation < unix_ms();
+        process.incarnation = process.incarnation.saturating_add(1).max(unix_ms());
+        let file = StateFile { path, process, _lock: lock };
+        match file.save(&topology) {
+            // The clock alone will put the next incarnation above this one.
+            Err(error) if is_full(&error) && file.path.exists() && is_by_clock => {
+                tracing::warn!("cannot write the node's state file: {error}");
+            }
+            outcome => outcome?,
+        }
+        Ok((file, topology))
+    }
+
+    pub fn save(&self, topology: &Topology) -> io::Result<()> {
+        let body = StoredNode { process: self.process, topology: topology.clone() }.encode_to_vec();
+        files::replace(&self.path, &[HEADER, &checksum(&body)[..], &body[..]].concat())
+    }
+}
+
+fn checksum(body: &[u8]) -> [u8; 32] {
+    Sha256::digest(body).into()
+}
+
+pub fn new_node() -> Process {
+    let node = NodeId { high: rand::random(), middle: rand::random(), low: rand::random() };
+    Process { node, incarnation: unix_ms() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_keeps_the_id_and_the_topology_and_raises_the_incarnation() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("nodes.conf");
+        let (first, _) = StateFile::open(&path).unwrap();
+        first.save(&Topology { revision: 9, ..Topology::default() }).unwrap();
+        assert!(StateFile::open(&path).is_err(), "the file is in use");
+        let before = first.process;
+        drop(first);
+
+        let (second, topology) = StateFile::open(&path).unwrap();
+        assert_eq!((second.process.node, topology.revision), (before.node, 9));
+        assert!(second.process.incarnation > before.incarnation);
+    }
+
+    #[test]
+    fn a_changed_or_cut_file_is_refused_and_left_alone() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("nodes.conf");
+        StateFile::open(&path).unwrap();
+        let intact = fs::read(&path).unwrap();
+        for (at, byte) in intact.iter().enumerate().skip(HEADER.len()) {
+            let mut changed = intact.clone();
+            changed[at] = byte ^ 1;
+            for damaged in [changed, intact[..at].to_vec()] {
+                fs::write(&path, &damaged).unwrap();
+                assert!(StateFile::open(&path).err().unwrap().to_string().contains("damaged"));
+                assert_eq!(fs::read(&path).unwrap(), damaged);
+            }
+        }
+    }
+
+    #[test]
+    fn a_file_of_redis_is_left_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "vars currentEpoch 0 lastVoteEpoch 0\n").unwrap();
+        assert!(StateFile::open(file.path()).err().unwrap().to_string().contains("Redis"));
+        assert!(fs::read_to_string(&file).unwrap().starts_with("vars"));
+    }
+}
