@@ -8,6 +8,7 @@ mod jobs;
 mod keys;
 mod ownership;
 mod preparation;
+mod requests;
 mod site;
 mod state;
 
@@ -24,6 +25,7 @@ pub use jobs::tend;
 pub use keys::{KEYS_PER_TRANSFER, fetch, start_transfer};
 pub use ownership::{assign, open, stabilize};
 pub use preparation::await_vacancy;
+pub use requests::answer;
 pub use site::{Durably, Room, Site, Store};
 pub use state::{Course, Gate, Moves, Presence, Reach, View};
 
@@ -31,23 +33,6 @@ pub use state::{Course, Gate, Moves, Presence, Reach, View};
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Between tries at something that has just failed.
 const PAUSE: Duration = Duration::from_millis(20);
-
-/// Does what another primary asks.
-pub async fn answer(site: &impl Site, request: MoveRequest) -> Result<(), Failure> {
-    let MoveRequest { revision, epoch, kind, .. } = request;
-    let informed = until(site, |store| (store.view().topology.revision >= revision).then_some(()));
-    within(site, PATIENCE, informed).await?;
-    match kind.ok_or_else(|| Failure::unimplemented("this version does not know the request"))? {
-        move_request::Kind::Prepare(preparation) => {
-            preparation::answer(site, epoch, preparation).await
-        }
-        move_request::Kind::Shipment(shipment) => keys::import(site, epoch, shipment).await,
-        move_request::Kind::Fetch(fetch) => keys::send_fetched(site, epoch, fetch).await,
-        move_request::Kind::Batch(batch) => atomic::receive(site, epoch, batch).await,
-        move_request::Kind::Claim(slot_move) => ownership::claim(site, epoch, slot_move).await,
-        move_request::Kind::Release(slot_move) => ownership::release(site, epoch, slot_move).await,
-    }
-}
 
 /// Sends a request to the primary of `shard`, and gives up when either side changes its primary.
 async fn ask(site: &impl Site, shard: ShardId, kind: move_request::Kind) -> Result<(), Failure> {
@@ -84,7 +69,7 @@ pub async fn commit<S: Site>(
 }
 
 /// Waits until `look` finds something.
-pub async fn until<S: Site, T>(site: &S, mut look: impl FnMut(&mut S::Store) -> Option<T>) -> T {
+async fn until<S: Site, T>(site: &S, mut look: impl FnMut(&mut S::Store) -> Option<T>) -> T {
     loop {
         if let Some(found) = site.with(&mut look) {
             return found;

@@ -32,8 +32,6 @@ const PROTECTED: &str = "DENIED This node is in protected mode: it has no passwo
     only its own machine. Start it with --requirepass, or with --protected-mode no on a network \
     that you trust.";
 
-pub const TOO_MANY_CLIENTS: &str = "ERR max number of clients reached";
-
 /// What a connection has received since its last turn.
 pub enum Input<'a> {
     Nothing,
@@ -86,34 +84,23 @@ impl Handle {
 }
 
 impl Node {
-    /// Starts a session for a new connection, if only to say why it is refused.
-    pub fn connect(&mut self, endpoints: Endpoints, outlet: Rc<dyn Outlet>) -> SessionId {
+    /// Starts a session for a new connection, or gives the error with which it is to be closed.
+    pub fn connect(
+        &mut self,
+        endpoints: Endpoints,
+        outlet: Rc<dyn Outlet>,
+    ) -> Result<SessionId, &'static str> {
         let mut session = self.sessions.open(Kind::Normal, Some(endpoints), Some(outlet));
         self.acl.sign_out(&mut session);
-        let refusal = match self.is_full() {
-            true => Some(TOO_MANY_CLIENTS),
-            false => (self.config.protected_mode && session.authenticated && !session.is_local())
-                .then_some(PROTECTED),
-        };
-        if let Some(refusal) = refusal {
-            self.count_refused_connection();
-            session.reply.error(refusal);
-            session.close(Closing::AfterReply);
-        } else {
-            self.stats.connections_received += 1;
+        let is_exposed = self.config.protected_mode && session.authenticated && !session.is_local();
+        if self.sessions.len() >= self.config.maxclients || is_exposed {
+            self.stats.connections_rejected += 1;
+            return Err(if is_exposed { PROTECTED } else { "ERR max number of clients reached" });
         }
+        self.stats.connections_received += 1;
         let id = session.id;
         self.sessions.check_in(session);
-        id
-    }
-
-    /// Whether it has `maxclients` sessions.
-    pub fn is_full(&self) -> bool {
-        self.sessions.len() >= self.config.maxclients
-    }
-
-    pub fn count_refused_connection(&mut self) {
-        self.stats.connections_rejected += 1;
+        Ok(id)
     }
 
     /// Forgets a checked-out session and everything that refers to it.

@@ -3,7 +3,7 @@
 use slotwise_engine::{Args, Error, Outcome};
 
 use super::Replication;
-use super::replicas::{Replica, ReplicaState};
+use super::replica::{Replica, ReplicaState};
 use crate::offset::Offset;
 use crate::session::{Kind, Session, Sessions};
 

@@ -1,20 +1,16 @@
 //! How far behind in time a replica is.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Replication;
-use super::replicas::Replica;
+use super::replica::Replica;
 use crate::offset::Offset;
 use crate::platform::Moment;
 
 const MOST_MARKS: usize = 1024;
 /// Redis acknowledges once a second, and until then a replica is no further behind than it was.
 const USUAL_SILENCE: Duration = Duration::from_millis(1100);
-
-/// When the stream had reached some offsets that a replica has yet to acknowledge, oldest first.
-#[derive(Default)]
-pub struct Marks(VecDeque<(Moment, Offset)>);
 
 pub struct ReplicaLag {
     /// What it has yet to acknowledge.
@@ -37,7 +33,7 @@ impl Replication {
     pub(super) fn mark_offset(&mut self) {
         let offset = self.offset();
         let slowest = self.replicas.iter().filter_map(|replica| replica.acknowledged).min();
-        let marks = &mut self.marks.0;
+        let marks = &mut self.marks;
         marks.retain(|&(_, marked)| slowest.is_some_and(|it| it < marked) && marked <= offset);
         match marks.back().map_or(slowest, |&(_, marked)| Some(marked)) {
             Some(marked) if marked < offset && marks.len() < MOST_MARKS => {
@@ -52,7 +48,7 @@ impl Replication {
         let (now, heard) = (self.clock.now(), replica.last_heard);
         let known_at = if now.since(heard) > USUAL_SILENCE { now } else { heard };
         let lacks = |mark: &&(Moment, Offset)| replica.acknowledged.is_some_and(|it| it < mark.1);
-        let oldest = self.marks.0.iter().find(lacks);
+        let oldest = self.marks.iter().find(lacks);
         oldest.map_or(Duration::ZERO, |&(written, _)| known_at.since(written))
     }
 }

@@ -5,12 +5,13 @@ mod backlog;
 mod download;
 mod lag;
 mod link;
+mod replica;
 mod replicas;
 mod report;
 mod transfer;
 mod wait;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use futures_util::future::AbortHandle;
 use slotwise_engine::db::{Encoder, Propagation, Unit};
@@ -18,7 +19,7 @@ use slotwise_wire::resp::encode_command;
 
 pub use download::Download;
 pub use lag::ReplicaLag;
-pub use replicas::ReplicaAddress;
+pub use replica::ReplicaAddress;
 pub use transfer::Transfer;
 
 use crate::clock::Clock;
@@ -28,7 +29,7 @@ use crate::platform::Moment;
 use crate::session::{SessionId, Sessions};
 use backlog::Backlog;
 use link::Link;
-use replicas::Replica;
+use replica::Replica;
 
 /// A place in a replication stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,7 +72,8 @@ pub struct Replication {
     /// Kept from the first replica on. Without it the offset does not follow the data.
     backlog: Option<Backlog>,
     backlog_size: usize,
-    marks: lag::Marks,
+    /// When the stream had reached some offsets that a replica has yet to acknowledge, oldest first.
+    marks: VecDeque<(Moment, Offset)>,
     replicas: Vec<Replica>,
     /// The connection to our primary, once it carries commands.
     link: Option<Link>,
@@ -104,7 +106,7 @@ impl Replication {
             database: 0,
             backlog: None,
             backlog_size: 0,
-            marks: lag::Marks::default(),
+            marks: VecDeque::new(),
             replicas: Vec::new(),
             link: None,
             waiting: BTreeSet::new(),

@@ -3,47 +3,11 @@
 use slotwise_topology::Process;
 
 use super::Replication;
-use super::transfer::Framing;
+use super::replica::{Framing, Replica, ReplicaAddress, ReplicaState};
 use crate::config::Config;
 use crate::offset::Offset;
-use crate::platform::Moment;
-use crate::session::{Closing, Handshake, SessionId, Sessions};
 
-/// Where a replica takes clients.
-pub type ReplicaAddress = (String, u16);
-
-pub(super) enum ReplicaState {
-    AwaitingSnapshot,
-    Receiving(Framing),
-    /// Has its snapshot. Commands would hide the end marker until it says that it has seen it.
-    Confirming,
-    Online,
-}
-
-pub(super) struct Replica {
-    pub session: SessionId,
-    pub handshake: Handshake,
-    pub state: ReplicaState,
-    /// Asked with `SYNC`, so it expects no preamble and never acknowledges.
-    pub is_legacy: bool,
-    /// Commands that cannot be sent yet.
-    pub withheld: Vec<u8>,
-    /// `None` until it first acknowledges, which it does once its data is loaded.
-    pub acknowledged: Option<Offset>,
-    /// How much it has in its own append-only file.
-    pub durable: Offset,
-    pub last_heard: Moment,
-}
-
-impl Replica {
-    pub fn address(&self) -> ReplicaAddress {
-        (self.handshake.ip.clone().unwrap_or_default(), self.handshake.port)
-    }
-
-    pub fn awaits_snapshot(&self) -> bool {
-        matches!(self.state, ReplicaState::AwaitingSnapshot)
-    }
-}
+use crate::session::{Closing, SessionId, Sessions};
 
 impl Replication {
     /// Hands what has been added to the stream to the backlog and to the replicas' sockets.
@@ -52,7 +16,7 @@ impl Replication {
         self.published = self.published + bytes.len();
         if let Some(backlog) = self.backlog.as_mut().filter(|_| !bytes.is_empty()) {
             backlog.push(bytes, self.backlog_size);
-            self.replicas.iter_mut().for_each(|replica| feed(replica, sessions, bytes));
+            self.replicas.iter_mut().for_each(|replica| replica.feed(sessions, bytes));
         }
         self.unpublished.clear();
         self.unpublished.shrink_to(1 << 20);
@@ -184,24 +148,5 @@ impl Replication {
             }
         }
         self.mark_offset();
-    }
-}
-
-fn feed(replica: &mut Replica, sessions: &mut Sessions, bytes: &[u8]) {
-    match (&replica.state, sessions.get_mut(replica.session)) {
-        _ if replica.handshake.snapshot_only => {}
-        (ReplicaState::AwaitingSnapshot, _) => {}
-        (ReplicaState::Online, Some(session)) => session.reply.raw(bytes),
-        (ReplicaState::Online, None) => {
-            let bytes = bytes.to_vec();
-            sessions.deliver(replica.session, move |session| session.reply.raw(&bytes));
-        }
-        (ReplicaState::Receiving(Framing::Interleaved), _) => {
-            let framed = Framing::frame(b'>', bytes);
-            sessions.deliver(replica.session, move |session| session.reply.raw(&framed));
-        }
-        (ReplicaState::Receiving(_) | ReplicaState::Confirming, _) => {
-            replica.withheld.extend_from_slice(bytes)
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use slotwise_wire::resp::Reply;
 
-use super::replicas::ReplicaState;
+use super::replica::ReplicaState;
 use super::{Replication, Role, SyncCounts};
 use crate::config::Config;
 use crate::observation::report::Report;

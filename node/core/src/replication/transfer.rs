@@ -3,29 +3,12 @@
 use slotwise_engine::rdb::Checksum;
 
 use super::Replication;
-use super::replicas::{Replica, ReplicaState};
+use super::replica::{Framing, Replica, ReplicaState};
 use crate::session::{Closing, Session, Sessions};
 
 /// The snapshot waits while a replica has this much output waiting.
 const WINDOW: usize = 2 << 20;
 pub(super) const INTERLEAVED: &str = "$INTERLEAVED";
-
-/// How a replica can tell where the snapshot ends.
-pub enum Framing {
-    /// `$INTERLEAVED`, then pieces of the snapshot (`#length`) and commands (`>length`), up to
-    /// `#0`. The replica buffers the commands, so heavy writes cannot overflow its output limit.
-    Interleaved,
-    /// `$EOF:marker`, the snapshot, and the marker again.
-    Marker,
-    /// `$length` and the snapshot, which must therefore be collected first.
-    Length(Vec<u8>),
-}
-
-impl Framing {
-    pub(super) fn frame(kind: u8, bytes: &[u8]) -> Vec<u8> {
-        [&[kind], bytes.len().to_string().as_bytes(), b"\r\n", bytes].concat()
-    }
-}
 
 pub struct Transfer {
     checksum: Checksum,

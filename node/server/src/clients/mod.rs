@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use slotwise_core::platform::Stream;
 use slotwise_core::{Handle, Node, SessionId};
+use slotwise_transport::net::descriptors::Refusals;
 use slotwise_transport::net::{Listener, Socket};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::task::spawn_local;
@@ -22,6 +23,7 @@ use connection::Connection;
 pub struct Clients {
     listeners: Vec<Listener>,
     node: OnceCell<Handle>,
+    refusals: Refusals,
     sockets: RefCell<BTreeMap<SessionId, Rc<SharedSocket>>>,
     /// Every connection reads into this, so an idle one needs no buffer of its own.
     read_buffer: Rc<RefCell<Vec<u8>>>,
@@ -32,6 +34,7 @@ impl Clients {
         Rc::new(Clients {
             listeners,
             node: OnceCell::new(),
+            refusals: Refusals::default(),
             sockets: RefCell::default(),
             read_buffer: Rc::default(),
         })
@@ -60,7 +63,13 @@ impl Clients {
         }
         let socket = Rc::new(SharedSocket::new(socket));
         let Some((endpoints, handle)) = socket.endpoints().zip(self.node.get()) else { return };
-        let id = node.connect(endpoints, socket.clone());
+        let id = match node.connect(endpoints, socket.clone()) {
+            Ok(id) => id,
+            Err(error) => {
+                let socket = Rc::into_inner(socket).map(SharedSocket::into_inner);
+                return socket.into_iter().for_each(|socket| self.refusals.refuse(socket, error));
+            }
+        };
         self.sockets.borrow_mut().insert(id, socket.clone());
         let (clients, connection) =
             (self.clone(), Connection::new(handle.clone(), id, socket, self.read_buffer.clone()));

@@ -1,4 +1,6 @@
-use slotwise_core::config::{Config, SavePoint};
+use std::path::Path;
+
+use slotwise_core::config::{Config, Known, SavePoint};
 
 use super::read;
 use crate::platform::LocalDisk;

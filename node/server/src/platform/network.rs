@@ -40,6 +40,10 @@ impl SharedSocket {
         SharedSocket(RefCell::new(socket))
     }
 
+    pub fn into_inner(self) -> Socket {
+        self.0.into_inner()
+    }
+
     /// Zero is the end of the stream, or its failure.
     #[inline]
     pub fn poll_fill(&self, cx: &mut Context, buffer: &mut [u8]) -> Poll<usize> {
