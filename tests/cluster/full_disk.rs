@@ -76,6 +76,7 @@ fn a_replica_with_room_is_chosen_over_one_whose_disk_is_full() {
     cluster.operate(&format!("add-node --as-replica {}", healthy.address()));
     cluster.operate("failover");
     assert_eq!(cluster.shard(1).primary, healthy.port);
+    cluster.settle();
 
     Client::connect(cluster.ports.first + 100).expect(&[("SENTINEL FAILOVER shard-1", "OK")]);
     wait_until("the first primary to be back", || cluster.shard(1).primary == first);

@@ -27,8 +27,8 @@ pub async fn run(node: Handle, control: Rc<dyn Control>) {
                 if had_lease { "has a lease" } else { "has no lease, so a primary's replies wait" };
             tracing::debug!("this node {news}");
         }
-        let (observation, vitals, interval) = node.inspect(|node| observe(node, serial));
-        control.observe(observation, vitals).await;
+        let interval = node.inspect(|node| interval(node, serial));
+        node.report().await;
         let pause = async {
             node.runtime().sleep(interval).await;
             // After a long command, the acknowledgements that came meanwhile are read first.
@@ -38,22 +38,30 @@ pub async fn run(node: Handle, control: Rc<dyn Control>) {
     }
 }
 
-/// Also says how soon to look again.
-fn observe(node: &Node, serial: u64) -> (Observation, Vitals, Duration) {
+impl Handle {
+    /// Tells the member how things stand now, rather than within a tenth of a second.
+    pub async fn report(&self) {
+        let (observation, vitals) = self.inspect(observe);
+        self.inspect(|node| node.cluster().control()).observe(observation, vitals).await;
+    }
+}
+
+fn observe(node: &Node) -> (Observation, Vitals) {
     let (cluster, keys) = (node.cluster(), node.db.key_count());
-    let is_awaited =
-        !cluster.obeys(serial) || matches!(cluster.duty(), Duty::Lead { paused: true, .. });
-    let interval = match is_awaited && node.loading.is_none() {
-        true => URGENT_INTERVAL,
-        false => OBSERVATION_INTERVAL.min(cluster.topology().settings.failure_timeout() / 10),
-    };
     let loaded_keys = node.loading.is_none().then_some(keys);
     let observation = cluster.observe(&node.replication, loaded_keys, node.check_disk().is_err());
-    (
-        observation,
-        Vitals { keys: keys as u64, progress: cluster.view().moves.progress.clone() },
-        interval,
-    )
+    (observation, Vitals { keys: keys as u64, progress: cluster.view().moves.progress.clone() })
+}
+
+/// How soon to look again at the orders with this serial.
+fn interval(node: &Node, serial: u64) -> Duration {
+    let cluster = node.cluster();
+    let is_awaited =
+        !cluster.obeys(serial) || matches!(cluster.duty(), Duty::Lead { paused: true, .. });
+    match is_awaited && node.loading.is_none() {
+        true => URGENT_INTERVAL,
+        false => OBSERVATION_INTERVAL.min(cluster.topology().settings.failure_timeout() / 10),
+    }
 }
 
 impl Node {

@@ -15,6 +15,7 @@ pub enum Call {
     Migrate(MoveRequest, Responder<Option<Topology>>),
     Publish(Vec<Publication>, Responder<()>),
     Weigh(Weighing, Responder<Weights>),
+    Report(Responder<()>),
 }
 
 pub struct Calls(pub(super) mpsc::Receiver<Call>);
@@ -30,6 +31,10 @@ impl Calls {
                     }
                     Call::Weigh(weighing, responder) => {
                         drop(responder.send(Ok(node.weigh(weighing).await)))
+                    }
+                    Call::Report(responder) => {
+                        node.report().await;
+                        responder.send(Ok(())).ok();
                     }
                     Call::Publish(messages, responder) => {
                         node.deliver(&messages);

@@ -1,5 +1,7 @@
 //! The node's gRPC service.
 
+use std::time::Duration;
+
 use slotwise_transport::control::node_server::{self, NodeServer};
 use slotwise_transport::control::{
     Empty, Enlistment, LeaseGrant, LeaseRequest, MoveRequest, NodeState, Publications, Update,
@@ -16,6 +18,9 @@ use super::mailbox::{Input, Mailbox};
 /// Room for the largest string, and for what travels with it.
 const LARGEST_MESSAGE: usize = 1 << 30;
 
+/// A node that is stuck in a command must still describe itself.
+const REPORT_LIMIT: Duration = Duration::from_millis(500);
+
 type Answer<T> = Result<Response<T>, Status>;
 
 pub struct Service {
@@ -26,6 +31,13 @@ pub struct Service {
 impl Service {
     pub fn routes(self) -> Routes {
         Routes::new(NodeServer::new(self).max_decoding_message_size(LARGEST_MESSAGE))
+    }
+
+    /// A node on its own may be about to join, and must not lose keys that it has only just taken.
+    async fn refresh_if_alone(&self) {
+        if self.mailbox.cluster_id() == 0 {
+            tokio::time::timeout(REPORT_LIMIT, self.ask_engine(Call::Report)).await.ok();
+        }
     }
 
     async fn ask_engine<T>(&self, call: impl FnOnce(Responder<T>) -> Call) -> Result<T, Status> {
@@ -48,10 +60,12 @@ impl node_server::Node for Service {
     type LeaseStream = ReceiverStream<Result<LeaseRequest, Status>>;
 
     async fn describe(&self, _: Request<Empty>) -> Answer<NodeState> {
+        self.refresh_if_alone().await;
         self.mailbox.describe().await.map(Response::new)
     }
 
     async fn enlist(&self, request: Request<Enlistment>) -> Answer<Update> {
+        self.refresh_if_alone().await;
         let topology = Some(self.mailbox.enlist(request.into_inner()).await?);
         Ok(Response::new(Update { topology }))
     }

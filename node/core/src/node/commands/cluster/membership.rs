@@ -40,6 +40,7 @@ pub fn meet(Request { node, session, args, spec, .. }: &mut Request) -> Plan {
         let ours = node.inspect(|node| node.cluster().topology().clone());
         let joined = control.enlist(Some(&address), bringing_slots(&theirs, ours.cluster_id)).await;
         let theirs = joined.map_err(|failure| format!("ERR {address}: {}", failure.message()))?;
+        node.report().await;
         let joined = control.enlist(None, bringing_slots(&ours, theirs.cluster_id)).await;
         node.adopt(joined.map_err(|failure| format!("ERR This node: {}", failure.message()))?)
             .await;
