@@ -111,7 +111,7 @@ fn two_clusters_never_merge() {
 }
 
 #[test]
-fn a_stranger_at_a_dead_primarys_address_does_not_wipe_its_replica() {
+fn another_server_at_a_dead_primarys_address_does_not_wipe_its_replica() {
     let cluster = Cluster::up("--shards 1 --restart-after never");
     let shard = cluster.shard(1);
     cluster.primary(1).expect(&[("SET b 1", "OK"), ("WAIT 1 0", "1")]);

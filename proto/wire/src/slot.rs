@@ -103,11 +103,33 @@ impl SlotSet {
 /// What lies between the first `{` and the next `}`, or the whole key if that is nothing.
 #[inline]
 pub fn hashed_part(key: &[u8]) -> &[u8] {
-    let tag = memchr::memchr(b'{', key).and_then(|open| {
+    let tag = find(b'{', key).and_then(|open| {
         let rest = &key[open + 1..];
-        memchr::memchr(b'}', rest).map(|close| &rest[..close])
+        find(b'}', rest).map(|close| &rest[..close])
     });
     tag.filter(|tag| !tag.is_empty()).unwrap_or(key)
+}
+
+/// Most keys are too short to repay the set-up of `memchr`, so those are read a word at a time.
+#[inline(always)]
+fn find(byte: u8, bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let in_word = |start: usize, word: &[u8; 8]| {
+        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
+        // The lowest bit of this marks the first zero byte.
+        let zeros = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
+        (zeros != 0).then(|| start + zeros.trailing_zeros() as usize / 8)
+    };
+    match bytes.last_chunk() {
+        None => bytes.iter().position(|&other| other == byte),
+        Some(_) if bytes.len() > 48 => memchr::memchr(byte, bytes),
+        Some(last) => {
+            let mut words = bytes.as_chunks().0.iter().enumerate();
+            words
+                .find_map(|(index, word)| in_word(8 * index, word))
+                .or_else(|| in_word(bytes.len() - 8, last))
+        }
+    }
 }
 
 /// `SLICES[n][b]` is the CRC of byte `b` followed by `n` zeros.
@@ -142,6 +164,17 @@ pub fn crc(bytes: &[u8]) -> u16 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_brace_is_found_wherever_it_first_stands() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for len in (0..70).flat_map(|len| [len; 50]) {
+            let mut pick =
+                || if rng.usize(..=len) == 0 { b'{' } else { b"z|\xfb\0a"[rng.usize(..5)] };
+            let bytes: Vec<u8> = (0..len).map(|_| pick()).collect();
+            assert_eq!(find(b'{', &bytes), bytes.iter().position(|&byte| byte == b'{'));
+        }
+    }
 
     #[test]
     fn word_wise_crc_equals_the_byte_wise_one() {

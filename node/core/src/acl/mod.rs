@@ -97,18 +97,23 @@ impl Acl {
         place: Place,
     ) -> Outcome {
         match &session.user {
-            Some(user) if !user.is_unrestricted => user.check(spec, argv).map_err(|denial| {
-                self.log.add(
-                    session,
-                    &user.name,
-                    denial.reason(),
-                    place,
-                    denial.object(spec, argv),
-                );
-                denial.error(&user.name, spec, argv, place)
-            }),
+            Some(user) if !user.is_unrestricted => self.check(session, user, (spec, argv), place),
             _ => Ok(()),
         }
+    }
+
+    #[inline(never)]
+    fn check(
+        &mut self,
+        session: &Session,
+        user: &User,
+        (spec, argv): (&Spec, &[&[u8]]),
+        place: Place,
+    ) -> Outcome {
+        user.check(spec, argv).map_err(|denial| {
+            self.log.add(session, &user.name, denial.reason(), place, denial.object(spec, argv));
+            denial.error(&user.name, spec, argv, place)
+        })
     }
 
     /// The secret allows everything, so it must not lift anybody's rights.

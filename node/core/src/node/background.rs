@@ -77,6 +77,7 @@ impl Node {
     /// Buffers for replicas, files and slot moves. Evicting on their account would fill them further.
     pub(super) fn memory_not_counted(&self) -> usize {
         self.replication.buffered(&self.sessions)
+            + self.replication.unpublished_capacity()
             + self.aof.buffered()
             + self.snapshots.buffered(&self.db)
             + self.db.export_backlog()

@@ -49,16 +49,24 @@ impl Node {
         Ok(self.execute(&context, session, spec, argv))
     }
 
-    /// Takes a request from a client.
+    /// Takes a request from a client. `mode` is the session's, and is kept up to date.
     #[inline]
     pub(super) fn dispatch(
         &mut self,
+        mode: &mut Mode,
         session: &mut Session,
         argv: &[&[u8]],
         request: &Prepared,
     ) -> Dispatched {
-        let mode = Mode { touches: !session.no_touch, ..self.mode(session.database) };
-        self.take_request(Context::new(Origin::Client, mode), session, argv, request)
+        mode.now = self.clock.unix_millis();
+        let dispatched =
+            self.take_request(Context::new(Origin::Client, *mode), session, argv, request);
+        // The engine's commands know nothing but the keyspace, so they cannot change it.
+        if !matches!(request.spec.and_then(|spec| self.handlers.of(spec)), Some(Handler::Engine(_)))
+        {
+            *mode = self.mode_for(session);
+        }
+        dispatched
     }
 
     #[inline(always)]
@@ -213,11 +221,14 @@ impl Node {
                 let may_block = session.may_block();
                 let mut call = Call::new(spec, argv, &mut self.db, &mut session.reply);
                 call.may_block = may_block;
-                call.run(handler).map(|wait| {
-                    if let Some(wait) = wait {
+                match call.run(handler) {
+                    Ok(None) => Ok(()),
+                    Ok(Some(wait)) => {
                         self.block(context, session, (spec, argv), *wait);
+                        Ok(())
                     }
-                })
+                    Err(error) => Err(error),
+                }
             }
             Some(Handler::Node(handler)) => {
                 self.run_handler(handler, *context, session, (spec, argv))

@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use slotwise_engine::db::{Event, EventClass, Mode};
+use slotwise_engine::db::{Event, EventClass};
 use slotwise_engine::{Db, Error, Timeout, Wait};
 use slotwise_wire::command::Spec;
 
@@ -120,7 +120,7 @@ impl Node {
     }
 
     fn wake(&mut self, session: &mut Session, key: &[u8]) {
-        let mode = Mode { touches: !session.no_touch, ..self.mode(session.database) };
+        let mode = self.mode_for(session);
         self.db.enter(mode);
         let found = self.db.peek(key).map(|stored| stored.value_type());
         self.db.delete_found_expired();

@@ -51,7 +51,7 @@ use crate::platform::{Moment, Platform};
 use crate::pubsub::Subscriptions;
 use crate::replication::Replication;
 use crate::scripting::Scripting;
-use crate::session::Sessions;
+use crate::session::{Session, Sessions};
 use crate::snapshot::Snapshots;
 use crate::tracking::Tracking;
 use crate::wakeup::Wakeup;
@@ -182,6 +182,11 @@ impl Node {
         }
     }
 
+    #[inline]
+    fn mode_for(&self, session: &Session) -> Mode {
+        Mode { touches: !session.no_touch, ..self.mode(session.database) }
+    }
+
     /// What follows is the node's own doing.
     fn begin_turn(&mut self) {
         self.clock.tick();
@@ -196,7 +201,7 @@ impl Node {
 
     /// Ends a top-level command or a piece of the node's own work: its writes become one unit, and
     /// the sessions that it unblocked are served.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self) {
         // What runs beside a busy script must not cut its unit in two.
         if !self.scripting.is_busy() {
@@ -213,11 +218,16 @@ impl Node {
     #[inline]
     fn end_unit(&mut self) {
         if !self.db.journal.is_empty() && !self.scripting.is_busy() {
-            self.db.journal.drain(|unit| {
-                self.replication.append(unit);
-                self.aof.append(unit);
-            });
+            self.read_journal();
         }
+    }
+
+    #[inline(never)]
+    fn read_journal(&mut self) {
+        self.db.journal.drain(|unit| {
+            self.replication.append(unit);
+            self.aof.append(unit);
+        });
     }
 
     #[inline]

@@ -285,8 +285,9 @@ impl Node {
         let share = input.len() / 16;
         let enough = session.reply.bytes.len() + TURN_OUTPUT.max(share);
         while session.is_runnable() && used < TURN.max(share) {
-            self.db.enter(self.mode(session.database));
-            session.parser.is_stranger = self.acl.must_authenticate(session);
+            let mut mode = self.mode_for(session);
+            self.db.enter(mode);
+            session.parser.is_unauthenticated = self.acl.must_authenticate(session);
             let stop = self.served.prepare(
                 &self.db,
                 &mut session.parser,
@@ -300,7 +301,7 @@ impl Node {
             for request in &batch {
                 if !(session.is_runnable()
                     && session.reply.bytes.len() < enough
-                    && self.dispatch(session, &argv[request.words.clone()], request)
+                    && self.dispatch(&mut mode, session, &argv[request.words.clone()], request)
                         == Dispatched::Answered)
                 {
                     session.parser.rewind();
@@ -337,7 +338,8 @@ impl Node {
             return Dispatched::Answered;
         }
         let spec = self.served.resolve(&argv).ok();
-        self.dispatch(session, &argv, &Prepared { words: 0..0, end: 0, spec, locator: None })
+        let request = Prepared { words: 0..0, end: 0, spec, locator: None };
+        self.dispatch(&mut self.mode_for(session), session, &argv, &request)
     }
 
     #[cold]

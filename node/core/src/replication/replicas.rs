@@ -67,9 +67,11 @@ impl Replication {
         let output = |replica: &Replica| {
             sessions.get(replica.session).map_or(0, |it| it.reply.bytes.capacity())
         };
-        let each =
-            self.replicas.iter().map(|replica| replica.withheld.capacity() + output(replica));
-        self.unpublished.capacity() + each.sum::<usize>()
+        self.replicas.iter().map(|replica| replica.withheld.capacity() + output(replica)).sum()
+    }
+
+    pub fn unpublished_capacity(&self) -> usize {
+        self.unpublished.capacity()
     }
 
     pub fn backlog_len(&self) -> usize {

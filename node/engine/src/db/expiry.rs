@@ -47,11 +47,16 @@ impl Db {
     #[inline]
     pub fn delete_found_expired(&mut self) {
         if !self.found_expired.get_mut().is_empty() {
-            for key in self.found_expired.take() {
-                let opened = self.open_stored(&key);
-                if self.at(opened).is_some_and(|stored| self.has_expired(stored)) {
-                    self.expire(opened, &key);
-                }
+            self.delete_each_found_expired();
+        }
+    }
+
+    #[cold]
+    fn delete_each_found_expired(&mut self) {
+        for key in self.found_expired.take() {
+            let opened = self.open_stored(&key);
+            if self.at(opened).is_some_and(|stored| self.has_expired(stored)) {
+                self.expire(opened, &key);
             }
         }
     }

@@ -13,6 +13,11 @@ impl Db {
         if (address, len) == (key.as_ptr().addr(), key.len()) {
             return locator;
         }
+        self.hash_key(key)
+    }
+
+    #[inline(never)]
+    fn hash_key(&self, key: &[u8]) -> Locator {
         let slot = if self.clustered { Slot::of(key) } else { Slot::default() };
         Locator::new(self.seed.hash(key), slot)
     }

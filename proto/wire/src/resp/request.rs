@@ -11,8 +11,8 @@ pub type Argv<'a> = SmallVec<[&'a [u8]; 128]>;
 
 /// The longest inline request or length line.
 const MAX_LINE: usize = 64 * 1024;
-const STRANGERS_ARGUMENTS: usize = 10;
-const STRANGERS_BULK: usize = 16 * 1024;
+const UNAUTHENTICATED_ARGUMENTS: usize = 10;
+const UNAUTHENTICATED_BULK: usize = 16 * 1024;
 
 /// Input after which the start of the next request cannot be found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,9 +32,9 @@ pub enum ProtocolError {
     #[error("Protocol error: unbalanced quotes in request")]
     UnbalancedQuotes,
     #[error("Protocol error: unauthenticated multibulk length")]
-    StrangersArgumentCount,
+    UnauthenticatedArgumentCount,
     #[error("Protocol error: unauthenticated bulk length")]
-    StrangersBulkLength,
+    UnauthenticatedBulkLength,
 }
 
 /// What stands at the start of the input.
@@ -58,7 +58,7 @@ pub struct RequestParser {
     /// The longest argument allowed.
     pub max_bulk: usize,
     /// Its client has yet to authenticate, and so may send only small requests.
-    pub is_stranger: bool,
+    pub is_unauthenticated: bool,
     /// How far an incomplete request has been checked, so that a large one is not read again
     /// from its start whenever more of it arrives.
     checked: Option<Progress>,
@@ -72,7 +72,7 @@ struct Progress {
 
 impl RequestParser {
     pub fn new(max_bulk: usize) -> RequestParser {
-        RequestParser { max_bulk, is_stranger: false, checked: None }
+        RequestParser { max_bulk, is_unauthenticated: false, checked: None }
     }
 
     /// Forgets an incomplete request, for a caller that goes back to an earlier one.
@@ -103,8 +103,8 @@ impl RequestParser {
         };
         let count = count.filter(|&count| count <= i32::MAX.into());
         let arguments_left = count.ok_or(ProtocolError::ArgumentCount)?.max(0) as usize;
-        if arguments_left > STRANGERS_ARGUMENTS && self.is_stranger {
-            return Err(ProtocolError::StrangersArgumentCount);
+        if arguments_left > UNAUTHENTICATED_ARGUMENTS && self.is_unauthenticated {
+            return Err(ProtocolError::UnauthenticatedArgumentCount);
         }
         let before = argv.len();
         let start = Progress { offset, arguments_left };
@@ -146,8 +146,8 @@ impl RequestParser {
         }
         let len = len.and_then(|len| usize::try_from(len).ok()).filter(|&len| len <= self.max_bulk);
         let end = start + len.ok_or(ProtocolError::BulkLength)?;
-        if end - start > STRANGERS_BULK && self.is_stranger {
-            return Err(ProtocolError::StrangersBulkLength);
+        if end - start > UNAUTHENTICATED_BULK && self.is_unauthenticated {
+            return Err(ProtocolError::UnauthenticatedBulkLength);
         }
         Ok((input.len() >= end + 2).then(|| (&input[start..end], end + 2)))
     }
