@@ -140,7 +140,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         file.write_all(report.page(&evidence).as_bytes()).context("cannot write the report")?;
     }
     if let Some(mut file) = history.map(BufWriter::new) {
-        serde_json::to_writer(&mut file, &History { version: 1, lanes: &evidence.lanes })?;
+        serde_json::to_writer(&mut file, &History { version: 1, lists: &evidence.lists })?;
         file.flush().context("cannot write the history")?;
     }
     ensure!(report.passed, "the drill failed: {}", report.broken.join("; "));

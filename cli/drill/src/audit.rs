@@ -1,9 +1,9 @@
-//! Compares what a lane's clients were told with what its list holds in the end.
+//! Compares what a list's clients were told with what it holds in the end.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::history::{Kind, Lane, Micros, Operation, Outcome};
+use super::history::{Kind, ListHistory, Micros, Operation, Outcome};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Audit {
@@ -26,20 +26,20 @@ pub struct Audit {
 }
 
 /// `span` is the time for which the clients ran.
-pub fn audit(lane: &Lane, span: Range<Micros>) -> Audit {
-    let mut audit = Audit { outage: outage(lane, span), ..Audit::default() };
+pub fn audit(list: &ListHistory, span: Range<Micros>) -> Audit {
+    let mut audit = Audit { outage: outage(list, span), ..Audit::default() };
     // Where each write is in the list, counted from 1 as the lengths are.
-    let mut places = vec![None; lane.operations.len()];
-    for (&id, place) in lane.stored.iter().zip(1..) {
+    let mut places = vec![None; list.operations.len()];
+    for (&id, place) in list.stored.iter().zip(1..) {
         let may_have_run =
             |it: &Operation| it.kind == Kind::Write && it.outcome != Outcome::Refused;
-        if !lane.operations.get(id as usize).is_some_and(may_have_run) {
+        if !list.operations.get(id as usize).is_some_and(may_have_run) {
             audit.phantom += 1;
         } else if places[id as usize].replace(place).is_some() {
             audit.doubled += 1;
         }
     }
-    for (write, place) in lane.operations.iter().zip(&places) {
+    for (write, place) in list.operations.iter().zip(&places) {
         match write.outcome {
             _ if write.kind != Kind::Write => {}
             Outcome::Acknowledged { replied_us, .. } => {
@@ -53,13 +53,13 @@ pub fn audit(lane: &Lane, span: Range<Micros>) -> Audit {
             Outcome::Refused => audit.refused += u64::from(!write.pinned),
         }
     }
-    audit.overlap = overlap(lane, &places);
-    audit.linearizable = audit.doubled + audit.phantom == 0 && is_in_order(lane, &places);
+    audit.overlap = overlap(list, &places);
+    audit.linearizable = audit.doubled + audit.phantom == 0 && is_in_order(list, &places);
     audit
 }
 
-fn outage(lane: &Lane, span: Range<Micros>) -> Range<Micros> {
-    let roaming = lane.operations.iter().filter(|operation| !operation.pinned);
+fn outage(list: &ListHistory, span: Range<Micros>) -> Range<Micros> {
+    let roaming = list.operations.iter().filter(|operation| !operation.pinned);
     let mut times: Vec<_> =
         roaming.filter_map(Operation::written_at).chain([span.start, span.end]).collect();
     times.sort_unstable();
@@ -69,10 +69,10 @@ fn outage(lane: &Lane, span: Range<Micros>) -> Range<Micros> {
 
 /// Writes that a node acknowledged and that are lost were a fork of the list. A fork may die with
 /// its node, but must not grow once another node has written past the point where it began.
-fn overlap(lane: &Lane, places: &[Option<u64>]) -> Option<Micros> {
+fn overlap(list: &ListHistory, places: &[Option<u64>]) -> Option<Micros> {
     let mut forks: Vec<(u64, &Operation)> = Vec::new();
     let mut growing: BTreeMap<u32, usize> = BTreeMap::new();
-    for (operation, place) in lane.operations.iter().zip(places) {
+    for (operation, place) in list.operations.iter().zip(places) {
         let fork = growing.get(&operation.client).copied();
         let fork = fork.filter(|&fork| forks[fork].1.node == operation.node);
         match (operation.answer(), operation.kind, place, fork) {
@@ -86,7 +86,7 @@ fn overlap(lane: &Lane, places: &[Option<u64>]) -> Option<Micros> {
         }
     }
     let overlap = |(start, last): (u64, &Operation)| {
-        let rivals = lane.operations.iter().zip(places);
+        let rivals = list.operations.iter().zip(places);
         let rivals =
             rivals.filter(|(rival, place)| **place >= Some(start) && rival.node != last.node);
         let succeeded_at = rivals.filter_map(|(rival, _)| rival.written_at()).min()?;
@@ -97,14 +97,14 @@ fn overlap(lane: &Lane, places: &[Option<u64>]) -> Option<Micros> {
 
 /// The list and the lengths leave only one order in which the operations can have run. The history
 /// is linearizable if none in that order was answered before an earlier one was sent.
-fn is_in_order(lane: &Lane, places: &[Option<u64>]) -> bool {
+fn is_in_order(list: &ListHistory, places: &[Option<u64>]) -> bool {
     let mut order = Vec::new();
-    for (operation, &place) in lane.operations.iter().zip(places) {
+    for (operation, &place) in list.operations.iter().zip(places) {
         let (rank, replied) = match (operation.kind, operation.answer(), place) {
             (_, None, None) => continue,
             (_, None, Some(place)) => (2 * place, Micros::MAX),
             (Kind::Write, Some((at, length)), _) if place == Some(length) => (2 * length, at),
-            (Kind::Read, Some((at, length)), _) if length <= lane.stored.len() as u64 => {
+            (Kind::Read, Some((at, length)), _) if length <= list.stored.len() as u64 => {
                 (2 * length + 1, at)
             }
             _ => return false,
@@ -139,7 +139,7 @@ mod tests {
         };
         let operations: Vec<_> = steps.split(", ").zip(0..).map(operation).collect();
         let span = 0..10 * operations.len() as u64;
-        audit(&Lane { operations, stored: stored.into(), ..Lane::default() }, span)
+        audit(&ListHistory { operations, stored: stored.into(), ..ListHistory::default() }, span)
     }
 
     #[test]

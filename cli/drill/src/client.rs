@@ -1,4 +1,4 @@
-//! The clients that work on a lane. None ever sends a write twice.
+//! The clients that work on a list. None ever sends a write twice.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -35,7 +35,7 @@ const REFUSALS: [&str; 13] = [
     "NOPERM",
 ];
 
-/// Where a lane's clients write down what happens.
+/// Where a list's clients write down what happens.
 pub struct Recorder {
     pub key: String,
     pub clock: Clock,

@@ -1,6 +1,6 @@
 //! What the drill's clients asked, and what they were told.
 //!
-//! Every shard has one list, its lane. A write appends a number that no other write uses and learns
+//! Every shard has one list. A write appends a number that no other write uses and learns
 //! the new length; a read learns the length. So the list that is left at the end shows the fate and
 //! the order of every write.
 
@@ -87,7 +87,7 @@ impl Operation {
 }
 
 #[derive(Clone, Default, Serialize)]
-pub struct Lane {
+pub struct ListHistory {
     pub shard: u32,
     pub key: String,
     /// Only its pinned clients know which node answered them.
@@ -102,5 +102,6 @@ pub struct Lane {
 #[derive(Serialize)]
 pub struct History<'a> {
     pub version: u32,
-    pub lanes: &'a [Lane],
+    #[serde(rename = "lanes")]
+    pub lists: &'a [ListHistory],
 }

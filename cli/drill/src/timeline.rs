@@ -3,7 +3,7 @@
 use serde::Serialize;
 use slotwise_topology::Event;
 
-use super::history::{Clock, Lane, Micros};
+use super::history::{Clock, ListHistory, Micros};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -76,8 +76,8 @@ impl Chronicle {
 }
 
 /// The last write of each primary, which is when it was fenced, and the first of the next.
-pub fn changes_of_writer(lane: &Lane) -> Vec<Entry> {
-    let direct = lane.operations.iter().filter(|it| it.pinned || !lane.routed);
+pub fn changes_of_writer(list: &ListHistory) -> Vec<Entry> {
+    let direct = list.operations.iter().filter(|it| it.pinned || !list.routed);
     let mut writes = direct.filter_map(|it| Some((it.written_at()?, it)));
     let Some((mut last_at, mut last)) = writes.next() else { return Vec::new() };
     let mut entries = Vec::new();
@@ -85,7 +85,7 @@ pub fn changes_of_writer(lane: &Lane) -> Vec<Entry> {
         if write.node != last.node {
             // A reply may be delayed by the fault, so it is dated by its request if it came later.
             let fenced_at = if last_at < at { last_at } else { last.sent_us };
-            let entry = |at, step, text| Entry { at, step, shard: Some(lane.shard), text };
+            let entry = |at, step, text| Entry { at, step, shard: Some(list.shard), text };
             entries.push(entry(
                 fenced_at,
                 Step::Fencing,

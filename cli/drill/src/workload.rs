@@ -12,7 +12,7 @@ use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
 
 use super::client::{Recorder, Worker};
-use super::history::{Clock, Lane, Micros};
+use super::history::{Clock, ListHistory, Micros};
 use super::scout::{ASKING_INTERVAL, Scout, fetch_slot_map};
 
 const KEY_PREFIX: &str = "slotwise-drill";
@@ -37,8 +37,8 @@ pub struct Plan {
 
 pub struct Workload {
     pub clock: Clock,
-    /// Each lane with its shard.
-    lanes: Vec<(u32, Arc<Recorder>)>,
+    /// Each list with its shard.
+    lists: Vec<(u32, Arc<Recorder>)>,
     nodes: Vec<Arc<str>>,
     dialer: Dialer,
     is_routed: bool,
@@ -46,7 +46,7 @@ pub struct Workload {
 
 /// What the clients saw, and for how long they ran.
 pub struct Recording {
-    pub lanes: Vec<Lane>,
+    pub lists: Vec<ListHistory>,
     pub span: Range<Micros>,
 }
 
@@ -62,7 +62,7 @@ impl Workload {
         nodes.dedup();
         let (clock, run) = (Clock::start(), rand::random::<u32>());
         let (dialer, is_routed) = (plan.roaming, plan.router.is_some());
-        let mut workload = Workload { clock, lanes: Vec::new(), nodes, dialer, is_routed };
+        let mut workload = Workload { clock, lists: Vec::new(), nodes, dialer, is_routed };
         let mut served = Vec::new();
         for assignment in map {
             let mut keys = (0..).map(|tag: u32| format!("{KEY_PREFIX}:{run:08x}:{{{tag}}}"));
@@ -92,25 +92,25 @@ impl Workload {
             for (number, node) in (ROAMING_CLIENTS..).zip(&assignment.nodes) {
                 tokio::spawn(worker(number, &plan.pinned).pester(node.clone()));
             }
-            workload.lanes.push((shard_of(slot).unwrap_or(served.len() as u32), recorder));
+            workload.lists.push((shard_of(slot).unwrap_or(served.len() as u32), recorder));
         }
         workload
     }
 
     pub fn shards(&self) -> Vec<u32> {
-        self.lanes.iter().map(|&(shard, _)| shard).collect()
+        self.lists.iter().map(|&(shard, _)| shard).collect()
     }
 
-    /// The slot of the lane that began on `shard`.
+    /// The slot of the list that began on `shard`.
     pub fn slot(&self, shard: u32) -> Option<u32> {
-        let (_, recorder) = self.lanes.iter().find(|lane| lane.0 == shard)?;
+        let (_, recorder) = self.lists.iter().find(|list| list.0 == shard)?;
         Some(Slot::of(recorder.key.as_bytes()).number().into())
     }
 
     /// Waits until each of `shards` has acknowledged some writes that were sent from now on.
     pub async fn await_progress(&self, shards: &[u32], patience: Duration) -> anyhow::Result<()> {
         let since = self.clock.now();
-        for (shard, recorder) in self.lanes.iter().filter(|(shard, _)| shards.contains(shard)) {
+        for (shard, recorder) in self.lists.iter().filter(|(shard, _)| shards.contains(shard)) {
             recorder.notes().last_error = None;
             let progress = async {
                 while recorder.written_since(since) < PROGRESS {
@@ -128,18 +128,18 @@ impl Workload {
 
     /// Stops the clients, then reads and deletes their lists.
     pub async fn finish(self, patience: Duration) -> anyhow::Result<Recording> {
-        self.lanes.iter().for_each(|(_, recorder)| recorder.notes().closed = true);
+        self.lists.iter().for_each(|(_, recorder)| recorder.notes().closed = true);
         let span = 0..self.clock.now();
         let last_replies = async {
-            while self.lanes.iter().any(|(_, recorder)| recorder.notes().pending > 0) {
+            while self.lists.iter().any(|(_, recorder)| recorder.notes().pending > 0) {
                 sleep(ASKING_INTERVAL).await;
             }
         };
         timeout(GRACE, last_replies).await.ok();
-        let mut lanes = Vec::new();
-        for (shard, recorder) in &self.lanes {
+        let mut lists = Vec::new();
+        for (shard, recorder) in &self.lists {
             let operations = std::mem::take(&mut recorder.notes().operations);
-            lanes.push(Lane {
+            lists.push(ListHistory {
                 shard: *shard,
                 key: recorder.key.clone(),
                 routed: self.is_routed,
@@ -147,14 +147,14 @@ impl Workload {
                 stored: vec![],
             });
         }
-        for Lane { shard, key, stored, .. } in &mut lanes {
+        for ListHistory { shard, key, stored, .. } in &mut lists {
             *stored = timeout(patience, self.collect(key)).await.ok().with_context(|| {
                 format!(
                     "shard {shard} does not serve, so the key {key} cannot be checked or deleted"
                 )
             })?;
         }
-        Ok(Recording { lanes, span })
+        Ok(Recording { lists, span })
     }
 
     fn scout(&self, slot: Slot) -> Scout {

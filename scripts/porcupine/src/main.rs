@@ -9,11 +9,12 @@ use serde::Deserialize;
 
 #[derive(Deserialize)]
 struct History {
-    lanes: Vec<Lane>,
+    #[serde(rename = "lanes")]
+    lists: Vec<ListHistory>,
 }
 
 #[derive(Deserialize)]
-struct Lane {
+struct ListHistory {
     shard: u32,
     operations: Vec<Recorded>,
     stored: Vec<u64>,
@@ -70,10 +71,10 @@ impl Model for List {
 
 /// A write without an answer stays open until the end if the final read saw it, at the place where
 /// it was seen. Otherwise it never ran. Saying so spares the checker an exponential search.
-fn operations(lane: &Lane) -> Vec<Operation<List>> {
+fn operations(list: &ListHistory) -> Vec<Operation<List>> {
     let operation = |call_time, return_time, op| Operation { client_id: None, call_time, return_time, op, metadata: None };
-    let places: HashMap<u64, u64> = lane.stored.iter().copied().zip(1..).collect();
-    let end = lane.operations.iter().map(|it| it.replied_us.unwrap_or(it.sent_us)).max().unwrap_or(0) + 1;
+    let places: HashMap<u64, u64> = list.stored.iter().copied().zip(1..).collect();
+    let end = list.operations.iter().map(|it| it.replied_us.unwrap_or(it.sent_us)).max().unwrap_or(0) + 1;
     let convert = |&Recorded { id, ref kind, ref outcome, sent_us, replied_us, length }: &Recorded| {
         let call = match (kind.as_str(), outcome.as_str()) {
             ("write", "acknowledged") => Call::Append { id, length: length? },
@@ -83,23 +84,23 @@ fn operations(lane: &Lane) -> Vec<Operation<List>> {
         };
         Some(operation(sent_us, replied_us.unwrap_or(end), call))
     };
-    let stored = lane.stored.iter().fold(List::default(), |list, &id| list.with(id));
+    let stored = list.stored.iter().fold(List::default(), |list, &id| list.with(id));
     let last = operation(end + 1, end + 2, Call::ReadAll(stored));
-    lane.operations.iter().filter_map(convert).chain([last]).collect()
+    list.operations.iter().filter_map(convert).chain([last]).collect()
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args().nth(1).ok_or("usage: porcupine FILE")?;
     let history: History = serde_json::from_slice(&std::fs::read(path)?)?;
-    if history.lanes.is_empty() {
+    if history.lists.is_empty() {
         return Err("the history is empty".into());
     }
-    for lane in &history.lanes {
-        let operations = operations(lane);
+    for list in &history.lists {
+        let operations = operations(list);
         if !check_operations(&operations) {
-            return Err(format!("shard {} is not linearizable", lane.shard).into());
+            return Err(format!("shard {} is not linearizable", list.shard).into());
         }
-        println!("shard {}: {} operations are linearizable", lane.shard, operations.len());
+        println!("shard {}: {} operations are linearizable", list.shard, operations.len());
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use html_escape::encode_safe;
 
 use super::{Evidence, Report, milliseconds};
-use crate::history::Lane;
+use crate::history::ListHistory;
 use crate::timeline::Step;
 
 const BUCKETS: u64 = 200;
@@ -26,9 +26,9 @@ pub enum Measure {
 
 impl Measure {
     /// A value for each bucket of time that has one.
-    fn series(self, lane: &Lane, width: u64, count: usize) -> Vec<Option<f64>> {
+    fn series(self, list: &ListHistory, width: u64, count: usize) -> Vec<Option<f64>> {
         let mut buckets = vec![(self == Measure::Throughput).then_some(0.0); count];
-        for operation in &lane.operations {
+        for operation in &list.operations {
             let Some(at) = operation.written_at().filter(|_| !operation.pinned) else { continue };
             if let Some(bucket) = buckets.get_mut((at / width) as usize) {
                 let so_far = bucket.unwrap_or(0.0);
@@ -72,8 +72,8 @@ pub fn chart(
 ) -> Result<String, std::fmt::Error> {
     let (origin, end) = (evidence.origin(), evidence.span.end.max(SHORTEST_BUCKET_US));
     let width = (end / BUCKETS).max(SHORTEST_BUCKET_US);
-    let series = |lane| measure.series(lane, width, (end / width) as usize);
-    let lines: Vec<_> = evidence.lanes.iter().map(|lane| (lane.shard, series(lane))).collect();
+    let series = |list| measure.series(list, width, (end / width) as usize);
+    let lines: Vec<_> = evidence.lists.iter().map(|list| (list.shard, series(list))).collect();
     let highest =
         lines.iter().flat_map(|(_, line)| line).flatten().fold(0.0, |a: f64, &b| a.max(b));
     let ticks = measure.ticks(highest);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::audit::{Audit, audit};
-use super::history::{Lane, Micros};
+use super::history::{ListHistory, Micros};
 use super::mixed::Summary;
 use super::network;
 use super::timeline::{Entry, Step, changes_of_writer};
@@ -21,23 +21,23 @@ pub use text::{MIXED_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
 /// All that a drill leaves behind.
 #[derive(Default)]
 pub struct Evidence {
-    pub lanes: Vec<Lane>,
+    pub lists: Vec<ListHistory>,
     pub span: Range<Micros>,
     pub timeline: Vec<Entry>,
     /// When each shard was allowed to lose writes. `None` if we do not know what was promised.
     pub at_risk: Option<Vec<(u32, Range<Micros>)>>,
     /// What the cluster failed to do while the drill ran.
     pub failures: Vec<String>,
-    /// In the place of lanes, for the mixed workload.
+    /// In the place of lists, for the mixed workload.
     pub(crate) mixed: Option<Summary>,
 }
 
 impl Evidence {
     pub(crate) async fn of(workload: Workload, patience: Duration) -> Evidence {
         match workload.finish(patience).await {
-            Ok(Recording { lanes, span }) => {
-                let timeline = lanes.iter().flat_map(changes_of_writer).collect();
-                Evidence { lanes, span, timeline, ..Evidence::default() }
+            Ok(Recording { lists, span }) => {
+                let timeline = lists.iter().flat_map(changes_of_writer).collect();
+                Evidence { lists, span, timeline, ..Evidence::default() }
             }
             Err(error) => Evidence { failures: vec![format!("{error:#}")], ..Evidence::default() },
         }
@@ -116,16 +116,16 @@ impl Report {
     pub fn new(subject: Subject, evidence: &Evidence) -> Report {
         let (origin, mut broken) = (evidence.origin(), evidence.failures.clone());
         let (mut writes, mut shards) = (Writes::default(), Vec::new());
-        for lane in &evidence.lanes {
-            let audit = audit(lane, evidence.span.clone());
+        for list in &evidence.lists {
+            let audit = audit(list, evidence.span.clone());
             if let Some(at_risk) = &evidence.at_risk {
-                let own = at_risk.iter().filter(|(shard, _)| *shard == lane.shard);
+                let own = at_risk.iter().filter(|(shard, _)| *shard == list.shard);
                 let promises = broken_promises(&audit, &Vec::from_iter(own.map(|(_, time)| time)));
-                broken.extend(promises.map(|what| format!("shard {} {what}", lane.shard)));
+                broken.extend(promises.map(|what| format!("shard {} {what}", list.shard)));
             }
             writes.add(&audit);
             let mut shard = ShardReport {
-                shard: lane.shard,
+                shard: list.shard,
                 outage_ms: milliseconds(audit.outage.start, audit.outage.end),
                 outage_from_ms: milliseconds(origin, audit.outage.start),
                 writes: Writes::default(),
