@@ -1,234 +1,225 @@
-//! What goes wrong, and the recovery that must follow once it stops.
+//! What goes wrong, and what operators do meanwhile. Each returns a line for the diary.
 
-use std::time::Duration;
+use std::rc::Rc;
 
-use rand::Rng;
-use rand::seq::SliceRandom;
 use slotwise_coordinator::Coordinator;
-use slotwise_server::cluster::migration::Site;
 use slotwise_topology::{
-    self as topology, Address, ChangeKind, Mode, Regroup, RegroupStep, Reshard, ReshardOrders,
-    ReshardStep, Shard, SlotMove, SlotRange, Step, Topology,
+    self as topology, Address, ChangeKind, Mode, Regroup, RegroupStep, ReshardOrders, ReshardStep,
+    SlotMove, SlotRange, Step,
 };
+use slotwise_workload::{Connection, command};
 
-use super::coordinators::{CoordinatorHost, describe};
-use super::engine::{Data, Engine, Write};
-use super::keys::Key;
-use super::network::{Host, Message};
-use super::promises::Verdict;
-use super::world::{FOUNDERS, Machine, World};
+use crate::clients::Caller;
+use crate::coordinator::CoordinatorHost;
+use crate::disk::Files;
+use crate::network::{Host, Weather};
+use crate::node::{index_of, port_of};
+use crate::promises::BUSY_SLOTS;
+use crate::world::{Drift, FOUNDERS, World};
 
-const FAULTS: usize = 20;
 const MOST_COORDINATORS: usize = 5;
-const RECOVERY_LIMIT: Duration = Duration::from_secs(20);
 
 impl World {
-    pub fn inflict_faults(&mut self) -> Verdict {
-        self.network.echoes = *[0.0, 0.1, 0.5].choose(&mut self.network.random).unwrap();
-        for _ in 0..FAULTS {
-            if self.promises.latest().shards.len() > 1 && self.network.random.gen_bool(0.6) {
-                self.order_a_move();
-                // About as long as a move takes, so that the fault meets it in any phase.
-                let pause = self.network.up_to(80);
-                self.run_for(pause)?;
-            }
-            let fault = self.inflict_one();
-            self.note(fault);
-            // Often so soon that it lands in the middle of the reaction to the last one.
-            let longest = *[10, 100, 700, 1500].choose(&mut self.network.random).unwrap();
-            let pause = self.network.up_to(longest);
-            self.run_for(pause)?;
-        }
-        self.note("everything heals".into());
-        self.heal_network();
-        self.network.echoes = 0.0;
-        self.hosts().into_iter().for_each(|host| self.start(host));
-        self.coordinators.iter_mut().for_each(|coordinator| coordinator.doomed = false);
-        Ok(())
-    }
-
-    /// Every shard must acknowledge a new write, with all its replicas in sync and holding it. So
-    /// must every key, with all moves ended and no copy left behind.
-    pub fn demand_recovery(&mut self) -> Verdict {
-        let (limit, before) = (self.network.now + RECOVERY_LIMIT, self.numbers.get());
-        while self.network.now < limit {
-            self.run_for(Duration::from_millis(100))?;
-            let topology = self.promises.latest();
-            let is_whole = |shard| self.is_whole(shard, &topology, before);
-            if topology.nodes.len() == self.nodes.len()
-                && topology.reshards.is_empty()
-                && topology.migrations.is_empty()
-                && topology.coordinators.iter().all(|member| member.votes)
-                && self.promises.keys.all_acknowledged_after(before)
-                && topology.shards.iter().all(is_whole)
-            {
-                return Ok(());
-            }
-        }
-        Err(format!("no recovery from {}", describe(&self.promises.latest())))
-    }
-
-    fn is_whole(&self, shard: &Shard, topology: &Topology, before: Write) -> bool {
-        let Some(write) = self.promises.first_acknowledged_after(shard.id, before) else {
-            return false;
-        };
-        let is_current = |engine: &mut Engine| {
-            let is_stray = |key: Key| !shard.owns(key.slot().number().into());
-            engine.data.has(write)
-                && Key::all().all(|key| !is_stray(key) || engine.data.get(key).is_none())
-        };
-        let mut nodes = self.nodes.iter().filter(|node| node.shard == shard.id);
-        shard.handover.is_none()
-            && topology.members(shard.id).all(|node| !node.down)
-            && nodes.all(|node| {
-                node.running.as_ref().is_some_and(|it| it.site.with(is_current))
-                    && shard.trusts(node.identity.process)
-            })
-    }
-
-    fn inflict_one(&mut self) -> String {
-        let (hosts, topology, now) = (self.hosts(), self.promises.latest(), self.network.now);
-        let until = now + self.network.up_to(2500);
-        let random = &mut self.network.random;
-        let shard = topology.shards.choose(random).unwrap();
-        let node = match random.gen_bool(0.5) {
-            true => shard.primary.node.low as usize,
-            false => random.gen_range(0..self.nodes.len()),
-        };
-        let host =
-            if random.gen_bool(0.7) { Host::Node(node) } else { *hosts.choose(random).unwrap() };
-        let (other, coin) = (*hosts.choose(random).unwrap(), random.gen_bool(0.5));
-        match random.gen_range(0..22) {
-            0..=2 => {
-                self.crash(host, coin);
-                format!("{host:?} crashes, unplugged: {coin}")
-            }
+    pub fn inflict_fault(self: &Rc<Self>) -> String {
+        let (dice, hosts, network) = (&self.scheduler, self.hosts(), &self.network);
+        let (node, until, coin) =
+            (self.pick_node(), dice.now() + dice.up_to(2500), dice.chance(0.5));
+        let host = if dice.chance(0.7) { Host::Node(node) } else { dice.pick(&hosts) };
+        let way = |other| if coin { (host, other) } else { (other, host) };
+        match dice.below(20) {
+            0..=2 => self.crash(host, coin),
             3 => {
-                self.crash(host, false);
+                let crash = self.crash(host, false);
                 self.start(host);
-                format!("{host:?} restarts")
+                format!("{crash} and restarts")
             }
             4..=6 => {
                 hosts.into_iter().for_each(|host| self.start(host));
                 "dead processes start".into()
             }
             7 => {
-                self.machine(host).frozen_until = until;
+                let threads = match host {
+                    Host::Coordinator(index) => Vec::from_iter(self.coordinator(index).thread()),
+                    Host::Node(index) => {
+                        let running = self.nodes[index].running().into_iter();
+                        running.flat_map(|it| [it.server.thread, it.control_thread]).collect()
+                    }
+                    _ => vec![],
+                };
+                threads.iter().for_each(|thread| thread.paused_until.set(until));
                 format!("{host:?} freezes until {until:?}")
             }
             8 => {
-                self.nodes[node].running.iter_mut().for_each(|node| node.stuck_until = until);
+                self.nodes[node]
+                    .running()
+                    .iter()
+                    .for_each(|it| it.server.thread.paused_until.set(until));
                 format!("the engine of node {node} is stuck until {until:?}")
             }
-            9 => {
-                self.network
-                    .cuts
-                    .extend(hosts.iter().flat_map(|&other| [(host, other), (other, host)]));
-                format!("{host:?} is isolated")
-            }
-            10 => {
-                self.network.cuts.insert(if coin { (host, other) } else { (other, host) });
-                format!("a one-way cut between {host:?} and {other:?}, outwards: {coin}")
+            9..=10 => {
+                let with_clients = dice.chance(0.25);
+                let others = hosts.into_iter().chain(with_clients.then_some(Host::Clients));
+                network.cut(others.flat_map(|other| [(host, other), (other, host)]));
+                format!("{host:?} is isolated, also from clients: {with_clients}")
             }
             11 => {
-                let nodes = (0..self.nodes.len()).map(Host::Node);
-                self.network
-                    .cuts
-                    .extend(nodes.map(|other| if coin { (host, other) } else { (other, host) }));
-                format!("a one-way cut between {host:?} and the nodes, outwards: {coin}")
+                let other = if dice.chance(0.2) { Host::Clients } else { dice.pick(&hosts) };
+                network.cut([way(other)]);
+                format!("nothing gets through {:?}", way(other))
             }
             12 => {
-                (self.network.loss, self.network.congestion) =
-                    (random.gen_range(0.0..0.3), random.gen_range(0.0..0.4));
+                network.cut((0..self.nodes.len()).map(Host::Node).map(way));
+                format!("a one-way cut between {host:?} and the nodes, outwards: {coin}")
+            }
+            13 => {
+                let [loss, congestion] = [0.3, 0.4].map(|most| most * dice.random().f64());
+                network.weather.set(Weather { loss, congestion });
                 "the network turns bad".into()
             }
-            13..=15 => {
-                self.heal_network();
+            14..=16 => {
+                network.heal();
                 "the network heals".into()
             }
-            16 => {
-                let index = random.gen_range(0..self.coordinators.len());
-                self.coordinators[index].doomed = true;
+            17 => {
+                let index = dice.below(self.coordinators.borrow().len());
+                self.coordinator(index).is_doomed.set(true);
                 format!("coordinator {index} will crash with writes under way")
             }
-            17 => {
-                self.save(node);
-                let stop = |job: &Reshard| job.change(ReshardStep::Stop("cancelled".into()));
-                topology.reshards.iter().for_each(|job| self.propose(stop(job)));
-                format!("node {node} saves, and any move is cancelled")
+            18 => self.regroup(coin),
+            _ => self.make_planned_change(),
+        }
+    }
+
+    /// Something that must lose no write.
+    pub fn make_planned_change(self: &Rc<Self>) -> String {
+        let (dice, topology, node) = (&self.scheduler, self.topology(), self.pick_node());
+        match dice.below(6) {
+            0 => {
+                let stop = || ReshardStep::Stop("cancelled".into());
+                topology.reshards.iter().for_each(|job| self.order(job.change(stop())));
+                "any move is cancelled".into()
             }
-            18 => self.regroup(&topology, coin),
+            1 => {
+                let Some(running) = self.nodes[node].running() else { return "nothing".into() };
+                let (core, world) = (running.server.core, self.clone());
+                dice.spawn(&running.server.thread, async move { core.shut_down().await });
+                dice.after(dice.up_to(1000), move || world.start_node(node));
+                format!("node {node} is told to stop, and will be started again")
+            }
             _ => {
-                let successor = shard.in_sync.choose(random).copied().unwrap_or(shard.primary);
-                self.propose(shard.change(Step::BeginSwitchover(successor)).into());
+                let shard = dice.pick(&topology.shards);
+                let successor = if shard.in_sync.is_empty() {
+                    shard.primary
+                } else {
+                    dice.pick(&shard.in_sync)
+                };
+                self.order(shard.change(Step::BeginSwitchover(successor)));
                 format!("shard {} switches over", shard.id)
             }
         }
     }
 
-    fn order_a_move(&mut self) {
-        let random = &mut self.network.random;
-        let slots = Key::all().filter(|_| random.gen_bool(0.4)).map(|key| key.slot().into());
-        let (slots, to_shard) = (SlotRange::merged(slots), random.gen_range(1..=2));
-        let mode = (*[Mode::Atomic, Mode::Keys].choose(random).unwrap()).into();
-        let moves = vec![SlotMove { slots, to_shard }];
-        let orders = ReshardOrders { moves, mode, bytes_per_second: None, allow_eviction: None };
-        self.propose(ChangeKind::BeginReshards(orders).into());
-    }
-
-    fn regroup(&mut self, topology: &Topology, grows: bool) -> String {
-        let address = |id: u64| Address::new("coordinator", id as u16).unwrap();
-        let founders: Vec<_> = (1..=FOUNDERS).map(address).collect();
-        let step = if grows && self.coordinators.len() < MOST_COORDINATORS {
-            let id = self.coordinators.len() as u64 + 1;
-            let first = Coordinator::first_record(id, 0);
-            self.coordinators.push(CoordinatorHost::new(Machine::default(), first));
-            self.start(Host::Coordinator(id as usize - 1));
-            RegroupStep::Add(topology::Coordinator { id, address: address(id), votes: false })
-        } else {
-            RegroupStep::Remove(
-                topology.group(&founders).choose(&mut self.network.random).unwrap().id,
-            )
+    pub fn start_chore(self: &Rc<Self>, may_fill_memory: bool) -> String {
+        let (dice, node) = (&self.scheduler, self.pick_node());
+        let line = match dice.below(7) {
+            0 => "CLIENT KILL TYPE replica".into(),
+            1..=2 if may_fill_memory => {
+                format!("CONFIG SET maxmemory {}", dice.pick(&[0, 1000, 3000, 9000]))
+            }
+            1..=3 => "BGSAVE".into(),
+            _ => "BGREWRITEAOF".to_owned(),
         };
-        let note = format!("the coordinators change: {step:?}");
-        self.propose(ChangeKind::Regroup(Regroup { founders, step: Some(step) }).into());
+        let (world, note) = (self.clone(), format!("node {node} gets {line}"));
+        dice.spawn(&self.bench, async move { drop(world.tell(node, &line).await) });
         note
     }
 
-    fn heal_network(&mut self) {
-        self.network.cuts.clear();
-        (self.network.loss, self.network.congestion) = (0.0, 0.0);
+    pub async fn tell(
+        &self,
+        node: usize,
+        line: &str,
+    ) -> std::io::Result<slotwise_wire::resp::Frame> {
+        let mut caller = Caller::connect(self, &self.bench, port_of(node)).await?;
+        Ok(caller.exchange(&[command(line)]).await?.remove(0))
     }
 
-    fn save(&mut self, index: usize) {
-        let node = &mut self.nodes[index];
-        if let Some(running) = &node.running {
-            node.stored_data = running.site.with(|engine| engine.data.clone());
-            node.stored_topology = Topology::clone(running.member.topology());
+    pub fn order_a_move(self: &Rc<Self>) -> String {
+        let (dice, topology) = (&self.scheduler, self.topology());
+        let all = || (0..BUSY_SLOTS as u32).map(SlotRange::single);
+        let some = || SlotRange::merged(all().filter(|_| dice.chance(0.6)));
+        // Only a shard with every slot runs commands that span them, so the slots often come home.
+        let (to_shard, slots) = match topology.shards[0].has_every_slot() {
+            true => (2, some()),
+            false if dice.chance(0.5) => (1, SlotRange::merged(all())),
+            false => (dice.pick(&[1, 2]), some()),
+        };
+        let mode = dice.pick(&[Mode::Atomic, Mode::Keys]);
+        let bytes_per_second = dice.pick(&[None, Some(4_000), Some(40_000)]);
+        let note = format!("{} to go to shard {to_shard}", SlotRange::describe(&slots));
+        let moves = vec![SlotMove { slots, to_shard }];
+        let orders =
+            ReshardOrders { moves, mode: mode.into(), bytes_per_second, allow_eviction: None };
+        self.order(ChangeKind::BeginReshards(orders));
+        format!("{note}: {mode:?}, at {bytes_per_second:?} bytes per second")
+    }
+
+    /// Repeating an order changes its rate.
+    pub fn lift_rate_limits(self: &Rc<Self>) {
+        for job in self
+            .topology()
+            .reshards
+            .iter()
+            .filter(|job| job.bytes_per_second.is_some_and(|it| it < 1 << 30))
+        {
+            let moves = vec![SlotMove { slots: job.slots.clone(), to_shard: job.target }];
+            let bytes_per_second = Some(1 << 30);
+            let orders =
+                ReshardOrders { moves, mode: job.mode, bytes_per_second, allow_eviction: None };
+            self.order(ChangeKind::BeginReshards(orders));
         }
     }
 
-    pub fn crash(&mut self, host: Host, unplugged: bool) {
-        let machine = self.machine(host);
-        (machine.unplugged, machine.frozen_until) = (unplugged, Duration::ZERO);
-        match host {
-            Host::Coordinator(index) => {
-                self.coordinators[index].running = None;
-                for peer in
-                    (0..self.coordinators.len()).filter(|_| !unplugged).map(Host::Coordinator)
-                {
-                    self.network.send(host, peer, Message::CoordinatorRefused(index));
-                }
-            }
-            Host::Node(index) => {
-                match self.network.random.gen_range(0..3) {
-                    0 => self.save(index),
-                    1 => self.nodes[index].stored_data = Data::default(),
-                    _ => {}
-                }
-                self.nodes[index].running = None;
-                self.excuse();
+    /// More often a primary than not.
+    fn pick_node(&self) -> usize {
+        match self.scheduler.chance(0.5) {
+            true => index_of(self.scheduler.pick(&self.topology().shards).primary.node),
+            false => self.scheduler.below(self.nodes.len()),
+        }
+    }
+
+    fn crash(self: &Rc<Self>, host: Host, loses_power: bool) -> String {
+        if loses_power {
+            self.network.unplug(host);
+        }
+        self.kill(host);
+        let mut fate = if loses_power { "loses power" } else { "crashes" };
+        if let Host::Node(index) = host {
+            let files = &self.nodes[index].files;
+            if self.scheduler.chance(0.2) {
+                files.replace_with(Files::default());
+                fate = "loses its data";
+            } else if loses_power {
+                files.lose_power(&self.scheduler);
             }
         }
+        format!("{host:?} {fate}")
+    }
+
+    fn regroup(self: &Rc<Self>, grows: bool) -> String {
+        let address = |id: u64| Address::new("coordinator", id as u16).unwrap();
+        let (founders, count) =
+            (Vec::from_iter((1..=FOUNDERS).map(address)), self.coordinators.borrow().len());
+        let step = if grows && count < MOST_COORDINATORS {
+            let id = count as u64 + 1;
+            let host = CoordinatorHost::new(Drift::default(), Coordinator::first_record(id, 0));
+            self.coordinators.borrow_mut().push(host);
+            self.start_coordinator(count);
+            RegroupStep::Add(topology::Coordinator { id, address: address(id), votes: false })
+        } else {
+            RegroupStep::Remove(self.scheduler.pick(&self.topology().group(&founders)).id)
+        };
+        let note = format!("the coordinators change: {step:?}");
+        self.order(ChangeKind::Regroup(Regroup { founders, step: Some(step) }));
+        note
     }
 }

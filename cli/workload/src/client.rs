@@ -101,32 +101,25 @@ impl<E: Environment> Client<E> {
         replies.is_some_and(|replies| replies[0].as_integer() >= Some(replicas as i64))
     }
 
-    /// Keeps trying until it has a reply to each of these commands, which must be safe to repeat.
-    pub async fn insist(&mut self, commands: &[(&[u8], Command)]) -> Vec<Frame> {
-        let mut replies = vec![None; commands.len()];
-        for (index, (key, command)) in commands.iter().enumerate() {
-            // Those that are left of its slot go in one piece, and any that fail there one by one.
-            let (slot, target) = (Slot::of(key), self.guess(key));
-            let is_due = |&at: &usize| replies[at].is_none() && Slot::of(commands[at].0) == slot;
-            let due = Vec::from_iter((index..commands.len()).filter(is_due));
-            if due.len() > 1 && self.connections.contains_key(&target.address) {
-                let batch = Vec::from_iter(due.iter().map(|&at| commands[at].1.clone()));
-                let answers = self.exchange(&target.address, &batch).await.unwrap_or_default();
-                for (at, answer) in due.into_iter().zip(answers) {
-                    replies[at] = Some(answer)
-                        .filter(|it| !matches!(it, Frame::Error(error) if !is_answer(error)));
-                }
-            }
-            let mut pause = FIRST_PAUSE;
-            while replies[index].is_none() {
+    /// Keeps trying until it has a reply to each of these commands, which must be safe to repeat and
+    /// keep to the slot of `key`. They go in one piece, and any that fail there go one by one.
+    pub async fn insist(&mut self, key: &[u8], commands: &[Command]) -> Vec<Frame> {
+        let (target, mut replies) = (self.guess(key), Vec::with_capacity(commands.len()));
+        let mut first_try = self.exchange(&target.address, commands).await.into_iter().flatten();
+        for command in commands {
+            let is_failure = |it: &Frame| matches!(it, Frame::Error(error) if !is_answer(error));
+            let (mut reply, mut pause) =
+                (first_try.next().filter(|it| !is_failure(it)), FIRST_PAUSE);
+            while reply.is_none() {
                 match self.follow(key, std::slice::from_ref(command), false).await.0 {
-                    Outcome::Answered(reply) => replies[index] = Some(reply),
+                    Outcome::Answered(answer) => reply = Some(answer),
                     _ => self.environment.sleep(pause).await,
                 }
                 pause = LONGEST_PAUSE.min(pause * 2);
             }
+            replies.extend(reply);
         }
-        replies.into_iter().flatten().collect()
+        replies
     }
 
     fn guess(&mut self, key: &[u8]) -> Target {

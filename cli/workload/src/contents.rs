@@ -37,6 +37,10 @@ pub fn reads(names: &Names, key: Key) -> Vec<Command> {
     lines.iter().map(|line| command(line)).collect()
 }
 
+pub fn is_first_read(read: &Command) -> bool {
+    read[0] == b"PEXPIRETIME"
+}
+
 /// Takes out of replies what depends on a node's clock, hash seed or layout.
 #[derive(Clone, Copy)]
 pub struct Normalizer {

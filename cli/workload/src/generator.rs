@@ -280,7 +280,7 @@ mod tests {
             let words = Vec::from_iter(command.iter().map(Vec::as_slice));
             let shown = command.join(&b' ').escape_ascii().to_string();
             assert!(!shown.contains('%'), "{shown}");
-            groups.insert(resolve(&words).ok().expect(&shown).group.name());
+            groups.insert(resolve(&words).unwrap_or_else(|_| panic!("{shown}")).group.name());
         }
         use Group::*;
         let all = [Bitmap, Generic, Geo, Hash, Hyperloglog, List, Set, SortedSet, Stream, String];

@@ -14,9 +14,9 @@ use crate::contents::{self, Brief, Contents, Normalizer};
 use crate::environment::{Environment, Failover};
 use crate::generator::{Generator, Operation};
 use crate::judge::{History, Observation, Oracle, State, explain};
-use crate::keys::{Key, Names};
+use crate::keys::{Key, KeySet, Names};
 use crate::model::{LAPSE_MARGIN, Model};
-use crate::request::{Attempt, Form, Outcome, Request};
+use crate::request::{Attempt, Command, Form, Outcome, Request};
 use crate::tally::Tally;
 use crate::workload::Plan;
 
@@ -28,6 +28,8 @@ pub struct Group<E: Environment> {
     plan: Rc<Plan>,
     names: Names,
     normalizer: Normalizer,
+    /// For all the keys of the first slot, and for the key of the other.
+    reads: [Vec<Command>; 2],
     generator: Generator,
     client: Client<E>,
     /// Pushes to what the first waits for, and changes what it watches.
@@ -56,7 +58,10 @@ impl<E: Environment> Group<E> {
         let large = (random.u8(..3) == 0).then_some(plan.large_value);
         let model = Model::new(environment.clone(), names.clone(), normalizer).await?;
         let slots = [Key::First, Key::Remote].map(|key| names.slot(key));
+        let reads = [KeySet::HOME, KeySet::REMOTE]
+            .map(|keys| keys.iter().flat_map(|key| contents::reads(&names, key)).collect());
         Ok(Group {
+            reads,
             generator: Generator::new(random, names.clone(), large, plan.longest_wait),
             history: History::new(slots, model.state().clone()),
             recent: VecDeque::new(),
@@ -265,13 +270,13 @@ impl<E: Environment> Group<E> {
     }
 
     async fn read_back(&mut self) -> Vec<Contents> {
-        let reads = Key::ALL.map(|key| contents::reads(&self.names, key));
-        let mut commands = Vec::new();
-        for (key, reads) in Key::ALL.into_iter().zip(&reads) {
-            commands.extend(reads.iter().map(|read| (self.names.of(key), read.clone())));
+        let (mut found, Group { names, client, normalizer, reads, .. }) = (Vec::new(), self);
+        for (key, reads) in [Key::First, Key::Remote].into_iter().zip(reads) {
+            let mut replies = client.insist(names.of(key), reads).await.into_iter();
+            let of_each_key = reads.chunk_by(|_, next| !contents::is_first_read(next));
+            found.extend(of_each_key.map(|reads| normalizer.contents(reads, replies.by_ref())));
         }
-        let mut replies = self.client.insist(&commands).await.into_iter();
-        reads.iter().map(|reads| self.normalizer.contents(reads, replies.by_ref())).collect()
+        found
     }
 
     async fn complaint(

@@ -21,7 +21,6 @@ use crate::request::command;
 use crate::tally::Tally;
 
 const DIRECT_STYLES: [Style; 3] = [Style::Pipelining, Style::Stepping, Style::Wandering];
-const LOADING_BATCH: usize = 64;
 const CENSUS_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Plan {
@@ -115,7 +114,9 @@ impl<E: Environment> Workload<E> {
     ) -> anyhow::Result<()> {
         let deadline = self.environment.now() + patience;
         let mut every_slot = SlotSet::default();
-        Slot::all().for_each(|slot| every_slot.insert(slot, slot));
+        if let Some((first, last)) = Slot::all().next().zip(Slot::all().next_back()) {
+            every_slot.insert(first, last);
+        }
         let members = shards.iter().flat_map(|it| it.members.iter().map(|at| (at, &it.slots)));
         let router = self.plan.router.clone();
         self.check_groups().await?;
@@ -157,9 +158,9 @@ impl<E: Environment> Workload<E> {
         let mut client = Client::new(environment, Style::Wandering, random, nodes.clone());
         let mut names = Vec::from_iter(ballast.names());
         names.sort_by_key(|name| Slot::of(name).number());
-        for batch in names.chunks(LOADING_BATCH) {
-            let write = |&name| (name, vec!["SET".into(), Vec::from(name), ballast.value(name)]);
-            for reply in client.insist(&Vec::from_iter(batch.iter().map(write))).await {
+        for batch in names.chunk_by(|one, other| Slot::of(one) == Slot::of(other)) {
+            let write = |&name| vec!["SET".into(), Vec::from(name), ballast.value(name)];
+            for reply in client.insist(batch[0], &Vec::from_iter(batch.iter().map(write))).await {
                 ensure!(!matches!(reply, Frame::Error(_)), "cannot store a key: {}", Brief(&reply));
             }
         }

@@ -6,13 +6,13 @@ use anyhow::{Context, bail};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::time::sleep;
 
-use super::surroundings::{Info, ask};
+use super::surroundings::{Info, insist};
 use crate::stage::{ProcessIndex, Stage};
 
 /// For closed connections to be noticed, and freed memory to be returned.
 const SETTLING: Duration = Duration::from_secs(1);
 const IDLING: Duration = Duration::from_secs(2);
-const INFO_PATIENCE: Duration = Duration::from_secs(30);
+const INFO_PATIENCE: Duration = Duration::from_secs(120);
 const FEWEST_RESTS: usize = 6;
 
 /// What is measured, and by how much it may grow: caches fill, and pools of threads.
@@ -77,7 +77,7 @@ impl Leaks {
             let process = self.system.process(*pid).with_context(|| format!("{name} has ended"))?;
             let mut info = Info::default();
             if let Some(address) = address {
-                let reply = ask(address, &["INFO"], INFO_PATIENCE).await;
+                let reply = insist(address, &["INFO"], INFO_PATIENCE).await;
                 info = Info::of(&reply.with_context(|| format!("{name} does not answer"))?);
             }
             // A node's data comes and goes with its slots, so it counts only what the node holds
@@ -87,10 +87,13 @@ impl Leaks {
                 Some(used) => used.saturating_sub(data * super::BALLAST_VALUE_LEN as u64),
                 None => process.memory(),
             };
+            // The router has a task for each connection, and no others that come and go.
+            let connections = ["connected_clients", "router_node_connections"];
+            let tasks = info.number("tasks").or(connections.iter().map(|it| info.number(it)).sum());
             usages.push([
                 process.open_files().map(|count| count as u64),
                 process.tasks().map(|threads| threads.len() as u64),
-                info.number("tasks"),
+                tasks,
                 Some(
                     after[index].saturating_sub(before[index]) * 1000 / elapsed.as_millis() as u64,
                 ),

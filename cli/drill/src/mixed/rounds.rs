@@ -12,7 +12,7 @@ use slotwise_workload::{Command, command};
 use tokio::time::{sleep, timeout};
 
 use super::BUSY_SLOTS;
-use super::surroundings::{Info, ask};
+use super::surroundings::{Info, ask, insist};
 use super::watcher::Watcher;
 use crate::chaos::{self, FAULTS, Fault};
 use crate::stage::{ProcessIndex, Stage};
@@ -107,7 +107,7 @@ impl Rounds {
                 Vec::from_iter(topology.members(shard.id).map(|it| it.address().to_string()));
             let mut used = 0;
             for member in &members {
-                let info = ask(member, &["INFO", "memory"], patience).await;
+                let info = insist(member, &["INFO", "memory"], patience).await;
                 let info = Info::of(&info.with_context(|| format!("{member} does not answer"))?);
                 used = used.max(info.number("used_memory").context("INFO has no used_memory")?);
             }
@@ -115,7 +115,7 @@ impl Rounds {
             let setting =
                 command(&format!("CONFIG SET maxmemory {limit} maxmemory-policy {policy}"));
             for member in &members {
-                let set = ask(member, &setting, patience).await;
+                let set = insist(member, &setting, patience).await;
                 set.with_context(|| format!("cannot set maxmemory on {member}"))?;
             }
             limits.push(format!("{} of {} MB", used >> 20, limit >> 20));

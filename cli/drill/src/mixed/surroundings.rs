@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
@@ -12,6 +12,7 @@ use tokio::time::timeout;
 use super::watcher::Watcher;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Surroundings {
     pub dialer: Dialer,
@@ -96,4 +97,19 @@ pub async fn ask(
 ) -> io::Result<Frame> {
     timeout(patience, async { Dialer::of_member().connect(address).await?.ask(command).await })
         .await?
+}
+
+/// The same, again and again until it succeeds.
+pub async fn insist(
+    address: &str,
+    command: &[impl AsRef<[u8]>],
+    patience: Duration,
+) -> io::Result<Frame> {
+    let start = Instant::now();
+    loop {
+        match ask(address, command, patience).await {
+            Err(_) if start.elapsed() < patience => tokio::time::sleep(RETRY_INTERVAL).await,
+            outcome => return outcome,
+        }
+    }
 }

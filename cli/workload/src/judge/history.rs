@@ -34,12 +34,14 @@ pub struct History {
     slots: [Slot; 2],
     /// The oldest comes first, and cannot be lost.
     versions: Vec<Rc<Version>>,
+    /// What writes in doubt would have made, which did not show afterwards.
+    vanished: Vec<Rc<Version>>,
 }
 
 impl History {
     pub fn new(slots: [Slot; 2], state: State) -> History {
         let first = Version { state, span: Time::ZERO..Time::ZERO, is_confirmed: true };
-        History { slots, versions: vec![Rc::new(first)] }
+        History { slots, versions: vec![Rc::new(first)], vanished: Vec::new() }
     }
 
     pub fn current(&self) -> &State {
@@ -52,7 +54,12 @@ impl History {
         }
     }
 
+    pub fn note_vanished(&mut self, state: State, span: &Range<Time>) {
+        self.vanished.push(Rc::new(Version { state, span: span.clone(), is_confirmed: false }));
+    }
+
     pub fn forget_before(&mut self, time: Time) {
+        self.vanished.retain(|it| it.span.end >= time);
         let safe = self.versions[1..].iter().take_while(|it| it.span.end < time).count();
         self.versions.drain(..safe);
     }
@@ -96,16 +103,20 @@ impl History {
             let is_split = self.versions.iter().any(|it| losers(it).any(|it| it.splits_slots));
             let units = if is_split { keys.iter().map(KeySet::from).collect() } else { vec![keys] };
             for unit in units {
-                let mut pasts = vec![self.current()];
+                let (mut pasts, mut kept_since) = (vec![self.current()], Time::ZERO);
                 let steps = self.versions.array_windows().rev();
                 for [before, after] in steps.filter(|[a, b]| differ(&a.state, &b.state, unit)) {
                     if losers(after).next().is_none() {
+                        kept_since = after.span.start;
                         break;
                     }
                     if pasts.iter().all(|past| differ(past, &before.state, unit)) {
                         pasts.push(&before.state);
                     }
                 }
+                let vanished = self.vanished.iter().filter(|it| it.span.end >= kept_since);
+                let may_return = vanished.filter(|&it| losers(it).next().is_some());
+                pasts.extend(may_return.map(|it| &it.state));
                 all.push((unit, pasts));
             }
         }

@@ -47,8 +47,14 @@ pub struct Explanation {
 struct Branch<'a> {
     so_far: Explanation,
     left: Vec<&'a Attempt>,
-    /// The index in `left` of the attempt to run next, and the state to run it on.
-    next: Option<(usize, State)>,
+    /// The index in `left` of the attempt to run next.
+    next: Option<(usize, Fate)>,
+}
+
+enum Fate {
+    RanOn(State),
+    /// It has left no trace here. It may have on a disk, from which a later failover can bring it back.
+    Vanished,
 }
 
 pub async fn explain(
@@ -64,7 +70,11 @@ pub async fn explain(
     let before = |time| Vec::from_iter(failovers.iter().filter(|it| it.at <= time));
 
     while let Some(Branch { mut so_far, mut left, next }) = branches.pop() {
-        if let Some((index, state)) = next {
+        if let Some((index, Fate::Vanished)) = next {
+            let attempt = left.remove(index);
+            let (_, result) = oracle.run(so_far.history.current(), &attempt.request).await?;
+            so_far.history.note_vanished(result, &attempt.span);
+        } else if let Some((index, Fate::RanOn(state))) = next {
             let attempt = left.remove(index);
             let (reply, result) = oracle.run(&state, &attempt.request).await?;
             if matches!(&attempt.outcome, Outcome::Answered(given) if *given != reply) {
@@ -85,15 +95,15 @@ pub async fn explain(
             if left[..index].iter().any(|earlier| earlier.span.end <= attempt.span.start) {
                 continue;
             }
-            let mut branch = |left, next| {
+            let mut branch = |fate| {
                 let so_far = Explanation { history: so_far.history.clone(), ..so_far };
-                branches.push(Branch { so_far, left, next });
+                branches.push(Branch { so_far, left: left.clone(), next: Some((index, fate)) });
             };
             let failovers = before(attempt.span.end);
             let states = so_far.history.possible_states(attempt.request.touches, &failovers);
-            states.into_iter().rev().for_each(|state| branch(left.clone(), Some((index, state))));
+            states.into_iter().rev().for_each(|state| branch(Fate::RanOn(state)));
             if attempt.outcome == Outcome::InDoubt {
-                branch([&left[..index], &left[index + 1..]].concat(), None);
+                branch(Fate::Vanished);
             }
         }
     }

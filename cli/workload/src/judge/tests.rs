@@ -161,3 +161,14 @@ fn a_history_forgets_only_what_is_safe() {
     let judge = |count| verdict(&history, &[], [count, count, 0, 0, 0], &failovers);
     assert_eq!([judge(1), judge(0)], [Some(true), None]);
 }
+
+#[test]
+fn a_write_in_doubt_that_did_not_show_may_return_only_from_a_disk() {
+    let mut history = history(None);
+    history.note_vanished(state([4, 3, 0, 0, 0]), &span(40..41));
+    let judge = |loss| verdict(&history, &[], [4, 3, 0, 0, 0], &[failover(1, 50, loss)]);
+    assert_eq!(
+        [judge(Loss::Nothing), judge(Loss::Unsaved { since: Time::ZERO })],
+        [None, Some(true)]
+    );
+}
