@@ -35,7 +35,7 @@ use world::Sabotage;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-const DEFAULT_SEEDS: Range<u64> = 0..100;
+const DEFAULT_SEEDS: Range<u64> = 0..200;
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("SLOTWISE_SEEDS") else { return DEFAULT_SEEDS };

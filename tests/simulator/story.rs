@@ -132,7 +132,8 @@ impl Story {
     }
 
     async fn fail_later(&self, complaint: &'static str) -> anyhow::Result<()> {
-        self.world.scheduler.sleep(RECOVERY_LIMIT).map(|()| Err(anyhow!(complaint))).await
+        let failure = self.world.scheduler.sleep(RECOVERY_LIMIT).map(|()| Err(anyhow!(complaint)));
+        first_of(failure, self.keep_running()).await
     }
 
     async fn play(&self, act: Act) -> anyhow::Result<()> {
@@ -177,16 +178,18 @@ impl Story {
             }
             std::future::pending().await
         };
-        // A node that was told to stop may take a while to.
-        let restart = async {
-            loop {
-                world.hosts().into_iter().for_each(|host| world.start(host));
-                // A slow move would take long now, and prove no more.
-                world.lift_rate_limits();
-                world.scheduler.sleep(Duration::from_millis(200)).await;
-            }
-        };
-        first_of(first_of(restart, tend), world.demand_recovery()).await
+        first_of(first_of(self.keep_running(), tend), world.demand_recovery()).await
+    }
+
+    /// Never ends, since a node that was told to stop may do so much later.
+    async fn keep_running(&self) -> anyhow::Result<()> {
+        let world = &self.world;
+        loop {
+            world.hosts().into_iter().for_each(|host| world.start(host));
+            // A slow move would take long now, and prove no more.
+            world.lift_rate_limits();
+            world.scheduler.sleep(Duration::from_millis(200)).await;
+        }
     }
 
     /// Compares each node with the model, and then what it would load if it were restarted.

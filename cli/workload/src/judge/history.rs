@@ -34,7 +34,7 @@ pub struct History {
     slots: [Slot; 2],
     /// The oldest comes first, and cannot be lost.
     versions: Vec<Rc<Version>>,
-    /// What writes in doubt would have made, which did not show afterwards.
+    /// What writes in doubt may have made, whether or not it showed afterwards.
     vanished: Vec<Rc<Version>>,
 }
 
