@@ -32,7 +32,8 @@ class Crate:
     def imports(self, module: Module) -> set[Module]:
         """The modules that define what `module` names. Passing a name on is no import."""
         code = re.sub(r"pub use [^;]*;", "", self.code[module])
-        paths = [path for tree in re.findall(r"(?m)^ *use ([^;]*);", code) for path in flatten(tree)]
+        trees = re.findall(r"(?m)^ *use ([^;]*);", code)
+        paths = [path for tree in trees for path in flatten(tree)]
         code = re.sub(r"(?m)^ *use [^;]*;", "", code)
         paths += [tuple(path.split("::")) for path in re.findall(r"\b\w+(?:::\w+)+", code)]
         found = (self.resolve(module, path) for path in paths)

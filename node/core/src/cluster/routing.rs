@@ -254,7 +254,7 @@ impl Cluster {
             || undeclared.all(|key| !self.moves.is_doubtful(slot) && db.peek(key).is_some())
     }
 
-    /// Whether a watched key may have changed on another node.
+    /// Whether a key may change on another node.
     pub fn is_away(&self, db: &Db, key: &[u8]) -> bool {
         let slot = Slot::of(key);
         match self.owns(slot) {

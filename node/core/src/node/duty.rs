@@ -154,7 +154,11 @@ impl Node {
         self.interrupt_blocked(|node, blocked| {
             node.cluster().redirect_blocked(blocked, is_deposed)
         });
-        let Node { cluster: Some(cluster), subscriptions, sessions, .. } = self else { return };
+        let Node { cluster: Some(cluster), subscriptions, sessions, tracking, db, .. } = self
+        else {
+            return;
+        };
+        tracking.invalidate_where(sessions, |key| cluster.is_away(db, key));
         subscriptions.drop_shard_channels(sessions, |channel| {
             is_deposed || !cluster.owns(Slot::of(channel))
         });

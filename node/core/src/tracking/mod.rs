@@ -107,6 +107,14 @@ impl Tracking {
         }
     }
 
+    /// For the keys whose changes this node will no longer see.
+    pub fn invalidate_where(&mut self, sessions: &mut Sessions, is_away: impl Fn(&[u8]) -> bool) {
+        let away: Vec<_> = self.readers.extract_if(.., |key, _| is_away(key)).collect();
+        for (key, readers) in away {
+            readers.into_iter().for_each(|id| self.send_invalidation(sessions, id, Some(&key)));
+        }
+    }
+
     pub fn invalidate_everything(&mut self, sessions: &mut Sessions) {
         self.readers.clear();
         for id in self.trackers.keys().copied() {
