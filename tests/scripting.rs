@@ -5,7 +5,7 @@ mod room;
 
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
-use crate::support::{Client, Cluster, wait_until};
+use crate::support::{Client, Cluster, Node, wait_until};
 
 const LIBRARY: &str = r##"FUNCTION LOAD "#!lua name=lib\nredis.register_function('eight', function() return 8 end)""##;
 
@@ -116,4 +116,12 @@ fn a_blocked_reader_gets_what_a_script_adds_once_the_script_is_over() {
     wait_until("the reader to block", || writer.info("blocked_clients") == "1");
     writer.text(r#"EVAL "for id = 2, 3 do redis.call('XADD', KEYS[1], id, 'f', 'new') end" 1 s"#);
     assert_eq!(reader.read_text(), "s 2-0 f new 3-0 f new");
+}
+
+#[test]
+fn time_moves_on_in_a_busy_script() {
+    let node = Node::start("--busy-reply-threshold 1");
+    let script =
+        "local start = redis.call('TIME')[2] while redis.call('TIME')[2] == start do end return 1";
+    node.client().expect(&[(&format!("EVAL \"{script}\" 0"), "1")]);
 }

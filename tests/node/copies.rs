@@ -98,3 +98,15 @@ fn a_write_of_the_file_that_fails_stops_the_start_with_its_place_and_error() {
         assert_eq!(fs::read(node.path(INCREMENT)).unwrap(), bytes);
     }
 }
+
+#[test]
+fn a_replica_saves_what_a_full_sync_has_brought() {
+    let (primary, mut replica) = (Node::start(""), Node::start("--save 3600 1"));
+    primary.client().expect(&[("SET new 1", "OK")]);
+    let follow = format!("REPLICAOF 127.0.0.1 {}", primary.port);
+    replica.client().expect(&[("SET old 1", "OK"), ("SAVE", "OK"), (&follow, "OK")]);
+    replica.await_info("rdb_saves", "2");
+    replica.stop(SIGKILL);
+    replica.resume();
+    replica.client().expect(&[("MGET old new", "nil 1")]);
+}

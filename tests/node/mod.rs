@@ -16,3 +16,4 @@ mod protocol;
 mod replication;
 mod snapshots;
 mod transactions;
+mod woken;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise_topology::{Position, Process, SlotRange, Topology};
+use slotwise_topology::{Position, Process, Shard, SlotRange, Topology};
 use slotwise_wire::slot::SlotSet;
 
 use super::Cluster;
@@ -31,13 +31,10 @@ impl Cluster {
         let shard = topology.shard_of(me.node).cloned().unwrap_or_default();
         let before = std::mem::replace(&mut self.shard, shard);
         self.topology = topology;
-        tracing::debug!(
-            "topology {}: shard {} is in epoch {}, with {} replicas in sync",
-            self.topology.revision,
-            self.shard.id,
-            self.shard.epoch,
-            self.shard.in_sync.len()
-        );
+        if (before.epoch, &before.in_sync) != (self.shard.epoch, &self.shard.in_sync) {
+            let Shard { id, epoch, in_sync, .. } = &self.shard;
+            tracing::debug!("shard {id} is in epoch {epoch}; in sync: {}", self.names(in_sync));
+        }
         if before.id != 0 && self.topology.has_removed(me.node) {
             tracing::warn!("removed from the cluster; this node only redirects from now on");
         }
@@ -48,6 +45,12 @@ impl Cluster {
             voids_replies: is_deposed || (term_ended && self.lacks_replica()),
             may_have_lost_slots: (before.id, before.version) != (self.shard.id, self.shard.version),
         })
+    }
+
+    fn names(&self, processes: &[Process]) -> String {
+        let names: Vec<_> =
+            processes.iter().map(|process| self.topology.name(process.node)).collect();
+        if names.is_empty() { "no replica".into() } else { names.join(", ") }
     }
 
     fn term_of(&self, duty: &Duty) -> Option<(u64, u64)> {
@@ -77,8 +80,18 @@ impl Cluster {
 
     /// Notes that `duty` is in force.
     pub fn accept(&mut self, serial: u64, duty: Duty) {
-        if serial != self.serial {
-            tracing::debug!("the duty is now {duty:?}");
+        match &duty {
+            _ if serial == self.serial => {}
+            Duty::Stand => tracing::debug!("this node neither leads nor follows for now"),
+            Duty::Follow { epoch, primary } => {
+                tracing::debug!("this node follows {primary} in epoch {epoch}")
+            }
+            Duty::Lead { paused: true, .. } => {
+                tracing::debug!("this node holds writes for a successor")
+            }
+            Duty::Lead { awaited, .. } => {
+                tracing::debug!("this node leads, and needs leases from: {}", self.names(awaited))
+            }
         }
         (self.serial, self.term, self.duty) = (serial, self.term_of(&duty), duty);
     }

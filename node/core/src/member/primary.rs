@@ -220,6 +220,17 @@ impl Primary {
             let is_in_sync = shard.in_sync.contains(&process);
             let is_failing = replica.is_failing(situation, self.observed_at);
             let is_out = !topology.is_current(process) || (is_failing && situation.may_accuse);
+            if is_out && is_in_sync && self.doubting_since.is_none() && topology.is_current(process)
+            {
+                tracing::debug!(
+                    "{} is to leave the in-sync set: it last granted a lease {:.1?} ago, \
+                     was last linked {:.1?} ago, and may be {:.1?} behind",
+                    topology.name(process.node),
+                    now.saturating_sub(replica.granted_at),
+                    self.observed_at.saturating_sub(replica.linked_at),
+                    self.observed_at.saturating_sub(replica.mark.1),
+                );
+            }
             replica.admission = match replica.admission {
                 _ if is_in_sync || is_out => None,
                 None if !is_failing && replica.has_caught_up(now) => Some(Admission::Ordered),

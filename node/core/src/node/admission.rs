@@ -3,6 +3,7 @@
 use slotwise_engine::script::ScriptFlags;
 use slotwise_engine::{Error, Outcome};
 use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::slot::Slot;
 
 use super::Node;
 use super::request::{Context, Origin};
@@ -95,7 +96,7 @@ impl Node {
         if session.routed.is_some() {
             cluster
                 .route_in_order(self.data(), session, command)
-                .inspect_err(|it| explain(session, command, it))
+                .inspect_err(|it| explain(cluster, session, command, it))
         } else if cluster.serves_plainly(&self.db, session, command.spec, command.argv) {
             Ok(())
         } else {
@@ -110,7 +111,7 @@ impl Node {
         command: Command,
     ) -> Result<(), Refusal> {
         cluster.route(self.data(), session, command).inspect_err(|refusal| {
-            explain(session, command, refusal);
+            explain(cluster, session, command, refusal);
             cluster.dismiss_if_misled(session, refusal);
         })
     }
@@ -133,9 +134,16 @@ impl Node {
             let command = Command { spec, argv, flags: spec.flags };
             cluster
                 .route(self.data(), session, command)
-                .inspect_err(|it| explain(session, command, it))?;
+                .inspect_err(|it| explain(cluster, session, command, it))?;
         }
-        Ok(self.acl.authorize(session, spec, argv, Place::TopLevel)?)
+        self.acl.authorize(session, spec, argv, Place::TopLevel)?;
+        if spec.flags.contains(Flags::DENYOOM) && !self.make_room() {
+            return Err(OUT_OF_MEMORY.into());
+        }
+        if spec.flags.contains(Flags::WRITE) {
+            self.check_writable()?;
+        }
+        if self.pause.holds(spec.flags) { Err(Refusal::WAIT) } else { Ok(()) }
     }
 
     #[inline]
@@ -235,12 +243,28 @@ impl Node {
     }
 }
 
+/// The slot stands for the key, which may be a secret.
 #[cold]
-fn explain(session: &Session, Command { spec, .. }: Command, refusal: &Refusal) {
+fn explain(
+    cluster: &Cluster,
+    session: &Session,
+    Command { spec, argv, .. }: Command,
+    refusal: &Refusal,
+) {
     let verdict = match refusal {
         Refusal::Error(error) | Refusal::Routing(_, error) => error.text(),
-        Refusal::Hold(None) => "it waits for a lease, a handover or a slot that is moving",
         Refusal::Hold(Some(_)) => "it waits for its keys to move",
+        Refusal::Hold(None) if cluster.shard().handover.is_some() => {
+            "it waits for a change of primary"
+        }
+        Refusal::Hold(None) if !cluster.is_serving() => "it waits for this node to have a lease",
+        Refusal::Hold(None) => "it waits for a slot that is moving",
     };
-    tracing::debug!(client = session.address(), "{} does not run here: {verdict}", spec.name);
+    let slot = || spec.key_positions(argv).next().map(|at| Slot::of(argv[at]).number());
+    tracing::debug!(
+        client = session.address(),
+        slot = slot(),
+        "{} does not run here: {verdict}",
+        spec.name
+    );
 }

@@ -56,6 +56,7 @@ impl Node {
 
     pub(super) fn end_pause(&mut self, reason: Reason) {
         self.pause.end(reason);
+        self.waiters.resume_postponed();
         self.sessions.wake_held();
     }
 

@@ -258,7 +258,7 @@ impl Node {
             let out = session.reply.bytes.len().saturating_sub(replied);
             self.slot_meter.count(session, spec, argv, nanos, out);
         }
-        if !self.monitors.is_empty() && !is_script() {
+        if !self.monitors.is_empty() && !is_script() && !matches!(context.origin, Origin::Woken) {
             self.monitors.show(&mut self.sessions, session, spec, argv, self.clock.unix_micros());
         }
         // First, since a key that the command found expired is news from before its reads.

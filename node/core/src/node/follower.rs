@@ -156,6 +156,10 @@ async fn load(node: Handle, mut loader: RdbLoader, history: History) -> Result<(
         }
         node.end_loading();
         node.restart_aof(node.config.appendonly);
+        // The snapshot on disk is from before the sync, and this may soon be the only copy.
+        if outcome.is_ok() && !node.config.appendonly && !node.config.save.is_empty() {
+            node.saves.want();
+        }
     });
     outcome
 }

@@ -12,10 +12,14 @@ use super::request::{Context, Origin};
 use crate::pubsub::Scope;
 use crate::refusal::Refusal;
 use crate::session::{Blocked, Closing, Session, SessionId, Suspension};
+use crate::tracking::Tracked;
 
 pub(super) const ROLE_CHANGED: Error = Error::fixed(
     "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)",
 );
+
+pub(super) const NO_AOF: Error =
+    Error::fixed("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.");
 
 impl Node {
     /// `author` is the tracking session whose command made the changes.
@@ -90,7 +94,8 @@ impl Node {
     ) {
         let words =
             wait.retry.take().unwrap_or_else(|| argv.iter().map(|word| word.to_vec()).collect());
-        let blocked = Blocked { spec, words, wait, was_asking: session.asking };
+        let is_tracked = context.tracked.is_some_and(|tracked| tracked.remembers);
+        let blocked = Blocked { spec, words, wait, was_asking: session.asking, is_tracked };
         if let Origin::Woken = context.origin {
             // It keeps its place and its timer.
             session.suspension = Some(Suspension::Blocked(blocked));
@@ -133,8 +138,14 @@ impl Node {
         };
         let reply_start = session.reply.bytes.len();
         session.asking = blocked.was_asking;
-        let ran =
-            self.run(Context::new(Origin::Woken, mode), session, blocked.spec, &blocked.argv());
+        let tracked = Tracked { id: session.id, remembers: blocked.is_tracked };
+        let tracked = session.tracker.is_some().then_some(tracked);
+        let ran = self.run(
+            Context { tracked, ..Context::new(Origin::Woken, mode) },
+            session,
+            blocked.spec,
+            &blocked.argv(),
+        );
         session.asking = false;
         if let Err(Refusal::Hold(transfer)) = ran {
             self.waiters.postpone(session.database, key);
@@ -215,6 +226,11 @@ impl Node {
             match &session.suspension {
                 Some(Suspension::Awaiting(_)) if !self.replication.is_primary() => {
                     self.interrupt(&mut session, &ROLE_CHANGED);
+                }
+                Some(Suspension::Awaiting(awaited))
+                    if awaited.on_disk == Some(true) && !self.config.appendonly =>
+                {
+                    self.interrupt(&mut session, &NO_AOF);
                 }
                 Some(Suspension::Awaiting(awaited))
                     if self

@@ -140,6 +140,7 @@ impl Node {
         self.end_unit();
         self.cancel_snapshot(Purpose::Rewrite);
         self.aof.restart(is_on);
+        self.answer_waits();
     }
 
     /// Continues the files that `loader` has read, or writes the first ones.

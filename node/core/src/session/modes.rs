@@ -39,6 +39,8 @@ pub struct Blocked {
     pub words: Vec<Vec<u8>>,
     pub wait: Wait,
     pub was_asking: bool,
+    /// The keys that it reads are to be remembered for its cache.
+    pub is_tracked: bool,
 }
 
 impl Blocked {

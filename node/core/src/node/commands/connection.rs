@@ -46,7 +46,8 @@ fn echo(Request { session, args, .. }: &mut Request) -> Outcome {
 /// TIME
 fn time(Request { node, session, context, .. }: &mut Request) -> Outcome {
     let micros = match context.origin {
-        Origin::Script(run) => run.time,
+        // A script that waits for a time must be able to end.
+        Origin::Script(run) if !node.scripting.is_busy() => run.time,
         _ => node.clock.unix_micros(),
     };
     session.reply.bulks([micros / 1_000_000, micros % 1_000_000].map(|part| part.to_string()));

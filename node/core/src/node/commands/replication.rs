@@ -5,6 +5,7 @@ use std::time::Duration;
 use slotwise_engine::{Error, Outcome, Timeout};
 use slotwise_wire::command::CommandId;
 
+use crate::node::listeners::NO_AOF;
 use crate::node::request::{NodeHandler, Request};
 use crate::session::{Awaited, Kind, Suspension};
 
@@ -118,9 +119,7 @@ fn waitaof(request: &mut Request) -> Outcome {
         return Err("ERR WAITAOF cannot be used with replica instances.".into());
     }
     if local && !request.node.config.appendonly {
-        return Err(
-            "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.".into()
-        );
+        return Err(NO_AOF);
     }
     begin(request, replicas, Some(local))
 }
