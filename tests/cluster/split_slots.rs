@@ -135,6 +135,23 @@ fn a_transaction_with_keys_on_both_sides_of_a_manual_migration_runs_whole_or_not
 }
 
 #[test]
+fn a_transaction_that_follows_its_watched_key_does_not_run_without_its_own() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let mut pair = Pair::of(&cluster);
+    pair.source.expect(&[("SET {b}n 100", "OK")]);
+    pair.open(3300);
+    assert_eq!(pair.source.text("WATCH {b}absent"), pair.redirection("ASK", 1));
+    pair.target.expect(&[
+        ("ASKING", "OK"),
+        ("WATCH {b}absent", "OK"),
+        ("ASKING", "OK"),
+        ("MULTI", "OK"),
+        ("INCR {b}n", "QUEUED"),
+        ("EXEC", "TRYAGAIN Multiple keys request during rehashing of slot"),
+    ]);
+}
+
+#[test]
 fn scripts_and_sort_patterns_wait_for_a_job_to_bring_their_slot_together() {
     let replies = Scene::prepare(UNDECLARED_KEYS).migrate_by_job(source_port);
     assert!(!replies.iter().any(|reply| is_refusal(reply)), "{replies:?}");

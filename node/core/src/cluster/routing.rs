@@ -50,6 +50,8 @@ struct Demand<'a> {
     is_restore: bool,
     /// It may touch keys that it does not name.
     has_unnamed_keys: bool,
+    /// A transaction may have been sent here for the sake of a watched key, and not of its own.
+    watches_other_keys: bool,
     fetch: Option<Fetch>,
 }
 
@@ -177,7 +179,7 @@ impl Cluster {
             return Ok(route);
         }
         let keys = &demand.keys;
-        let reach = match keys.iter().all(|key| *key == keys[0]) {
+        let reach = match keys.iter().all(|key| *key == keys[0]) && !demand.watches_other_keys {
             _ if demand.has_unnamed_keys => Reach::WholeSlot,
             true => Reach::OneKey,
             false => Reach::SeveralKeys,
@@ -294,7 +296,14 @@ impl<'a> Demand<'a> {
         }
         let is_subscription = matches!(spec.id, CommandId::Ssubscribe | CommandId::Sunsubscribe);
         let only_reads = !flags.contains(Flags::WRITE) && spec.id != CommandId::Spublish;
+        let watches_other_keys = spec.id == CommandId::Exec
+            && session
+                .watch
+                .iter()
+                .flat_map(|watch| &watch.keys)
+                .any(|watched| !keys.contains(&&watched.key[..]));
         (!keys.is_empty()).then_some(Demand {
+            watches_other_keys,
             keys,
             is_channel,
             may_use_replica: is_subscription || (session.reads_replicas && only_reads),
