@@ -73,14 +73,9 @@ pub fn port_of(index: usize) -> u16 {
 
 impl NodeHost {
     pub fn new(index: usize, drift: Drift) -> NodeHost {
-        let identity = Identity {
-            process: Process {
-                node: NodeId { high: 0, middle: 0, low: index as u32 },
-                incarnation: 1,
-            },
-            address: Address::new("node", port_of(index)).unwrap(),
-            ..Identity::default()
-        };
+        let node = NodeId { high: 0, middle: 0, low: index as u32 };
+        let address = Address::new("node", port_of(index)).unwrap();
+        let identity = Identity::of_this_program(Process { node, incarnation: 1 }, address);
         let (files, stored_topology, running) = Default::default();
         NodeHost { files, drift, identity: identity.into(), stored_topology, running }
     }

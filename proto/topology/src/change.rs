@@ -58,6 +58,8 @@ impl Topology {
                 self.sentinel_clients = Some(*present);
                 (None, None)
             }
+            Some(ChangeKind::RaiseLevel(level)) => (self.raise_level(*level)?, None),
+            Some(ChangeKind::Database(change)) => (self.change_database(change)?, None),
             None => return invalid("this version does not know the change"),
         };
         self.revision += 1;
@@ -89,6 +91,7 @@ impl Topology {
     /// The shard goes on naming the earlier incarnation, which is how everyone can tell that its
     /// primary or in-sync replica is gone.
     fn register(&mut self, identity: &Identity) -> Result<Notice, Refusal> {
+        self.require_level_of(identity)?;
         let node = self.nodes.iter_mut().find(|node| node.id() == identity.process.node);
         let node =
             node.filter(|node| node.process() < identity.process).ok_or(Refusal::Outdated)?;

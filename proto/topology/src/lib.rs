@@ -5,10 +5,12 @@
 #[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
 pub mod control;
+mod databases;
 mod events;
 mod group;
 #[expect(hidden_glob_reexports, reason = "as for `change`")]
 mod handover;
+mod levels;
 mod membership;
 mod names;
 mod ranges;
@@ -22,10 +24,11 @@ use std::time::Duration;
 pub use change::Refusal;
 pub use generated::{User, Users};
 pub use generated::{
-    change::Kind as ChangeKind, failover::Cause, handover::Kind as HandoverKind,
-    regroup::Step as RegroupStep, reshard::Mode, reshard_change::Step as ReshardStep,
-    settings::Durability, shard_change::Step, *,
+    change::Kind as ChangeKind, database_change::Step as DatabaseStep, failover::Cause,
+    handover::Kind as HandoverKind, regroup::Step as RegroupStep, reshard::Mode,
+    reshard_change::Step as ReshardStep, settings::Durability, shard_change::Step, *,
 };
+pub use levels::{Feature, LEVEL};
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
 
 mod generated {

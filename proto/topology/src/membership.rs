@@ -16,6 +16,7 @@ impl Topology {
         if self.has_removed(identity.process.node) {
             return invalid("it was removed from the cluster; CLUSTER RESET makes it a new node");
         }
+        self.require_level_of(identity)?;
         let (shard, role) = match replica_of {
             Some(_) if !slots.is_empty() => return invalid("a replica cannot bring slots"),
             Some(other) => (self.known(*other)?.shard, "a replica"),

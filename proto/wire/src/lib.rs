@@ -2,6 +2,7 @@
 
 pub mod colocation;
 pub mod command;
+pub mod database;
 pub mod glob;
 pub mod number;
 pub mod resp;

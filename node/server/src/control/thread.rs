@@ -32,7 +32,8 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
     listener.set_nonblocking(true)?;
     let (file, mut topology) = StateFile::open(&state_file)
         .with_context(|| format!("cannot use the node's state file {}", state_file.display()))?;
-    let identity = Identity { process: file.process, address: announced, zone, hostname };
+    let identity =
+        Identity { zone, hostname, ..Identity::of_this_program(file.process, announced) };
     if topology.cluster_id == 0 {
         topology = lone_topology(&identity, &topology)?;
     }

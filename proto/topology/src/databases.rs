@@ -1,0 +1,50 @@
+//! Which databases are whole, and the steps by which an empty one changes its kind.
+
+use slotwise_wire::database::Databases;
+
+use super::change::{Notice, Refusal, invalid};
+use super::{DatabaseChange, DatabaseStep, Feature, Topology};
+
+impl Topology {
+    pub fn databases(&self) -> Databases {
+        match self.has(Feature::Databases) {
+            true => Databases::new(self.database_layout.unwrap_or_default().whole as u16),
+            false => Databases::ONLY_FIRST,
+        }
+    }
+
+    /// Whether a database refuses writes, because its kind is about to change.
+    pub fn is_closed(&self, database: usize) -> bool {
+        let closed = self.database_layout.map_or(0, |layout| layout.closed);
+        database < Databases::LIMIT && closed >> database & 1 != 0
+    }
+
+    pub(super) fn change_database(&mut self, change: &DatabaseChange) -> Result<Notice, Refusal> {
+        self.require(Feature::Databases)?;
+        let database = change.database as usize;
+        if database >= Databases::LIMIT {
+            return invalid(format!("databases are numbered from 0 to {}", Databases::LIMIT - 1));
+        }
+        let with =
+            |bits: u32, is_set: bool| bits & !(1 << database) | u32::from(is_set) << database;
+        let mut layout = self.database_layout.unwrap_or_default();
+        let notice = match change.step {
+            Some(DatabaseStep::Closed(is_closed)) => {
+                layout.closed = with(layout.closed, is_closed);
+                None
+            }
+            Some(DatabaseStep::Whole(_)) if !self.is_closed(database) => {
+                return Err(Refusal::Outdated);
+            }
+            Some(DatabaseStep::Whole(is_whole)) => {
+                layout.whole = with(layout.whole, is_whole);
+                layout.closed = with(layout.closed, false);
+                let kind = if is_whole { "whole" } else { "spread" };
+                Some(("database", format!("database {database} is {kind}")))
+            }
+            None => return invalid("this version does not know the change"),
+        };
+        self.database_layout = Some(layout);
+        Ok(notice)
+    }
+}
