@@ -58,7 +58,7 @@ impl Topology {
                 self.sentinel_clients = Some(*present);
                 (None, None)
             }
-            Some(ChangeKind::RaiseLevel(level)) => (self.raise_level(*level)?, None),
+            Some(ChangeKind::Upgrade(upgrade)) => (self.upgrade(upgrade)?, None),
             Some(ChangeKind::Database(change)) => (self.change_database(change)?, None),
             None => return invalid("this version does not know the change"),
         };

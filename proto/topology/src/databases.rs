@@ -3,7 +3,7 @@
 use slotwise_wire::database::Databases;
 
 use super::change::{Notice, Refusal, invalid};
-use super::{DatabaseChange, DatabaseStep, Feature, Topology};
+use super::{DatabaseChange, DatabaseLayout, DatabaseStep, Feature, Topology};
 
 impl Topology {
     pub fn databases(&self) -> Databases {
@@ -17,6 +17,14 @@ impl Topology {
     pub fn is_closed(&self, database: usize) -> bool {
         let closed = self.database_layout.map_or(0, |layout| layout.closed);
         database < Databases::LIMIT && closed >> database & 1 != 0
+    }
+
+    /// Spreads the first `count` databases. Only for when none but database 0 can have keys.
+    pub(super) fn spread_first(&mut self, count: u32) {
+        if count > 1 && self.has(Feature::Databases) {
+            let whole = Databases::with_spread(count as usize).whole_bits().into();
+            self.database_layout = Some(DatabaseLayout { whole, closed: 0 });
+        }
     }
 
     pub(super) fn change_database(&mut self, change: &DatabaseChange) -> Result<Notice, Refusal> {

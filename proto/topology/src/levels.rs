@@ -2,7 +2,7 @@
 //! a time. Each program has a level, and the cluster's is one that all members have reached.
 
 use super::change::{Notice, Refusal, invalid};
-use super::{Address, Identity, Node, Process, Topology};
+use super::{Address, Identity, Process, Topology, Upgrade};
 
 /// The level of this program. Version 0.1 reports none, which counts as 0.
 pub const LEVEL: u32 = 1;
@@ -36,11 +36,6 @@ impl Topology {
         self.level() >= feature.level()
     }
 
-    /// The nodes that keep the cluster from reaching a level.
-    pub fn nodes_below(&self, level: u32) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(move |node| node.identity.level() < level)
-    }
-
     pub(super) fn require(&self, feature: Feature) -> Result<(), Refusal> {
         match self.has(feature) {
             true => Ok(()),
@@ -58,11 +53,16 @@ impl Topology {
         }
     }
 
-    pub(super) fn raise_level(&mut self, level: u32) -> Result<Notice, Refusal> {
-        if level <= self.level() || self.nodes_below(level).next().is_some() {
+    pub(super) fn upgrade(&mut self, upgrade: &Upgrade) -> Result<Notice, Refusal> {
+        let level = upgrade.level;
+        if level <= self.level() || upgrade.revision != self.revision {
             return Err(Refusal::Outdated);
         }
+        let had_databases = self.has(Feature::Databases);
         self.level = Some(level);
+        if !had_databases {
+            self.spread_first(upgrade.cluster_databases());
+        }
         let text = || format!("every member has the features of level {level}, which are now on");
         Ok((!self.nodes.is_empty()).then(|| ("upgraded", text())))
     }

@@ -31,6 +31,9 @@ impl Topology {
                 (id, "a primary")
             }
         };
+        if self.nodes.is_empty() {
+            self.spread_first(identity.cluster_databases());
+        }
         self.nodes.push(Node { identity: identity.clone(), shard, down: false });
         Ok(Some(("joined", format!("{} joined as {role}", identity.address))))
     }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use slotwise_topology::{
-    Address, Appointment, Cause, Change, ChangeKind, Failover, Node, NodeId, Position, Process,
-    Reachability, Shard, ShardChange, ShardId, Step, Topology,
+    Address, Appointment, Cause, Change, ChangeKind, Failover, LEVEL, Node, NodeId, Position,
+    Process, Reachability, Shard, ShardChange, ShardId, Step, Topology, Upgrade,
 };
 use slotwise_transport::control::{Accusation, Candidacy, REPORT_INTERVAL, Report, Time};
 
@@ -106,6 +106,19 @@ impl Planner {
         let is_calm = unsettled.is_empty() && plan.changes.is_empty();
         self.planned = is_calm.then_some((topology.revision, now + REVIEW_INTERVAL));
         plan
+    }
+
+    /// The step to this program's level, if every node has reported that it has it.
+    pub fn upgrade(&self, topology: &Topology) -> Option<Upgrade> {
+        let mut cluster_databases = None;
+        for node in &topology.nodes {
+            let identity = &self.report_of(node.process(), topology)?.identity;
+            if identity.level() < LEVEL {
+                return None;
+            }
+            cluster_databases = cluster_databases.max(identity.cluster_databases);
+        }
+        Some(Upgrade { level: LEVEL, revision: topology.revision, cluster_databases })
     }
 
     /// The shards that may need a step. One pass finds them, however large the cluster.

@@ -2,6 +2,7 @@
 
 use protobuf::ProtobufEnum;
 use raft::eraftpb::{ConfState, Entry, EntryType, Message, MessageType, Snapshot};
+use slotwise_topology::LEVEL;
 use slotwise_transport::control::{Checkpoint, LogEntry, RaftEnvelope};
 
 pub fn envelope(cluster_id: u64, message: &Message) -> RaftEnvelope {
@@ -21,6 +22,7 @@ pub fn envelope(cluster_id: u64, message: &Message) -> RaftEnvelope {
         entries: message.entries.iter().map(log_entry).collect(),
         checkpoint: message.snapshot.as_ref().map(checkpoint),
         sender: None,
+        level: Some(LEVEL),
     }
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use prost::Message as _;
 use raft::eraftpb::{ConfChange, ConfState, Entry, Message, MessageType};
 use raft::{INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
-use slotwise_topology::{Address, Change, ChangeKind, Process, Refusal, Topology};
+use slotwise_topology::{Address, Change, ChangeKind, LEVEL, Process, Refusal, Topology, Upgrade};
 use slotwise_transport::control::{
     Checkpoint, CoordinatorState, Decree, Ledger, LogRecord, RaftEnvelope, Report, Time, Verdict,
 };
@@ -56,6 +56,8 @@ pub struct Coordinator {
     planner: Planner,
     /// Our proposals in this term, by log index. The planner's have no id.
     in_flight: BTreeMap<u64, Option<ProposalId>>,
+    /// The level that each other member last reported.
+    peer_levels: BTreeMap<MemberId, u32>,
     /// Entries that may pile up before a checkpoint replaces them.
     log_limit: u64,
     /// The size of those that have been applied since the last checkpoint.
@@ -104,6 +106,7 @@ impl Coordinator {
             ledger,
             planner: Planner::new(cluster_id),
             in_flight: BTreeMap::new(),
+            peer_levels: BTreeMap::new(),
             log_limit,
             log_bytes: 0,
             has_regrouped: false,
@@ -145,6 +148,9 @@ impl Coordinator {
         );
         if let Some(checkpoint) = &envelope.checkpoint {
             Ledger::from_checkpoint(&checkpoint.data).context("a damaged checkpoint arrived")?;
+        }
+        if self.raft.raft.prs().get(from).is_some() {
+            self.peer_levels.insert(from, envelope.level());
         }
         let message = wire::message(envelope).context("a malformed Raft message arrived")?;
         let leads_in =
@@ -248,9 +254,26 @@ impl Coordinator {
         let probes =
             plan.probes.into_iter().map(|(process, address)| Action::Probe(process, address));
         self.actions.extend(probes);
+        if plan.changes.is_empty()
+            && let Some(upgrade) = self.upgrade()
+        {
+            self.propose(unix_ms, None, ChangeKind::Upgrade(upgrade).into());
+        }
         for change in plan.changes {
             self.propose(unix_ms, None, change);
         }
+    }
+
+    /// What turns this program's features on, once every member has them.
+    fn upgrade(&self) -> Option<Upgrade> {
+        let topology = self.topology();
+        if topology.level() >= LEVEL || !self.in_flight.is_empty() {
+            return None;
+        }
+        let ConfState { voters, learners, .. } = self.members();
+        let mut others = voters.iter().chain(&learners).filter(|&&member| member != self.id());
+        let are_ready = others.all(|member| self.peer_levels.get(member) >= Some(&LEVEL));
+        are_ready.then(|| self.planner.upgrade(topology))?
     }
 
     fn propose(&mut self, unix_ms: u64, proposal_id: Option<ProposalId>, change: Change) -> bool {
