@@ -10,19 +10,17 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
-from os.path import commonprefix
 from pathlib import Path
 from random import Random
 
 from ..harness.servers import running
 from . import contents, transcript, workload
-from .compare import comparable
 from .contents import Difference
+from .report import report
 from .values import UNPREDICTABLE_KEY
 
 ROUND_LENGTH = 2500
 ROUNDS_PER_FILE_EXCHANGE = 20
-SHOWN_CHARACTERS = 240
 APPEND_ONLY = ["--appendonly", "yes"]
 
 
@@ -78,15 +76,6 @@ class Bench:
                     running(self.their_program + APPEND_ONLY, files) as again,
                 ):
                     yield "their AOF", contents.differences(loaded.connection, again.connection)
-
-
-def report(seed: int, stage: str, difference: Difference) -> None:
-    command = " ".join(repr(word[:40])[1:] for word in difference.argv)
-    print(f"seed {seed}, {stage}: {command[:SHOWN_CHARACTERS]}")
-    ours, theirs = (str(comparable(difference.argv, reply)) for reply in difference[1:])
-    start = max(0, len(commonprefix([ours, theirs])) - SHOWN_CHARACTERS // 2)
-    for label, text in (("got     ", ours), ("expected", theirs)):
-        print(f"    {label} {'...' if start else ''}{text[start:][:SHOWN_CHARACTERS]}", flush=True)
 
 
 def main() -> int:

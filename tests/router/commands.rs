@@ -9,7 +9,7 @@ use slotwise_wire::resp::{Frame, encode_command};
 use crate::support::{Client, Cluster, wait_until};
 
 /// All that the router says to `requests`, after which the client sends nothing more.
-fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
+pub fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
     let (mut socket, mut replies) =
         (TcpStream::connect(("127.0.0.1", cluster.router_port())).unwrap(), Vec::new());
     socket.write_all(requests).unwrap();
@@ -147,7 +147,12 @@ fn transactions_and_watches_work_within_a_slot() {
         exec(&mut client, &["INCR a", "PING", "MGET a {a}x", "LPOP a"]),
         "1 PONG 1 nil WRONGTYPE Operation against a key holding the wrong kind of value"
     );
-    assert!(exec(&mut client, &["INCR a", "INCR b"]).contains("A transaction needs all its keys"));
+    client.expect(&[
+        ("MULTI", "OK"),
+        ("INCR a", "QUEUED"),
+        ("INCR b", "CROSSSLOT Keys in request don't hash to the same slot. A transaction needs*"),
+        ("EXEC", "EXECABORT*"),
+    ]);
     for refused in ["NOSUCH", "SUBSCRIBE news", "HELLO 3", "FLUSHALL"] {
         assert!(exec(&mut client, &["INCR a", refused]).starts_with("EXECABORT"));
     }

@@ -22,11 +22,10 @@ fn a_crash_fails_only_the_writes_in_flight() {
     let [mut writer, mut reader, mut other] = [(); 3].map(|()| cluster.plain());
     writer.expect(&[("SET b 1", "OK"), ("WAIT 1 0", "1")]);
     reader.expect(&[("WATCH b", "OK"), ("GET b", "1")]);
-    let (primary, mut node) = (cluster.ports.first, cluster.primary(1));
-    let received = node.figure("total_net_input_bytes");
-    node.text("CLIENT PAUSE 60000 WRITE");
-    writer.send(&format!("SET b {}", "x".repeat(100_000)));
-    wait_until("the write to arrive", || node.figure("total_net_input_bytes") > received + 100_000);
+    let primary = cluster.ports.first;
+    cluster.signal_node(primary, SIGSTOP);
+    writer.send("SET b 0");
+    wait_until("the write to be taken", || other.text("CLIENT LIST").contains("cmd=set "));
     reader.send("GET b");
     cluster.signal_node(primary, SIGKILL);
 

@@ -2,10 +2,15 @@
 
 mod access;
 mod budgets;
+mod caching;
 mod commands;
+mod connections;
+mod databases;
 mod failover;
+mod limits;
 mod load;
 mod resharding;
+mod scripts;
 
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
@@ -16,6 +21,15 @@ impl Cluster {
     /// A connection to the router that `up` started.
     fn plain(&self) -> Client {
         Client::connect(self.router_port())
+    }
+
+    /// The same, once the features that version 0.1 lacks are on.
+    fn plain_in(&self, database: usize) -> Client {
+        let mut client = self.plain();
+        wait_until("the router to have databases", || client.text("SELECT 1") == "OK");
+        let mut client = self.plain();
+        assert_eq!(client.text(&format!("SELECT {database}")), "OK");
+        client
     }
 
     fn reshard(&self, slots: &str, to_shard: usize, mode: &str) {
@@ -61,6 +75,14 @@ impl Client {
         let mut words: Vec<_> = reply.split(' ').collect();
         words.sort_unstable();
         words.join(" ")
+    }
+
+    /// The reply to `EXEC`.
+    #[track_caller]
+    fn transact(&mut self, commands: &[&str]) -> String {
+        assert_eq!(self.text("MULTI"), "OK");
+        commands.iter().for_each(|command| assert_eq!(self.text(command), "QUEUED"));
+        self.text("EXEC")
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use slotwise_engine::{Args, Outcome};
 use slotwise_wire::command::{CommandId, Spec};
 use slotwise_wire::glob;
+use slotwise_wire::resp::routed::Notice;
 use slotwise_wire::resp::{Reply, encode_command};
 
 use crate::Map;
@@ -16,6 +17,11 @@ use crate::session::{Kind, Session, SessionId, Sessions, Topic};
 pub enum Scope {
     Global,
     Shard,
+    /// A keyspace notification, which stays on its node. Routers listen on replicas too, to miss
+    /// none in a switchover, and are told only by the primary.
+    Node {
+        is_primary: bool,
+    },
 }
 
 /// The subscribers of each channel, pattern and shard channel.
@@ -58,7 +64,16 @@ impl Subscriptions {
             receivers += subscribers.len();
             for &id in subscribers {
                 let array = array.clone();
-                sessions.deliver(id, move |session| push(&mut session.reply, &array));
+                sessions.deliver(id, move |session| {
+                    match scope {
+                        Scope::Node { is_primary: false } if session.takes_notices() => return,
+                        Scope::Node { .. } if session.takes_notices() => {
+                            Notice::Notification.write(&mut session.reply)
+                        }
+                        _ => {}
+                    }
+                    push(&mut session.reply, &array)
+                });
             }
         };
         if scope == Scope::Shard {

@@ -13,12 +13,15 @@ pub enum Feature {
     Databases,
     ColocatedPrefixes,
     SentinelName,
+    /// The terms between a router and a node that version 0.1 lacks.
+    RouterTerms,
 }
 
 impl Feature {
     fn level(self) -> u32 {
         match self {
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
+            Feature::RouterTerms => 1,
         }
     }
 }

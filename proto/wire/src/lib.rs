@@ -8,3 +8,4 @@ pub mod number;
 pub mod resp;
 pub mod slot;
 pub mod text;
+pub mod tracking;

@@ -23,6 +23,14 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
+/// A size as the `_human` fields of `INFO` give it.
+pub fn human_bytes(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let scaled = bytes as f64 / 1024f64.powi(power as i32);
+    let decimals = if power == 0 { 0 } else { 2 };
+    format!("{scaled:.decimals$}{}", ["B", "K", "M", "G", "T"][power as usize])
+}
+
 /// Spells out line breaks and other control characters.
 pub fn on_one_line(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {

@@ -37,6 +37,10 @@ impl Buffer {
         self.bytes.extend_from_slice(bytes);
     }
 
+    pub fn spare(&self) -> usize {
+        self.bytes.capacity() - self.bytes.len()
+    }
+
     pub fn consume(&mut self, len: usize) {
         self.start += len;
         // Moving the rest to the front only when it is the smaller part keeps the cost linear.

@@ -62,6 +62,10 @@ pub struct Call {
     pub is_part: bool,
     /// It waits on a node for something to happen.
     pub is_blocked: bool,
+    /// It names scripts that its node may not know.
+    pub names_scripts: bool,
+    /// `CLIENT CACHING` came before it.
+    pub is_caching_exception: bool,
     /// How many commands in `bytes` come before the one whose reply counts.
     pub preamble: u32,
     pub held_since: Option<Instant>,
@@ -93,6 +97,8 @@ impl Call {
             is_repeatable: is_repeatable(spec),
             is_part: false,
             is_blocked: false,
+            names_scripts: false,
+            is_caching_exception: false,
             preamble: 0,
             held_since: None,
         }
@@ -114,6 +120,9 @@ pub fn is_repeatable(spec: &Spec) -> bool {
                 | AclUsers
                 | ClientKill
                 | ClientList
+                | ClientNoEvict
+                | ClientUnblock
+                | ModuleList
                 | ConfigGet
                 | SlowlogGet
                 | SlowlogLen

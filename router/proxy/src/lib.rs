@@ -12,6 +12,7 @@ mod discovery;
 mod frames;
 mod nodes;
 mod router;
+mod scripts;
 mod web;
 
 use std::time::Duration;

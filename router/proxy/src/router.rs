@@ -14,34 +14,43 @@ use slotwise_topology::Topology;
 use slotwise_transport::control::Follower;
 use slotwise_transport::net::descriptors::{self, Refusals};
 use slotwise_transport::net::{Listener, Port, Socket};
+use slotwise_wire::colocation::Colocation;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::buffer::READ_SIZE;
-use crate::client::{Client, ClientKey};
+use crate::client::{Client, ClientKey, Clients};
 use crate::nodes::Nodes;
+use crate::scripts::Scripts;
 use crate::{Options, discovery, web};
 
 /// How often links are checked for silence.
 const TICK: Duration = Duration::from_millis(25);
+/// How often clients are checked against the limits that take time to pass.
+const CLIENT_TICK: Duration = Duration::from_millis(500);
 
 pub type Shared = Rc<RefCell<Router>>;
 
 pub struct Router {
     pub options: Rc<Options>,
-    /// A client is out of its place during its own turn.
-    pub clients: SlotMap<ClientKey, Option<Box<Client>>>,
+    pub clients: Clients,
     /// Those to wake when the topology changes.
     pub awaiting_topology: HashSet<ClientKey>,
     pub nodes: Nodes,
     pub follower: Follower,
+    /// Why the cluster will not tell this router its topology.
+    pub refusal: discovery::Refusal,
+    pub scripts: Scripts,
+    /// What applies in a whole database.
+    pub no_colocation: Colocation,
     /// The bytes that all clients hold.
     pub buffered: usize,
     /// What every socket is read into.
     pub scratch: Box<[u8]>,
     pub stats: Stats,
     pub started: Instant,
+    pub run_id: String,
 }
 
 #[derive(Default)]
@@ -72,7 +81,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
     };
     tracing::info!("the router listens on {host}:{port}");
     let (options, follower) = (Rc::new(options), Follower::default());
-    let (suspect, suspects) = mpsc::channel(1);
+    let ((suspect, suspects), refusal) = (mpsc::channel(1), discovery::Refusal::default());
     let router = Rc::new_cyclic(|router: &Weak<_>| {
         RefCell::new(Router {
             options: Rc::clone(&options),
@@ -80,16 +89,21 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
             awaiting_topology: HashSet::default(),
             nodes: Nodes::new(router.clone(), Rc::clone(&options), suspect),
             follower: follower.clone(),
+            refusal: refusal.clone(),
+            scripts: Scripts::default(),
+            no_colocation: Colocation::default(),
             buffered: 0,
             scratch: vec![0; READ_SIZE].into(),
             stats: Stats::default(),
             started: Instant::now(),
+            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
         })
     });
     let tasks = LocalSet::new();
     tasks.spawn_local(adopt_topologies(router.clone(), follower.clone()));
-    tasks.spawn_local(discovery::run(options, follower, suspects));
+    tasks.spawn_local(discovery::run(options, follower, refusal, suspects));
     tasks.spawn_local(tick(router.clone()));
+    tasks.spawn_local(tend_clients(router.clone()));
     if let Some(listener) = web_listener {
         tasks.spawn_local(web::serve(router.clone(), Listener::new(listener, Port::Web)));
     }
@@ -130,7 +144,21 @@ async fn tick(router: Shared) {
     }
 }
 
+async fn tend_clients(router: Shared) {
+    loop {
+        tokio::time::sleep(CLIENT_TICK).await;
+        let Router { clients, nodes, stats, .. } = &mut *router.borrow_mut();
+        clients.values_mut().flatten().for_each(|it| it.tend(&nodes.limits, nodes.now, stats));
+    }
+}
+
 impl Router {
+    /// Why there is no topology, unless there is one.
+    pub fn obstacle(&self) -> Option<String> {
+        let cause = self.refusal.borrow().clone().filter(|_| self.nodes.map.routes.is_empty())?;
+        Some(format!("The cluster turns this router away: {cause}"))
+    }
+
     fn admit(&mut self, socket: Socket, peer: SocketAddr) -> ClientKey {
         let (id, pool) = (self.stats.connections, self.nodes.pool(Default::default()));
         self.clients.insert_with_key(|key| {
@@ -154,11 +182,11 @@ impl Router {
         self.buffered > self.options.budgets.total / 2
     }
 
-    /// Closes the clients that hold the most until the rest fit.
+    /// Closes the clients that hold the most until the rest fit. `CLIENT NO-EVICT` puts one last.
     pub fn enforce_total_budget(&mut self) {
         while self.buffered > self.options.budgets.total {
-            let largest = self.clients.values_mut().flatten().max_by_key(|client| client.counted);
-            let Some(client) = largest.filter(|client| client.counted > 0) else { return };
+            let holders = self.clients.values_mut().flatten().filter(|client| client.counted > 0);
+            let Some(client) = holders.max_by_key(|it| (!it.no_evict, it.counted)) else { return };
             self.buffered -= std::mem::take(&mut client.counted);
             client.close_over_budget("--total-buffer", &mut self.stats);
         }

@@ -16,10 +16,10 @@ fn answer(router: &Router, visit: &Visit) -> Page {
         Err(denial) => return denial.into(),
         Ok(()) => {}
     }
-    let is_lost = router.nodes.map.routes.is_empty();
+    let (is_lost, obstacle) = (router.nodes.map.routes.is_empty(), router.obstacle());
     match visit.path.as_str() {
         "/healthz" => Page::verdict(None),
-        "/readyz" => Page::verdict(is_lost.then_some("no topology yet")),
+        "/readyz" => Page::verdict(obstacle.as_deref().or(is_lost.then_some("no topology yet"))),
         "/metrics" => gather(router).into(),
         _ => Page::not_found(),
     }

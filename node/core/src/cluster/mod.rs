@@ -16,7 +16,7 @@ use slotwise_topology::{Process, Shard, Topology};
 use slotwise_wire::slot::Slot;
 
 pub use duty::News;
-pub use routed::greet_router;
+pub use routed::{greet_router, turn_away_paused};
 pub use routing::{Command, Data};
 
 use crate::clock::Clock;

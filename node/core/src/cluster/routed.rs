@@ -2,12 +2,11 @@
 
 use slotwise_engine::{Args, Error, Outcome};
 use slotwise_wire::command::{CommandId, Flags, Spec};
-use slotwise_wire::resp::routed::{REFUSED, SlotCursor};
-use slotwise_wire::slot::crc;
+use slotwise_wire::resp::routed::{Limits, Notice, REFUSED};
+use slotwise_wire::slot::{Slot, crc};
 
 use super::Cluster;
 use super::routing::{Command, Data};
-use super::scan::INVALID_CURSOR;
 use crate::refusal::RoutingCode::{Ask, CrossSlot, TryAgain};
 use crate::refusal::{LOADING, Refusal};
 use crate::session::Session;
@@ -18,15 +17,34 @@ const OUT_OF_TURN: Refusal = Refusal::Routing(
 );
 const NOT_HERE: Refusal =
     Refusal::Routing(TryAgain, Error::fixed("TRYAGAIN This node does not serve that now"));
+const PAUSED: Refusal = Refusal::Routing(TryAgain, Error::fixed("TRYAGAIN Writes are paused"));
 
-/// The `ROUTED` option of `HELLO`, which comes last: `ROUTED [COLOCATE prefix]...`
-pub fn greet_router(session: &mut Session, args: &mut Args) -> Outcome {
+/// The `ROUTED` option of `HELLO`, which comes last: `ROUTED [NOTICES] [COLOCATE prefix]...`
+pub fn greet_router(session: &mut Session, args: &mut Args, limits: Limits) -> Outcome {
     let routed = session.routed.get_or_insert_default();
     routed.refused.clear();
+    if args.accept("NOTICES") {
+        routed.takes_notices = true;
+        Notice::Limits(limits).write(&mut session.reply);
+    }
     while args.accept("COLOCATE") {
         routed.colocation = routed.colocation.with(args.bytes()?).or(Err(Error::SYNTAX))?;
     }
     args.finish()
+}
+
+/// Turns a write away during a pause, where it would hold up all that shares its link.
+#[cold]
+pub fn turn_away_paused(session: &mut Session, spec: &Spec, argv: &[&[u8]]) -> Refusal {
+    turn_away(session, spec, argv);
+    PAUSED
+}
+
+#[cold]
+fn turn_away(session: &mut Session, spec: &Spec, argv: &[&[u8]]) {
+    let keys = checksums(session, spec, argv);
+    session.routed.get_or_insert_default().refused.extend(keys);
+    session.reply.raw(REFUSED);
 }
 
 impl Cluster {
@@ -59,14 +77,38 @@ impl Cluster {
             Err(refusal @ Refusal::Routing(code, _)) if code != CrossSlot => refusal,
             routed => return routed,
         };
-        let keys = checksums(session, spec, argv);
-        session.routed.get_or_insert_default().refused.extend(keys);
-        session.reply.raw(REFUSED);
+        turn_away(session, spec, argv);
         Err(refusal)
     }
 
+    /// A router's client knows of no shards, so its script may not run a command such as `KEYS`
+    /// on a part of the keys. `is_own_database` if the script was routed by the selected database.
+    pub fn admit_covering_call(
+        &self,
+        session: &Session,
+        spec: &Spec,
+        is_own_database: bool,
+    ) -> Outcome {
+        let home = self.topology.databases().home(session.database);
+        let has_all = |slot: Slot| match self.owns(slot) {
+            true => self.topology.migration(slot.number().into()).is_none(),
+            false => is_own_database && session.asking && self.view().is_importing(slot),
+        };
+        let is_complete = match home.filter(|_| spec.id != CommandId::Flushall) {
+            Some(home) => has_all(home) && !self.moves.is_held(home),
+            None => self.shard.has_every_slot() && self.topology.migrations.is_empty(),
+        };
+        is_complete.then_some(()).ok_or_else(|| {
+            Error::new(format_args!(
+                "ERR '{}' in this script would reach only one shard. Send it outside the script, \
+                 or use a whole database",
+                spec.name
+            ))
+        })
+    }
+
     fn route_scan(&self, session: &Session, cursor: &[u8]) -> Result<(), Refusal> {
-        let cursor = SlotCursor::parse(cursor).ok_or(INVALID_CURSOR)?;
+        let cursor = self.scan_cursor(session, cursor)?;
         let slot = cursor.slot;
         let is_ours = self.owns(slot) || (session.asking && self.view().is_importing(slot));
         if !(is_ours && self.is_serving()) || self.moves.is_held(slot) {

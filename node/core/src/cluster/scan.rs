@@ -11,14 +11,15 @@ use slotwise_wire::slot::Slot;
 use super::Cluster;
 use crate::session::Session;
 
-pub(super) const INVALID_CURSOR: Error = Error::fixed("ERR invalid cursor");
+const INVALID_CURSOR: Error = Error::fixed("ERR invalid cursor");
 
 impl Cluster {
     /// Walks only as far as this node has the slots to itself. A slot that has
     /// changed hands under the cursor starts again. A migrating one is scanned on its source and then
     /// on its target, which is the way that its keys go.
     pub fn scan(&self, db: &Db, session: &mut Session, args: &mut Args) -> Outcome {
-        let mut from = SlotCursor::parse(args.bytes()?).ok_or(INVALID_CURSOR)?;
+        let mut from = self.scan_cursor(session, args.bytes()?)?;
+        let is_whole = self.topology.databases().home(session.database).is_some();
         let options = ScanOptions::parse(args, CommandId::Scan)?;
         let slot = from.slot;
         let is_migrating = self.topology.migration(slot.number().into()).is_some();
@@ -32,7 +33,7 @@ impl Cluster {
             stamp: self.scan_stamp(slot, is_on_target),
             place,
         };
-        let is_plain = |slot: &&bool| **slot && !is_migrating;
+        let is_plain = |slot: &&bool| **slot && !is_migrating && !is_whole;
         let end =
             slot.index() + 1 + self.plain[slot.index() + 1..].iter().take_while(is_plain).count();
 
@@ -50,7 +51,7 @@ impl Cluster {
             let Some(reached) = reached.filter(|reached| reached.slot_and_place().0 < end) else {
                 break match is_migrating && !is_target {
                     true => Some(stamped(slot, true, 0)),
-                    false => Slot::new(end).map(SlotCursor::at_start_of),
+                    false => Slot::new(end).filter(|_| !is_whole).map(SlotCursor::at_start_of),
                 };
             };
             let (index, place) = reached.slot_and_place();
@@ -64,6 +65,13 @@ impl Cluster {
         ScanOptions::begin_reply(&mut session.reply, next.map_or(0, SlotCursor::number));
         session.reply.bulks(keys);
         Ok(())
+    }
+
+    /// A scan of a whole database starts and ends in its home slot.
+    pub(super) fn scan_cursor(&self, session: &Session, text: &[u8]) -> Result<SlotCursor, Error> {
+        let cursor = SlotCursor::parse(text).ok_or(INVALID_CURSOR)?;
+        let home = self.topology.databases().home(session.database);
+        Ok(home.filter(|&home| home != cursor.slot).map_or(cursor, SlotCursor::at_start_of))
     }
 
     /// Changes whenever another process takes the owner's part in scanning `slot`, or the target's.

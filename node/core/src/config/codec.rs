@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use slotwise_engine::db::EventClass;
 use slotwise_wire::number::parse_i64;
+use slotwise_wire::resp::routed::OutputLimit;
 
 pub(super) trait Codec<T> {
     /// Whether the value is a list of words, and so is written without quotes.
@@ -210,14 +211,6 @@ impl Codec<Vec<SavePoint>> for Words {
     fn render(&self, value: &Vec<SavePoint>) -> Vec<u8> {
         joined(value.iter().flat_map(|point| [point.seconds, point.changes]))
     }
-}
-
-/// A client is dropped when its unsent output passes `hard`, or stays above `soft`. Zero is off.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct OutputLimit {
-    pub hard: u64,
-    pub soft: u64,
-    pub soft_seconds: u64,
 }
 
 const CLIENT_CLASSES: [&str; 3] = ["normal", "slave", "pubsub"];

@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 
 use slotwise_engine::Limits;
 
-pub use codec::{Notifications, OutputLimit, SavePoint};
+pub use codec::{Notifications, SavePoint};
 pub use lines::for_each_directive;
+pub use slotwise_wire::resp::routed::OutputLimit;
 use table::SETTINGS;
 pub use table::{Change, ClientCertificates, Fsync, LogFormat, Permission, Setting, Values};
 

@@ -7,7 +7,7 @@ use slotwise_wire::slot::Slot;
 
 use super::Node;
 use super::request::{Context, Origin};
-use crate::cluster::{Cluster, Command, Data};
+use crate::cluster::{Cluster, Command, Data, turn_away_paused};
 use crate::pubsub::check_subscriber_command;
 use crate::refusal::{LOADING, NO_REPLICAS, OUT_OF_MEMORY, Refusal, STALE};
 use crate::scripting::ScriptRun;
@@ -45,8 +45,9 @@ impl Node {
             return Err("NOAUTH Authentication required.".into());
         }
         let place = if session.transaction.is_some() { Place::Queueing } else { Place::TopLevel };
-        // A router follows ASK for its clients, who never asked for the right to.
-        if session.routed.is_none() || spec.id != CommandId::Asking {
+        // A router sends these on its own, and passes no error on.
+        let is_preface = || matches!(spec.id, CommandId::Asking | CommandId::ClientCaching);
+        if session.routed.is_none() || !is_preface() {
             self.acl.authorize(session, spec, argv, place)?;
         }
         let flags = match &session.transaction {
@@ -58,6 +59,11 @@ impl Node {
             return Err("ERR Replica can't interact with the keyspace".into());
         }
         if self.scripting.is_busy() {
+            // The link may be for the command that ends the script.
+            let sets_link_up = matches!(spec.id, CommandId::Select | CommandId::ClientNoTouch);
+            if session.routed.is_some() && (sets_link_up || is_preface()) {
+                return Ok(());
+            }
             return Ok(self.scripting.admit_while_busy(spec, argv)?);
         }
         // A router's transaction is admitted or turned away as a whole, at its EXEC.
@@ -82,6 +88,9 @@ impl Node {
             return Err(LOADING.into());
         }
         let is_paused = self.pause.holds(flags) && spec.id != CommandId::ClientUnpause;
+        if is_paused && changes_data && session.takes_notices() && session.watch.is_none() {
+            return Err(turn_away_paused(session, spec, argv));
+        }
         if session.kind == Kind::Normal
             && (is_paused || (changes_data && self.snapshots.is_congested()))
         {

@@ -94,7 +94,7 @@ impl Node {
         } else if let ([_, ..], Err((error, spec))) = (argv, self.served.resolve(argv)) {
             self.refuse_request(session, spec, error.into());
         }
-        self.sessions.close_if_overflowed(session);
+        self.sessions.check_reply(session, reply_start);
         if session.reply_mode != ReplyMode::On || was_replica {
             silence(session, reply_start);
         }
@@ -134,7 +134,11 @@ impl Node {
             session.transaction = None;
             self.watchers.unwatch(session);
         }
-        session.transaction.iter_mut().for_each(|transaction| transaction.doom());
+        match (&mut session.transaction, &mut session.tracker) {
+            (Some(transaction), _) => transaction.doom(),
+            (None, Some(tracker)) => tracker.exception = false,
+            (None, None) => {}
+        }
         self.reject(session, spec, &error);
         Dispatched::Answered
     }

@@ -62,7 +62,7 @@ impl Node {
                 let prefix = format!("__{form}@{}__:", event.database);
                 self.subscriptions.publish(
                     &mut self.sessions,
-                    Scope::Global,
+                    Scope::Node { is_primary: self.replication.is_primary() },
                     &[prefix.as_bytes(), suffix].concat(),
                     message,
                 );

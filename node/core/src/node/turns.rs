@@ -28,6 +28,8 @@ const TURN: usize = 256 * 1024;
 /// The output after which a turn ends. It leaves while it is still in the cache, and in bursts that
 /// TCP does not stop to pace.
 const TURN_OUTPUT: usize = 64 * 1024;
+/// What a router's link may hold beyond the limit for one client.
+const SHARED_INPUT: usize = 16 << 20;
 const PROTECTED: &str = "DENIED This node is in protected mode: it has no password, so it serves \
     only its own machine. Start it with --requirepass, or with --protected-mode no on a network \
     that you trust.";
@@ -166,6 +168,12 @@ impl Node {
         let has_more = can_go_on(session) || session.is_timed_out();
         match session.closing {
             Closing::No if has_more => Turn::without_input(Next::Again),
+            // A router's requests wait in the router while one of them is held.
+            Closing::No
+                if session.has_backlog && session.input.len() > TURN && session.takes_notices() =>
+            {
+                Turn::without_input(Next::Wait)
+            }
             Closing::No => Turn {
                 next: Next::Wait,
                 read_size: if session.is_bulky { BULKY_READ_SIZE } else { READ_SIZE },
@@ -255,7 +263,8 @@ impl Node {
                 session.is_runnable() && received.len() as u64 > BULKY * (commands + 1);
         }
         let queued = session.transaction.as_ref().map_or(0, |transaction| transaction.size());
-        let limit = self.config.client_query_buffer_limit;
+        let allowance = if session.takes_notices() { SHARED_INPUT } else { 0 };
+        let limit = self.config.client_query_buffer_limit.saturating_add(allowance);
         if session.input.len() + queued > limit {
             tracing::warn!(
                 client = session.address(),
@@ -280,10 +289,10 @@ impl Node {
         session.parser.max_bulk = self.config.proto_max_bulk_len;
         let (mut argv, mut batch, mut used) = (Argv::new(), Batch::new(), 0);
         session.has_backlog = true;
-        self.sessions.bound_reply(session);
         // What is left of the input is moved after each turn, so turns grow with it.
         let share = input.len() / 16;
         let enough = session.reply.bytes.len() + TURN_OUTPUT.max(share);
+        self.sessions.bound_reply(session, enough);
         while session.is_runnable() && used < TURN.max(share) {
             let mut mode = self.mode_for(session);
             self.db.enter(mode);

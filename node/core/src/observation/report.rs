@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 use std::time::Duration;
 
-use slotwise_wire::text::on_one_line;
+use slotwise_wire::text::{human_bytes, on_one_line};
 
 #[derive(Default)]
 pub struct Report(String);
@@ -21,11 +21,7 @@ impl Report {
 
     pub fn bytes(&mut self, name: &str, bytes: usize) {
         self.add(name, bytes);
-        let power = (bytes.max(1).ilog2() / 10).min(4);
-        let scaled = bytes as f64 / 1024f64.powi(power as i32);
-        let (unit, decimals) =
-            (["B", "K", "M", "G", "T"][power as usize], if power == 0 { 0 } else { 2 });
-        self.add(format_args!("{name}_human"), format_args!("{scaled:.decimals$}{unit}"));
+        self.add(format_args!("{name}_human"), human_bytes(bytes as u64));
     }
 
     /// Whole seconds, or -1 for none.

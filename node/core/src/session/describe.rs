@@ -1,6 +1,8 @@
 //! A session as `CLIENT LIST` shows it.
 
-use super::{Closing, Kind, Session, Topic, TrackingMode};
+use slotwise_wire::tracking::{Mode, Tracker};
+
+use super::{Closing, Kind, Session, Topic};
 use crate::platform::Moment;
 
 impl Session {
@@ -33,7 +35,7 @@ impl Session {
 
     /// Where its invalidations go: -1 for nowhere, 0 for itself, or a client's id.
     pub fn redirection(&self) -> i64 {
-        self.tracker.as_ref().map_or(-1, |tracker| tracker.redirect.map_or(0, |id| id.0 as i64))
+        Tracker::redirection(self.tracker.as_ref())
     }
 
     /// One line of `CLIENT LIST`.
@@ -85,12 +87,7 @@ impl Session {
             (self.transaction.is_some() || self.in_exec, 'x'),
             (self.suspension.is_some(), 'b'),
             (self.tracker.is_some(), 't'),
-            (
-                self.tracker
-                    .as_ref()
-                    .is_some_and(|tracker| tracker.mode == TrackingMode::Broadcast),
-                'B',
-            ),
+            (self.tracker.as_ref().is_some_and(|tracker| tracker.mode == Mode::Broadcast), 'B'),
             (self.watch.as_ref().is_some_and(|watch| watch.is_disturbed.get()), 'd'),
             (self.closing == Closing::AfterReply, 'c'),
             (self.closing == Closing::Now, 'A'),

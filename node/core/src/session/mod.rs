@@ -14,10 +14,11 @@ use slotwise_engine::Error;
 use slotwise_wire::command::Spec;
 use slotwise_wire::resp::routed::BLOCKED;
 use slotwise_wire::resp::{Reply, RequestParser};
+use slotwise_wire::tracking::Tracker;
 
 pub use modes::{
     Awaited, Blocked, Fetch, Handshake, ReplyMode, Routed, Routing, Subscribed, Suspension, Topic,
-    Tracker, TrackingMode, Watch, Watched,
+    Watch, Watched,
 };
 pub use registry::Sessions;
 pub use transaction::{Queued, Transaction, is_queued};
@@ -173,6 +174,12 @@ impl Session {
         self.suspension.is_none()
             && self.closing == Closing::No
             && (self.unsent() < OUTPUT_BACKLOG || self.kind != Kind::Normal)
+    }
+
+    /// Whether it is a router's, and that router applies the limits on clients itself.
+    #[inline]
+    pub fn takes_notices(&self) -> bool {
+        self.routed.as_ref().is_some_and(|routed| routed.takes_notices)
     }
 
     pub fn is_blocked(&self) -> bool {

@@ -9,7 +9,6 @@ use slotwise_topology::Process;
 use slotwise_wire::colocation::Colocation;
 use slotwise_wire::command::Spec;
 
-use super::SessionId;
 use crate::offset::Offset;
 use crate::platform::Moment;
 
@@ -101,6 +100,8 @@ pub struct Routed {
     pub refused: BTreeSet<u16>,
     /// How its scripts are to rename the keys that they make up.
     pub colocation: Colocation,
+    /// It has said `NOTICES`.
+    pub takes_notices: bool,
 }
 
 /// The keys that a session watches.
@@ -159,29 +160,4 @@ impl Subscribed {
             false => self.total -= usize::from(names.remove(name)),
         }
     }
-}
-
-/// Which keys a client is told about.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum TrackingMode {
-    /// Those that it has read.
-    #[default]
-    Default,
-    /// Those that it read right after `CLIENT CACHING yes`.
-    OptIn,
-    /// Those that it has read, except right after `CLIENT CACHING no`.
-    OptOut,
-    /// All with one of its prefixes.
-    Broadcast,
-}
-
-/// One client's tracking.
-#[derive(Clone, Default)]
-pub struct Tracker {
-    pub mode: TrackingMode,
-    pub redirect: Option<SessionId>,
-    pub no_loop: bool,
-    pub prefixes: Vec<Vec<u8>>,
-    /// `CLIENT CACHING` reverses the mode's default for the next command.
-    pub exception: bool,
 }

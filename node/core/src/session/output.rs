@@ -3,7 +3,7 @@
 use std::mem;
 use std::task::{Context, Poll};
 
-use super::{Closing, Kind, Session};
+use super::{Closing, Kind, OUTPUT_BACKLOG, Session};
 use crate::config::{Config, OutputLimit};
 use crate::platform::Moment;
 
@@ -36,19 +36,21 @@ impl OutputLimits {
 
     /// Keeps one command from building a reply that is far past the hard limit.
     #[inline]
-    pub fn bound_reply(&self, session: &mut Session) {
+    pub fn bound_reply(&self, session: &mut Session, last_start: usize) {
         let hard = self.on(session).hard as usize;
         let is_limited = hard > 0 && session.kind == Kind::Normal;
-        session.reply.set_limit(if is_limited {
-            session.sent.saturating_add(hard)
-        } else {
-            usize::MAX
-        });
+        // On a router's link, the replies before it may be other clients'.
+        let start = if session.takes_notices() { last_start } else { session.sent };
+        session.reply.set_limit(if is_limited { start.saturating_add(hard) } else { usize::MAX });
     }
 
     /// Closes a session that has more output waiting than its class allows. True if it did.
     pub fn enforce(&self, session: &mut Session, also_waiting: usize, now: Moment) -> bool {
-        let (limit, waiting) = (self.on(session), (session.unsent() + also_waiting) as u64);
+        let (limit, mut waiting) = (self.on(session), (session.unsent() + also_waiting) as u64);
+        if session.takes_notices() && session.subscribed.is_empty() {
+            // Replies alone stay below this, since the link's commands wait for them to leave.
+            waiting = waiting.saturating_sub(limit.hard.saturating_add(2 * OUTPUT_BACKLOG as u64));
+        }
         let above_hard =
             (limit.hard > 0 && waiting >= limit.hard) || session.reply.has_overflowed();
         let above_soft = limit.soft > 0 && waiting >= limit.soft;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::rc::Rc;
 
+use slotwise_wire::resp::routed::{Limits, Notice};
+
 use super::output::OutputLimits;
 use super::{Closing, Kind, Session, SessionId, Suspension};
 use crate::clock::Clock;
@@ -24,6 +26,8 @@ pub struct Sessions {
     deliveries: Vec<(SessionId, Delivery)>,
     reply_buffer: Vec<u8>,
     limits: OutputLimits,
+    /// What routers are told to apply.
+    client_limits: Limits,
     output_bytes: u64,
     closed_for_output: u64,
 }
@@ -38,6 +42,7 @@ impl Sessions {
             deliveries: Vec::new(),
             reply_buffer: Vec::new(),
             limits: OutputLimits::default(),
+            client_limits: Limits::default(),
             output_bytes: 0,
             closed_for_output: 0,
         }
@@ -45,6 +50,27 @@ impl Sessions {
 
     pub fn configure(&mut self, config: &Config) {
         self.limits = OutputLimits::of(config);
+        let [normal, _, subscriber] = config.client_output_buffer_limit;
+        let limits = Limits {
+            idle_seconds: config.timeout,
+            keepalive_seconds: config.tcp_keepalive,
+            argument: config.proto_max_bulk_len as u64,
+            request: config.client_query_buffer_limit as u64,
+            normal,
+            subscriber,
+        };
+        if mem::replace(&mut self.client_limits, limits) != limits {
+            self.deliver_to_all(move |session| {
+                if session.takes_notices() {
+                    Notice::Limits(limits).write(&mut session.reply);
+                    session.waker.wake_by_ref();
+                }
+            });
+        }
+    }
+
+    pub fn client_limits(&self) -> Limits {
+        self.client_limits
     }
 
     /// The new session is checked out.
@@ -161,9 +187,21 @@ impl Sessions {
         }
     }
 
+    /// No command of this turn starts once the buffer has reached `last_start`.
     #[inline]
-    pub fn bound_reply(&self, session: &mut Session) {
-        self.limits.bound_reply(session);
+    pub fn bound_reply(&self, session: &mut Session, last_start: usize) {
+        self.limits.bound_reply(session, last_start);
+    }
+
+    /// Deals with a reply, from `start` on, that is past the limit. A router's link carries on.
+    #[inline]
+    pub fn check_reply(&mut self, session: &mut Session, start: usize) {
+        if session.reply.has_overflowed() && session.takes_notices() {
+            session.reply.bytes.truncate(start);
+            session.reply.clear_overflow();
+            session.reply.error("ERR The reply is larger than client-output-buffer-limit");
+        }
+        self.close_if_overflowed(session);
     }
 
     #[inline]
@@ -211,7 +249,8 @@ impl Sessions {
             let idle = now.since(session.last_active).as_secs();
             let waits = session.suspension.is_some()
                 || !session.subscribed.is_empty()
-                || session.monitoring;
+                || session.monitoring
+                || session.takes_notices();
             if timeout > 0 && idle > timeout && session.kind == Kind::Normal && !waits {
                 session.close(Closing::Now);
             }

@@ -4,12 +4,14 @@ mod commands;
 
 use std::collections::BTreeMap;
 
-use slotwise_wire::command::{CommandId, Group, Spec};
+use slotwise_wire::command::{Group, Spec};
+use slotwise_wire::resp::routed::Notice;
+use slotwise_wire::tracking::{Mode, Tracker, write_broken_redirection, write_invalidation};
 use smallvec::SmallVec;
 
 pub use commands::{caching, tracking_info};
 
-use crate::session::{Session, SessionId, Sessions, Tracker, TrackingMode};
+use crate::session::{Session, SessionId, Sessions};
 
 #[derive(Default)]
 pub struct Tracking {
@@ -33,12 +35,12 @@ impl Tracked {
     pub fn begin(session: &mut Session, spec: &Spec) -> Option<Tracked> {
         let tracker = session.tracker.as_mut()?;
         let remembers = match tracker.mode {
-            TrackingMode::Default => true,
-            TrackingMode::OptIn => tracker.exception,
-            TrackingMode::OptOut => !tracker.exception,
-            TrackingMode::Broadcast => false,
+            Mode::Default => true,
+            Mode::OptIn => tracker.exception,
+            Mode::OptOut => !tracker.exception,
+            Mode::Broadcast => false,
         };
-        tracker.exception &= spec.id == CommandId::Multi || spec.name.starts_with("client|");
+        tracker.exception &= Tracker::exception_outlasts(spec);
         Some(Tracked { id: session.id, remembers })
     }
 }
@@ -124,31 +126,17 @@ impl Tracking {
 
     fn send_invalidation(&self, sessions: &mut Sessions, id: SessionId, key: Option<&[u8]>) {
         let Some(Tracker { redirect, .. }) = self.trackers.get(&id) else { return };
+        let redirect = redirect.map(SessionId);
         if let Some(gone) = redirect.filter(|&target| !sessions.contains(target)) {
-            return sessions.deliver(id, move |Session { reply, .. }| {
-                if reply.is_resp3() {
-                    reply.push(2);
-                    reply.bulk("tracking-redir-broken");
-                    reply.integer(gone.0 as i64);
-                }
-            });
+            return sessions.deliver(id, move |it| write_broken_redirection(&mut it.reply, gone.0));
         }
-        let (key, redirected) = (key.map(<[u8]>::to_vec), redirect.is_some());
-        sessions.deliver(redirect.unwrap_or(id), move |Session { reply, subscribed, .. }| {
-            if reply.is_resp3() {
-                reply.push(2);
-                reply.bulk("invalidate");
-            } else if redirected && !subscribed.is_empty() {
-                reply.array(3);
-                reply.bulk("message");
-                reply.bulk("__redis__:invalidate");
-            } else {
-                return;
+        let (key, is_redirected) = (key.map(<[u8]>::to_vec), redirect.is_some());
+        sessions.deliver(redirect.unwrap_or(id), move |session| {
+            if session.takes_notices() {
+                return Notice::Invalidation(key.as_deref()).write(&mut session.reply);
             }
-            match key {
-                Some(key) => reply.bulks([key]),
-                None => reply.null(),
-            }
+            let takes_messages = is_redirected && !session.subscribed.is_empty();
+            write_invalidation(&mut session.reply, takes_messages, key.as_deref());
         });
     }
 

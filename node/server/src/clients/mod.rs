@@ -6,13 +6,11 @@ mod ports;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 
 use slotwise_core::platform::Stream;
 use slotwise_core::{Handle, Node, SessionId};
 use slotwise_transport::net::descriptors::Refusals;
 use slotwise_transport::net::{Listener, Socket};
-use socket2::{SockRef, TcpKeepalive};
 use tokio::task::spawn_local;
 
 pub use ports::{host_to_bind, listen, listen_for_http};
@@ -55,12 +53,8 @@ impl Clients {
     }
 
     fn add(self: &Rc<Self>, node: &mut Node, socket: Socket) {
-        if let (Ok(tcp), seconds @ 1..) = (socket.tcp(), node.config().tcp_keepalive) {
-            // This fails only on a dead connection, which its first read reports.
-            SockRef::from(tcp)
-                .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(seconds)))
-                .ok();
-        }
+        // This fails only on a dead connection, which its first read reports.
+        socket.keep_alive(node.config().tcp_keepalive).ok();
         let socket = Rc::new(SharedSocket::new(socket));
         let Some((endpoints, handle)) = socket.endpoints().zip(self.node.get()) else { return };
         let id = match node.connect(endpoints, socket.clone()) {

@@ -47,13 +47,9 @@ impl Follower {
         loop {
             let ended = backoff.during(self.listen(coordinator)).await;
             self.forget(coordinator);
-            match ended {
-                Err(status)
-                    if matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated) =>
-                {
-                    return status.message().into();
-                }
-                _ => backoff.wait().await,
+            match ended.err().as_ref().and_then(refusal_in) {
+                Some(reason) => return reason,
+                None => backoff.wait().await,
             }
         }
     }
@@ -73,6 +69,12 @@ impl Follower {
         }
         Ok(())
     }
+}
+
+/// Why a member turns us away, if a call failed for that.
+pub fn refusal_in(status: &Status) -> Option<String> {
+    let is_refusal = matches!(status.code(), Code::PermissionDenied | Code::Unauthenticated);
+    is_refusal.then(|| status.message().into())
 }
 
 #[cfg(test)]

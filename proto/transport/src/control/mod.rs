@@ -9,7 +9,7 @@ mod whole_messages;
 
 pub use coordinators::{Coordinators, ProposeError};
 pub use dial::{Backoff, Channel, channel, is_refused};
-pub use follower::Follower;
+pub use follower::{Follower, refusal_in};
 pub use generated::*;
 pub use serve::serve;
 pub use slotwise_topology::control::*;

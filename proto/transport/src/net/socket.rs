@@ -85,6 +85,16 @@ impl Socket {
         wire.map(|wire| &wire.tcp).ok_or(ErrorKind::NotConnected.into())
     }
 
+    /// Has the kernel probe the peer after so many idle seconds, or with 0 never.
+    pub fn keep_alive(&self, seconds: u64) -> io::Result<()> {
+        let socket = socket2::SockRef::from(self.tcp()?);
+        let time = std::time::Duration::from_secs(seconds);
+        match seconds {
+            0 => socket.set_keepalive(false),
+            _ => socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(time)),
+        }
+    }
+
     /// Ready if a read may find something.
     #[inline]
     pub fn poll_read_ready(&self, cx: &mut Context) -> Poll<io::Result<()>> {

@@ -6,7 +6,19 @@
 //! - `SCAN` takes a [`SlotCursor`], and is redirected like a command on that cursor's slot.
 //! - After `COLOCATE prefix` in that `HELLO`, scripts rename keys as the router does.
 //! - `WAIT` and `WAITAOF` cover the writes of all connections.
+//! - A command that [covers a database](covers_database) is redirected like one on its home slot,
+//!   if the database is whole.
+//!
+//! Version 0.1 lacks the remaining terms.
+//!
+//! - `HELLO version ROUTED SCRIPT source` puts a script into the cache, as `EVAL` would, and does
+//!   nothing else.
+//! - After `NOTICES` in the `HELLO`, the node sends each [`Notice`]. It leaves the [`Limits`] to the
+//!   router, so that one client cannot break the link of many, and it turns writes away during a
+//!   pause, so that reads can pass them.
 
+use super::{Reply, write_bulk};
+use crate::command::{CommandId, Group, Spec};
 use crate::slot::Slot;
 
 /// The error that follows is for a command that did not run, and may elsewhere or later.
@@ -14,6 +26,112 @@ pub const REFUSED: &[u8] = b">1\r\n+refused\r\n";
 /// The command has done nothing so far, and waits. This is followed by the command that would wait
 /// for the same thing on another node.
 pub const BLOCKED: &[u8] = b">2\r\n+blocked\r\n";
+
+/// Whether a command may use any key of the selected database, though it need name none.
+#[inline]
+pub fn covers_database(spec: &Spec) -> bool {
+    use CommandId::{Dbsize, Flushdb, Keys, Randomkey, Scan};
+    matches!(spec.id, Dbsize | Flushdb | Keys | Randomkey | Scan)
+        || (spec.group == Group::Scripting && spec.has_keys())
+}
+
+/// A client is dropped when its unsent output passes `hard`, or stays above `soft`. Zero is off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OutputLimit {
+    pub hard: u64,
+    pub soft: u64,
+    pub soft_seconds: u64,
+}
+
+/// The options of a node that act on each connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// `timeout`
+    pub idle_seconds: u64,
+    /// `tcp-keepalive`
+    pub keepalive_seconds: u64,
+    /// `proto-max-bulk-len`
+    pub argument: u64,
+    /// `client-query-buffer-limit`
+    pub request: u64,
+    pub normal: OutputLimit,
+    pub subscriber: OutputLimit,
+}
+
+impl Limits {
+    /// In the order in which they are sent.
+    fn numbers(&mut self) -> [&mut u64; 10] {
+        let Limits { idle_seconds, keepalive_seconds, argument, request, normal, subscriber } =
+            self;
+        let OutputLimit { hard, soft, soft_seconds } = normal;
+        [
+            idle_seconds,
+            keepalive_seconds,
+            argument,
+            request,
+            hard,
+            soft,
+            soft_seconds,
+            &mut subscriber.hard,
+            &mut subscriber.soft,
+            &mut subscriber.soft_seconds,
+        ]
+    }
+}
+
+/// A push that belongs to no command.
+#[derive(Debug, PartialEq)]
+pub enum Notice<'a> {
+    /// Comes at once, and after each change.
+    Limits(Limits),
+    /// For a tracked key, or for all.
+    Invalidation(Option<&'a [u8]>),
+    /// The message that follows is a keyspace notification, which no other node will send.
+    Notification,
+}
+
+const LIMITS: &[u8] = b">2\r\n+limits\r\n+";
+const INVALIDATION: &[u8] = b">2\r\n+changed\r\n";
+const TOTAL_INVALIDATION: &[u8] = b">1\r\n+changed\r\n";
+const NOTIFICATION: &[u8] = b">1\r\n+notification\r\n";
+
+impl Notice<'_> {
+    pub fn write(self, reply: &mut Reply) {
+        let out = &mut reply.bytes;
+        match self {
+            Notice::Limits(mut limits) => {
+                let numbers = limits.numbers().map(|number| number.to_string()).join(" ");
+                out.extend([LIMITS, numbers.as_bytes(), b"\r\n"].concat());
+            }
+            Notice::Invalidation(Some(key)) => {
+                out.extend(INVALIDATION);
+                write_bulk(out, key);
+            }
+            Notice::Invalidation(None) => out.extend(TOTAL_INVALIDATION),
+            Notice::Notification => out.extend(NOTIFICATION),
+        }
+    }
+
+    /// Takes one whole push.
+    pub fn parse(push: &[u8]) -> Option<Notice<'_>> {
+        if let Some(bulk) = push.strip_prefix(INVALIDATION) {
+            let content = bulk.splitn(2, |&byte| byte == b'\n').nth(1)?;
+            return Some(Notice::Invalidation(Some(content.strip_suffix(b"\r\n")?)));
+        }
+        match push {
+            TOTAL_INVALIDATION => Some(Notice::Invalidation(None)),
+            NOTIFICATION => Some(Notice::Notification),
+            _ => {
+                let mut words = str::from_utf8(push.strip_prefix(LIMITS)?).ok()?.split_whitespace();
+                let mut limits = Limits::default();
+                for number in limits.numbers() {
+                    *number = words.next()?.parse().ok()?;
+                }
+                Some(Notice::Limits(limits))
+            }
+        }
+    }
+}
 
 /// How far a scan of the whole cluster has come. It fits the 53 bits that a double holds exactly,
 /// and is 0 at the start.
@@ -55,6 +173,26 @@ impl SlotCursor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn notices_are_read_as_they_were_written() {
+        let subscriber = OutputLimit { hard: u64::MAX, soft: 2, soft_seconds: 3 };
+        let all = || {
+            [
+                Notice::Limits(Limits { idle_seconds: 1, subscriber, ..Limits::default() }),
+                Notice::Invalidation(Some(b"a\r\nb")),
+                Notice::Invalidation(Some(b"")),
+                Notice::Invalidation(None),
+                Notice::Notification,
+            ]
+        };
+        for (notice, same) in all().into_iter().zip(all()) {
+            let mut reply = Reply::default();
+            notice.write(&mut reply);
+            assert_eq!(Notice::parse(&reply.bytes), Some(same));
+        }
+        assert_eq!(Notice::parse(REFUSED), None);
+    }
 
     #[test]
     fn the_last_cursor_is_exact_in_a_double() {

@@ -8,7 +8,7 @@ use slotwise_wire::resp::{Argv, Parsed, is_http};
 
 use super::{AuthState, Client, ClientKey, Session};
 use crate::buffer::{self, READ_SIZE};
-use crate::call::{LinkKind, State, encode};
+use crate::call::encode;
 use crate::commands::Transaction;
 use crate::router::Router;
 
@@ -39,8 +39,13 @@ impl Router {
 }
 
 impl Client {
-    fn write(&mut self, cx: &mut Context) {
+    fn write(&mut self, cx: &mut Context, now: Instant) {
+        let unsent = self.output.len();
         self.is_gone |= self.output.write_to(&mut self.socket, cx).is_err();
+        // A client that has waited long for a reply, or is still reading one, is not idle.
+        if self.output.len() < unsent {
+            self.last_active = now;
+        }
     }
 }
 
@@ -48,13 +53,18 @@ impl Session<'_> {
     fn take_turn(&mut self, cx: &mut Context) {
         self.pass_on_replies();
         self.poll_subscriptions(cx);
-        self.client.write(cx);
+        self.client.write(cx, self.router.nodes.now);
+        // If so, the task is woken when the socket takes more.
+        let is_full = !self.client.output.is_empty();
         self.receive(cx);
         self.resend(cx);
-        let had_output = self.client.output.len();
         self.pass_on_replies();
-        if self.client.output.len() > had_output || self.client.output.len() < READ_SIZE {
-            self.client.write(cx);
+        self.keep_broadcasts_coming(cx);
+        if !is_full {
+            self.client.write(cx, self.router.nodes.now);
+        }
+        if !self.client.output.is_empty() {
+            self.client.check_output(&self.router.nodes.limits, &mut self.router.stats);
         }
         if self.client.has_backlog && self.may_take() {
             cx.waker().wake_by_ref();
@@ -103,6 +113,7 @@ impl Session<'_> {
         let (mut argv, mut used) = (Argv::new(), 0);
         self.client.last_active = self.router.nodes.now;
         self.client.has_backlog = true;
+        self.client.parser.max_bulk = self.router.nodes.limits.argument as usize;
         while used < input.len() {
             if used >= TURN || !self.may_take() {
                 return used;
@@ -157,6 +168,9 @@ impl Session<'_> {
                     "ERR The request is larger than the router's --client-buffer",
                 );
             }
+            _ if (len + queued) as u64 > self.router.nodes.limits.request => {
+                self.close_with_error("ERR The request is larger than client-query-buffer-limit")
+            }
             _ => return true,
         }
         false
@@ -171,12 +185,9 @@ impl Session<'_> {
 
     fn clean_up(&mut self) {
         self.unwatch();
+        self.stop_tracking();
         let Session { client, router } = self;
-        for call in client.calls.iter().filter(|call| call.link_kind == LinkKind::Blocking) {
-            if let State::Sent(link) = call.state {
-                router.nodes.close(link);
-            }
-        }
+        client.blocking_links().for_each(|link| router.nodes.close(link));
         router.buffered -= client.counted;
         router.awaiting_topology.remove(&client.key);
         router.clients.remove(client.key);

@@ -1,12 +1,16 @@
 //! A client: its buffers, its calls in order, and all that its commands have set up.
 
 mod connection;
+mod limits;
 mod queue;
 mod resend;
+mod silence;
 mod subscriptions;
+mod tracking;
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::rc::Rc;
 use std::task::Waker;
 use std::time::Instant;
@@ -15,18 +19,20 @@ use slotwise_transport::net::Socket;
 use slotwise_wire::command::Spec;
 use slotwise_wire::resp::{Reply, RequestParser};
 
+pub use silence::ReplyMode;
 pub use subscriptions::{Kind, Subscriptions};
+pub use tracking::{Tracking, invalidate};
 
 use crate::buffer::Buffer;
-use crate::call::{Bytes, Call};
+use crate::call::{Bytes, Call, LinkKind, State};
 use crate::commands::{Transaction, Watch, Written};
-use crate::nodes::Pool;
+use crate::nodes::{LinkId, Pool};
 use crate::router::{Router, Stats};
 
-/// As on a node with default settings.
-const LONGEST_ARGUMENT: usize = 512 << 20;
-
 slotmap::new_key_type! { pub struct ClientKey; }
+
+/// A client is out of its place during its own turn.
+pub type Clients = slotmap::SlotMap<ClientKey, Option<Box<Client>>>;
 
 /// A client during its turn.
 pub struct Session<'a> {
@@ -90,7 +96,12 @@ pub struct Client {
     /// The pool of the login that is being checked.
     pub candidate: Option<Rc<Pool>>,
     pub auth: AuthState,
+    /// That of its next request. In a transaction it may not be its pool's.
+    pub database: usize,
     pub reads_replicas: bool,
+    pub reply_mode: ReplyMode,
+    pub no_evict: bool,
+    pub tracking: Option<Box<Tracking>>,
     /// When its blocking command is to give up.
     pub blocked_until: Option<Instant>,
     pub transaction: Option<Transaction>,
@@ -104,6 +115,7 @@ pub struct Client {
     pub last_command: Option<&'static Spec>,
     pub created: Instant,
     pub last_active: Instant,
+    limits: limits::State,
 }
 
 impl Client {
@@ -122,7 +134,7 @@ impl Client {
             socket,
             waker: Waker::noop().clone(),
             input: Buffer::default(),
-            parser: RequestParser::new(LONGEST_ARGUMENT),
+            parser: RequestParser::new(0),
             has_backlog: false,
             has_input_ended: false,
             reply: Reply::default(),
@@ -144,7 +156,11 @@ impl Client {
             pool,
             candidate: None,
             auth: AuthState::Unknown,
+            database: 0,
             reads_replicas: false,
+            reply_mode: ReplyMode::On,
+            no_evict: false,
+            tracking: None,
             blocked_until: None,
             transaction: None,
             watch: None,
@@ -156,6 +172,7 @@ impl Client {
             last_command: None,
             created: now,
             last_active: now,
+            limits: limits::State::default(),
         }
     }
 
@@ -169,11 +186,28 @@ impl Client {
         self.input.len()
     }
 
+    pub fn spare_input(&self) -> usize {
+        self.input.spare()
+    }
+
     pub fn buffered(&self) -> usize {
         let queued = self.transaction.as_ref().map_or(0, Transaction::size);
         let subscribed = self.subscriptions.as_ref().map_or(0, |it| it.size());
         let labels = self.name.len() + self.library_name.len() + self.library_version.len();
-        self.outstanding() + self.input.len() + queued + subscribed + labels
+        self.outstanding()
+            + self.input.len()
+            + queued
+            + subscribed
+            + labels
+            + self.tracking.as_ref().map_or(0, |it| it.size())
+    }
+
+    pub fn local_address(&self) -> String {
+        self.socket.tcp().and_then(|it| it.local_addr()).map_or(String::new(), |it| it.to_string())
+    }
+
+    pub fn descriptor(&self) -> i32 {
+        self.socket.tcp().map_or(-1, AsRawFd::as_raw_fd)
     }
 
     /// The latest call whose reply is not in the output yet.
@@ -184,6 +218,14 @@ impl Client {
 
     pub fn is_blocked(&self) -> bool {
         self.calls.front().is_some_and(|call| call.is_blocked)
+    }
+
+    /// The links on which a command of its waits, or is about to.
+    pub fn blocking_links(&self) -> impl Iterator<Item = LinkId> {
+        self.calls.iter().filter_map(|call| match (call.link_kind, call.state) {
+            (LinkKind::Blocking, State::Sent(link)) => Some(link),
+            _ => None,
+        })
     }
 
     /// Closes it without another word.

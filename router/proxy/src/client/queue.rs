@@ -3,14 +3,17 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::ErrorCode;
+use slotwise_wire::tracking::Mode;
 
 use super::{AuthState, Client, Session};
 use crate::Options;
-use crate::call::{Bytes, Call, LinkEvent, LinkKind, State, Target};
+use crate::call::{Bytes, Call, LinkEvent, LinkKind, State, Target, encode};
 use crate::nodes::{CallId, EndpointId, LinkId, ReplyTimeout, Unavailable, Use};
-use crate::router::Stats;
+use crate::router::{Router, Stats};
+use crate::scripts::each_named;
 
 /// The most requests of one client that are under way.
 const WINDOW: usize = 256;
@@ -138,6 +141,12 @@ impl Session<'_> {
         true
     }
 
+    /// How many calls await their turn to be passed on.
+    #[inline]
+    pub fn call_count(&self) -> usize {
+        self.client.calls.len()
+    }
+
     /// Makes calls from whose replies `merge` writes the client's. False as for [`Self::forward`].
     pub fn gather(
         &mut self,
@@ -146,7 +155,8 @@ impl Session<'_> {
     ) -> bool {
         let mut calls: Vec<_> = calls.into_iter().collect();
         if calls.is_empty() {
-            self.client.reply.error("CLUSTERDOWN The router knows of no shard yet");
+            let cause = self.router.obstacle().unwrap_or("The router knows of no shard yet".into());
+            self.client.reply.error(format!("CLUSTERDOWN {cause}"));
         } else if self.make_way(&mut calls) {
             self.client.merges.push_back((calls.len(), Box::new(merge)));
             calls.into_iter().for_each(|call| self.enqueue(Call { is_part: true, ..call }));
@@ -173,7 +183,10 @@ impl Session<'_> {
     }
 
     #[inline]
-    fn enqueue(&mut self, call: Call) {
+    fn enqueue(&mut self, mut call: Call) {
+        if let Some(tracking) = &self.client.tracking {
+            call.is_caching_exception = tracking.tracker.exception && tracking.carries(&call);
+        }
         self.client.call_bytes += call.bytes.len();
         self.client.calls.push_back(call);
         self.client.held += 1;
@@ -204,6 +217,7 @@ impl Session<'_> {
                 self.client.call_bytes -= call.bytes.len();
                 self.client.output.push(&call.bytes);
                 self.client.pop();
+                self.client.release_invalidations();
                 continue;
             }
             self.client.parts.push(mem::take(&mut call.bytes));
@@ -217,6 +231,7 @@ impl Session<'_> {
                 merge(self, &parts);
                 self.client.flush_reply();
             }
+            self.client.release_invalidations();
         }
         if self.client.calls.is_empty() && self.client.calls.capacity() > WINDOW {
             self.client.calls.shrink_to(0);
@@ -231,6 +246,10 @@ impl Session<'_> {
             Ok(id) => id,
             Err(unavailable) => return self.hold(index, unavailable),
         };
+        let call = &self.client.calls[index];
+        if call.names_scripts | call.is_caching_exception {
+            self.send_preface(index, id);
+        }
         let (client, nodes) = (&mut *self.client, &mut self.router.nodes);
         let (call, link) = (&mut client.calls[index], &mut nodes.links[id]);
         if ask.is_some() {
@@ -247,12 +266,55 @@ impl Session<'_> {
         client.must_drain |= link.unsent() > self.router.options.budgets.node;
     }
 
+    /// Sends what the node has to know for a call.
+    fn send_preface(&mut self, index: usize, id: LinkId) {
+        let (call, Router { nodes, scripts, .. }) = (&self.client.calls[index], &mut *self.router);
+        let link = &mut nodes.links[id];
+        if call.names_scripts && nodes.map.has_new_terms {
+            // A client cannot make up for a `NOSCRIPT` in a transaction, of which the rest has run.
+            let (is_transaction, mut handed) = (call.preamble > 0, HashSet::default());
+            each_named(&call.bytes, |sha| {
+                link.teach(scripts, sha, is_transaction && handed.insert(sha), nodes.now)
+            });
+        }
+        if let Some(tracking) = self.client.tracking.as_ref().filter(|_| call.is_caching_exception)
+        {
+            let word = if tracking.tracker.mode == Mode::OptIn { "YES" } else { "NO" };
+            link.carry(CallId::default(), &encode(&["CLIENT", "CACHING", word]), 0, nodes.now);
+        }
+    }
+
+    /// The one link to a node on which it tracks keys for the client.
+    pub fn tracked_link(
+        &mut self,
+        endpoint: EndpointId,
+        link_kind: LinkKind,
+    ) -> Result<LinkId, Unavailable> {
+        let (client, nodes) = (&*self.client, &mut self.router.nodes);
+        let tracking = client.tracking.as_ref().ok_or(Unavailable::ForLong)?;
+        let id = nodes.shared_link(&tracking.pool, endpoint, false)?;
+        let link = &mut nodes.links[id];
+        link.guards_cache |= tracking.is_confirmed;
+        link.reply_timeout = if link_kind == LinkKind::Blocking {
+            ReplyTimeout::Endless
+        } else {
+            ReplyTimeout::Usual
+        };
+        Ok(id)
+    }
+
     #[inline]
     fn link_for(&mut self, index: usize, ask: Option<EndpointId>) -> Result<LinkId, Unavailable> {
         let (client, nodes) = (&*self.client, &mut self.router.nodes);
         let Call { target, link_kind, held_since, .. } = client.calls[index];
         let endpoint = ask.map_or_else(|| nodes.resolve(target), Ok)?;
         let reply_timeout = match (link_kind, target) {
+            (LinkKind::Watch | LinkKind::Watched, _) => {
+                return self.watch_link(endpoint, link_kind);
+            }
+            _ if client.tracking.as_ref().is_some_and(|it| it.carries(&client.calls[index])) => {
+                return self.tracked_link(endpoint, link_kind);
+            }
             (LinkKind::Replica, Target::Slot(slot)) if held_since.is_none() => {
                 let replicas = nodes.map.owner(slot).map_or(&[][..], |route| &route.replicas);
                 let chosen = replicas.get(client.id as usize % replicas.len().max(1)).copied();
@@ -262,9 +324,6 @@ impl Session<'_> {
             }
             (LinkKind::Shared | LinkKind::Replica, _) => {
                 return nodes.shared_link(&client.pool, endpoint, false);
-            }
-            (LinkKind::Watch | LinkKind::Watched, _) => {
-                return self.watch_link(endpoint, link_kind);
             }
             (LinkKind::Own, _) => ReplyTimeout::Usual,
             (LinkKind::Blocking, _) => ReplyTimeout::Endless,

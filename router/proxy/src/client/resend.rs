@@ -12,8 +12,8 @@ use foldhash::HashMap;
 use slotwise_wire::resp::Reply;
 use tokio::time::{Sleep, sleep};
 
-use super::Session;
-use crate::call::{Bytes, LinkKind, State, Target};
+use super::{Client, Session};
+use crate::call::{Bytes, Call, LinkKind, State, Target};
 use crate::nodes::Unavailable;
 
 /// Enough for a `MOVED` and an `ASK`.
@@ -45,6 +45,25 @@ impl Retry {
             *self = Retry { attempts: self.attempts.saturating_add(1), revision, timer: None };
         }
         is_due
+    }
+}
+
+impl Client {
+    /// Gives `reply` to a blocking command that is between two nodes. False if there is none.
+    pub fn end_held_wait(&mut self, reply: &[u8]) -> bool {
+        let is_held_wait = |call: &Call| {
+            let is_on_keys = matches!(call.target, Target::Slot(_));
+            is_on_keys
+                && call.link_kind == LinkKind::Blocking
+                && matches!(call.state, State::Held(_))
+        };
+        if !self.calls.front().is_some_and(is_held_wait) {
+            return false;
+        }
+        self.held -= 1;
+        self.answer(0, reply);
+        self.waker.wake_by_ref();
+        true
     }
 }
 
@@ -100,9 +119,13 @@ impl Session<'_> {
     #[cold]
     pub(super) fn hold(&mut self, index: usize, unavailable: Unavailable) {
         let (client, nodes) = (&mut *self.client, &self.router.nodes);
+        let obstacle = self.router.obstacle();
         let (call, mut reply) = (&mut client.calls[index], Reply::new(client.reply.protocol));
         match (call.link_kind, unavailable) {
             (LinkKind::Watched, _) => reply.null_array(),
+            _ if obstacle.is_some() => {
+                reply.error(format!("CLUSTERDOWN {}", obstacle.unwrap_or_default()))
+            }
             (_, Unavailable::ForNow) => {
                 // The node that an `ASK` named may have been replaced; the slot's owner knows.
                 call.state = State::Held(None);

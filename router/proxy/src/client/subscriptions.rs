@@ -9,7 +9,7 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 use slotwise_topology::Process;
 use slotwise_wire::resp::Reply;
-use slotwise_wire::resp::routed::REFUSED;
+use slotwise_wire::resp::routed::{Notice, REFUSED};
 use slotwise_wire::slot::Slot;
 use smallvec::SmallVec;
 
@@ -45,16 +45,34 @@ impl Kind {
         words.iter().position(|it| *it == word).map(|at| Kind::ALL[at])
     }
 
-    /// The nodes to listen to. A keyspace notification stays on the node where it happened.
-    fn sources(self, name: &[u8], nodes: &mut Nodes) -> SmallVec<[EndpointId; 4]> {
-        let target = match self {
-            Kind::ShardChannel => Target::Slot(Slot::of(name)),
-            _ if name.starts_with(b"__key") => {
-                return nodes.map.routes.iter().map(|it| it.primary).collect();
+    /// Whether a subscription may bring keyspace notifications, which stay on their nodes.
+    fn takes_notifications(self, name: &[u8]) -> bool {
+        let literal = name.split(|byte| b"*?[\\".contains(byte)).next().unwrap_or_default();
+        let fits = |start: &[u8]| match self {
+            Kind::Channel => name.starts_with(start),
+            Kind::Pattern => {
+                literal.starts_with(start) || (literal != name && start.starts_with(literal))
             }
-            _ => Target::PubSub,
+            Kind::ShardChannel => false,
         };
-        nodes.resolve(target).into_iter().collect()
+        fits(b"__keyspace@") || fits(b"__keyevent@")
+    }
+
+    /// The nodes to listen to.
+    fn sources(self, name: &[u8], nodes: &mut Nodes) -> SmallVec<[EndpointId; 4]> {
+        let target =
+            if self == Kind::ShardChannel { Target::Slot(Slot::of(name)) } else { Target::PubSub };
+        let mut sources: SmallVec<_> = nodes.resolve(target).into_iter().collect();
+        if self.takes_notifications(name) {
+            let map = &nodes.map;
+            // Listening to whoever may take over, we miss nothing when it does.
+            let may_take_over = |&id: &_| map.has_new_terms && map.endpoint(id).is_healthy();
+            for route in &map.routes {
+                sources.push(route.primary);
+                sources.extend(route.replicas.iter().copied().filter(may_take_over));
+            }
+        }
+        sources
     }
 }
 
@@ -67,6 +85,8 @@ pub struct Subscriptions {
     feeds: HashMap<EndpointId, Feed>,
     /// The revision of the topology that the feeds were made for.
     revision: u64,
+    /// The node from which published messages are taken, since every node has them.
+    publisher: Option<EndpointId>,
     /// Some subscription lacks its feed.
     is_lacking: bool,
     retry: Retry,
@@ -89,9 +109,26 @@ struct Feed {
     /// The requests that await their answers: a kind, a name, and whether it subscribes.
     asked: VecDeque<(Kind, Vec<u8>, bool)>,
     is_refusing: bool,
+    /// Whether the next message is a keyspace notification, if the node says so.
+    is_notifying: Option<bool>,
 }
 
 impl Feed {
+    fn open(nodes: &Nodes, id: EndpointId, login: &Login) -> Feed {
+        let mut connection = nodes.dial(id, login, None);
+        if nodes.map.has_new_terms {
+            connection.output.push(&login.terms(&[b"NOTICES"]));
+        }
+        Feed {
+            connection,
+            process: nodes.map.endpoint(id).process,
+            names: Default::default(),
+            asked: VecDeque::new(),
+            is_refusing: false,
+            is_notifying: nodes.map.has_new_terms.then_some(false),
+        }
+    }
+
     fn set(&mut self, kind: Kind, name: &[u8], subscribes: bool) {
         let names = &mut self.names[kind as usize];
         if if subscribes { names.insert(name.to_vec()) } else { names.remove(name) } {
@@ -107,6 +144,7 @@ impl Feed {
         cx: &mut Context,
         scratch: &mut [u8],
         login: &Login,
+        is_publisher: bool,
         mut deliver: impl FnMut(&[u8]),
     ) -> Result<bool, Fault> {
         let (mut is_whole, mut denial) = (true, None);
@@ -117,9 +155,17 @@ impl Feed {
                 is_error(reply) || (word == kind.command(*subscribes).as_bytes() && asked == name)
             };
             if let Some(kind) = Kind::of_message(word) {
-                if self.names[kind as usize].contains(name) {
+                let channel = if kind == Kind::Pattern { words.next() } else { Some(name) };
+                let is_notification = match &mut self.is_notifying {
+                    Some(is_notifying) => std::mem::take(is_notifying),
+                    None => channel.is_some_and(|channel| channel.starts_with(b"__key")),
+                };
+                let is_source = is_publisher || is_notification || kind == Kind::ShardChannel;
+                if is_source && self.names[kind as usize].contains(name) {
                     deliver(reply);
                 }
+            } else if Notice::parse(reply) == Some(Notice::Notification) {
+                self.is_notifying = Some(true);
             } else if reply == REFUSED {
                 self.is_refusing = true;
             } else if let Some((kind, name, subscribes)) = self.asked.pop_front_if(is_answer) {
@@ -178,6 +224,12 @@ impl Subscriptions {
         let (nodes, pool) = (&mut session.router.nodes, &session.client.pool);
         let sources = kind.sources(name, nodes);
         self.is_lacking |= sources.is_empty();
+        if kind != Kind::ShardChannel {
+            // The other subscriptions have to follow a change.
+            let publisher = sources.first().copied();
+            self.is_lacking |= self.publisher.is_some() && self.publisher != publisher;
+            self.publisher = publisher;
+        }
         for (_, feed) in self.feeds.iter_mut().filter(|(id, _)| !sources.contains(id)) {
             feed.set(kind, name, false);
         }
@@ -186,13 +238,7 @@ impl Subscriptions {
                 self.is_lacking = true;
                 continue;
             }
-            let feed = self.feeds.entry(id).or_insert_with(|| Feed {
-                connection: nodes.dial(id, login),
-                process: nodes.map.endpoint(id).process,
-                names: Default::default(),
-                asked: VecDeque::new(),
-                is_refusing: false,
-            });
+            let feed = self.feeds.entry(id).or_insert_with(|| Feed::open(nodes, id, login));
             feed.set(kind, name, true);
         }
     }
@@ -226,7 +272,7 @@ impl Subscriptions {
         self.feeds.retain(|&id, feed| {
             let deliver =
                 |message: &[u8]| [marker, &message[1..]].into_iter().for_each(|it| output.push(it));
-            match feed.poll(cx, &mut router.scratch, login, deliver) {
+            match feed.poll(cx, &mut router.scratch, login, self.publisher == Some(id), deliver) {
                 Ok(is_whole) => self.is_lacking |= !is_whole,
                 Err(Fault::Denied(error)) if feed.connection.is_open() => denial = Some(error),
                 Err(fault) => {
@@ -296,7 +342,7 @@ impl Subscriptions {
 
 impl Session<'_> {
     fn feed_login(&self) -> Login {
-        Login { is_resp3: true, ..self.client.pool.login.clone() }
+        Login { is_resp3: true, ..self.client.pool.login.bare() }
     }
 
     /// SUBSCRIBE channel..., PSUBSCRIBE and SSUBSCRIBE

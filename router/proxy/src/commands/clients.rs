@@ -4,11 +4,14 @@ use std::time::Instant;
 
 use slotwise_wire::command::CommandId;
 use slotwise_wire::number::parse_i64;
-use slotwise_wire::resp::label;
+use slotwise_wire::resp::{Reply, label};
+use slotwise_wire::tracking::{Mode, Tracker};
 
 use super::{Outcome, Request, merge};
 use crate::call::{Call, LinkKind, Target, encode};
-use crate::client::{Client, Kind, Session};
+use crate::client::{Client, Kind, ReplyMode, Session};
+use crate::nodes::Use;
+use crate::router::Router;
 
 const SYNTAX: &str = "ERR syntax error";
 
@@ -43,30 +46,45 @@ pub fn own(
 /// One line of `CLIENT LIST`.
 fn describe(client: &Client, now: Instant) -> String {
     let subscribed = |kind| client.subscriptions.as_ref().map_or(0, |all| all.count(kind));
+    let tracker = client.tracking.as_ref().map(|tracking| &tracking.tracker);
     let flags = [
         (client.subscriptions.is_some(), 'P'),
         (client.transaction.is_some(), 'x'),
         (client.is_blocked(), 'b'),
+        (tracker.is_some(), 't'),
+        (tracker.is_some_and(|tracker| tracker.mode == Mode::Broadcast), 'B'),
         (client.reads_replicas, 'r'),
+        (client.no_evict, 'e'),
+        (client.pool.login.no_touch, 'T'),
     ];
     let flags: String = flags.iter().filter(|(on, _)| *on).map(|(_, letter)| letter).collect();
     let fields: [(&str, &dyn std::fmt::Display); _] = [
         ("id", &client.id),
         ("addr", &client.peer),
+        ("laddr", &client.local_address()),
+        ("fd", &client.descriptor()),
         ("name", &client.name),
         ("age", &(now - client.created).as_secs()),
         ("idle", &(now - client.last_active).as_secs()),
         ("flags", &if flags.is_empty() { "N" } else { &flags }),
-        ("db", &0),
+        ("db", &client.pool.login.database),
         ("sub", &subscribed(Kind::Channel)),
         ("psub", &subscribed(Kind::Pattern)),
         ("ssub", &subscribed(Kind::ShardChannel)),
         ("multi", &client.transaction.as_ref().map_or(-1, |it| it.command_count() as i64)),
         ("qbuf", &client.unparsed()),
+        ("qbuf-free", &client.spare_input()),
+        // Arguments are never copied, and output is one buffer rather than a list.
+        ("argv-mem", &0),
+        ("multi-mem", &client.transaction.as_ref().map_or(0, |it| it.size())),
+        ("obl", &client.output.len()),
+        ("oll", &0),
         ("omem", &client.output.len()),
         ("tot-mem", &client.buffered()),
+        ("events", &if client.output.is_empty() { "r" } else { "rw" }),
         ("cmd", &client.last_command.map_or("NULL", |spec| spec.name)),
         ("user", &client.pool.login.user.escape_ascii()),
+        ("redir", &Tracker::redirection(tracker)),
         ("resp", &if client.reply.is_resp3() { 3 } else { 2 }),
         ("lib-name", &client.library_name),
         ("lib-ver", &client.library_version),
@@ -87,6 +105,7 @@ fn filter(name: &[u8], value: &[u8]) -> Result<Filter, String> {
             Box::new(move |client| client.created.elapsed().as_secs() >= age as u64)
         }
         b"addr" => Box::new(move |client| client.peer.to_string() == text),
+        b"laddr" => Box::new(move |client| client.local_address() == text),
         b"user" => Box::new(move |client| client.pool.login.user == text.as_bytes()),
         b"type" => match text.to_lowercase().as_str() {
             "normal" => Box::new(|client| client.subscriptions.is_none()),
@@ -98,19 +117,78 @@ fn filter(name: &[u8], value: &[u8]) -> Result<Filter, String> {
     })
 }
 
-/// Acts if a node lets the client run `harmless`, which needs the same permission.
-fn if_permitted(
-    session: &mut Session,
-    request: Request,
-    harmless: [&str; 4],
-    act: impl FnOnce(&mut Session) + 'static,
-) -> Outcome {
-    let call = Call::new(Target::Any, request.spec, &encode(&harmless)).on(LinkKind::Brief);
-    Ok(session.gather([call], |session, replies| {
-        if !merge::has_failed(&mut session.client.reply, replies) {
-            act(session);
+pub fn on_or_off(word: &[u8]) -> Result<bool, &'static str> {
+    match &word.to_ascii_uppercase()[..] {
+        b"ON" => Ok(true),
+        b"OFF" => Ok(false),
+        _ => Err(SYNTAX),
+    }
+}
+
+/// CLIENT NO-EVICT ON | OFF
+pub fn no_evict(session: &mut Session, request: Request) -> Outcome {
+    let is_on = on_or_off(request.argv[2])?;
+    session.if_permitted(
+        request,
+        &["CLIENT", "NO-EVICT", "OFF"],
+        move |Session { client, .. }| {
+            client.no_evict = is_on;
+            client.reply.ok();
+        },
+    )
+}
+
+/// CLIENT REPLY ON | OFF | SKIP
+pub fn reply_mode(Session { client, .. }: &mut Session, request: Request) -> Outcome {
+    client.reply_mode = match (&request.argv[2].to_ascii_uppercase()[..], client.reply_mode) {
+        (b"ON", _) => ReplyMode::On,
+        (b"OFF", _) | (b"SKIP", ReplyMode::Off) => ReplyMode::Off,
+        (b"SKIP", _) => ReplyMode::Skip(2),
+        _ => return Err(SYNTAX.into()),
+    };
+    client.reply.ok();
+    Ok(true)
+}
+
+/// CLIENT UNBLOCK id [TIMEOUT | ERROR]. The node ends the wait, so nothing that it popped is lost.
+pub fn unblock(session: &mut Session, request: Request) -> Outcome {
+    let id = parse_i64(request.argv[2]).ok_or("ERR value is not an integer or out of range")?;
+    let reason = match request.argv[3..] {
+        [] => "TIMEOUT",
+        [word] if word.eq_ignore_ascii_case(b"timeout") => "TIMEOUT",
+        [word] if word.eq_ignore_ascii_case(b"error") => "ERROR",
+        [_] => return Err("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR".into()),
+        _ => return Err(SYNTAX.into()),
+    };
+    let key = session.find_client(id as u64).unwrap_or_default();
+    let Router { clients, nodes, .. } = &mut *session.router;
+    let mut calls = Vec::new();
+    for id in clients.get(key).into_iter().flatten().flat_map(|other| other.blocking_links()) {
+        let link = &mut nodes.links[id];
+        // Otherwise another client could be waiting on it by the time that the node hears.
+        if link.usage == Use::Lent {
+            link.spend();
         }
-    }))
+        let words = ["CLIENT", "UNBLOCK", &link.id_on_node().to_string(), reason];
+        let call = Call::new(Target::Node(link.endpoint), request.spec, &encode(&words));
+        calls.push(call.on(LinkKind::Brief));
+    }
+    if !calls.is_empty() {
+        return Ok(
+            session.gather(calls, |it, replies| merge::greatest(&mut it.client.reply, replies))
+        );
+    }
+    session.if_permitted(request, &["CLIENT", "UNBLOCK", "0"], move |Session { client, router }| {
+        let other = router.clients.get_mut(key).and_then(Option::as_mut);
+        client.reply.flag(other.is_some_and(|other| {
+            let mut reply = Reply::new(other.reply.protocol);
+            match reason {
+                "ERROR" => reply.error("UNBLOCKED client unblocked via CLIENT UNBLOCK"),
+                _ => reply.null_array(),
+            }
+            other.end_held_wait(&reply.bytes)
+        }));
+    })
 }
 
 /// CLIENT LIST [TYPE type | ID id...]
@@ -124,10 +202,9 @@ pub fn list(session: &mut Session, request: Request) -> Outcome {
             .collect::<Result<_, _>>()?,
         _ => return Err(SYNTAX.into()),
     };
-    if_permitted(
-        session,
+    session.if_permitted(
         request,
-        ["CLIENT", "LIST", "ID", "0"],
+        &["CLIENT", "LIST", "ID", "0"],
         move |Session { client, router }| {
             let all = router.clients.values().flatten().map(|other| &**other).chain([&**client]);
             let mut listed: Vec<_> =
@@ -155,10 +232,9 @@ pub fn kill(session: &mut Session, request: Request) -> Outcome {
             _ => return Err(SYNTAX.into()),
         }
     }
-    if_permitted(
-        session,
+    session.if_permitted(
         request,
-        ["CLIENT", "KILL", "ADDR", "nowhere"],
+        &["CLIENT", "KILL", "ADDR", "nowhere"],
         move |Session { client, router }| {
             let is_meant = |client: &Client| all_of.iter().all(|filter| filter(client));
             let others = router.clients.values_mut().flatten().filter(|other| is_meant(other));

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use slotwise_wire::command::{self, CommandId, Flags, Spec};
 
 use super::merge::{self, Merge};
-use super::{Outcome, Request, blocking, clients, connection, info, keyspace, split, transaction};
+use super::{
+    Outcome, Request, blocking, clients, connection, info, keyspace, login, scripts, split,
+    tracking, transaction,
+};
 use crate::client::Session;
 
 type Handler = fn(&mut Session, Request) -> Outcome;
@@ -27,6 +30,8 @@ pub enum Handling {
     Special(Handler),
     /// The same, but after all earlier requests and before any later one.
     Alone(Handler),
+    /// For a spread database. In a whole one it goes to the home slot, like a command with keys.
+    Database(Handler),
     Unavailable,
 }
 
@@ -43,35 +48,37 @@ pub fn is_served(id: CommandId) -> bool {
 
 fn choose(spec: &Spec) -> Handling {
     use CommandId::*;
-    use Handling::{Alone, Anywhere, Everywhere, Keyed, Special, Unavailable};
+    use Handling::{Alone, Anywhere, Database, Everywhere, Keyed, Special, Unavailable};
     use Reach::{Nodes, Shards};
     let family = spec.container().unwrap_or(spec).id;
     match spec.id {
         Del | Exists | Mget | Mset | Touch | Unlink => Special(split::split),
-        Scan => Special(keyspace::scan),
-        Keys => Alone(keyspace::keys),
-        Randomkey => Alone(keyspace::random_key),
+        Scan => Database(keyspace::scan),
+        Keys => Database(keyspace::keys),
+        Randomkey => Database(keyspace::random_key),
+        Dbsize => Database(|it, request| Ok(it.everywhere(Shards, request, merge::sum))),
+        Flushdb => Database(|it, request| Ok(it.everywhere(Shards, request, merge::all_succeeded))),
+        Eval | EvalRo | Evalsha | EvalshaRo => Special(scripts::eval),
+        ScriptExists => Alone(scripts::exists),
+        ScriptFlush => Alone(scripts::flush),
         Info => Alone(info::info),
         Wait | Waitaof => Alone(blocking::wait),
         Publish => Handling::Publish,
 
-        Dbsize => Everywhere(Shards, merge::sum),
-        Lastsave | ScriptExists => Everywhere(Shards, merge::least),
+        Lastsave => Everywhere(Shards, merge::least),
         FunctionKill | ScriptKill => Everywhere(Shards, merge::any_success),
         FunctionStats => Everywhere(Shards, merge::running_function),
-        Bgrewriteaof | Bgsave | Flushall | Flushdb | FunctionDelete | FunctionFlush
-        | FunctionLoad | FunctionRestore | Save | ScriptFlush | ScriptLoad => {
-            Everywhere(Shards, merge::all_succeeded)
-        }
+        Bgrewriteaof | Bgsave | Flushall | FunctionDelete | FunctionFlush | FunctionLoad
+        | FunctionRestore | Save | ScriptLoad => Everywhere(Shards, merge::all_succeeded),
         ConfigResetstat | ConfigRewrite | ConfigSet | MemoryPurge | SlowlogReset => {
             Everywhere(Nodes, merge::all_succeeded)
         }
         PubsubChannels | PubsubShardchannels | SlowlogGet => Everywhere(Nodes, merge::union),
-        PubsubNumpat | PubsubNumsub | PubsubShardnumsub | SlowlogLen => {
-            Everywhere(Nodes, merge::sum)
-        }
-        ClusterKeyslot | ConfigGet | FunctionDump | FunctionList | Lolwut | ScriptDebug
-        | Swapdb | Time => Anywhere,
+        // A router may subscribe to one pattern on every node.
+        PubsubNumpat => Everywhere(Nodes, merge::greatest),
+        PubsubNumsub | PubsubShardnumsub | SlowlogLen => Everywhere(Nodes, merge::sum),
+        ClusterKeyslot | ConfigGet | FunctionDump | FunctionList | Lolwut | ModuleList
+        | ScriptDebug | Swapdb | Time => Anywhere,
 
         Multi => Special(transaction::multi),
         Exec => Special(transaction::exec),
@@ -79,17 +86,25 @@ fn choose(spec: &Spec) -> Handling {
         Watch => Alone(transaction::watch),
         Unwatch => Special(transaction::unwatch),
 
-        Auth => Alone(connection::auth),
-        Hello => Alone(connection::hello),
-        Reset => Alone(connection::reset),
+        Auth => Alone(login::auth),
+        Hello => Alone(login::hello),
+        Reset => Alone(login::reset),
+        Select => Special(login::select),
+        ClientNoTouch => Special(login::no_touch),
         Subscribe | Psubscribe | Ssubscribe | Unsubscribe | Punsubscribe | Sunsubscribe => {
             Alone(connection::change_subscriptions)
         }
         Readonly | Readwrite => Alone(connection::read_mode),
-        Echo | Ping | Quit | Role | Select => Special(connection::small_talk),
+        Echo | Ping | Quit | Role => Special(connection::small_talk),
         ClientGetname | ClientId | ClientInfo | ClientSetinfo | ClientSetname => {
             Special(clients::own)
         }
+        ClientNoEvict => Alone(clients::no_evict),
+        ClientReply => Special(clients::reply_mode),
+        ClientUnblock => Alone(clients::unblock),
+        ClientTracking => Alone(tracking::switch),
+        ClientCaching => Special(tracking::caching),
+        ClientGetredir | ClientTrackinginfo => Special(tracking::describe),
         ClientKill => Alone(clients::kill),
         ClientList => Alone(clients::list),
 

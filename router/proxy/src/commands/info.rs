@@ -1,8 +1,10 @@
 //! INFO: the router's own figures, and the totals of the primaries'.
 
 use std::fmt::Write;
+use std::time::SystemTime;
 
 use slotwise_wire::resp::{ErrorCode, REDIS_VERSION};
+use slotwise_wire::text::human_bytes;
 
 use super::handling::Reach;
 use super::{Outcome, Request};
@@ -66,7 +68,9 @@ fn own_sections(
         "os": format!("{} {}", std::env::consts::OS, std::env::consts::ARCH),
         "arch_bits": usize::BITS,
         "process_id": std::process::id(),
+        "run_id": router.run_id,
         "tcp_port": router.options.listen.1,
+        "server_time_usec": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros(),
         "uptime_in_seconds": uptime,
         "uptime_in_days": uptime / 86_400,
     };
@@ -74,6 +78,7 @@ fn own_sections(
         "connected_clients": router.clients.len(),
         "maxclients": router.options.max_clients,
         "blocked_clients": count(Client::is_blocked),
+        "tracking_clients": count(|client| client.tracking.is_some()),
         "pubsub_clients": count(|client| client.subscriptions.is_some()),
         "watching_clients": count(|client| client.watch.is_some()),
     };
@@ -115,12 +120,14 @@ fn total(title: &str, reports: &[&str]) -> Option<Fields> {
             }
         }
     }
-    Some(
-        values?
-            .into_iter()
-            .filter_map(|(name, all)| Some((name.into(), combine(name, &all)?)))
-            .collect(),
-    )
+    let mut values = values?;
+    values.sort_by_key(|(name, _)| name.strip_prefix("db")?.parse::<u32>().ok());
+    let total = |name: &str| combine(name, &values.iter().find(|(it, _)| *it == name)?.1);
+    let field = |name: &str| match name.strip_suffix("_human") {
+        Some(bytes) => Some(human_bytes(total(bytes)?.parse().ok()?)),
+        None => total(name),
+    };
+    Some(values.iter().filter_map(|&(name, _)| Some((name.into(), field(name)?))).collect())
 }
 
 /// What one field's values amount to. `None` if there is no true way to put them together.
@@ -131,7 +138,7 @@ fn combine(name: &str, values: &[&str]) -> Option<String> {
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     let numbers = values.iter().map(|value| value.parse::<f64>().ok()).collect::<Option<Vec<_>>>();
     let Some(numbers) = numbers.map(Vec::into_iter) else {
-        let is_agreed = values.iter().all(|value| *value == values[0]) && !has(&["_human"]);
+        let is_agreed = values.iter().all(|value| *value == values[0]);
         return values
             .iter()
             .find(|&&value| value == "err" || is_agreed)
@@ -182,7 +189,7 @@ mod tests {
         ];
         let fields: Vec<_> =
             total("Keyspace", &reports).unwrap().into_iter().map(|it| it.1).collect();
-        assert_eq!(fields, ["1", "20", "err", "keys=6,expires=4,avg_ttl=40"]);
+        assert_eq!(fields, ["1", "20", "20B", "err", "keys=6,expires=4,avg_ttl=40"]);
         assert_eq!(total("Memory", &reports), None);
     }
 }

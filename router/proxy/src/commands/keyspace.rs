@@ -37,6 +37,9 @@ pub fn scan(session: &mut Session, Request { spec, argv, .. }: Request) -> Outco
 
 /// KEYS pattern
 pub fn keys(session: &mut Session, request: Request) -> Outcome {
+    if !session.is_alone() {
+        return Ok(false);
+    }
     let pattern = request.argv[1].to_vec();
     let bytes = &encode(&[request.argv[0], &session.router.options.colocation.widen(&pattern)]);
     let calls = session.calls_to(Reach::Shards, Request { bytes, ..request });
@@ -62,17 +65,18 @@ fn matching<'a>(
 
 /// RANDOMKEY
 pub fn random_key(session: &mut Session, request: Request) -> Outcome {
-    Ok(session.gather(
-        session.calls_to(Reach::Shards, request),
-        |Session { client, router }, replies| {
-            if !merge::has_failed(&mut client.reply, replies) {
-                let keys: Vec<_> = replies.iter().filter_map(|key| text(key)).collect();
-                client.reply.optional_bulk(
-                    fastrand::choice(keys).map(|key| router.options.colocation.restore(key)),
-                );
-            }
-        },
-    ))
+    Ok(session.is_alone()
+        && session.gather(
+            session.calls_to(Reach::Shards, request),
+            |Session { client, router }, replies| {
+                if !merge::has_failed(&mut client.reply, replies) {
+                    let keys: Vec<_> = replies.iter().filter_map(|key| text(key)).collect();
+                    client.reply.optional_bulk(
+                        fastrand::choice(keys).map(|key| router.options.colocation.restore(key)),
+                    );
+                }
+            },
+        ))
 }
 
 /// Passes on the reply to a command whose keys were renamed.

@@ -40,6 +40,10 @@ pub fn least(reply: &mut Reply, replies: &[Bytes]) {
     combine(reply, replies, i64::min);
 }
 
+pub fn greatest(reply: &mut Reply, replies: &[Bytes]) {
+    combine(reply, replies, i64::max);
+}
+
 /// Combines integers, or the integers at each position of arrays that are otherwise alike.
 fn combine(reply: &mut Reply, replies: &[Bytes], operation: fn(i64, i64) -> i64) {
     if has_failed(reply, replies) {

@@ -8,14 +8,14 @@ use slotwise_wire::slot::Slot;
 
 use super::handling::Handling;
 use super::{CROSS_SLOT, Outcome, Request, keyspace, unavailable};
-use crate::call::{Call, LinkKind, Target, encode, is_repeatable};
+use crate::call::{Bytes, Call, LinkKind, Target, encode, is_repeatable};
 use crate::client::Session;
-use crate::frames::{is_error, split};
-use crate::nodes::{EndpointId, LinkId, Unavailable, Use};
+use crate::frames::{elements, is_error};
+use crate::nodes::{CallId, EndpointId, LinkId, Login, Unavailable, Use};
 
 const CROSS_SLOT_TRANSACTION: &str = "CROSSSLOT Keys in request don't hash to the same slot. A \
     transaction needs all its keys, watched ones included, in one slot: give them the same \
-    {hash tag}, or send a plain pipeline";
+    {hash tag}, use a whole database, or send a plain pipeline";
 
 pub struct Transaction {
     /// `MULTI` and the commands since.
@@ -24,6 +24,7 @@ pub struct Transaction {
     slot: Option<Slot>,
     crosses_slots: bool,
     is_renamed: bool,
+    names_scripts: bool,
     /// A command was refused, so `EXEC` will be.
     is_doomed: bool,
 }
@@ -66,10 +67,11 @@ pub fn is_queued(spec: &Spec) -> bool {
 impl Session<'_> {
     /// Takes only what one node can answer, and what leaves the link as it was.
     pub(super) fn queue(&mut self, request: Request, handling: Handling) -> Outcome {
-        use CommandId::{Echo, Ping, Select, Unwatch, Wait, Waitaof};
-        let spec = request.spec;
-        let is_local =
-            spec.has_keys() || matches!(spec.id, Echo | Ping | Select | Unwatch | Wait | Waitaof);
+        use CommandId::*;
+        let (spec, is_one_shard) = (request.spec, self.router.nodes.map.is_one_shard);
+        let is_local = spec.has_keys()
+            || matches!(spec.id, Echo | Ping | ScriptLoad | Select | Unwatch | Wait | Waitaof)
+            || (is_one_shard && matches!(spec.id, Dbsize | Flushall | Flushdb));
         match handling {
             Handling::Unavailable => return self.refuse(unavailable(spec)),
             _ if spec.flags.contains(Flags::NO_MULTI) => {
@@ -84,14 +86,22 @@ impl Session<'_> {
                 ));
             }
         }
+        let names_scripts = self.note_script(request);
+        let selected = (spec.id == Select).then(|| self.database_named(request.argv[1]).ok());
         if let Some(transaction) = self.client.transaction.as_mut().filter(|it| !it.is_doomed) {
             if let Some((slot, is_only)) = request.slot() {
                 transaction.crosses_slots |=
                     !is_only | (*transaction.slot.get_or_insert(slot) != slot);
             }
+            // Some clients go on reading after an error at `EXEC`, but all understand one here.
+            if transaction.crosses_slots && !is_one_shard {
+                return self.refuse(CROSS_SLOT_TRANSACTION);
+            }
             transaction.bytes.extend_from_slice(request.bytes);
             transaction.commands.push(spec.id);
             transaction.is_renamed |= request.is_renamed;
+            transaction.names_scripts |= names_scripts;
+            self.client.database = selected.flatten().unwrap_or(self.client.database);
         }
         self.client.reply.raw(b"+QUEUED\r\n");
         Ok(true)
@@ -109,23 +119,37 @@ impl Session<'_> {
         owner: EndpointId,
         link_kind: LinkKind,
     ) -> Result<LinkId, Unavailable> {
-        let (watch, nodes) =
-            (self.client.watch.as_mut().ok_or(Unavailable::ForLong)?, &mut self.router.nodes);
+        let watch = self.client.watch.as_mut().ok_or(Unavailable::ForLong)?;
+        let (nodes, pool) = (&mut self.router.nodes, &self.client.pool);
+        let is_tracking = self.client.tracking.is_some();
         let is_good = |&id: &LinkId| {
-            nodes.links.get(id).is_some_and(|it| it.endpoint == owner && it.usage == Use::Kept)
+            let link = nodes.links.get(id).filter(|it| it.pool.tracking.is_some() == is_tracking);
+            link.is_some_and(|it| it.endpoint == owner && it.may_watch())
         };
         let kept = watch.link.filter(is_good);
         if link_kind == LinkKind::Watched {
             // Even an `EXEC` that is turned away ends the watches.
             let was_broken = std::mem::replace(&mut watch.is_broken, true);
-            return kept.filter(|_| !was_broken).ok_or(Unavailable::ForLong);
-        }
-        if kept.is_none() {
+            kept.filter(|_| !was_broken).ok_or(Unavailable::ForLong)?;
+        } else if kept.is_none() {
             watch.is_broken |= watch.is_set;
             watch.link.take().into_iter().for_each(|link| nodes.give_back(link));
         }
-        let link = kept.map_or_else(|| nodes.own_link(&self.client.pool, owner, Use::Kept), Ok)?;
-        Ok(*watch.link.insert(link))
+        let id = match kept {
+            _ if is_tracking => self.tracked_link(owner, link_kind)?,
+            None => nodes.own_link(pool, owner, Use::Kept)?,
+            Some(id) => {
+                // Watches outlast a `SELECT`, so their link follows the client.
+                let link = &mut nodes.links[id];
+                if link.is_spent() || link.pool.login.database != pool.login.database {
+                    link.carry(CallId::default(), &pool.login.select(), 0, nodes.now);
+                    link.spend();
+                }
+                id
+            }
+        };
+        self.client.watch.iter_mut().for_each(|watch| watch.link = Some(id));
+        Ok(id)
     }
 }
 
@@ -140,6 +164,7 @@ pub fn multi(Session { client, .. }: &mut Session, request: Request) -> Outcome 
         slot: client.watch.as_ref().map(|watch| watch.slot),
         crosses_slots: false,
         is_renamed: false,
+        names_scripts: false,
         is_doomed: false,
     });
     client.reply.ok();
@@ -149,12 +174,15 @@ pub fn multi(Session { client, .. }: &mut Session, request: Request) -> Outcome 
 /// DISCARD
 pub fn discard(session: &mut Session, request: Request) -> Outcome {
     session.client.transaction.take().ok_or("ERR DISCARD without MULTI")?;
+    session.client.database = session.client.pool.login.database;
     unwatch(session, request)
 }
 
 /// EXEC
 pub fn exec(session: &mut Session, request: Request) -> Outcome {
     let mut transaction = session.client.transaction.take().ok_or("ERR EXEC without MULTI")?;
+    let login = &Rc::clone(&session.client.pool).login;
+    let database = std::mem::replace(&mut session.client.database, login.database);
     if transaction.is_doomed
         || (transaction.crosses_slots && !session.router.nodes.map.is_one_shard)
     {
@@ -163,42 +191,52 @@ pub fn exec(session: &mut Session, request: Request) -> Outcome {
         return Err(if transaction.is_doomed { aborted } else { CROSS_SLOT_TRANSACTION }.into());
     }
     let (queued, is_watched) = (transaction.size(), session.client.watch.is_some());
+    // The link goes back to its database, and the client then changes to other links.
+    let selects = database != login.database;
+    if selects {
+        transaction.bytes.extend(login.select());
+    }
     transaction.bytes.extend(encode(&["EXEC"]));
+    let target = transaction.slot.map_or_else(|| session.anywhere(), Target::Slot);
     let call = Call {
         link_kind: if is_watched { LinkKind::Watched } else { LinkKind::Shared },
         is_repeatable: transaction.commands.iter().all(|id| is_repeatable(id.spec())),
-        preamble: transaction.commands.len() as u32 + 1,
-        ..Call::new(
-            transaction.slot.map_or(Target::Any, Target::Slot),
-            request.spec,
-            &transaction.bytes,
-        )
+        names_scripts: transaction.names_scripts,
+        preamble: transaction.commands.len() as u32 + 1 + u32::from(selects),
+        ..Call::new(target, request.spec, &transaction.bytes)
     };
-    let is_taken = match is_watched || transaction.is_renamed {
-        false => session.forward(call),
-        true => {
-            let commands = transaction.commands.clone();
-            session.gather([call], move |session, replies| {
-                let ((header, results), options) =
-                    (split(&replies[0]), Rc::clone(&session.router.options));
-                session.client.reply.raw(header);
-                for (result, id) in results.zip(commands) {
-                    keyspace::restore_names(
-                        &mut session.client.reply,
-                        id,
-                        result,
-                        &options.colocation,
-                    );
-                }
-                if is_watched {
-                    session.unwatch();
-                }
-            })
-        }
+    let is_taken = if is_watched || selects || transaction.is_renamed {
+        let commands = transaction.commands.clone();
+        let colocation = match transaction.is_renamed {
+            true => session.router.options.colocation.clone(),
+            false => session.router.no_colocation.clone(),
+        };
+        let merge = move |session: &mut Session, replies: &[Bytes]| {
+            let (reply, mut results) =
+                (&mut session.client.reply, elements(&replies[0]).peekable());
+            let has_run = results.peek().is_some();
+            if has_run {
+                reply.array(commands.len())
+            } else {
+                reply.raw(&replies[0])
+            }
+            for (result, id) in results.zip(commands) {
+                keyspace::restore_names(reply, id, result, &colocation);
+            }
+            if is_watched {
+                session.unwatch();
+            }
+            if has_run && selects {
+                session.adopt_login(Login { database, ..session.client.pool.login.clone() });
+            }
+        };
+        (!selects || session.is_alone()) && session.gather([call], merge)
+    } else {
+        session.forward(call)
     };
     if !is_taken {
         transaction.bytes.truncate(queued);
-        session.client.transaction = Some(transaction);
+        (session.client.transaction, session.client.database) = (Some(transaction), database);
     }
     Ok(is_taken)
 }

@@ -7,57 +7,12 @@ use std::time::Duration;
 
 use slotwise_topology::Address;
 use slotwise_transport::net::{self, Socket};
-use slotwise_wire::colocation::Colocation;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::buffer::{self, Buffer, READ_SIZE};
-use crate::call::encode;
-use crate::frames::{Scanner, is_error};
+use crate::frames::{Scanner, elements, integer, is_error, text};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
-/// A node takes ten words from a client that has not logged in yet.
-const PREFIXES_WITH_LOGIN: usize = 2;
-
-/// What the clients that share a connection have in common.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Login {
-    pub user: Vec<u8>,
-    pub password: Vec<u8>,
-    pub is_resp3: bool,
-}
-
-/// That of a new client. It is good only while the default user needs no password.
-impl Default for Login {
-    fn default() -> Login {
-        Login { user: b"default".into(), password: Vec::new(), is_resp3: false }
-    }
-}
-
-impl Login {
-    fn version(&self) -> &'static [u8] {
-        if self.is_resp3 { b"3" } else { b"2" }
-    }
-
-    /// Tells the node that we know of all that it has turned away so far.
-    pub fn fence(&self) -> Vec<u8> {
-        encode(&[b"HELLO", self.version(), b"ROUTED"])
-    }
-
-    /// Commands of which each must be answered before the next is sent.
-    fn greetings(&self, colocation: &Colocation) -> Vec<Vec<u8>> {
-        let options: Vec<&[u8]> =
-            colocation.prefixes().flat_map(|prefix| [&b"COLOCATE"[..], prefix]).collect();
-        let (early, late) = options.split_at(options.len().min(2 * PREFIXES_WITH_LOGIN));
-        let login: &[&[u8]] =
-            &[b"HELLO", self.version(), b"AUTH", &self.user, &self.password, b"ROUTED"];
-        let mut greetings = vec![encode(&[login, early].concat())];
-        if !late.is_empty() {
-            let hello: &[&[u8]] = &[b"HELLO", self.version(), b"ROUTED"];
-            greetings.push(encode(&[hello, late].concat()));
-        }
-        greetings
-    }
-}
 
 pub enum Fault {
     /// Nothing was sent.
@@ -78,12 +33,14 @@ impl fmt::Display for Fault {
 }
 
 enum Stage {
-    Dialling(Pin<Box<dyn Future<Output = Result<Socket, Fault>>>>),
+    Dialling(Pin<Box<dyn Future<Output = Result<(Socket, i64), Fault>>>>),
     Open(Socket),
 }
 
 pub struct Connection {
     stage: Stage,
+    /// Its `CLIENT ID` on the node.
+    pub id_on_node: i64,
     /// Leaves only after the login has succeeded.
     pub output: Buffer,
     input: Buffer,
@@ -91,11 +48,13 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn dial(address: Address, login: &Login, colocation: &Colocation) -> Connection {
-        let dial = tokio::time::timeout(DIAL_TIMEOUT, log_in(address, login.greetings(colocation)));
+    /// Each of the `greetings` must succeed before the next is sent. The first is `HELLO`.
+    pub fn dial(address: Address, greetings: Vec<Vec<u8>>) -> Connection {
+        let dial = tokio::time::timeout(DIAL_TIMEOUT, log_in(address, greetings));
         let stage = Stage::Dialling(Box::pin(async { dial.await.or(Err(Fault::Unreachable))? }));
         Connection {
             stage,
+            id_on_node: 0,
             output: Buffer::default(),
             input: Buffer::default(),
             scanner: Scanner::default(),
@@ -116,9 +75,9 @@ impl Connection {
         mut visit: impl FnMut(&[u8]),
     ) -> Result<bool, Fault> {
         if let Stage::Dialling(dial) = &mut self.stage
-            && let Poll::Ready(socket) = dial.as_mut().poll(cx)?
+            && let Poll::Ready((socket, id)) = dial.as_mut().poll(cx)?
         {
-            self.stage = Stage::Open(socket);
+            (self.stage, self.id_on_node) = (Stage::Open(socket), id);
         }
         let Stage::Open(socket) = &mut self.stage else { return Ok(false) };
         let received = buffer::read(socket, scratch, cx).ok_or(Fault::Closed)?;
@@ -151,16 +110,19 @@ impl Connection {
     }
 }
 
-async fn log_in(address: Address, greetings: Vec<Vec<u8>>) -> Result<Socket, Fault> {
+async fn log_in(address: Address, greetings: Vec<Vec<u8>>) -> Result<(Socket, i64), Fault> {
     let connecting = net::connect(&address.host, address.port as u16);
     let mut socket = connecting.await.or(Err(Fault::Unreachable))?;
+    let mut id = None;
     for greeting in greetings {
-        greet(&mut socket, &greeting).await?;
+        let reply = greet(&mut socket, &greeting).await?;
+        id = id
+            .or_else(|| integer(elements(&reply).skip_while(|it| text(it) != Some(b"id")).nth(1)?));
     }
-    Ok(socket)
+    Ok((socket, id.unwrap_or(0)))
 }
 
-async fn greet(socket: &mut Socket, greeting: &[u8]) -> Result<(), Fault> {
+async fn greet(socket: &mut Socket, greeting: &[u8]) -> Result<Vec<u8>, Fault> {
     socket.write_all(greeting).await.or(Err(Fault::Unreachable))?;
     let (mut reply, mut scanner) = (Vec::with_capacity(256), Scanner::default());
     while scanner.reply_len(&reply).or(Err(Fault::Unreachable))?.is_none() {
@@ -168,5 +130,5 @@ async fn greet(socket: &mut Socket, greeting: &[u8]) -> Result<(), Fault> {
             return Err(Fault::Unreachable);
         }
     }
-    if is_error(&reply) { Err(Fault::Denied(reply)) } else { Ok(()) }
+    if is_error(&reply) { Err(Fault::Denied(reply)) } else { Ok(reply) }
 }

@@ -5,15 +5,17 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
+use foldhash::HashSet;
 use slotwise_wire::resp::ErrorCode;
-use slotwise_wire::resp::routed::{BLOCKED, REFUSED};
+use slotwise_wire::resp::routed::{BLOCKED, Notice, REFUSED};
 
 use super::{Connection, EndpointId, Fault, LinkId, Nodes, Pool};
 use crate::buffer::WRITE_SIZE;
 use crate::call::LinkEvent;
-use crate::client::ClientKey;
+use crate::client::{ClientKey, invalidate};
 use crate::frames::is_error;
 use crate::router::Router;
+use crate::scripts::{Scripts, Sha};
 
 /// Names a call. The default one belongs to nobody, so its reply is dropped.
 #[derive(Clone, Copy, Default)]
@@ -61,6 +63,12 @@ pub struct Link {
     /// When it last heard something, or began to wait.
     pub quiet_since: Instant,
     pub reply_timeout: ReplyTimeout,
+    /// The scripts that its node was handed on it, in this era.
+    scripts: (u64, HashSet<Sha>),
+    /// Its client may have cached something whose changes only this link reports.
+    pub guards_cache: bool,
+    /// It closes once nobody needs it, instead of serving again.
+    is_spent: bool,
     is_abandoned: bool,
     waker: Waker,
 }
@@ -96,6 +104,9 @@ impl Link {
             queueing_error: Vec::new(),
             quiet_since: now,
             reply_timeout: ReplyTimeout::Usual,
+            scripts: Default::default(),
+            guards_cache: false,
+            is_spent: false,
             is_abandoned: false,
             waker: Waker::noop().clone(),
         }
@@ -127,6 +138,36 @@ impl Link {
         self.awaited.is_empty()
     }
 
+    pub fn id_on_node(&self) -> i64 {
+        self.connection.id_on_node
+    }
+
+    /// Whether it stays with one client.
+    pub fn may_watch(&self) -> bool {
+        self.usage == Use::Kept || (self.pool.tracking.is_some() && self.usage != Use::Retired)
+    }
+
+    /// Hands the node a script, unless it is known to have it and `insists` is false.
+    pub fn teach(&mut self, scripts: &mut Scripts, sha: Sha, insists: bool, now: Instant) {
+        if self.scripts.0 != scripts.era() {
+            self.scripts = (scripts.era(), HashSet::default());
+        }
+        if let Some(source) = scripts.source(&sha)
+            && (self.scripts.1.insert(sha) || insists)
+        {
+            self.carry(CallId::default(), &self.pool.login.terms(&[b"SCRIPT", source]), 0, now);
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.is_spent
+    }
+
+    pub fn spend(&mut self) {
+        self.is_spent = true;
+        self.waker.wake_by_ref();
+    }
+
     /// Has its task close it.
     pub fn abandon(&mut self) {
         self.is_abandoned = true;
@@ -155,6 +196,15 @@ impl Router {
             unanswered = link.awaited.len(),
             "a link has ended: {fault}"
         );
+        if let Some(tracked) = &link.pool.tracking {
+            if link.guards_cache || (tracked.is_broadcast && link.is_open()) {
+                invalidate(&mut self.clients, tracked.client.get(), None, &self.options);
+            }
+            // It may need another link.
+            if let Some(Some(client)) = self.clients.get(tracked.client.get()) {
+                client.waker.wake_by_ref();
+            }
+        }
         for Awaited { call_id, end, .. } in link.awaited {
             let event = match &fault {
                 Fault::Denied(error) => LinkEvent::Denied(error),
@@ -177,7 +227,7 @@ impl Router {
     /// Reads before it writes, so that as little as possible is sent to a node that has just died.
     fn take_link_turn(&mut self, id: LinkId, cx: &mut Context) -> Result<(), Fault> {
         let Router { nodes, clients, options, stats, scratch, .. } = self;
-        let Nodes { links, map, now, .. } = nodes;
+        let Nodes { links, map, now, limits, .. } = nodes;
         let link = &mut links[id];
         if link.is_abandoned {
             return Err(Fault::Closed);
@@ -185,6 +235,18 @@ impl Router {
         link.waker.clone_from(cx.waker());
         let (was_open, mut needs_fence, mut needs_topology) = (link.is_open(), false, false);
         let has_heard = link.connection.receive(cx, scratch, |reply| {
+            if reply[0] == b'>'
+                && let Some(notice) = Notice::parse(reply)
+            {
+                match (notice, &link.pool.tracking) {
+                    (Notice::Limits(stated), _) => *limits = stated,
+                    (Notice::Invalidation(key), Some(tracked)) => {
+                        invalidate(clients, tracked.client.get(), key, options)
+                    }
+                    _ => {}
+                }
+                return;
+            }
             let Some(awaited) = link.awaited.front_mut() else { return };
             let (call_id, abort);
             let event = if reply[0] == b'>' {
@@ -221,6 +283,9 @@ impl Router {
                             [b"-EXECABORT Transaction discarded because of: ", &cause[..]].concat();
                         LinkEvent::Reply(&abort)
                     } else {
+                        if reply.starts_with(b"-NOSCRIPT") {
+                            link.scripts.1.clear();
+                        }
                         LinkEvent::Reply(reply)
                     }
                 } else {
@@ -239,6 +304,14 @@ impl Router {
         if has_heard || link.is_open() != was_open {
             map.endpoints[endpoint as usize].failing_since = None;
         }
+        // Changes before now went unreported.
+        if link.is_open() != was_open
+            && let Some(tracked) = link.pool.tracking.as_ref().filter(|it| it.is_broadcast)
+            && let Some(Some(client)) = clients.get(tracked.client.get())
+            && client.tracking.as_ref().is_some_and(|tracking| tracking.is_confirmed)
+        {
+            invalidate(clients, tracked.client.get(), None, options);
+        }
         if needs_fence {
             link.carry(CallId::default(), &link.pool.login.fence(), 0, *now);
             link.fenced_at = link.carried;
@@ -247,6 +320,9 @@ impl Router {
         match usage {
             // Calls from before the fence may yet turn out to be refused; none may overtake them.
             Use::Shared(_) if needs_fence => nodes.generation += 1,
+            Use::Shared(_) | Use::Lent if link.is_spent && link.is_idle() => {
+                return Err(Fault::Closed);
+            }
             Use::Lent if link.is_idle() => nodes.free(id),
             Use::Retired if link.is_idle() && link.is_open() => return Err(Fault::Closed),
             _ => {}

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use slotwise_topology::{Address, Node, NodeId, Process, ShardId, SlotRange, Topology};
+use slotwise_topology::{Address, Feature, Node, NodeId, Process, ShardId, SlotRange, Topology};
+use slotwise_wire::database::Databases;
 use slotwise_wire::resp::asked_address;
 use slotwise_wire::slot::Slot;
 
@@ -46,6 +47,9 @@ pub struct Map {
     ids: HashMap<NodeId, EndpointId>,
     /// One shard has every slot, so a command may use any keys together.
     pub is_one_shard: bool,
+    pub databases: Databases,
+    /// Every node knows the terms that version 0.1 lacks.
+    pub has_new_terms: bool,
 }
 
 impl Endpoint {
@@ -63,6 +67,8 @@ impl Map {
             owners: Box::new([NO_ROUTE; _]),
             ids: HashMap::default(),
             is_one_shard: false,
+            databases: Databases::ONLY_FIRST,
+            has_new_terms: false,
         }
     }
 
@@ -78,6 +84,10 @@ impl Map {
 
     pub fn route(&self, shard: ShardId) -> Option<&Route> {
         self.routes.iter().find(|route| route.shard == shard)
+    }
+
+    pub fn is_primary(&self, id: EndpointId) -> bool {
+        self.routes.iter().any(|route| route.primary == id)
     }
 
     /// The nodes that are up.
@@ -138,6 +148,8 @@ impl Map {
         }
         log_changes(&self.topology, &topology);
         self.reroute(&topology);
+        self.databases = topology.databases();
+        self.has_new_terms = topology.has(Feature::RouterTerms);
         self.topology = topology;
         lapsed
     }

@@ -2,7 +2,9 @@
 
 mod connection;
 mod link;
+mod login;
 mod map;
+mod pool;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -13,12 +15,15 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use slotmap::SlotMap;
 use slotwise_topology::{Address, Topology};
+use slotwise_wire::resp::routed::Limits;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
-pub use connection::{Connection, Fault, Login};
+pub use connection::{Connection, Fault};
 pub use link::{CallId, Link, ReplyTimeout, Use};
+pub use login::Login;
 pub use map::{EndpointId, Map};
+pub use pool::{Pool, Tracked};
 
 use crate::Options;
 use crate::call::{Target, encode};
@@ -30,16 +35,10 @@ const RETIRED_PATIENCE: Duration = Duration::from_millis(50);
 const IDLE_LIFE: Duration = Duration::from_secs(30);
 /// With more links than this, those that nobody uses do not get to idle for long.
 const MANY_LINKS: usize = 1024;
+/// How often a link that only waits for invalidations makes sure that its node is there.
+const HEARTBEAT: Duration = Duration::from_secs(5);
 
 slotmap::new_key_type! { pub struct LinkId; }
-
-/// The links that clients with one login may use.
-pub struct Pool {
-    pub login: Login,
-    /// Two places for each endpoint: the second is for reading from it as a replica.
-    shared: RefCell<Vec<Option<LinkId>>>,
-    free: RefCell<HashMap<EndpointId, Vec<LinkId>>>,
-}
 
 /// Why a call cannot be sent.
 pub enum Unavailable {
@@ -56,6 +55,8 @@ pub struct Nodes {
     pub generation: u64,
     /// As of the start of the running turn.
     pub now: Instant,
+    /// As a node last stated them.
+    pub limits: Limits,
     pools: HashMap<Login, Weak<Pool>>,
     /// The index of the route that [`Target::Any`] tries first.
     preferred_route: usize,
@@ -76,6 +77,7 @@ impl Nodes {
             links: SlotMap::default(),
             generation: 0,
             now: Instant::now(),
+            limits: Limits { argument: 512 << 20, request: u64::MAX, ..Limits::default() },
             pools: HashMap::default(),
             preferred_route: 0,
             pubsub_node: None,
@@ -89,13 +91,14 @@ impl Nodes {
         self.now = Instant::now();
         self.generation += 1;
         let lapsed = self.map.adopt(topology, self.now);
-        if lapsed.is_empty() {
-            return;
-        }
-        for (id, link) in self.links.iter_mut().filter(|(_, link)| lapsed.contains(&link.endpoint))
-        {
-            retire(id, link);
-            link.quiet_since = self.now;
+        for (id, link) in &mut self.links {
+            if lapsed.contains(&link.endpoint) {
+                retire(id, link);
+                link.quiet_since = self.now;
+            } else if link.pool.tracking.is_some() && !self.map.is_primary(link.endpoint) {
+                // A replica hears of changes late, or not at all.
+                link.spend();
+            }
         }
     }
 
@@ -103,7 +106,7 @@ impl Nodes {
         if let Some(pool) = self.pools.get(&login).and_then(Weak::upgrade) {
             return pool;
         }
-        let pool = Rc::new(Pool { login, shared: RefCell::default(), free: RefCell::default() });
+        let pool = Rc::new(Pool::new(login, None));
         self.pools.insert(pool.login.clone(), Rc::downgrade(&pool));
         pool
     }
@@ -190,11 +193,13 @@ impl Nodes {
         Ok(id)
     }
 
-    /// Ends the watches on a kept link, which is then free for others.
+    /// Ends the watches on a kept link, which is then free for others, or on a tracking client's.
     pub fn give_back(&mut self, id: LinkId) {
-        if let Some(link) = self.links.get_mut(id).filter(|link| link.usage == Use::Kept) {
+        if let Some(link) = self.links.get_mut(id).filter(|link| link.may_watch()) {
             link.carry(CallId::default(), &encode(&["UNWATCH"]), 0, self.now);
-            link.usage = Use::Lent;
+            if link.usage == Use::Kept {
+                link.usage = Use::Lent;
+            }
         }
     }
 
@@ -221,7 +226,8 @@ impl Nodes {
         let Some(since) = endpoint.failing_since.or(endpoint.fenced_since) else { return Ok(()) };
         if endpoint.failing_since.is_some() && self.now >= endpoint.next_probe {
             endpoint.next_probe = self.now + Duration::from_secs(1);
-            self.open(pool, id, Use::Retired);
+            let pool = self.pool(pool.login.clone());
+            self.open(&pool, id, Use::Retired);
         }
         self.refresh_topology(id);
         match self.now - since > self.options.hold_timeout {
@@ -230,18 +236,19 @@ impl Nodes {
         }
     }
 
-    pub fn dial(&self, endpoint: EndpointId, login: &Login) -> Connection {
-        Connection::dial(
-            self.map.endpoint(endpoint).address.clone(),
-            login,
-            &self.options.colocation,
-        )
+    pub fn dial(&self, id: EndpointId, login: &Login, tracking: Option<&Tracked>) -> Connection {
+        let mut greetings = login.greetings(&self.options.colocation);
+        greetings.extend(tracking.map(|it| it.request.clone()));
+        Connection::dial(self.map.endpoint(id).address.clone(), greetings)
     }
 
     fn open(&mut self, pool: &Rc<Pool>, endpoint: EndpointId, usage: Use) -> LinkId {
-        let connection = self.dial(endpoint, &pool.login);
+        let connection = self.dial(endpoint, &pool.login, pool.tracking.as_ref());
         let id =
             self.links.insert(Link::new(connection, endpoint, Rc::clone(pool), usage, self.now));
+        if self.map.has_new_terms && usage != Use::Retired {
+            self.links[id].carry(CallId::default(), &pool.login.terms(&[b"NOTICES"]), 0, self.now);
+        }
         let router = self.router.upgrade().expect("the router owns its nodes");
         spawn_local(poll_fn(move |cx| router.borrow_mut().poll_link(id, cx)));
         id
@@ -290,6 +297,13 @@ impl Nodes {
                 (Use::Retired, _) if link.is_idle() && !link.is_open() => continue,
                 (Use::Retired, _) => (RETIRED_PATIENCE, false),
                 (Use::Kept, _) if link.is_idle() => continue,
+                _ if link.is_idle() && link.pool.tracking.is_some() => {
+                    if self.now - link.quiet_since > HEARTBEAT {
+                        link.reply_timeout = ReplyTimeout::Usual;
+                        link.carry(CallId::default(), &link.pool.login.fence(), 0, self.now);
+                    }
+                    continue;
+                }
                 _ if link.is_idle() => (idle_life, false),
                 (_, ReplyTimeout::Usual) => (self.options.hold_timeout, true),
                 (_, ReplyTimeout::Brief(limit)) => (limit, false),

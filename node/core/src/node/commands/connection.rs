@@ -118,8 +118,12 @@ fn hello(Request { node, session, args, .. }: &mut Request) -> Outcome {
     if node.acl.must_authenticate(session) {
         return Err(Hello::NEEDS_CREDENTIALS.into());
     }
-    if !routed.is_empty() {
-        greet_router(session, &mut Args::new(routed, 1))?;
+    match routed {
+        [] => {}
+        [_, term, source] if term.eq_ignore_ascii_case(b"script") => {
+            node.scripting.learn(session, source)?
+        }
+        _ => greet_router(session, &mut Args::new(routed, 1), node.sessions.client_limits())?,
     }
     if let Some(name) = name {
         session.name = name;

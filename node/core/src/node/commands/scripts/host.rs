@@ -6,8 +6,9 @@ use std::time::Duration;
 use slotwise_engine::Error;
 use slotwise_engine::script::{self, LogLevel, Propagation};
 use slotwise_wire::colocation::Colocation;
-use slotwise_wire::command::{self, ResolveError, Spec};
+use slotwise_wire::command::{self, CommandId, ResolveError, Spec};
 use slotwise_wire::resp::Reply;
+use slotwise_wire::resp::routed::covers_database;
 
 use crate::node::Node;
 use crate::node::request::{Context, Origin};
@@ -26,6 +27,7 @@ pub struct Host<'a> {
     run: &'a ScriptRun<'a>,
     /// Of the command that runs the script.
     context: &'a Context<'a>,
+    /// Set for a router's client.
     colocation: Option<&'a Colocation>,
     last_error: Option<Error>,
     served_others: Moment,
@@ -67,9 +69,19 @@ impl<'a> Host<'a> {
                 );
             }
         };
-        if let Some(words) = self.colocation.and_then(|it| it.rename(spec, argv)) {
+        if let Some(words) = self.colocation.and_then(|it| it.rename(spec, argv))
+            && self.is_in_spread_database()
+        {
             return self
                 .enter(&words.iter().map(|word| &word[..]).collect::<Vec<_>>(), propagation);
+        }
+        if let Some(cluster) = self.node.cluster.as_ref().filter(|_| self.colocation.is_some())
+            && spec.key_specs.is_empty()
+            && (covers_database(spec) || spec.id == CommandId::Flushall)
+            && let is_own = self.stand_in.database == self.context.mode.database
+            && let Err(error) = cluster.admit_covering_call(self.stand_in, spec, is_own)
+        {
+            return self.refuse(Some(spec), error);
         }
         let mut context =
             self.node.context_within(self.context, Origin::Script(self.run), self.stand_in);
@@ -81,6 +93,11 @@ impl<'a> Host<'a> {
             self.last_error = Some(error);
         }
         self.node.db.hint(None);
+    }
+
+    fn is_in_spread_database(&self) -> bool {
+        let databases = self.node.cluster.as_ref().map(|it| it.topology().databases());
+        databases.is_some_and(|it| it.home(self.stand_in.database).is_none())
     }
 
     #[cold]

@@ -1,0 +1,1 @@
+"""Compares a router in front of three changing shards with one Redis."""

@@ -1,0 +1,100 @@
+"""A router and three shards, which keep switching over and moving the slot that is in use."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from random import Random
+from threading import Event
+from typing import Any
+
+from ...harness.fleet import COORDINATORS, Fleet, address, running_fleet
+from ...harness.resp import Connection, words
+from ...harness.servers import free_ports, wait_until
+
+NODES = 6
+CHANGES = ("switchover", "atomic move", "move by keys")
+#: For the router and the nodes to hear that a change is over.
+AFTERMATH_SECONDS = 0.2
+CALM_SECONDS = 0.5
+
+
+def home_of(database: int) -> int:
+    return database * 10_125 % 16_384
+
+
+class Cluster:
+    def __init__(self, fleet: Fleet, port: int) -> None:
+        self.port = port
+        #: The one whose slot and shard are changed.
+        self.database = 1
+        self.changes: Counter[str] = Counter()
+        self.operator: Future[None] = Future()
+        self._fleet = fleet
+        #: Rises when a change starts and when it ends, so it is odd during one.
+        self._phase = 0
+
+    def now(self) -> int:
+        if self.operator.done():
+            self.operator.result()
+        return self._phase
+
+    def has_changed_since(self, moment: int) -> bool:
+        return moment % 2 == 1 or self.now() != moment
+
+    def has_made_every_change(self) -> bool:
+        return len(self.changes) == len(CHANGES)
+
+    def keep_changing(self, stop: Event) -> None:
+        random = Random(0)
+        while not stop.wait(CALM_SECONDS):
+            change = CHANGES[self._phase // 2 % len(CHANGES)]
+            home, shards = home_of(self.database), self._shards()
+            owner = next(shard for shard in shards if self._owns(shard, home))
+            other = random.choice([shard for shard in shards if shard is not owner])
+            self._phase += 1
+            if change == "switchover":
+                self._fleet.operate(f"failover --shard {owner['id']}")
+            else:
+                target, mode = other["nodes"][0]["address"], "keys" if "keys" in change else "atomic"
+                self._fleet.operate(f"reshard --slots {home} --to {target} --mode {mode}")
+            wait_until(self.is_settled, "the cluster to settle")
+            time.sleep(AFTERMATH_SECONDS)
+            self._phase += 1
+            self.changes[change] += 1
+
+    def is_settled(self) -> bool:
+        nodes = [node for shard in self._shards() for node in shard["nodes"]]
+        return all(node["state"] in ("serving", "in sync") for node in nodes)
+
+    def has_databases(self) -> bool:
+        with suppress(ConnectionError), closing(Connection(self.port)) as connection:
+            return connection.pipeline([words("SELECT 1")])[0].kind == "+"
+        return False
+
+    def _shards(self) -> Any:
+        return self._fleet.operate("status")["shards"]
+
+    @staticmethod
+    def _owns(shard: Any, slot: int) -> bool:
+        ranges = (text.split("-") for text in shard["slots"].replace(",", " ").split())
+        return any(int(ends[0]) <= slot <= int(ends[-1]) for ends in ranges)
+
+
+@contextmanager
+def running_cluster(binary: Path, port: int | None) -> Iterator[Cluster]:
+    port = port or free_ports(COORDINATORS + NODES + 1)
+    with running_fleet(binary, port, NODES) as fleet, ThreadPoolExecutor(1) as pool:
+        fleet.create(fleet.nodes)
+        cluster, stop = Cluster(fleet, port + COORDINATORS + NODES), Event()
+        peers = ",".join(map(address, fleet.coordinators))
+        fleet.spawn(cluster.port, *f"router --port {cluster.port} --coordinators {peers}".split())
+        wait_until(lambda: cluster.has_databases() and cluster.is_settled(), "the router")
+        cluster.operator = pool.submit(cluster.keep_changing, stop)
+        try:
+            yield cluster
+        finally:
+            stop.set()
+        cluster.operator.result()
