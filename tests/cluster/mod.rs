@@ -5,6 +5,7 @@ mod command_line;
 mod coordinators;
 mod counting;
 mod cross_slot;
+mod databases;
 mod failover;
 #[cfg(target_os = "linux")]
 mod full_disk;

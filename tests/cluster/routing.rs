@@ -9,7 +9,6 @@ fn each_node_serves_its_own_slots_and_redirects_for_the_rest() {
     assert_eq!(node.text("MGET b a"), "CROSSSLOT Keys in request don't hash to the same slot");
     assert_eq!(node.text("CLUSTER COUNTKEYSINSLOT 3300"), "2");
     assert!(node.text("CLUSTER GETKEYSINSLOT 3300 1").starts_with("{b}"));
-    assert!(node.text("SELECT 1").contains("not allowed in cluster mode"));
     assert!(node.text("REPLICAOF NO ONE").contains("not allowed in cluster mode"));
 
     let mut replica = Client::connect(first + 3);

@@ -227,7 +227,7 @@ impl Link {
                 }
                 Action::Report(report) => {
                     let may_echo = report.wish.is_some();
-                    world.send_to_coordinators(me, coordinator::Input::Report(report), may_echo);
+                    world.send_to_coordinators(me, coordinator::Input::Report(*report), may_echo);
                 }
                 Action::Ask(to, request) => {
                     world.send_to_node(me, index_of(to), Input::Request(request))

@@ -94,11 +94,19 @@ impl Story {
         };
         tracing::info!("{settings:?}, {:?}", world.options);
         world.form(settings, &[vec![SlotRange::share(0, 1)], vec![]][..shards]).await?;
+        // The home of database 0 is a busy slot, and a spread database has keys in all of those.
+        let databases = dice.pick(&[1, 2, 2]);
+        world.set_kind(1, false).await?;
+        if databases > 1 && dice.chance(0.5) {
+            world.set_kind(0, true).await?;
+        }
         self.start_standalone(MODEL_PORT, vec![("save", "")], Files::default()).await;
         let plan = Plan {
             seed,
             groups: GROUPS,
             busy_slots: BUSY_SLOTS,
+            layout: world.topology().databases(),
+            databases,
             nodes: (0..world.nodes.len()).map(port_of).map(address).collect(),
             router: None,
             routed_groups: 0,

@@ -4,10 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use slotwise_collections::slab;
 use slotwise_coordinator::Coordinator;
-use slotwise_topology::{ChangeKind, Join, Settings, SlotRange, Topology};
+use slotwise_topology::{
+    ChangeKind, DatabaseChange, DatabaseStep, Join, Settings, SlotRange, Topology,
+};
 
 use crate::coordinator::CoordinatorHost;
 use crate::network::{Host, Network};
@@ -160,6 +162,22 @@ impl World {
             let replica_of = (index >= slots.len()).then_some(primary);
             let slots = slots.get(index).cloned().unwrap_or_default();
             self.order(ChangeKind::Join(Join { identity: node.identity(), replica_of, slots }));
+        }
+        self.demand_recovery().await
+    }
+
+    /// Makes an empty database whole or spread.
+    pub async fn set_kind(self: &Rc<Self>, database: usize, is_whole: bool) -> anyhow::Result<()> {
+        let limit = self.scheduler.now() + RECOVERY_LIMIT;
+        while self.topology().databases().home(database).is_some() != is_whole {
+            ensure!(self.scheduler.now() < limit, "database {database} does not change its kind");
+            let step = Some(match self.topology().is_closed(database) {
+                true => DatabaseStep::Whole(is_whole),
+                false => DatabaseStep::Closed(true),
+            });
+            let (database, revision) = (database as u32, Some(self.topology().revision));
+            self.order(ChangeKind::Database(DatabaseChange { database, step, revision }));
+            self.scheduler.sleep(Duration::from_millis(50)).await;
         }
         self.demand_recovery().await
     }

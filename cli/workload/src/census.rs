@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, bail, ensure};
 use slotwise_wire::resp::Frame;
-use slotwise_wire::slot::{Slot, SlotSet};
+use slotwise_wire::slot::SlotSet;
 
 use crate::ballast::Ballast;
 use crate::contents::{self, Brief, Normalizer};
 use crate::environment::{Address, Connection};
 use crate::judge::State;
-use crate::keys::{Key, Names};
+use crate::keys::{Database, Key, Names};
 use crate::request::command;
 
 const BALLAST_BATCH: usize = 64;
@@ -30,6 +30,8 @@ pub enum Depth {
 
 pub struct Census<'a> {
     pub depth: Depth,
+    /// The one that the connection has selected.
+    pub database: Database,
     pub groups: Vec<(&'a Names, &'a State)>,
     pub ballast: &'a Ballast,
     pub normalizer: Normalizer,
@@ -38,8 +40,9 @@ pub struct Census<'a> {
 impl Census<'_> {
     /// The server must hold the keys of `slots`, and no others.
     pub async fn take(&self, server: &mut impl Connection, slots: &SlotSet) -> anyhow::Result<()> {
-        let is_here = |name: &&[u8]| slots.contains(Slot::of(name));
-        let mut expected = BTreeSet::from_iter(self.ballast.names().filter(is_here).map(Vec::from));
+        let is_here = |name: &&[u8]| slots.contains(self.database.slot_of(name));
+        let ballast = self.ballast.names().filter(|_| self.database.number == 0);
+        let mut expected = BTreeSet::from_iter(ballast.filter(is_here).map(Vec::from));
         let due = Vec::from_iter(expected.iter().filter(|_| self.depth == Depth::WithBallast));
         for batch in due.chunks(BALLAST_BATCH) {
             let reads = Vec::from_iter(batch.iter().map(|&name| vec!["GET".into(), name.clone()]));
@@ -48,7 +51,7 @@ impl Census<'_> {
                 ensure!(is_intact, "{} holds {}", name.escape_ascii(), Brief(&reply));
             }
         }
-        for (names, state) in &self.groups {
+        for (names, state) in self.groups.iter().filter(|it| it.0.database == self.database) {
             for key in Key::ALL.into_iter().filter(|&key| is_here(&names.of(key))) {
                 let (name, reads) = (names.of(key), contents::reads(names, key));
                 let replies = server.exchange(&reads).await?.into_iter();

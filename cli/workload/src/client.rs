@@ -1,14 +1,15 @@
 //! Takes a request to the node that has its keys, in one of the ways that real clients do.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use slotwise_wire::resp::Frame;
-use slotwise_wire::slot::Slot;
 
 use crate::environment::{Address, Connection, Environment};
+use crate::keys::Database;
 use crate::request::{Command, Form, Outcome, Request, command};
 
 const MOST_REDIRECTIONS: usize = 8;
@@ -52,6 +53,7 @@ pub struct Target {
 
 pub struct Client<E: Environment> {
     environment: Rc<E>,
+    database: Database,
     style: Style,
     random: Rng,
     /// Where to begin when it does not know better.
@@ -62,9 +64,15 @@ pub struct Client<E: Environment> {
 }
 
 impl<E: Environment> Client<E> {
-    pub fn new(environment: Rc<E>, style: Style, random: Rng, entries: Vec<Address>) -> Self {
+    pub fn new(
+        environment: Rc<E>,
+        database: Database,
+        style: Style,
+        random: Rng,
+        entries: Vec<Address>,
+    ) -> Self {
         let (owners, connections) = Default::default();
-        Client { environment, style, random, entries, owners, connections, latest: None }
+        Client { environment, database, style, random, entries, owners, connections, latest: None }
     }
 
     pub fn style(&self) -> Style {
@@ -125,7 +133,7 @@ impl<E: Environment> Client<E> {
     fn guess(&mut self, key: &[u8]) -> Target {
         let known = match self.style {
             Style::Wandering => self.latest.as_ref(),
-            _ => self.owners.get(&Slot::of(key).number()),
+            _ => self.owners.get(&self.database.slot_of(key).number()),
         };
         let any = || self.entries[self.random.usize(..self.entries.len())].clone();
         Target { address: known.cloned().unwrap_or_else(any), is_asked: false }
@@ -137,7 +145,7 @@ impl<E: Environment> Client<E> {
         commands: &[Command],
         is_transaction: bool,
     ) -> (Outcome, Target) {
-        let (slot, mut target) = (Slot::of(key).number(), self.guess(key));
+        let (slot, mut target) = (self.database.slot_of(key).number(), self.guess(key));
         let mut outcome = Outcome::Refused("no node can be reached".into());
         for _ in 0..MOST_REDIRECTIONS {
             if !self.connect(&target.address).await {
@@ -177,7 +185,10 @@ impl<E: Environment> Client<E> {
             if self.style == Style::Wandering {
                 self.disconnect();
             }
-            let Ok(connection) = self.environment.connect(address).await else { return false };
+            let Ok(connection) = connect_in(&*self.environment, address, self.database).await
+            else {
+                return false;
+            };
             self.connections.insert(address.clone(), connection);
         }
         self.latest = Some(address.clone());
@@ -212,6 +223,21 @@ impl<E: Environment> Client<E> {
         }
         replies
     }
+}
+
+pub async fn connect_in<E: Environment>(
+    environment: &E,
+    address: &str,
+    database: Database,
+) -> io::Result<E::Connection> {
+    let mut connection = environment.connect(address).await?;
+    if database.number != 0 {
+        let select = command(&format!("SELECT {}", database.number));
+        if let [Frame::Error(error)] = &connection.exchange(&[select]).await?[..] {
+            return Err(io::Error::other(error.clone()));
+        }
+    }
+    Ok(connection)
 }
 
 fn code(error: &str) -> &str {

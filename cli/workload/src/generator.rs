@@ -255,7 +255,7 @@ mod tests {
     use crate::keys::Family;
 
     fn commands(family: Family, seed: u64) -> Vec<Command> {
-        let names = Names::new(0, family, ["x", "y"]);
+        let names = Names::new(0, Default::default(), family, ["x", "y"]);
         let mut generator =
             Generator::new(Rng::with_seed(seed), names, Some(256), Duration::from_secs(1));
         let requests = (0..2000).flat_map(|_| match generator.next() {

@@ -53,8 +53,9 @@ impl<E: Environment> Group<E> {
             (Style::Routed, Some(router)) => vec![router.clone()],
             _ => plan.nodes.clone(),
         };
-        let [client, second_client] = [random.fork(), random.fork()]
-            .map(|random| Client::new(environment.clone(), style, random, entries.clone()));
+        let [client, second_client] = [random.fork(), random.fork()].map(|random| {
+            Client::new(environment.clone(), names.database, style, random, entries.clone())
+        });
         let large = (random.u8(..3) == 0).then_some(plan.large_value);
         let model = Model::new(environment.clone(), names.clone(), normalizer).await?;
         let slots = [Key::First, Key::Remote].map(|key| names.slot(key));
@@ -214,7 +215,8 @@ impl<E: Environment> Group<E> {
 
     /// Brings a reply into the form that is compared, and fails on a refusal that is never right.
     fn interpret(&self, attempt: &mut Attempt) -> anyhow::Result<()> {
-        let spans_slots = attempt.request.touches.spans_slots();
+        let spans_slots =
+            attempt.request.touches.spans_slots() && self.names.database.home.is_none();
         attempt.outcome = match std::mem::replace(&mut attempt.outcome, Outcome::InDoubt) {
             Outcome::Answered(Frame::Error(error))
                 if spans_slots && error.starts_with("ERR Script attempted to access") =>
@@ -288,7 +290,9 @@ impl<E: Environment> Group<E> {
         let (prefix, style) = (&self.names.prefix, self.client.style());
         let [home, remote] = [Key::First, Key::Remote].map(|key| self.names.slot(key));
         let mut text = format!(
-            "the keys {prefix}* of slots {home} and {remote} differ from the model ({style:?} client)"
+            "the keys {prefix}* of slots {home} and {remote} in database {} differ from the model \
+             ({style:?} client)",
+            self.names.database.number
         );
         self.recent.iter().try_for_each(|attempt| write!(text, "\n  earlier: {attempt}"))?;
         let mut state = self.state().clone();

@@ -1,4 +1,5 @@
-//! The five keys of a group. Four share a slot, and the last lies in another.
+//! The five keys of a group. Four share a slot, and the last lies in another, unless their
+//! database is whole.
 
 use std::ops::BitOr;
 
@@ -72,8 +73,22 @@ impl BitOr for KeySet {
     }
 }
 
+/// The database that some keys are in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Database {
+    pub number: usize,
+    pub home: Option<Slot>,
+}
+
+impl Database {
+    pub fn slot_of(self, key: &[u8]) -> Slot {
+        self.home.unwrap_or_else(|| Slot::of(key))
+    }
+}
+
 #[derive(Clone)]
 pub struct Names {
+    pub database: Database,
     pub family: Family,
     /// What the names of the keys in the first slot begin with.
     pub prefix: String,
@@ -81,12 +96,17 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(group: usize, family: Family, [home, remote]: [&str; 2]) -> Names {
+    pub fn new(
+        group: usize,
+        database: Database,
+        family: Family,
+        [home, remote]: [&str; 2],
+    ) -> Names {
         let prefix = format!("{{{home}}}{group}:");
         let at_home = |name: &str| format!("{prefix}{name}").into_bytes();
         let remote = format!("{{{remote}}}{group}:c").into_bytes();
         let names = [at_home("a"), at_home("b"), at_home("n"), at_home("t"), remote];
-        Names { family, prefix, names }
+        Names { database, family, prefix, names }
     }
 
     pub fn of(&self, key: Key) -> &[u8] {
@@ -94,7 +114,7 @@ impl Names {
     }
 
     pub fn slot(&self, key: Key) -> Slot {
-        Slot::of(self.of(key))
+        self.database.slot_of(self.of(key))
     }
 
     pub fn family_of(&self, key: Key) -> Family {

@@ -7,16 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
+use slotwise_wire::database::Databases;
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::{Slot, SlotSet};
 
 use crate::ballast::Ballast;
 use crate::census::{Census, Depth, Shard};
-use crate::client::{Client, Style};
+use crate::client::{Client, Style, connect_in};
 use crate::contents::{Brief, Normalizer};
 use crate::environment::{Address, Connection, Environment};
 use crate::group::Group;
-use crate::keys::{self, Family, Names};
+use crate::keys::{self, Database, Family, Names};
 use crate::request::command;
 use crate::tally::Tally;
 
@@ -28,6 +29,9 @@ pub struct Plan {
     pub groups: usize,
     /// The groups' keys lie in this many slots, from slot 0. At least two.
     pub busy_slots: usize,
+    pub layout: Databases,
+    /// The groups use so many databases, from database 0.
+    pub databases: usize,
     pub nodes: Vec<Address>,
     pub router: Option<Address>,
     /// So many of the groups use the router.
@@ -41,6 +45,12 @@ pub struct Plan {
     pub ballast: Rc<Ballast>,
     /// The data may reach `maxmemory`, so `OOM` is a refusal like any other.
     pub may_fill_memory: bool,
+}
+
+impl Plan {
+    fn database(&self, number: usize) -> Database {
+        Database { number, home: self.layout.home(number) }
+    }
 }
 
 pub struct Workload<E: Environment> {
@@ -61,7 +71,8 @@ impl<E: Environment> Workload<E> {
         for (number, family) in families.into_iter().cycle().take(plan.groups).enumerate() {
             let home = random.usize(..tags.len());
             let remote = (home + random.usize(1..tags.len())) % tags.len();
-            let names = Names::new(number, family, [&tags[home], &tags[remote]]);
+            let database = plan.database(number % plan.databases);
+            let names = Names::new(number, database, family, [&tags[home], &tags[remote]]);
             let style = match number < plan.routed_groups {
                 true => Style::Routed,
                 false => DIRECT_STYLES[random.usize(..DIRECT_STYLES.len())],
@@ -143,19 +154,30 @@ impl<E: Environment> Workload<E> {
         slots: &SlotSet,
         depth: Depth,
     ) -> anyhow::Result<()> {
-        let mut server = self.environment.connect(address).await.context("it cannot be reached")?;
-        if self.plan.router.as_ref() != Some(address) {
-            server.exchange(&[command("READONLY")]).await?;
+        for database in (0..self.plan.databases).map(|number| self.plan.database(number)) {
+            let server = connect_in(&*self.environment, address, database).await;
+            let mut server = server.context("it cannot be reached")?;
+            if self.plan.router.as_ref() != Some(address) {
+                server.exchange(&[command("READONLY")]).await?;
+            }
+            let groups = self.groups.iter().map(|group| (group.names(), group.state())).collect();
+            let (ballast, normalizer) = (&*self.plan.ballast, self.normalizer);
+            let census = Census { depth, database, groups, ballast, normalizer };
+            let taken = census.take(&mut server, slots).await;
+            taken.with_context(|| format!("in database {}", database.number))?;
         }
-        let groups = self.groups.iter().map(|group| (group.names(), group.state())).collect();
-        let census =
-            Census { depth, groups, ballast: &self.plan.ballast, normalizer: self.normalizer };
-        census.take(&mut server, slots).await
+        Ok(())
     }
 
     async fn load_ballast(&self, random: Rng) -> anyhow::Result<()> {
         let (environment, Plan { ballast, nodes, .. }) = (self.environment.clone(), &*self.plan);
-        let mut client = Client::new(environment, Style::Wandering, random, nodes.clone());
+        let mut client = Client::new(
+            environment,
+            self.plan.database(0),
+            Style::Wandering,
+            random,
+            nodes.clone(),
+        );
         let mut names = Vec::from_iter(ballast.names());
         names.sort_by_key(|name| Slot::of(name).number());
         for batch in names.chunk_by(|one, other| Slot::of(one) == Slot::of(other)) {

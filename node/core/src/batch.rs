@@ -20,6 +20,8 @@ pub struct Prepared {
     pub spec: Option<&'static Spec>,
     /// Of its first key, if that has a fixed position.
     pub locator: Option<Locator>,
+    /// The one that `locator` holds for, which an earlier request of the batch may leave.
+    pub database: usize,
 }
 
 pub type Batch = SmallVec<[Prepared; BATCH]>;
@@ -88,7 +90,8 @@ impl Served {
             if let Some(member) = locator.zip(spec.and_then(|spec| member_of(spec.id, words))) {
                 members.push(member);
             }
-            batch.push(Prepared { words: first..argv.len(), end, spec, locator });
+            let database = db.selected();
+            batch.push(Prepared { words: first..argv.len(), end, spec, locator, database });
             if batch.len() == BATCH {
                 break Ok(Parsed::Request { len });
             }

@@ -29,12 +29,19 @@ pub enum RoutingCode {
     CrossSlot,
 }
 
+/// Some keys of one database.
+#[derive(Clone, Default)]
+pub struct Keys {
+    pub database: usize,
+    pub names: Vec<Vec<u8>>,
+}
+
 /// What must travel between the two sides of a migration before a held command can run.
 pub enum KeyTransfer {
     /// The target asks for these keys, or with none for the whole slot.
-    Fetch(Slot, Vec<Vec<u8>>),
+    Fetch(Slot, Keys),
     /// The source sends these keys, or with none the next keys of the slot.
-    SendAhead(Slot, Vec<Vec<u8>>),
+    SendAhead(Slot, Keys),
 }
 
 impl Refusal {

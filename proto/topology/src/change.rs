@@ -59,6 +59,7 @@ impl Topology {
                 (None, None)
             }
             Some(ChangeKind::Upgrade(upgrade)) => (self.upgrade(upgrade)?, None),
+            Some(ChangeKind::Colocate(change)) => (self.colocate(change)?, None),
             Some(ChangeKind::Database(change)) => (self.change_database(change)?, None),
             None => return invalid("this version does not know the change"),
         };

@@ -3,7 +3,7 @@
 use slotwise_wire::database::Databases;
 
 use super::change::{Notice, Refusal, invalid};
-use super::{DatabaseChange, DatabaseLayout, DatabaseStep, Feature, Topology};
+use super::{DatabaseChange, DatabaseLayout, DatabaseStep, Feature, Identity, Topology};
 
 impl Topology {
     pub fn databases(&self) -> Databases {
@@ -13,10 +13,20 @@ impl Topology {
         }
     }
 
-    /// Whether a database refuses writes, because its kind is about to change.
+    /// Whether the commands on a database wait, because its kind is about to change.
     pub fn is_closed(&self, database: usize) -> bool {
         let closed = self.database_layout.map_or(0, |layout| layout.closed);
         database < Databases::LIMIT && closed >> database & 1 != 0
+    }
+
+    pub fn has_closed_database(&self) -> bool {
+        self.database_layout.is_some_and(|layout| layout.closed != 0)
+    }
+
+    /// The first database that a node's `cluster-databases` wants spread, and that is not.
+    pub fn database_against(&self, identity: &Identity) -> Option<usize> {
+        let wanted = identity.cluster_databases() as usize;
+        (1..wanted.min(Databases::LIMIT)).find(|&number| self.databases().home(number).is_some())
     }
 
     /// Spreads the first `count` databases. Only for when none but database 0 can have keys.
@@ -25,6 +35,10 @@ impl Topology {
             let whole = Databases::with_spread(count as usize).whole_bits().into();
             self.database_layout = Some(DatabaseLayout { whole, closed: 0 });
         }
+    }
+
+    pub fn is_moving_slots(&self) -> bool {
+        !self.reshards.is_empty() || !self.migrations.is_empty()
     }
 
     pub(super) fn change_database(&mut self, change: &DatabaseChange) -> Result<Notice, Refusal> {
@@ -41,8 +55,14 @@ impl Topology {
                 layout.closed = with(layout.closed, is_closed);
                 None
             }
-            Some(DatabaseStep::Whole(_)) if !self.is_closed(database) => {
+            Some(DatabaseStep::Whole(_))
+                if !self.is_closed(database) || change.revision() != self.revision =>
+            {
                 return Err(Refusal::Outdated);
+            }
+            // Keys on their way could have been missed on both sides.
+            Some(DatabaseStep::Whole(_)) if self.is_moving_slots() => {
+                return invalid("slots are moving. Try again when that has ended");
             }
             Some(DatabaseStep::Whole(is_whole)) => {
                 layout.whole = with(layout.whole, is_whole);

@@ -4,6 +4,7 @@
 
 #[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
+mod colocation;
 pub mod control;
 mod databases;
 mod events;

@@ -1,7 +1,7 @@
 //! The changes that add a node, remove it, or move it to another shard.
 
 use super::change::{Notice, invalid};
-use super::{Join, Node, NodeId, Reassignment, Refusal, Shard, ShardId, Topology, ranges};
+use super::{Feature, Join, Node, NodeId, Reassignment, Refusal, Shard, ShardId, Topology, ranges};
 
 impl Topology {
     pub fn has_removed(&self, id: NodeId) -> bool {
@@ -17,6 +17,14 @@ impl Topology {
             return invalid("it was removed from the cluster; CLUSTER RESET makes it a new node");
         }
         self.require_level_of(identity)?;
+        let is_laid_out = self.has(Feature::Databases) && !self.nodes.is_empty();
+        if let Some(database) = self.database_against(identity).filter(|_| is_laid_out) {
+            return invalid(format!(
+                "it has cluster-databases {}, but database {database} of the cluster is whole. \
+                 Start it without that option, or run `slotwise database {database} --spread`",
+                identity.cluster_databases()
+            ));
+        }
         let (shard, role) = match replica_of {
             Some(_) if !slots.is_empty() => return invalid("a replica cannot bring slots"),
             Some(other) => (self.known(*other)?.shard, "a replica"),

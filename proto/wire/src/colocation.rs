@@ -5,6 +5,9 @@ use std::rc::Rc;
 
 use crate::command::Spec;
 
+/// That of RQ, the Python job queue, which uses many keys in one transaction.
+pub const DEFAULT_PREFIX: &str = "rq:";
+
 /// Any client of a node may name prefixes, so they must take little memory and time.
 const MOST_PREFIXES: usize = 256;
 const LONGEST_PREFIX: usize = 1024;
@@ -22,6 +25,10 @@ pub struct Colocation(Rc<[Vec<u8>]>);
 pub struct InvalidPrefix;
 
 impl Colocation {
+    pub fn of(prefixes: &[String]) -> Result<Colocation, InvalidPrefix> {
+        prefixes.iter().try_fold(Colocation::default(), |all, prefix| all.with(prefix.as_bytes()))
+    }
+
     pub fn with(&self, prefix: &[u8]) -> Result<Colocation, InvalidPrefix> {
         if self.prefixes().any(|known| known == prefix) {
             return Ok(self.clone());
@@ -50,14 +57,19 @@ impl Colocation {
     pub fn rename<'a>(&self, spec: &Spec, argv: &[&'a [u8]]) -> Option<Vec<Cow<'a, [u8]>>> {
         let mut renamed = None;
         for at in spec.key_positions(argv) {
-            if let Some(prefix) = self.prefix_of(argv[at]).filter(|_| spec.has_keys()) {
+            if self.prefix_of(argv[at]).is_some() && spec.has_keys() {
                 let words = renamed.get_or_insert_with(|| {
                     argv.iter().map(|&word| word.into()).collect::<Vec<_>>()
                 });
-                words[at] = Cow::Owned([b"{", prefix, b"}", argv[at]].concat());
+                words[at] = self.store(argv[at]);
             }
         }
         renamed
+    }
+
+    /// The name under which a key is stored.
+    pub fn store<'a>(&self, key: &'a [u8]) -> Cow<'a, [u8]> {
+        self.prefix_of(key).map_or(key.into(), |prefix| [b"{", prefix, b"}", key].concat().into())
     }
 
     /// The name by which clients know a stored key.

@@ -14,6 +14,7 @@ const BIGGEST_KEPT: usize = 3;
 
 #[derive(Clone, Default)]
 pub struct KeySurvey {
+    database: u32,
     cursor: Option<BString>,
     pub is_complete: bool,
     pub visited: u64,
@@ -26,6 +27,7 @@ pub struct KeySurvey {
 
 #[derive(Clone)]
 pub struct BigKey {
+    pub database: u32,
     pub key: BString,
     pub kind: BString,
     pub len: u64,
@@ -51,9 +53,13 @@ impl KeySurvey {
             return Err(io::ErrorKind::InvalidData.into());
         };
         self.visited += count(visited);
-        self.is_complete = bytes(next) == "0";
         self.cursor = Some(bytes(next));
         items(notable).iter().for_each(|key| self.note(items(key)));
+        if bytes(next) == "0" {
+            self.database += 1;
+            let selected = client.call(&["SELECT", &self.database.to_string()]).await?;
+            self.is_complete = matches!(selected, Frame::Error(_));
+        }
         Ok(())
     }
 
@@ -62,7 +68,13 @@ impl KeySurvey {
             [key, kind, len, size] => {
                 let (key, kind) = (bytes(key), bytes(kind));
                 self.big_keys += 1;
-                self.biggest.push(BigKey { key, kind, len: count(len), bytes: count(size) });
+                self.biggest.push(BigKey {
+                    database: self.database,
+                    key,
+                    kind,
+                    len: count(len),
+                    bytes: count(size),
+                });
                 self.biggest.sort_by_key(|key| Reverse(key.bytes));
                 self.biggest.truncate(BIGGEST_KEPT);
             }

@@ -134,7 +134,7 @@ impl Overview {
         let of_node = |view: &NodeView| {
             let info = view.pulses.back().filter(|info| self.is_standalone || info.is_primary())?;
             let KeySurvey { visited, is_complete, .. } = view.key_survey;
-            let keys = info.part("db0", "keys") as u64;
+            let keys = info.keyspace("keys") as u64;
             Some((visited, if is_complete { visited } else { keys.max(visited) }))
         };
         self.nodes.values().filter_map(of_node).fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))

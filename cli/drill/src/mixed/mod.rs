@@ -32,6 +32,7 @@ pub const NODE_OPTIONS: &str = "--appendonly yes --auto-aof-rewrite-min-size 16m
 
 const GROUPS: usize = 24;
 const BUSY_SLOTS: usize = 16;
+const DATABASES: usize = 2;
 const BALLAST_KEYS_PER_SHARD: usize = 1000;
 const BALLAST_VALUE_LEN: usize = 8 << 10;
 const SCAN_INTERVAL: Duration = Duration::from_millis(500);
@@ -111,6 +112,8 @@ pub async fn play(
         seed: chaos.seed,
         groups: GROUPS,
         busy_slots: BUSY_SLOTS,
+        layout: topology.databases(),
+        databases: DATABASES.min(topology.databases().count()),
         nodes: topology.nodes.iter().map(|node| node.address().to_string().into()).collect(),
         router: Some(cast.router.as_str().into()),
         routed_groups: if cast.routes_all { GROUPS } else { GROUPS / 3 },

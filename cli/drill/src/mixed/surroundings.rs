@@ -85,7 +85,8 @@ impl Info {
     }
 
     pub fn key_count(&self) -> Option<u64> {
-        self.text("db0")?.strip_prefix("keys=")?.split(',').next()?.parse().ok()
+        let keys = |line: &String| line.strip_prefix("keys=")?.split(',').next()?.parse().ok();
+        self.0.values().filter_map(keys).reduce(|sum: u64, keys| sum + keys)
     }
 }
 

@@ -17,6 +17,8 @@ pub struct News {
     /// Nobody can say whether the writes that await their replies will last.
     pub voids_replies: bool,
     pub may_have_lost_slots: bool,
+    /// A whole database has left or begun to, or some database has changed its kind.
+    pub has_lost_database: bool,
 }
 
 impl Cluster {
@@ -30,7 +32,7 @@ impl Cluster {
         }
         let shard = topology.shard_of(me.node).cloned().unwrap_or_default();
         let before = std::mem::replace(&mut self.shard, shard);
-        self.topology = topology;
+        let earlier = std::mem::replace(&mut self.topology, topology).databases();
         if (before.epoch, &before.in_sync) != (self.shard.epoch, &self.shard.in_sync) {
             let Shard { id, epoch, in_sync, .. } = &self.shard;
             tracing::debug!("shard {id} is in epoch {epoch}; in sync: {}", self.names(in_sync));
@@ -40,10 +42,16 @@ impl Cluster {
         }
         let term_ended = before.primary == me && before.epoch != self.shard.epoch;
         let is_deposed = before.primary == me && !self.is_primary();
+        let databases = self.databases();
+        let mut homes = (0..databases.count()).filter_map(|number| databases.home(number));
+        let has_changed_kind = earlier.whole_bits() != databases.whole_bits();
         Some(News {
+            has_lost_database: has_changed_kind
+                || homes.any(|home| before.owns(home.number().into()) && !self.has_settled(home)),
             is_deposed,
             voids_replies: is_deposed || (term_ended && self.lacks_replica()),
-            may_have_lost_slots: (before.id, before.version) != (self.shard.id, self.shard.version),
+            may_have_lost_slots: has_changed_kind
+                || (before.id, before.version) != (self.shard.id, self.shard.version),
         })
     }
 
@@ -108,7 +116,7 @@ impl Cluster {
     /// Brings what is served into line with the topology and the moves, and returns what is hidden.
     pub fn refresh_slots(&mut self) -> SlotSet {
         self.plain.fill(false);
-        if self.may_write() {
+        if self.may_write() && !self.topology.has_closed_database() {
             let migrating =
                 self.topology.migrations.iter().map(|open| SlotRange::single(open.slot));
             let special = migrating.chain(self.moves.held().copied()).map(|range| (range, false));

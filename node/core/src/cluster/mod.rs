@@ -1,5 +1,6 @@
 //! A node's knowledge of its cluster: which commands run here, and which replies may leave.
 
+mod demand;
 mod describe;
 mod duty;
 mod replies;
@@ -13,6 +14,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use slotwise_topology::{Process, Shard, Topology};
+use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
 pub use duty::News;
@@ -105,6 +107,15 @@ impl Cluster {
 
     pub fn owns(&self, slot: Slot) -> bool {
         self.shard.owns(slot.number().into())
+    }
+
+    /// Whether a slot is ours and not migrating, so that all its keys are here.
+    pub fn has_settled(&self, slot: Slot) -> bool {
+        self.owns(slot) && self.topology.migration(slot.number().into()).is_none()
+    }
+
+    pub fn databases(&self) -> Databases {
+        self.topology.databases()
     }
 
     /// Whether the node may change data unasked. With no replica to confirm it, even an expiry

@@ -1,20 +1,24 @@
 //! Whether a command runs on this node: only if every key that it touches is here.
 
-use slotwise_engine::{Db, Error};
+use slotwise_engine::{Db, Error, Outcome};
 use slotwise_topology::ShardId;
 use slotwise_wire::command::{CommandId, Flags, Group, Spec};
 use slotwise_wire::slot::Slot;
-use smallvec::SmallVec;
 
 use super::Cluster;
+use super::demand::{Demand, has_unnamed_keys};
 use crate::migration::{Course, Gate, Presence, Reach};
 use crate::refusal::RoutingCode::{self, Ask, ClusterDown, CrossSlot, Moved, TryAgain};
-use crate::refusal::{KeyTransfer, NO_REPLICAS, Refusal};
+use crate::refusal::{KeyTransfer, Keys, NO_REPLICAS, Refusal};
 use crate::session::{Blocked, Fetch, Session};
 
 const CROSS_SLOT: Refusal = Refusal::Routing(
     CrossSlot,
     Error::fixed("CROSSSLOT Keys in request don't hash to the same slot"),
+);
+const CROSS_DATABASE: Refusal = Refusal::Routing(
+    CrossSlot,
+    Error::fixed("CROSSSLOT The request uses databases or channels on different shards"),
 );
 const TRY_AGAIN: Refusal = Refusal::Routing(
     TryAgain,
@@ -37,22 +41,6 @@ pub struct Data<'a> {
     pub db: &'a Db,
     /// `None` while it is loading.
     pub replication_id: Option<&'a str>,
-}
-
-/// What routing needs to know about a command or a whole transaction.
-struct Demand<'a> {
-    keys: SmallVec<[&'a [u8]; 8]>,
-    /// The keys are shard channels, which stay with the source while their slot moves.
-    is_channel: bool,
-    may_use_replica: bool,
-    is_asking: bool,
-    is_migrate: bool,
-    is_restore: bool,
-    /// It may touch keys that it does not name.
-    has_unnamed_keys: bool,
-    /// A transaction may have been sent here for the sake of a watched key, and not of its own.
-    watches_other_keys: bool,
-    fetch: Option<Fetch>,
 }
 
 enum Route {
@@ -80,6 +68,7 @@ impl Cluster {
         let is_plain = spec.last_key > 0
             && spec.first_key == spec.last_key as u8
             && !spec.flags.contains(Flags::MOVABLE_KEYS)
+            && spec.group != Group::Pubsub
             && self.plain[db.locate(argv[usize::from(spec.first_key)]).slot().index()]
             && self.has_lease
             && session.routing.fetch.is_none();
@@ -94,8 +83,8 @@ impl Cluster {
         command: Command,
     ) -> Result<(), Refusal> {
         let Command { spec, argv, flags } = command;
-        let by_keys =
-            Demand::of(session, spec, argv, flags).map(|demand| self.route_keys(data, &demand));
+        let demand = Demand::of(data.db, session, spec, argv, flags);
+        let by_keys = demand.map(|demand| self.route_keys(data, &demand));
         session.routing.fetch.take_if(|fetch| *fetch != Fetch::Running);
         let route = match by_keys {
             Some(route) => route?,
@@ -129,19 +118,30 @@ impl Cluster {
     }
 
     fn route_keys(&self, data: Data, demand: &Demand) -> Result<Route, Refusal> {
-        let (db, slot) = (data.db, data.db.locate(demand.keys[0]).slot());
+        let (db, &Demand { database, slot, .. }) = (data.db, demand);
         if demand.fetch == Some(Fetch::Running)
             || (demand.has_unnamed_keys && self.holds_slots_that_scripts_cross())
+            || demand.databases().any(|database| self.topology.is_closed(database))
         {
             return Ok(Route::Hold(None));
         }
-        if demand.keys[1..].iter().any(|key| Slot::of(key) != slot) {
-            let slots = || demand.keys.iter().map(|key| Slot::of(key));
+        let slots = || demand.keys.iter().map(|key| demand.slot_of(key));
+        if demand.keys.len() > 1 && slots().any(|other| other != slot) {
             if !self.may_cross(slots()) {
                 return Err(CROSS_SLOT);
             }
             if slots().any(|slot| self.moves.is_held(slot)) {
                 return Ok(Route::Hold(None));
+            }
+        }
+        if !demand.elsewhere.is_empty() {
+            let mut slots = demand.elsewhere.iter().map(|&(_, slot)| slot).chain([slot]);
+            if slots.clone().any(|slot| self.moves.is_held(slot)) {
+                return Ok(Route::Hold(None));
+            } else if !self.owns(slot) {
+                return Err(self.moved(slot));
+            } else if !slots.all(|slot| self.has_settled(slot)) {
+                return Err(CROSS_DATABASE);
             }
         }
         if self.plain[slot.index()] && self.has_lease {
@@ -184,21 +184,23 @@ impl Cluster {
             true => Reach::OneKey,
             false => Reach::SeveralKeys,
         };
-        let named = || match keys.iter().filter(|key| db.peek(key).is_some()).count() {
-            0 => Presence::None,
+        let named = || match keys.iter().filter(|key| db.has_key(database, key)).count() {
+            0 if !keys.is_empty() => Presence::None,
             present if present < keys.len() => Presence::Some,
             _ => Presence::All,
         };
         let presence = || match reach {
-            Reach::WholeSlot if db.count_in_slot(slot) == 0 => Presence::None,
+            Reach::WholeSlot if db.total_in_slot(slot) == 0 => Presence::None,
             Reach::WholeSlot => Presence::Some,
             _ => named(),
         };
         let hold_for = |transfer| Ok(Route::Hold(Some(Box::new(transfer))));
-        let owned = || keys.iter().map(|key| key.to_vec()).collect();
+        let owned = || Keys { database, names: keys.iter().map(|key| key.to_vec()).collect() };
         match self.view().course(slot, gate, reach, presence) {
             Course::Fetch => match demand.fetch {
-                None if reach == Reach::WholeSlot => hold_for(KeyTransfer::Fetch(slot, Vec::new())),
+                None if reach == Reach::WholeSlot => {
+                    hold_for(KeyTransfer::Fetch(slot, Keys::default()))
+                }
                 None => hold_for(KeyTransfer::Fetch(slot, owned())),
                 Some(Fetch::Complete) => Ok(route),
                 Some(Fetch::Unconfirmed) if keys.len() == 1 || named() == Presence::All => {
@@ -211,7 +213,7 @@ impl Cluster {
             Course::AskPrimary => Err(self.moved(slot)),
             Course::TryAgain => Err(TRY_AGAIN),
             Course::SendAhead if reach == Reach::WholeSlot => {
-                hold_for(KeyTransfer::SendAhead(slot, Vec::new()))
+                hold_for(KeyTransfer::SendAhead(slot, Keys::default()))
             }
             Course::SendAhead => hold_for(KeyTransfer::SendAhead(slot, owned())),
         }
@@ -229,96 +231,64 @@ impl Cluster {
         owner.map_or(NOT_SERVED, |owner| self.redirection(Moved, slot, owner.id))
     }
 
-    /// Whether a script may touch `slot`, and these keys of it that it did not declare.
+    /// Whether a script may touch these keys of `slot`.
     #[inline]
     pub fn serves_script<'a>(
         &self,
         db: &Db,
         session: &Session,
         slot: Slot,
-        declared: Option<&[u8]>,
-        mut undeclared: impl Iterator<Item = &'a [u8]>,
+        routed_slot: Option<Slot>,
+        mut keys: impl Iterator<Item = &'a [u8]>,
     ) -> bool {
         if self.plain[slot.index()] {
             return true;
         }
-        if self.moves.is_held(slot) {
+        if self.moves.is_held(slot) || self.topology.is_closed(db.selected()) {
             return false;
         }
         if !self.owns(slot) {
             // Only the slot by which it was routed has been fetched whole.
-            return session.asking
-                && self.view().is_importing(slot)
-                && declared.map(Slot::of) == Some(slot);
+            return session.asking && self.view().is_importing(slot) && routed_slot == Some(slot);
         }
         // While the slot moves, a key that is not here may be on the target.
         self.topology.migration(slot.number().into()).is_none()
-            || undeclared.all(|key| !self.moves.is_doubtful(slot) && db.peek(key).is_some())
+            || keys.all(|key| !self.moves.is_doubtful(slot) && db.peek(key).is_some())
     }
 
     /// Whether a key may change on another node.
-    pub fn is_away(&self, db: &Db, key: &[u8]) -> bool {
-        let slot = Slot::of(key);
+    pub fn is_away(&self, db: &Db, database: usize, key: &[u8]) -> bool {
+        let slot = db.slot_in(database, key);
         match self.owns(slot) {
-            true => self.view().target_of(slot).is_some() && db.peek(key).is_none(),
+            true => self.view().target_of(slot).is_some() && !db.has_key(database, key),
             false => !self.view().is_importing(slot),
+        }
+    }
+
+    /// Whether `MOVE` or `COPY` may take a key from one slot to another in another database.
+    pub fn admit_transfer(&self, slots: [Slot; 2], to: usize) -> Outcome {
+        let is_calm = |&slot: &Slot| self.has_settled(slot) && !self.moves.is_held(slot);
+        if slots.iter().all(is_calm) && !self.topology.is_closed(to) {
+            Ok(())
+        } else if slots.iter().all(|&slot| self.owns(slot) || self.view().is_importing(slot)) {
+            Err("TRYAGAIN The key or its place in the other database is moving".into())
+        } else {
+            Err(Error::new(format_args!(
+                "ERR In database {to} the key would be on another shard. Use DUMP and RESTORE"
+            )))
         }
     }
 
     /// The error for a blocked command that can no longer be served here.
     pub fn redirect_blocked(&self, blocked: &Blocked, is_deposed: bool) -> Option<Error> {
         let argv = blocked.argv();
-        let slots = || blocked.spec.key_positions(&argv).map(|at| Slot::of(argv[at]));
+        let slot_of = |key| self.databases().slot_of(blocked.database, key);
+        let slots = || blocked.spec.key_positions(&argv).map(|at| slot_of(argv[at]));
         let slot = slots().next()?;
         if is_deposed || !(self.owns(slot) || self.view().is_importing(slot)) {
             return self.moved(slot).into_error();
         }
         let is_split = slots().any(|other| other != slot) && !self.may_cross(slots());
         is_split.then_some(CROSS_SLOT)?.into_error()
-    }
-}
-
-impl<'a> Demand<'a> {
-    /// `None` for a command without keys.
-    fn of(session: &'a Session, spec: &Spec, argv: &[&'a [u8]], flags: Flags) -> Option<Self> {
-        let mut keys: SmallVec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
-        let (mut is_channel, mut unnamed) = (!spec.has_keys(), has_unnamed_keys(spec, argv));
-        for (spec, words) in session
-            .transaction
-            .iter()
-            .filter(|_| spec.id == CommandId::Exec)
-            .flat_map(|it| it.commands())
-        {
-            let argv: SmallVec<[&[u8]; 8]> = words.iter().map(Vec::as_slice).collect();
-            keys.extend(spec.key_positions(&argv).map(|at| argv[at]));
-            is_channel &= !spec.has_keys();
-            unnamed |= has_unnamed_keys(spec, &argv);
-        }
-        let is_subscription = matches!(spec.id, CommandId::Ssubscribe | CommandId::Sunsubscribe);
-        let only_reads = !flags.contains(Flags::WRITE) && spec.id != CommandId::Spublish;
-        let watches_other_keys = spec.id == CommandId::Exec
-            && session
-                .watch
-                .iter()
-                .flat_map(|watch| &watch.keys)
-                .any(|watched| !keys.contains(&&watched.key[..]));
-        (!keys.is_empty()).then_some(Demand {
-            watches_other_keys,
-            keys,
-            is_channel,
-            may_use_replica: is_subscription || (session.reads_replicas && only_reads),
-            is_asking: session.asking,
-            has_unnamed_keys: unnamed,
-            fetch: session.routing.fetch,
-            is_restore: spec.flags.contains(Flags::ASKING),
-            is_migrate: spec.id == CommandId::Migrate,
-        })
-    }
-}
-
-fn has_unnamed_keys(spec: &Spec, argv: &[&[u8]]) -> bool {
-    match spec.id {
-        CommandId::Sort | CommandId::SortRo => argv[2..].iter().any(|word| word.contains(&b'*')),
-        _ => spec.group == Group::Scripting && spec.has_keys(),
     }
 }

@@ -43,7 +43,7 @@ impl Cluster {
                 break Some(SlotCursor { stamp: 1, ..from });
             }
             let reached = db.scan(cursor, options.count, |stored| {
-                if Slot::of(stored.key()).index() < end && options.selects(stored) {
+                if db.slot_of(stored.key()).index() < end && options.selects(stored) {
                     keys.push(stored.key());
                 }
             });

@@ -222,6 +222,7 @@ settings! {
     min_replicas_max_lag: u64 = "10", Int(0, INT), Live;
 
     cluster_enabled: bool = "no", YesNo, AtStart;
+    cluster_databases: u32 = "1", Int(1, 16), AtStart;
     cluster_config_file: String = "nodes.conf", Text, AtStart;
     /// The gRPC port; zero means `port` + 10000.
     cluster_port: u16 = "0", Int(0, 65535), AtStart;

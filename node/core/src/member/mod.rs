@@ -64,7 +64,7 @@ pub struct Observation {
 pub enum Action {
     Order(Orders),
     /// For every coordinator.
-    Report(Report),
+    Report(Box<Report>),
     Ask(NodeId, LeaseRequest),
     /// For the primary.
     Grant(LeaseGrant),
@@ -265,7 +265,7 @@ impl Member {
         report.candidacy = shard.and_then(|shard| self.candidacy(now, shard));
         if now >= self.next_report || self.report.as_ref() != Some(&report) {
             self.next_report = now + REPORT_INTERVAL;
-            actions.push(Action::Report(self.report.insert(report).clone()));
+            actions.push(Action::Report(self.report.insert(report).clone().into()));
         }
         actions
     }

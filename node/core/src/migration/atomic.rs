@@ -171,7 +171,7 @@ pub(super) async fn receive<S: Site>(
         Some(import) if import.attempt == batch.attempt => Ok(()),
         _ => Err(ended()),
     };
-    apply(site, epoch, commands, check).await?;
+    apply(site, epoch, (0, commands), check).await?;
     match then {
         Then::Continue => {
             // The replicas may be one batch behind, so that all work at once.

@@ -125,9 +125,9 @@ async fn drain_some<S: Site>(
     let limit = if pace.rate().is_some() { KEYS_PER_PACED_TRANSFER } else { KEYS_PER_TRANSFER };
     let start = |store: &mut S::Store| {
         let is_free = !store.view().moves.is_held(slot);
-        let keys = is_free.then(|| store.keys_in(slot, limit))?;
-        let is_due = !keys.is_empty() && store.view().target_of(slot).is_some();
-        Some(is_due.then(|| (keys.len() as u64, start_transfer(site, store, slot, keys))))
+        let keys = is_free.then(|| store.keys_in(slot, 0, limit))?;
+        let is_due = !keys.names.is_empty() && store.view().target_of(slot).is_some();
+        Some(is_due.then(|| (keys.names.len() as u64, start_transfer(site, store, slot, keys))))
     };
     let Some((count, transfer)) = when_serving(site, epoch, start).await? else { return Ok(false) };
     pace.spend(transfer.await?);

@@ -1,7 +1,10 @@
 //! Keys on their way from the source of a migration to its target.
 
-use slotwise_topology::ShardId;
+use std::mem::take;
+
 use slotwise_topology::control::{Fetch, Shipment, move_request};
+use slotwise_topology::{Feature, ShardId};
+use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
 use super::state::Receipt;
@@ -10,6 +13,7 @@ use super::{
     when_serving,
 };
 use crate::failure::{Failure, FailureKind};
+use crate::refusal::Keys;
 use crate::session::Fetch as Fetched;
 
 pub const KEYS_PER_TRANSFER: usize = 256;
@@ -20,16 +24,17 @@ pub fn start_transfer<S: Site>(
     site: &S,
     store: &mut S::Store,
     slot: Slot,
-    keys: Vec<Vec<u8>>,
+    keys: Keys,
 ) -> impl Future<Output = Result<usize, Failure>> + use<S> {
     let hold = Hold::new(site, store, vec![slot.into()]);
     // A client may have been sent to the target for an expired key, and have written it there.
-    let live: Vec<_> = keys.iter().filter(|key| store.is_live(key)).cloned().collect();
+    let names = keys.names.iter().filter(|key| store.is_live(keys.database, key));
+    let live = Keys { database: keys.database, names: names.cloned().collect() };
     let (epoch, target) = (store.view().shard.epoch, store.view().target_of(slot));
     async move {
         let site = &hold.site;
         let target = target.ok_or_else(|| Failure::refused("the slot is not migrating"))?;
-        tracing::debug!("slot {slot}: sending {} keys to shard {target}", live.len());
+        tracing::debug!("slot {slot}: sending {} keys to shard {target}", live.names.len());
         let bytes = deliver(site, &Consignment { epoch, target, slot, keys: live }).await?;
         until(site, |store| match store.view().is_primary_in(epoch) {
             false => Some(Err(deposed())),
@@ -47,7 +52,7 @@ struct Consignment {
     epoch: u64,
     target: ShardId,
     slot: Slot,
-    keys: Vec<Vec<u8>>,
+    keys: Keys,
 }
 
 /// Tries until the target has the keys or has refused them.
@@ -84,8 +89,9 @@ async fn ship<S: Site>(
     for piece in 0.. {
         let (commands, is_last) = site.with(|store| store.write_outgoing(outgoing));
         bytes += commands.len();
-        let (slot, keys) = (slot.number().into(), keys.clone());
-        let shipment = Shipment { slot, epoch, sequence, piece, is_last, keys, commands };
+        let (slot, database) = (slot.number().into(), Some(keys.database as u32));
+        let keys = keys.names.clone();
+        let shipment = Shipment { slot, epoch, sequence, piece, is_last, keys, commands, database };
         ask(site, target, move_request::Kind::Shipment(shipment)).await?;
         if is_last {
             break;
@@ -100,7 +106,7 @@ pub(super) async fn import<S: Site>(
     epoch: u64,
     mut shipment: Shipment,
 ) -> Result<(), Failure> {
-    let slot = Slot::new(shipment.slot).ok_or_else(|| Failure::refused("there is no such slot"))?;
+    let (slot, database) = place(shipment.slot, shipment.database())?;
     let admit = |store: &mut S::Store| {
         (!store.view().moves.is_held(slot)).then(|| admit(store, slot, &shipment))
     };
@@ -110,7 +116,7 @@ pub(super) async fn import<S: Site>(
         (is_latest && store.generation() == receipt.generation).then_some(()).ok_or_else(overtaken)
     };
     let stored = match site.with(|store| store.check_room(Room::MayEvict)) {
-        Ok(()) => apply(site, epoch, std::mem::take(&mut shipment.commands), check).await,
+        Ok(()) => apply(site, epoch, (database, take(&mut shipment.commands)), check).await,
         refused => refused,
     };
     let is_refused = stored.as_ref().is_err_and(Failure::is_refusal);
@@ -119,7 +125,7 @@ pub(super) async fn import<S: Site>(
             check(store)?;
             if is_refused {
                 // The source will go on serving these, so no copy may stay behind.
-                store.delete(&shipment.keys);
+                store.delete(&Keys { database, names: shipment.keys.clone() });
             }
             let receipt = Receipt { awaited: None, ..receipt };
             Ok::<_, Failure>(store.change_moves(|moves| moves.received.insert(slot, receipt)))
@@ -147,7 +153,8 @@ fn admit(store: &mut impl Store, slot: Slot, shipment: &Shipment) -> Result<Rece
     if source.epoch != shipment.epoch || !is_next {
         return Err(overtaken());
     }
-    if shipment.keys.iter().any(|key| Slot::of(key) != slot) {
+    let (databases, database) = (view.topology.databases(), shipment.database() as usize);
+    if shipment.keys.iter().any(|key| databases.slot_of(database, key) != slot) {
         return Err(Failure::refused("a key belongs to another slot"));
     }
     let receipt = Receipt { stamp, awaited: Some(shipment.piece.saturating_add(1)), generation };
@@ -155,21 +162,42 @@ fn admit(store: &mut impl Store, slot: Slot, shipment: &Shipment) -> Result<Rece
     Ok(receipt)
 }
 
+fn place(slot: u32, database: u32) -> Result<(Slot, usize), Failure> {
+    let database = Some(database as usize).filter(|&database| database < Databases::LIMIT);
+    let place = Slot::new(slot).zip(database);
+    place.ok_or_else(|| Failure::refused("there is no such slot or database"))
+}
+
 fn overtaken() -> Failure {
     Failure::aborted("something has come between the pieces of a shipment")
 }
 
 /// On the target: has the source send `keys`, or with none the whole slot.
-pub async fn fetch(site: &impl Site, slot: Slot, keys: Vec<Vec<u8>>) -> Fetched {
+pub async fn fetch(site: &impl Site, slot: Slot, keys: Keys) -> Fetched {
     let slot = slot.number().into();
     let Some(source) = site.look(|view| view.topology.owner(slot).map(|it| it.id)) else {
         return Fetched::Complete;
     };
-    match ask(site, source, move_request::Kind::Fetch(Fetch { slot, keys })).await {
+    let fetch = Fetch { slot, database: Some(keys.database as u32), keys: keys.names };
+    match ask(site, source, move_request::Kind::Fetch(fetch)).await {
         Ok(()) => Fetched::Complete,
         Err(failure) if failure.kind() == FailureKind::Unimplemented => Fetched::Unconfirmed,
         Err(_) => Fetched::Failed,
     }
+}
+
+/// On the target of a migration that a tool such as `redis-cli` runs, which knows only database 0.
+pub(super) async fn fetch_later_databases(site: &impl Site, slot: Slot) -> Result<(), Failure> {
+    let slot = slot.number().into();
+    let source = site.look(|view| {
+        let open = view.topology.migration(slot).filter(|open| open.target == view.shard.id)?;
+        let is_due =
+            view.topology.has(Feature::Databases) && view.topology.reshard_of(slot).is_none();
+        is_due.then_some(open.source)
+    });
+    let Some(source) = source else { return Ok(()) };
+    let fetch = Fetch { slot, keys: Vec::new(), database: Some(1) };
+    ask(site, source, move_request::Kind::Fetch(fetch)).await
 }
 
 /// The source's side of [`fetch`].
@@ -178,7 +206,7 @@ pub(super) async fn send_fetched<S: Site>(
     epoch: u64,
     fetch: Fetch,
 ) -> Result<(), Failure> {
-    let slot = Slot::new(fetch.slot).ok_or_else(|| Failure::refused("there is no such slot"))?;
+    let (slot, database) = place(fetch.slot, fetch.database())?;
     let start = |store: &mut S::Store| {
         if store.view().moves.is_held(slot) {
             return None;
@@ -189,12 +217,15 @@ pub(super) async fn send_fetched<S: Site>(
         if store.view().target_of(slot).is_none() {
             return Some(Err(Failure::unimplemented("the slot is not migrating")));
         }
-        let is_here = |key: &&Vec<u8>| Slot::of(key) == slot && store.is_live(key);
-        let keys = match &fetch.keys[..] {
-            [] => store.keys_in(slot, KEYS_PER_TRANSFER),
-            keys => keys.iter().filter(is_here).cloned().collect(),
+        let databases = store.view().topology.databases();
+        let is_here = |key: &&Vec<u8>| {
+            databases.slot_of(database, key) == slot && store.is_live(database, key)
         };
-        Some(Ok((!keys.is_empty()).then(|| start_transfer(site, store, slot, keys))))
+        let keys = match &fetch.keys[..] {
+            [] => store.keys_in(slot, database, KEYS_PER_TRANSFER),
+            names => Keys { database, names: names.iter().filter(is_here).cloned().collect() },
+        };
+        Some(Ok((!keys.names.is_empty()).then(|| start_transfer(site, store, slot, keys))))
     };
     while let Some(transfer) = when_serving(site, epoch, start).await?? {
         transfer.await?;

@@ -120,10 +120,10 @@ async fn await_offset(site: &impl Site, epoch: u64, offset: Offset) -> Result<()
 async fn apply<S: Site>(
     site: &S,
     epoch: u64,
-    commands: Vec<u8>,
+    (database, commands): (usize, Vec<u8>),
     check: impl Fn(&S::Store) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let mut load = S::Store::load(commands);
+    let mut load = S::Store::load(database, commands);
     let mut slice = |store: &mut S::Store| Some(check(store).and_then(|()| store.apply(&mut load)));
     while when_serving(site, epoch, &mut slice).await?? {
         site.pass().await;

@@ -12,6 +12,7 @@ use slotwise_topology::{
 };
 use slotwise_wire::slot::Slot;
 
+use super::keys::fetch_later_databases;
 use super::preparation::prepare;
 use super::{
     Durably, Hold, PAUSE, Site, Store, View, ask, await_replicas, await_vacancy, commit, until,
@@ -114,6 +115,9 @@ pub(super) async fn claim(
     slot_move: SlotMove,
 ) -> Result<(), Failure> {
     await_vacancy(site, epoch, &slot_move.slots).await?;
+    for slot in SlotRange::each(&slot_move.slots) {
+        fetch_later_databases(site, slot).await?;
+    }
     // The source has deleted these keys, so a snapshot from before must not be all that there is.
     match site.look(|view| ends_job(view.topology, &slot_move)) {
         true => site.persist(Durably::InAnyFile).await?,
@@ -146,7 +150,7 @@ pub(super) async fn release<S: Site>(
     let _hold = hold(site, epoch, &slot_move.slots).await?;
     // Asked anew for each proposal: while we wait for an answer, the slots may leave and come back.
     let step = |store: &S::Store| {
-        let has_keys = |&slot: &Slot| !store.keys_in(slot, 1).is_empty();
+        let has_keys = |&slot: &Slot| !store.keys_in(slot, 0, 1).names.is_empty();
         if is_settled(store.view().topology, &slot_move) {
             Ok(None)
         } else if let Some(slot) = SlotRange::each(&slot_move.slots).find(has_keys) {

@@ -9,6 +9,7 @@ use slotwise_wire::slot::{Slot, SlotSet};
 use super::{Moves, View};
 use crate::failure::Failure;
 use crate::offset::Offset;
+use crate::refusal::Keys;
 
 /// Which of a node's files must have its data.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,11 +101,12 @@ pub trait Store {
     /// An estimate.
     fn memory_of(&self, slots: &[SlotRange]) -> u64;
 
-    fn keys_in(&self, slot: Slot, limit: usize) -> Vec<Vec<u8>>;
+    /// Of the first database that has any, leaving out those before `from_database`.
+    fn keys_in(&self, slot: Slot, from_database: usize, limit: usize) -> Keys;
 
-    fn is_live(&self, key: &[u8]) -> bool;
+    fn is_live(&self, database: usize, key: &[u8]) -> bool;
 
-    fn delete(&mut self, keys: &[Vec<u8>]);
+    fn delete(&mut self, keys: &Keys);
 
     /// Deletes keys of these slots. False once there are none.
     fn purge(&mut self, slots: &SlotSet) -> bool;
@@ -113,14 +115,14 @@ pub trait Store {
 
     fn learn_scripts(&mut self, scripts: &Scripts);
 
-    fn pack(keys: &[Vec<u8>]) -> Self::OutgoingKeys;
+    fn pack(keys: &Keys) -> Self::OutgoingKeys;
 
     /// Takes commands that build the keys elsewhere, and says whether they are the last.
     fn write_outgoing(&mut self, outgoing: &mut Self::OutgoingKeys) -> (Vec<u8>, bool);
 
     fn discard(&mut self, outgoing: Self::OutgoingKeys);
 
-    fn load(commands: Vec<u8>) -> Self::Load;
+    fn load(database: usize, commands: Vec<u8>) -> Self::Load;
 
     /// Runs and replicates commands. True while there are more.
     fn apply(&mut self, load: &mut Self::Load) -> Result<bool, Failure>;

@@ -3,7 +3,6 @@
 use slotwise_engine::script::ScriptFlags;
 use slotwise_engine::{Error, Outcome};
 use slotwise_wire::command::{CommandId, Flags, Spec};
-use slotwise_wire::slot::Slot;
 
 use super::Node;
 use super::request::{Context, Origin};
@@ -11,7 +10,7 @@ use crate::cluster::{Cluster, Command, Data};
 use crate::pubsub::check_subscriber_command;
 use crate::refusal::{LOADING, NO_REPLICAS, OUT_OF_MEMORY, Refusal, STALE};
 use crate::scripting::ScriptRun;
-use crate::session::{Fetch, Kind, Session, is_queued};
+use crate::session::{Fetch, Kind, Session, Transaction, is_queued};
 use crate::user::Place;
 
 impl Node {
@@ -64,7 +63,9 @@ impl Node {
         if session.routed.is_some() && session.transaction.is_some() && is_queued(spec) {
             return Ok(());
         }
-        self.route(session, Command { spec, argv, flags })?;
+        if !(session.transaction.as_ref().is_some_and(Transaction::has_select) && is_queued(spec)) {
+            self.route(session, Command { spec, argv, flags })?;
+        }
         context.is_out_of_memory = self.config.maxmemory > 0 && !self.make_room();
         if context.is_out_of_memory && flags.contains(Flags::DENYOOM) {
             return Err(OUT_OF_MEMORY.into());
@@ -260,7 +261,8 @@ fn explain(
         Refusal::Hold(None) if !cluster.is_serving() => "it waits for this node to have a lease",
         Refusal::Hold(None) => "it waits for a slot that is moving",
     };
-    let slot = || spec.key_positions(argv).next().map(|at| Slot::of(argv[at]).number());
+    let slot_of = |key| cluster.databases().slot_of(session.database, key).number();
+    let slot = || spec.key_positions(argv).next().map(|at| slot_of(argv[at]));
     tracing::debug!(
         client = session.address(),
         slot = slot(),

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use slotwise_topology::control::KeyCounts;
 use slotwise_wire::slot::Slot;
 
 use super::{Handle, Node};
@@ -47,10 +48,16 @@ impl Handle {
 }
 
 fn observe(node: &Node) -> (Observation, Vitals) {
-    let (cluster, keys) = (node.cluster(), node.db.key_count());
+    let (cluster, keys) = (node.cluster(), node.db.total_key_count());
     let loaded_keys = node.loading.is_none().then_some(keys);
     let observation = cluster.observe(&node.replication, loaded_keys, node.check_disk().is_err());
-    (observation, Vitals { keys: keys as u64, progress: cluster.view().moves.progress.clone() })
+    let databases = 0..node.db.database_count();
+    let key_counts = KeyCounts {
+        revision: cluster.topology().revision,
+        visible: databases.clone().map(|number| node.db.visible_count(number) as u64).collect(),
+        hidden: databases.map(|number| node.db.hidden_count(number) as u64).collect(),
+    };
+    (observation, Vitals { key_counts, progress: cluster.view().moves.progress.clone() })
 }
 
 /// How soon to look again at the orders with this serial.
@@ -77,6 +84,7 @@ impl Node {
     /// Takes the new topology at once, and the new duty if it can.
     pub(super) fn obey(&mut self, Orders { me, serial, duty, topology }: Orders) {
         if let Some(news) = self.cluster_mut().adopt(me, serial, topology) {
+            self.db.lay_out(self.cluster().databases());
             self.dismiss_sessions(&news);
             self.refresh_users();
             self.take_up(serial, duty);
@@ -87,7 +95,7 @@ impl Node {
             }
             self.acknowledge_primary();
             if news.is_deposed || news.may_have_lost_slots {
-                self.redirect_waiting_sessions(news.is_deposed);
+                self.redirect_waiting_sessions(&news);
             }
             self.heed_replicas();
             self.work.wake();
@@ -147,7 +155,8 @@ impl Node {
     }
 
     /// The one routine for losing a slot or the shard: each session that waits gets one answer.
-    fn redirect_waiting_sessions(&mut self, is_deposed: bool) {
+    fn redirect_waiting_sessions(&mut self, news: &News) {
+        let is_deposed = news.is_deposed;
         if is_deposed {
             self.sessions.iter_mut().for_each(|session| session.routing.needs_lease = false);
         }
@@ -158,7 +167,12 @@ impl Node {
         else {
             return;
         };
-        tracking.invalidate_where(sessions, |key| cluster.is_away(db, key));
+        // A cache knows a key by its name alone, in whichever database it was read.
+        let databases = cluster.databases();
+        let spread = || (0..databases.count()).filter(|&number| databases.home(number).is_none());
+        tracking.invalidate_where(sessions, |key| {
+            news.has_lost_database || spread().any(|number| cluster.is_away(db, number, key))
+        });
         subscriptions.drop_shard_channels(sessions, |channel| {
             is_deposed || !cluster.owns(Slot::of(channel))
         });

@@ -81,8 +81,8 @@ impl Node {
         let was_replica = session.kind == Kind::Replica;
         if let Some(spec) = request.spec {
             session.last_command = Some(spec);
-            self.db
-                .hint(request.locator.map(|locator| (argv[usize::from(spec.first_key)], locator)));
+            let located = |locator| (request.database, argv[usize::from(spec.first_key)], locator);
+            self.db.hint(request.locator.map(located));
             let entered = self.enter(context, session, spec, argv);
             self.db.hint(None);
             if let Err(refusal) = entered
@@ -245,7 +245,7 @@ impl Node {
                 stats.times.record(nanos);
             }
             self.stats.commands_processed += 1;
-            self.hot_keys.offer(session, spec, argv, now);
+            self.hot_keys.offer(&self.db, session, spec, argv, now);
             if nanos >= self.notable_nanos {
                 self.note_slow(session, spec, argv, nanos);
             }
@@ -256,7 +256,7 @@ impl Node {
         }
         if self.slot_meter.is_on() {
             let out = session.reply.bytes.len().saturating_sub(replied);
-            self.slot_meter.count(session, spec, argv, nanos, out);
+            self.slot_meter.count(&self.db, session, spec, argv, nanos, out);
         }
         if !self.monitors.is_empty() && !is_script() && !matches!(context.origin, Origin::Woken) {
             self.monitors.show(&mut self.sessions, session, spec, argv, self.clock.unix_micros());

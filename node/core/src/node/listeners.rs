@@ -43,7 +43,7 @@ impl Node {
             }
             if self.config.notify_keyspace_events.classes.intersects(event.class)
                 && !event.name.is_empty()
-                && !self.db.is_hidden(self.db.locate(event.key).slot())
+                && !self.db.is_hidden(self.db.slot_in(event.database, event.key))
             {
                 self.publish_notification(&event);
             }
@@ -95,7 +95,8 @@ impl Node {
         let words =
             wait.retry.take().unwrap_or_else(|| argv.iter().map(|word| word.to_vec()).collect());
         let is_tracked = context.tracked.is_some_and(|tracked| tracked.remembers);
-        let blocked = Blocked { spec, words, wait, was_asking: session.asking, is_tracked };
+        let (database, was_asking) = (session.database, session.asking);
+        let blocked = Blocked { spec, words, database, wait, was_asking, is_tracked };
         if let Origin::Woken = context.origin {
             // It keeps its place and its timer.
             session.suspension = Some(Suspension::Blocked(blocked));

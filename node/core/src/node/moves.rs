@@ -16,7 +16,7 @@ use crate::migration::{self, Durably, KEYS_PER_TRANSFER, Moves, Room, Site, Stor
 use crate::observation::slot_meter::memory_of;
 use crate::offset::Offset;
 use crate::pubsub::Scope;
-use crate::refusal::{KeyTransfer, OUT_OF_MEMORY};
+use crate::refusal::{KeyTransfer, Keys, OUT_OF_MEMORY};
 use crate::replay::Replayer;
 use crate::session::{Fetch, Kind, Session};
 
@@ -65,7 +65,7 @@ impl Handle {
         let mut weigh_next = |node: &Node| {
             let weigh = |slot: Slot| {
                 of_slots[slot.index()] = match weighing.measure() {
-                    Measure::Keys => node.db.count_in_slot(slot) as u64,
+                    Measure::Keys => node.db.total_in_slot(slot) as u64,
                     Measure::Bytes => memory_of(&node.db, slot, SAMPLED_KEYS),
                     Measure::Nanoseconds => nanos[slot.index()],
                 }
@@ -102,8 +102,11 @@ impl Node {
         let (node, id) = (Handle::to(self), session.id);
         match transfer {
             KeyTransfer::SendAhead(slot, keys) => {
-                let keys =
-                    if keys.is_empty() { self.keys_in(slot, KEYS_PER_TRANSFER) } else { keys };
+                let keys = if keys.names.is_empty() {
+                    self.keys_in(slot, 0, KEYS_PER_TRANSFER)
+                } else {
+                    keys
+                };
                 let transfer = migration::start_transfer(&node, self, slot, keys);
                 node.spawn(async { drop(transfer.await) });
             }
@@ -181,8 +184,8 @@ impl Site for Handle {
 }
 
 impl Store for Node {
-    type OutgoingKeys = OutgoingKeys;
-    type Load = Replayer;
+    type OutgoingKeys = (usize, OutgoingKeys);
+    type Load = (Replayer, usize);
 
     fn view(&self) -> View<'_> {
         self.cluster().view()
@@ -255,19 +258,23 @@ impl Store for Node {
         self.db.count_in_slots(slots)
     }
 
-    fn keys_in(&self, slot: Slot, limit: usize) -> Vec<Vec<u8>> {
-        self.db.keys_in_slot(slot).take(limit).map(|stored| stored.key().to_vec()).collect()
+    fn keys_in(&self, slot: Slot, from_database: usize, limit: usize) -> Keys {
+        let mut filled = self.db.databases_in_slot(slot).map(|(database, _)| database);
+        let Some(database) = filled.find(|&database| database >= from_database) else {
+            return Keys::default();
+        };
+        let keys = self.db.keys_in_slot(database, slot).take(limit);
+        Keys { database, names: keys.map(|stored| stored.key().to_vec()).collect() }
     }
 
-    fn is_live(&self, key: &[u8]) -> bool {
-        self.db.peek(key).is_some()
+    fn is_live(&self, database: usize, key: &[u8]) -> bool {
+        self.db.has_key(database, key)
     }
 
-    fn delete(&mut self, keys: &[Vec<u8>]) {
-        let words = [&b"UNLINK"[..]].into_iter().chain(keys.iter().map(Vec::as_slice));
+    fn delete(&mut self, keys: &Keys) {
+        let words = [&b"UNLINK"[..]].into_iter().chain(keys.names.iter().map(Vec::as_slice));
         // It fails only if there are no keys.
-        self.run_own(0, &words.collect::<Vec<_>>()).ok();
-
+        self.run_own(keys.database, &words.collect::<Vec<_>>()).ok();
         self.work.wake();
     }
 
@@ -291,31 +298,34 @@ impl Store for Node {
         }
     }
 
-    fn pack(keys: &[Vec<u8>]) -> OutgoingKeys {
-        OutgoingKeys::of(keys.iter().cloned())
+    fn pack(keys: &Keys) -> Self::OutgoingKeys {
+        (keys.database, OutgoingKeys::of(keys.names.iter().cloned()))
     }
 
-    fn write_outgoing(&mut self, outgoing: &mut OutgoingKeys) -> (Vec<u8>, bool) {
+    fn write_outgoing(&mut self, (database, outgoing): &mut Self::OutgoingKeys) -> (Vec<u8>, bool) {
         let mut commands = Vec::new();
         self.clock.slice().repeat(|| {
-            self.db.write_outgoing(outgoing, &mut commands);
+            self.db.within(*database, |db| db.write_outgoing(outgoing, &mut commands));
             !outgoing.is_empty() && commands.len() < SHIPMENT_BYTES
         });
         (commands, outgoing.is_empty())
     }
 
-    fn discard(&mut self, outgoing: OutgoingKeys) {
+    fn discard(&mut self, (_, outgoing): Self::OutgoingKeys) {
         self.db.discard_outgoing(outgoing);
     }
 
-    fn load(commands: Vec<u8>) -> Replayer {
+    fn load(database: usize, commands: Vec<u8>) -> Self::Load {
         let mut replayer = Replayer::default();
         *replayer.input() = commands;
-        replayer
+        (replayer, database)
     }
 
-    fn apply(&mut self, load: &mut Replayer) -> Result<bool, Failure> {
-        let replayed = load.run(self, &mut Session::internal(Kind::Replay));
+    fn apply(&mut self, (load, database): &mut Self::Load) -> Result<bool, Failure> {
+        let mut session = Session::internal(Kind::Replay);
+        session.database = *database;
+        let replayed = load.run(self, &mut session);
+        *database = session.database;
         let (has_more, fault) = (replayed.has_more, replayed.damage.or(replayed.failure));
 
         let is_cut = !has_more && !load.unapplied().is_empty();

@@ -57,7 +57,10 @@ fn assemble(setup: Setup, users: Vec<User>, this: Weak<RefCell<Node>>) -> Node {
     Node {
         served: Served::new(|spec| handlers.of(spec).is_some()),
         handlers,
-        db: if config.cluster_enabled { Db::clustered() } else { Db::standalone(config.databases) },
+        db: match &control {
+            Some(control) => Db::clustered(control.orders().topology.databases()),
+            None => Db::standalone(config.databases),
+        },
         acl: Acl::new(users, secret, clock.clone()),
         sessions: Sessions::new(clock.clone()),
         scripting: Default::default(),

@@ -338,7 +338,7 @@ impl Node {
             return Dispatched::Answered;
         }
         let spec = self.served.resolve(&argv).ok();
-        let request = Prepared { words: 0..0, end: 0, spec, locator: None };
+        let request = Prepared { words: 0..0, end: 0, spec, locator: None, database: 0 };
         self.dispatch(&mut self.mode_for(session), session, &argv, &request)
     }
 

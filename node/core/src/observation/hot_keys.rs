@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use slotwise_engine::{Args, Outcome};
+use slotwise_engine::{Args, Db, Outcome};
 use slotwise_wire::command::Spec;
-use slotwise_wire::slot::Slot;
 
 use crate::platform::Moment;
 use crate::session::{Kind, Session};
@@ -40,22 +39,29 @@ impl Default for HotKeys {
 
 impl HotKeys {
     #[inline]
-    pub fn offer(&mut self, session: &Session, spec: &Spec, argv: &[&[u8]], now: Moment) {
+    pub fn offer(&mut self, db: &Db, session: &Session, spec: &Spec, argv: &[&[u8]], now: Moment) {
         self.countdown -= 1;
         if self.countdown == 0 {
-            self.take_sample(session, spec, argv, now);
+            self.take_sample(db, session, spec, argv, now);
         }
     }
 
     #[cold]
-    fn take_sample(&mut self, session: &Session, spec: &Spec, argv: &[&[u8]], now: Moment) {
+    fn take_sample(
+        &mut self,
+        db: &Db,
+        session: &Session,
+        spec: &Spec,
+        argv: &[&[u8]],
+        now: Moment,
+    ) {
         let HotKeys { countdown, samples, next } = self;
         *countdown = fastrand::u32(1..2 * MEAN_GAP);
         let first = spec.key_positions(argv).next().filter(|_| session.kind != Kind::Replay);
         let Some(key) = first.map(|at| argv[at]) else { return };
         let (mut start, kept) = ([0; KEPT_BYTES], key.len().min(KEPT_BYTES));
         start[..kept].copy_from_slice(&key[..kept]);
-        let name = Name { start, len: key.len(), slot: Slot::of(key).number() };
+        let name = Name { start, len: key.len(), slot: db.slot_of(key).number() };
         match samples.get_mut(*next) {
             Some(oldest) => *oldest = (now, name),
             None => samples.push((now, name)),

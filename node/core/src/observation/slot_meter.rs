@@ -54,6 +54,7 @@ impl SlotMeter {
     #[cold]
     pub fn count(
         &mut self,
+        db: &Db,
         session: &Session,
         spec: &Spec,
         argv: &[&[u8]],
@@ -61,7 +62,8 @@ impl SlotMeter {
         out: usize,
     ) {
         let key = spec.key_positions(argv).next().filter(|_| session.kind == Kind::Normal);
-        if let Some(traffic) = key.and_then(|at| self.traffic.get_mut(Slot::of(argv[at]).index())) {
+        let slot_of = |key| if spec.has_keys() { db.slot_of(key) } else { Slot::of(key) };
+        if let Some(traffic) = key.and_then(|at| self.traffic.get_mut(slot_of(argv[at]).index())) {
             let header = |number: usize| number.checked_ilog10().unwrap_or(0) as usize + 4;
             let words = argv.iter().map(|word| header(word.len()) + word.len() + 2);
             traffic.nanos += nanos;
@@ -83,7 +85,7 @@ impl SlotMeter {
     fn metric(&self, db: &Db, slot: Slot, metric: usize) -> u64 {
         let traffic = self.traffic.get(slot.index()).copied().unwrap_or_default();
         match metric {
-            0 => db.count_in_slot(slot) as u64,
+            0 => db.total_in_slot(slot) as u64,
             1 => memory_of(db, slot, KEYS_SAMPLED_AT_ONCE),
             _ => [traffic.nanos / 1000, traffic.bytes_in, traffic.bytes_out][metric - 2],
         }
@@ -133,11 +135,14 @@ impl SlotMeter {
     }
 }
 
-/// An estimate, from at most `sample` keys.
+/// An estimate, from at most `sample` keys of each database.
 pub fn memory_of(db: &Db, slot: Slot, sample: usize) -> u64 {
-    let sampled: usize = db.keys_in_slot(slot).take(sample).map(|it| it.memory_usage()).sum();
-    let keys = db.count_in_slot(slot);
-    (sampled as u128 * keys as u128 / keys.clamp(1, sample) as u128) as u64
+    let estimate = |(database, keys): (usize, usize)| {
+        let sampled = db.keys_in_slot(database, slot).take(sample);
+        let bytes: usize = sampled.map(|stored| stored.memory_usage()).sum();
+        (bytes as u128 * keys as u128 / keys.clamp(1, sample) as u128) as u64
+    };
+    db.databases_in_slot(slot).map(estimate).sum()
 }
 
 pub fn parse_slot(args: &mut Args) -> Result<Slot, Error> {

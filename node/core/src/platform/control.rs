@@ -2,7 +2,7 @@
 //! so that a slow command is never taken for a dead node, and calls to other processes.
 
 use slotwise_topology::control::{
-    Enlistment, MoveRequest, NodeState, Publication, ReshardProgress, Verdict,
+    Enlistment, KeyCounts, MoveRequest, NodeState, Publication, ReshardProgress, Verdict,
 };
 use slotwise_topology::{Address, Change, Topology};
 
@@ -13,7 +13,7 @@ use crate::member::{Observation, Orders};
 /// What the node tells operators.
 #[derive(Default)]
 pub struct Vitals {
-    pub keys: u64,
+    pub key_counts: KeyCounts,
     pub progress: Option<ReshardProgress>,
 }
 

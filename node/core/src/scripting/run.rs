@@ -18,10 +18,11 @@ pub struct ScriptRun<'a> {
     pub flags: ScriptFlags,
     /// It ran elsewhere already, so nothing may refuse its writes.
     pub is_replayed: bool,
-    pub declared: &'a [&'a [u8]],
     pub started: Moment,
     /// What `TIME` says throughout, in Unix microseconds.
     pub time: i64,
+    /// That of its first declared key, or the home of its database.
+    pub routed_slot: Option<Slot>,
     /// The slot that it keeps to, unless it may cross slots.
     pub slot: Cell<Option<Slot>>,
     pub has_written: Cell<bool>,
@@ -37,9 +38,10 @@ impl ScriptRun<'_> {
         spec: &Spec,
         argv: &[&[u8]],
     ) -> Outcome {
-        let mut slots = spec.key_positions(argv).map(|at| db.locate(argv[at]).slot());
+        let slot_of = |key| if spec.has_keys() { db.locate(key).slot() } else { Slot::of(key) };
+        let all = || spec.key_positions(argv).map(|at| slot_of(argv[at]));
+        let mut slots = all();
         let Some(slot) = slots.next() else { return Ok(()) };
-        let all = || spec.key_positions(argv).map(|at| Slot::of(argv[at]));
         if slots.any(|other| other != slot) && !cluster.lets_script_cross(all()) {
             return Err(Error::new(format_args!(
                 "ERR Command '{}' in script attempted to access keys that don't hash to the same slot",
@@ -54,9 +56,8 @@ impl ScriptRun<'_> {
                 "ERR Script attempted to access keys that do not hash to the same slot".into()
             );
         }
-        let keys = spec.key_positions(argv).map(|at| argv[at]);
-        let undeclared = keys.filter(|key| spec.has_keys() && !self.declared.contains(key));
-        if !cluster.serves_script(db, session, slot, self.declared.first().copied(), undeclared) {
+        let keys = spec.key_positions(argv).map(|at| argv[at]).filter(|_| spec.has_keys());
+        if !cluster.serves_script(db, session, slot, self.routed_slot, keys) {
             return Err("ERR Script attempted to access a non local key in a cluster node".into());
         }
         Ok(())
@@ -64,8 +65,7 @@ impl ScriptRun<'_> {
 
     #[inline]
     fn own_slot(&self, first_used: Slot) -> Slot {
-        let declared = || self.declared.first().map_or(first_used, |key| Slot::of(key));
-        let slot = self.slot.get().unwrap_or_else(declared);
+        let slot = self.slot.get().unwrap_or(first_used);
         self.slot.set(Some(slot));
         slot
     }

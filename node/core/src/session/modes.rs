@@ -37,6 +37,7 @@ pub enum ReplyMode {
 pub struct Blocked {
     pub spec: &'static Spec,
     pub words: Vec<Vec<u8>>,
+    pub database: usize,
     pub wait: Wait,
     pub was_asking: bool,
     /// The keys that it reads are to be remembered for its cache.

@@ -17,17 +17,29 @@ pub struct Transaction {
     size: usize,
     /// A command was refused, so `EXEC` will be.
     is_doomed: bool,
+    has_select: bool,
 }
 
 impl Default for Transaction {
     fn default() -> Transaction {
-        Transaction { commands: Vec::new(), flags: IF_ALL, size: 0, is_doomed: false }
+        Transaction {
+            commands: Vec::new(),
+            flags: IF_ALL,
+            size: 0,
+            is_doomed: false,
+            has_select: false,
+        }
     }
 }
 
 impl Transaction {
     pub fn commands(&self) -> &[Queued] {
         &self.commands
+    }
+
+    /// Whether later commands may run in another database than the session's.
+    pub fn has_select(&self) -> bool {
+        self.has_select
     }
 
     /// The bytes that the queue takes.
@@ -52,6 +64,7 @@ impl Transaction {
         if !self.is_doomed {
             self.commands.push((spec, argv.iter().map(|word| word.to_vec()).collect()));
             self.size += argv.iter().map(|word| size_of::<Vec<u8>>() + word.len()).sum::<usize>();
+            self.has_select |= spec.id == CommandId::Select;
             self.flags = (self.flags | (spec.flags & IF_ANY)) - (IF_ALL - spec.flags);
         }
     }

@@ -31,7 +31,8 @@ impl Pattern<'_> {
 
     /// Fails unless every key that the pattern can form is in the slot of `key`.
     fn check_slot(self, db: &Db, key: &[u8], option: &str) -> Outcome {
-        let Some((fixed, _)) = self.halves().filter(|_| db.is_clustered()) else { return Ok(()) };
+        let is_spread = db.home(db.selected()).is_none();
+        let Some((fixed, _)) = self.halves().filter(|_| is_spread) else { return Ok(()) };
         let tag = memchr::memchr(b'{', fixed).and_then(|open| memchr::memchr(b'}', &fixed[open..]));
         if tag.is_some_and(|len| len > 1) && Slot::of(fixed) == Slot::of(key) {
             return Ok(());
@@ -233,7 +234,7 @@ mod tests {
 
     #[test]
     fn in_a_cluster_a_pattern_must_stay_in_the_slot() {
-        let mut fixture = Fixture { db: Db::clustered() };
+        let mut fixture = Fixture { db: Db::clustered(Default::default()) };
         fixture.expect(&[("RPUSH {a}l 2 1", "2"), ("SORT {a}l BY {a}w* GET #", "[1 2]")]);
         for pattern in ["w*", "{b}w*", "{a*}", "*{a}"] {
             assert!(fixture.run(&format!("SORT {{a}}l GET {pattern}")).contains("denied"));

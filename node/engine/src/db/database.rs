@@ -68,6 +68,8 @@ impl KeyCursor {
 pub(super) struct Database {
     /// Stays with the data through SWAPDB and FLUSHDB, so that a snapshot job can follow it.
     pub id: u64,
+    /// The slot of all its keys, unless they are spread. Outside a cluster that is slot 0.
+    pub home: Option<Slot>,
     groups: Vec<Group>,
     /// Stands for each table of a group that has never held a key.
     empty: Table<Entry>,
@@ -96,9 +98,11 @@ fn new_tables() -> Box<[Table<Entry>; GROUP]> {
 }
 
 impl Database {
-    pub fn new(id: u64, tables: usize) -> Database {
+    pub fn new(id: u64, home: Option<Slot>) -> Database {
+        let tables = home.map_or(Slot::COUNT, |home| home.index() + 1);
         Database {
             id,
+            home,
             groups: std::iter::repeat_with(Group::default).take(tables.div_ceil(GROUP)).collect(),
             empty: Table::default(),
             len: 0,
@@ -109,6 +113,11 @@ impl Database {
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    #[inline]
+    pub fn slot_of(&self, key: &[u8]) -> Slot {
+        self.home.unwrap_or_else(|| Slot::of(key))
     }
 
     #[inline]
@@ -158,6 +167,9 @@ impl Database {
 
     /// How many entries the slots of a set have.
     pub fn len_in(&self, slots: &SlotSet) -> usize {
+        if let Some(home) = self.home {
+            return if slots.contains(home) { self.len } else { 0 };
+        }
         let in_group = |(group, &Group { len, .. }): (usize, &Group)| match len {
             1.. if !slots.has_whole_group(group) => {
                 slots.in_group(group).filter_map(|slot| self.slot_table(slot)).map(Table::len).sum()

@@ -57,7 +57,7 @@ impl Db {
                 let firsts = self.databases.iter().enumerate();
                 let (first, number) =
                     firsts.filter_map(|(n, db)| Some((db.deadlines.first()?, n))).min()?;
-                if self.park(first, false) {
+                if self.within(number, |db| db.park(first, false)) {
                     continue;
                 }
                 let key = self
@@ -95,6 +95,7 @@ impl Db {
     /// A database, chosen in proportion to its candidates.
     fn random_database(&self, candidates: Candidates) -> Option<usize> {
         let mut counts = self.databases.iter().map(|database| match candidates {
+            _ if database.home.is_some_and(|home| self.is_hidden(home)) => 0,
             Candidates::AllKeys => database.len(),
             Candidates::Volatile => database.deadlines.len(),
         });

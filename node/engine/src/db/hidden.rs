@@ -16,15 +16,21 @@ const PURGE_STEP: usize = 64;
 #[derive(Default)]
 pub(super) struct Hidden {
     slots: Option<SlotSet>,
-    /// Deadlines of hidden keys, taken out of the way of those after them. True for a part's.
-    parked: VecDeque<(Deadline, bool)>,
+    /// Deadlines of hidden keys, taken out of the way of those after them.
+    parked: VecDeque<Parked>,
     /// How many of those are to go back, since their slots may have been revealed.
     to_unpark: usize,
 }
 
+struct Parked {
+    database: usize,
+    deadline: Deadline,
+    of_part: bool,
+}
+
 impl Hidden {
     pub(super) fn has_parked_parts(&self) -> bool {
-        self.parked.iter().any(|&(_, of_part)| of_part)
+        self.parked.iter().any(|parked| parked.of_part)
     }
 }
 
@@ -47,18 +53,25 @@ impl Db {
         self.hidden_slots().is_some_and(|slots| slots.contains(slot))
     }
 
-    pub fn hidden_count(&self) -> usize {
-        self.hidden_slots().map_or(0, |slots| self.count_in_slots(slots))
+    pub fn hidden_count(&self, database: usize) -> usize {
+        let database = &self.databases[database];
+        self.hidden_slots().filter(|_| database.len() > 0).map_or(0, |slots| database.len_in(slots))
     }
 
+    /// In all databases.
     pub fn count_in_slots(&self, slots: &SlotSet) -> usize {
-        self.database().len_in(slots)
+        self.databases.iter().filter(|it| it.len() > 0).map(|it| it.len_in(slots)).sum()
     }
 
     /// Deletes a few keys of these slots. False if they have none.
     pub fn purge(&mut self, slots: &SlotSet) -> bool {
+        (0..self.databases.len()).any(|number| self.within(number, |db| db.purge_selected(slots)))
+    }
+
+    fn purge_selected(&mut self, slots: &SlotSet) -> bool {
         let Some(slot) = self.database().first_filled(slots) else { return false };
-        let keys = self.keys_in_slot(slot).take(PURGE_STEP).map(|stored| stored.key().to_vec());
+        let keys = self.keys_in_slot(self.selected, slot).take(PURGE_STEP);
+        let keys = keys.map(|stored| stored.key().to_vec());
         let command: Vec<_> = [b"UNLINK".to_vec()].into_iter().chain(keys).collect();
         for key in &command[1..] {
             let opened = self.open_stored(key);
@@ -76,7 +89,7 @@ impl Db {
         let is_hidden = self.is_hidden(Locator(deadline.locator).slot());
         if is_hidden {
             self.deadline_queue(of_part).remove(deadline);
-            self.hidden.parked.push_back((deadline, of_part));
+            self.hidden.parked.push_back(Parked { database: self.selected, deadline, of_part });
         }
         is_hidden
     }
@@ -85,20 +98,24 @@ impl Db {
     pub(super) fn unpark(&mut self, limit: usize) -> bool {
         let count = limit.min(self.hidden.to_unpark);
         self.hidden.to_unpark -= count;
-        for (deadline, of_part) in self.hidden.parked.drain(..count).collect::<Vec<_>>() {
-            // A neighbour with the same deadline must not pass for a key that has gone: a
-            // deadline without a key would hold up all those after it.
-            let time_of = |stored: Stored| {
-                let time = if of_part { stored.next_part_deadline() } else { stored.deadline() };
-                time.filter(|_| self.locate(stored.key()) == Locator(deadline.locator))
-            };
-            if self.find_by(deadline, time_of).is_some() {
-                // The key may have been given the same deadline again meanwhile.
-                self.deadline_queue(of_part).remove(deadline);
-                self.deadline_queue(of_part).insert(deadline);
-            }
+        for parked in self.hidden.parked.drain(..count).collect::<Vec<_>>() {
+            self.within(parked.database, |db| db.put_back(parked.deadline, parked.of_part));
         }
         count > 0
+    }
+
+    fn put_back(&mut self, deadline: Deadline, of_part: bool) {
+        // A neighbour with the same deadline must not pass for a key that has gone: a
+        // deadline without a key would hold up all those after it.
+        let time_of = |stored: Stored| {
+            let time = if of_part { stored.next_part_deadline() } else { stored.deadline() };
+            time.filter(|_| self.locate(stored.key()) == Locator(deadline.locator))
+        };
+        if self.find_by(deadline, time_of).is_some() {
+            // The key may have been given the same deadline again meanwhile.
+            self.deadline_queue(of_part).remove(deadline);
+            self.deadline_queue(of_part).insert(deadline);
+        }
     }
 
     fn deadline_queue(&mut self, of_parts: bool) -> &mut DeadlineQueue {

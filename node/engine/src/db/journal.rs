@@ -1,6 +1,6 @@
 //! The records that repeat this node's changes, for replicas, the append-only file and slot moves.
 
-use slotwise_wire::command::Spec;
+use slotwise_wire::command::{CommandId, Spec};
 use slotwise_wire::number::Digits;
 use slotwise_wire::resp::encode_command;
 use slotwise_wire::slot::Slot;
@@ -40,6 +40,7 @@ pub enum Cause {
 pub enum Slots {
     None,
     One(Slot),
+    /// Or one slot in several databases.
     Several,
 }
 
@@ -163,6 +164,8 @@ impl Db {
         let mut each = spec.key_positions(argv).map(|at| self.locate(argv[at]).slot());
         let slots = match each.next() {
             None => Slots::None,
+            // They may name another database.
+            Some(_) if matches!(spec.id, CommandId::Move | CommandId::Copy) => Slots::Several,
             Some(first) if !self.clustered || each.all(|slot| slot == first) => Slots::One(first),
             Some(_) => Slots::Several,
         };

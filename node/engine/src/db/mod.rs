@@ -10,6 +10,7 @@ mod export;
 mod guard;
 mod hidden;
 mod journal;
+mod layout;
 mod mode;
 mod outgoing;
 mod prefetch;
@@ -26,6 +27,7 @@ use std::cell::{Cell, RefCell};
 use std::mem;
 
 use slotwise_collections::table::Seed;
+use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
 pub use access::{Access, AccessPolicy};
@@ -64,8 +66,9 @@ pub struct Db {
     next_database_id: u64,
     clustered: bool,
     seed: Seed,
-    /// The address and length of a key that was located ahead of its command.
-    hint: (usize, usize, Locator),
+    /// The address, length and database of a key that was located ahead of its command.
+    hint: ((usize, usize, usize), Locator),
+    generation: u64,
     changes: u64,
     /// Keys that reads found expired, to be deleted when their command ends.
     found_expired: RefCell<Vec<Vec<u8>>>,
@@ -74,8 +77,8 @@ pub struct Db {
     eviction_pool: evict::Pool,
     hidden: hidden::Hidden,
     export: Option<Box<export::Export>>,
-    /// The slot that `export` is in the middle of.
-    exporting: Option<Slot>,
+    /// The database and slot that `export` is in the middle of.
+    exporting: Option<(usize, Slot)>,
 }
 
 /// Counters for `INFO`.
@@ -100,12 +103,13 @@ pub struct Summary {
 
 impl Db {
     pub fn standalone(databases: usize) -> Db {
-        Db::new(databases, false)
+        Db::new((0..databases.max(1)).map(|_| Some(Slot::default())), false)
     }
 
-    /// One database, with a table for each slot.
-    pub fn clustered() -> Db {
-        Db::new(1, true)
+    /// It has all databases even while the cluster uses fewer, since its primary may know first
+    /// that the others are on.
+    pub fn clustered(layout: Databases) -> Db {
+        Db::new((0..Databases::LIMIT).map(|number| layout.home(number)), true)
     }
 
     /// The longest string that the running command may make. A replayed one has already passed the
@@ -118,7 +122,7 @@ impl Db {
         if is_lifted { *BULK_LIMITS.end() } else { limit }
     }
 
-    fn new(databases: usize, clustered: bool) -> Db {
+    fn new(homes: impl Iterator<Item = Option<Slot>>, clustered: bool) -> Db {
         let mut db = Db {
             now: 0,
             limits: Limits::default(),
@@ -134,6 +138,7 @@ impl Db {
             clustered,
             seed: Seed::default(),
             hint: Default::default(),
+            generation: 0,
             changes: 0,
             found_expired: RefCell::default(),
             reclaimer: Reclaimer::default(),
@@ -143,17 +148,13 @@ impl Db {
             export: None,
             exporting: None,
         };
-        db.databases = (0..databases.max(1)).map(|_| db.new_database()).collect();
+        db.databases = homes.map(|home| db.new_database(home)).collect();
         db
     }
 
-    fn new_database(&mut self) -> Database {
+    fn new_database(&mut self, home: Option<Slot>) -> Database {
         self.next_database_id += 1;
-        Database::new(self.next_database_id, if self.clustered { Slot::COUNT } else { 1 })
-    }
-
-    pub fn is_clustered(&self) -> bool {
-        self.clustered
+        Database::new(self.next_database_id, home)
     }
 
     pub fn database_count(&self) -> usize {
@@ -208,21 +209,29 @@ impl Db {
 
     /// The visible keys in the selected database, expired ones that await deletion included.
     pub fn key_count(&self) -> usize {
-        self.database().len() - self.hidden_count()
+        self.visible_count(self.selected)
     }
 
-    /// Changes whenever the first database is emptied as a whole.
+    /// The same for all databases.
+    pub fn total_key_count(&self) -> usize {
+        (0..self.databases.len()).map(|number| self.visible_count(number)).sum()
+    }
+
+    pub fn visible_count(&self, database: usize) -> usize {
+        self.databases[database].len() - self.hidden_count(database)
+    }
+
+    /// Changes whenever a flush may have taken hidden keys, such as those that are arriving.
     pub fn generation(&self) -> u64 {
-        self.databases[0].id
+        self.generation
     }
 
     /// The databases that hold keys.
     pub fn summaries(&self) -> impl Iterator<Item = Summary> {
-        let hidden = self.hidden_count();
-        let filled = self.databases.iter().enumerate().filter(move |(_, it)| it.len() > hidden);
+        let filled = self.databases.iter().enumerate().filter(|&(n, _)| self.visible_count(n) > 0);
         filled.map(move |(number, database)| Summary {
             number,
-            keys: database.len() - hidden,
+            keys: self.visible_count(number),
             expiring: database.deadlines.len(),
             mean_ttl: database.deadlines.mean_time().map_or(0, |mean| (mean - self.now).max(0)),
             with_expiring_parts: database.part_deadlines.len(),
@@ -237,11 +246,18 @@ impl Db {
     /// Empties a database at once; its memory is reclaimed in the background.
     pub fn flush(&mut self, number: usize) {
         if self.databases[number].len() > 0 {
-            let empty = self.new_database();
+            let empty = self.new_database(self.databases[number].home);
             let old = mem::replace(&mut self.databases[number], empty);
             self.changes += old.len() as u64;
+            self.note_loss_of(&old);
             self.discard_database(old);
         }
+    }
+
+    /// Ends the moves that a database was part of. One that is whole and stays is part of none.
+    fn note_loss_of(&mut self, old: &Database) {
+        self.generation += u64::from(old.home.is_none_or(|home| self.is_hidden(home)));
+        self.export.iter_mut().for_each(|export| export.note_flush(old.home));
     }
 
     pub fn flush_all(&mut self) {

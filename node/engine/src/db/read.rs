@@ -1,7 +1,5 @@
 //! Finding and reading keys.
 
-use slotwise_wire::slot::Slot;
-
 use super::{Db, EventClass, KeyCursor, Locator, Ref, Stored};
 use crate::Error;
 use crate::value::{Str, Variant};
@@ -9,8 +7,8 @@ use crate::value::{Str, Variant};
 impl Db {
     #[inline]
     pub fn locate(&self, key: &[u8]) -> Locator {
-        let (address, len, locator) = self.hint;
-        if (address, len) == (key.as_ptr().addr(), key.len()) {
+        let (hinted, locator) = self.hint;
+        if hinted == (key.as_ptr().addr(), key.len(), self.selected) {
             return locator;
         }
         self.hash_key(key)
@@ -18,16 +16,16 @@ impl Db {
 
     #[inline(never)]
     fn hash_key(&self, key: &[u8]) -> Locator {
-        let slot = if self.clustered { Slot::of(key) } else { Slot::default() };
-        Locator::new(self.seed.hash(key), slot)
+        Locator::new(self.seed.hash(key), self.slot_of(key))
     }
 
-    /// Saves the next command locating this very slice again. The caller must withdraw the hint
+    /// Saves the next command locating this very slice in that database again. The caller must withdraw the hint
     /// before the slice's memory can change.
     #[inline]
-    pub fn hint(&mut self, located: Option<(&[u8], Locator)>) {
-        self.hint =
-            located.map_or_else(Default::default, |(key, at)| (key.as_ptr().addr(), key.len(), at));
+    pub fn hint(&mut self, located: Option<(usize, &[u8], Locator)>) {
+        self.hint = located.map_or_else(Default::default, |(database, key, locator)| {
+            ((key.as_ptr().addr(), key.len(), database), locator)
+        });
     }
 
     /// Finds a live key without counting as a use of it.
@@ -97,14 +95,5 @@ impl Db {
     /// A random key, which may have expired.
     pub fn random(&self) -> Option<Stored<'_>> {
         self.database().random_table(self.hidden_slots())?.random().map(Stored)
-    }
-
-    /// The keys of a slot, expired ones that still await deletion included.
-    pub fn keys_in_slot(&self, slot: Slot) -> impl Iterator<Item = Stored<'_>> {
-        self.database().slot_table(slot).into_iter().flat_map(|table| table.iter()).map(Stored)
-    }
-
-    pub fn count_in_slot(&self, slot: Slot) -> usize {
-        self.database().slot_table(slot).map_or(0, |table| table.len())
     }
 }

@@ -52,7 +52,7 @@ fn a_seed_repeats_a_run_whatever_else_the_thread_has_done() {
 #[test]
 fn a_nearly_empty_keyspace_has_few_tables_and_leaves_nothing_behind() {
     let before = slotwise_collections::slab::used_bytes();
-    let mut fixture = Fixture { db: Db::clustered() };
+    let mut fixture = Fixture { db: Db::clustered(Default::default()) };
     assert_eq!(fixture.db.overhead(0), (0, 0));
     fixture.expect(&[("MSET a 1 b 2", "OK"), ("KEYS *", "[b a]")]);
     assert!(fixture.db.overhead(0).0 < 8 << 10);

@@ -143,6 +143,7 @@ impl Db {
             let opened = db.open(to);
             db.put_entry(opened, entry.rebuilt(to, entry.deadline()));
         });
+        self.export_key_of(database, to);
         self.changed(from, EventClass::GENERIC, events[0]);
         self.within(database, |db| db.changed(to, EventClass::GENERIC, events[1]));
     }
@@ -162,5 +163,6 @@ impl Db {
             db.put_entry(opened, entry);
             db.changed(to, EventClass::GENERIC, "copy_to");
         });
+        self.export_key_of(database, to);
     }
 }

@@ -20,7 +20,7 @@ impl Db {
     #[inline]
     pub(super) fn open_stored(&mut self, key: &[u8]) -> OpenKey {
         let locator = self.locate(key);
-        if self.exporting == Some(locator.slot()) {
+        if self.exporting == Some((self.selected, locator.slot())) {
             self.export_before_change(locator, key);
         }
         let database = &self.databases[self.selected];

@@ -125,7 +125,7 @@ impl Driver {
         for action in actions {
             match action {
                 Action::Order(orders) => drop(self.orders.send_replace(orders)),
-                Action::Report(report) => drop(self.report.send_replace(Some(report))),
+                Action::Report(report) => drop(self.report.send_replace(Some(*report))),
                 Action::Grant(grant) => _ = self.grant.send_replace(Some(grant)),
                 Action::Ask(replica, request) => {
                     if let Some(requests) = self.downstream.get(&replica) {
@@ -215,7 +215,8 @@ impl Driver {
             topology: Topology::clone(self.member.topology()),
             coordinators: self.group.borrow().addresses().to_vec(),
             position: self.engine.position,
-            keys: self.vitals.keys,
+            keys: self.vitals.key_counts.visible.iter().sum(),
+            key_counts: Some(self.vitals.key_counts.clone()),
             disk_is_failing: self.engine.disk_is_failing.then_some(true),
             progress: self.vitals.progress.clone(),
             serving: leads && self.mailbox.lease.is_valid(),

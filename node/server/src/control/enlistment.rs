@@ -1,7 +1,7 @@
 //! How a node comes to be in a cluster, and on its own again.
 
 use anyhow::Context;
-use slotwise_topology::{ChangeKind, Identity, Join, Topology};
+use slotwise_topology::{ChangeKind, Identity, Join, LEVEL, SlotRange, Topology};
 use slotwise_transport::control::{Enlistment, NodeState};
 use tokio::sync::oneshot;
 use tonic::Status;
@@ -20,13 +20,17 @@ impl Mailbox {
     /// Does nothing to a member of that cluster. Returns a topology that has this node.
     pub async fn enlist(&self, enlistment: Enlistment) -> Result<Topology, Status> {
         let Enlistment { cluster_id, replica_of, slots } = enlistment;
-        let NodeState { identity, topology, keys, .. } = self.describe().await?;
+        let NodeState { identity, topology, keys, key_counts, .. } = self.describe().await?;
         self.require_coordinators()?;
         let ours = topology.cluster_id;
         if ours != 0 && ![0, ours].contains(&cluster_id) {
             return Err(refusal("it belongs to another cluster"));
         } else if ours == 0 && keys > 0 && slots.is_empty() {
             return Err(refusal("it holds keys, which would be lost"));
+        }
+        let in_later_databases = key_counts.iter().flat_map(|it| it.visible.iter().skip(1));
+        if ours == 0 && in_later_databases.sum::<u64>() > 0 && slots != [SlotRange::ALL] {
+            return Err(refusal("it holds keys outside database 0, which would be lost"));
         }
         let coordinators = self.coordinators();
         let join = ChangeKind::Join(Join { identity, replica_of, slots });
@@ -49,7 +53,9 @@ impl Mailbox {
 pub(super) fn lone_topology(identity: &Identity, stored: &Topology) -> anyhow::Result<Topology> {
     let slots = stored.shards.iter().flat_map(|shard| &shard.slots).copied().collect();
     let join = Join { identity: identity.clone(), replica_of: None, slots };
-    let mut topology = Topology::default();
+    // Otherwise it has one database, as a Redis node has.
+    let level = (identity.cluster_databases() > 1).then_some(LEVEL);
+    let mut topology = Topology { level, ..Topology::default() };
     topology.apply(&ChangeKind::Join(join).into(), 0)?;
     Ok(topology)
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use slotwise_core::config::Config;
 use slotwise_topology::Address;
+use slotwise_wire::database::Databases;
 
 use crate::clients::host_to_bind;
 
@@ -15,6 +16,7 @@ pub struct Options {
     pub announced: Address,
     pub hostname: Option<String>,
     pub zone: Option<String>,
+    pub cluster_databases: u32,
     pub coordinators: Vec<Address>,
     pub state_file: PathBuf,
     pub stall_timeout: Duration,
@@ -25,6 +27,9 @@ pub fn options(config: &Config) -> anyhow::Result<Options> {
     let coordinators: Vec<Address> =
         names.map(str::parse).collect::<Result<_, _>>().context("coordinators")?;
     ensure!(config.replicaof.is_none(), "replicaof is not allowed in cluster mode");
+    if config.databases != Databases::LIMIT {
+        tracing::warn!("`databases` has no effect here: a cluster has {}", Databases::LIMIT);
+    }
     let bind = host_to_bind(config.bind.first().map_or("*", String::as_str));
     let control_port = match config.cluster_port {
         0 => Address::new(bind, config.main_port()).context("set cluster-port")?.control().1,
@@ -65,6 +70,7 @@ pub fn options(config: &Config) -> anyhow::Result<Options> {
         },
         hostname: given(&config.cluster_announce_hostname),
         zone: given(&config.availability_zone),
+        cluster_databases: config.cluster_databases,
         coordinators,
         state_file: Path::new(&config.dir).join(&config.cluster_config_file),
         stall_timeout: Duration::from_secs(config.stall_timeout),

@@ -23,8 +23,7 @@ const INPUT_CAPACITY: usize = 1024;
 const CALL_CAPACITY: usize = 16;
 
 pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)> {
-    let Options { bind, announced, hostname, zone, coordinators, state_file, stall_timeout } =
-        options;
+    let Options { bind, announced, hostname, zone, coordinators, state_file, .. } = options;
     // Bound before the new incarnation exists: a refusal must always mean that it is dead.
     let listener = TcpListener::bind(&bind).with_context(|| {
         format!("cannot listen on {}:{} for gRPC; cluster-port sets another port", bind.0, bind.1)
@@ -32,8 +31,13 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
     listener.set_nonblocking(true)?;
     let (file, mut topology) = StateFile::open(&state_file)
         .with_context(|| format!("cannot use the node's state file {}", state_file.display()))?;
-    let identity =
-        Identity { zone, hostname, ..Identity::of_this_program(file.process, announced) };
+    let cluster_databases = Some(options.cluster_databases).filter(|&count| count > 1);
+    let identity = Identity {
+        zone,
+        hostname,
+        cluster_databases,
+        ..Identity::of_this_program(file.process, announced)
+    };
     if topology.cluster_id == 0 {
         topology = lone_topology(&identity, &topology)?;
     }
@@ -47,7 +51,7 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
     let group = watch::Sender::new(Arc::new(Coordinators::new(coordinators)));
     let (orders, (inputs, received)) = (watch::Sender::new(first), mpsc::channel(INPUT_CAPACITY));
     let mailbox = Mailbox::new(orders.subscribe(), inputs, group.subscribe());
-    let member = Member::new(identity.clone(), topology, stall_timeout, lease::now());
+    let member = Member::new(identity.clone(), topology, options.stall_timeout, lease::now());
     let (calls, engine_calls) = mpsc::channel(CALL_CAPACITY);
     let routes = Service { mailbox: mailbox.clone(), calls }.routes();
     let driver = Driver::new(member, identity, file, orders, group, mailbox.clone());

@@ -13,7 +13,7 @@ pub enum CommandId {
     Asking, Cluster, ClusterAddslots, ClusterAddslotsrange, ClusterBumpepoch,
     ClusterCountFailureReports, ClusterCountkeysinslot, ClusterDelslots, ClusterDelslotsrange,
     ClusterFailover, ClusterFlushslots, ClusterForget, ClusterGetkeysinslot, ClusterHelp,
-    ClusterInfo, ClusterKeyslot, ClusterLinks, ClusterMeet, ClusterMyid, ClusterMyshardid,
+    ClusterInfo, ClusterKeyslot, ClusterLayout, ClusterLinks, ClusterMeet, ClusterMyid, ClusterMyshardid,
     ClusterNodes, ClusterReplicas, ClusterReplicate, ClusterReset, ClusterSaveconfig,
     ClusterSecret, ClusterSetConfigEpoch, ClusterSetslot, ClusterShards, ClusterSlaves,
     ClusterSlotStats, ClusterSlots, Readonly,

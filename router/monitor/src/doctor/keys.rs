@@ -34,9 +34,10 @@ fn wide_tag(Case { shard, now, .. }: &Case, notes: &mut Notes) {
 }
 
 fn big_keys(key_survey: &KeySurvey, notes: &mut Notes) {
-    let describe = |BigKey { key, kind, len, bytes }: &BigKey| {
+    let describe = |BigKey { database, key, kind, len, bytes }: &BigKey| {
         let elements = if kind == "string" { String::new() } else { format!("{len} elements, ") };
-        format!("{} ({kind}, {elements}{})", quoted(key), size(*bytes as f64))
+        let place = if *database == 0 { String::new() } else { format!(" in database {database}") };
+        format!("{}{place} ({kind}, {elements}{})", quoted(key), size(*bytes as f64))
     };
     let named: Vec<_> = key_survey.biggest.iter().map(describe).collect();
     let others = match key_survey.big_keys - named.len() as u64 {
@@ -55,7 +56,7 @@ fn big_keys(key_survey: &KeySurvey, notes: &mut Notes) {
 
 fn near_misses(Case { view, now, .. }: &Case, notes: &mut Notes) {
     let key_survey = &view.key_survey;
-    let all_keys = now.info.part("db0", "keys");
+    let all_keys = now.info.keyspace("keys");
     let scale =
         if key_survey.is_complete { 1.0 } else { (all_keys / key_survey.visited as f64).max(1.0) };
     for (option, NearMisses { keys, example, needed, bytes, saving }) in &key_survey.near_misses {

@@ -63,7 +63,7 @@ fn exec(Request { node, session, context, .. }: &mut Request) -> Outcome {
 /// Whether a watched key has changed or expired, or may have changed on another node.
 fn is_disturbed(node: &mut Node, watch: &Watch) -> bool {
     let is_gone = |Watched { database, key, existed }: &Watched| {
-        node.cluster.as_ref().is_some_and(|cluster| cluster.is_away(&node.db, key))
+        node.cluster.as_ref().is_some_and(|cluster| cluster.is_away(&node.db, *database, key))
             || (*existed && node.db.within(*database, |db| db.peek(key).is_none()))
     };
     watch.is_disturbed.get() || watch.keys.iter().any(is_gone)

@@ -36,9 +36,6 @@ fn rename_if(call: &mut Call, allows: fn(&Db, &[u8]) -> bool) -> Result<bool, Er
 
 /// MOVE key db
 pub fn move_key(call: &mut Call) -> Outcome {
-    if call.db.is_clustered() {
-        return Err("ERR MOVE is not allowed in cluster mode".into());
-    }
     let (key, database) = (call.args.key()?, call.args.integer()?);
     let database = call.db.database_number(database)?;
     if database == call.db.selected() {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use slotwise_wire::database::Databases;
 use slotwise_wire::resp::{Argv, Parsed, RequestParser};
 use slotwise_wire::slot::{Slot, SlotSet};
 
@@ -10,7 +11,7 @@ use crate::db::{Candidates, Eviction, Expiry, Victim};
 use crate::testing::Fixture;
 
 fn clustered() -> Fixture {
-    let mut db = Db::clustered();
+    let mut db = Db::clustered(Databases::with_spread(2));
     db.now = 1_000_000;
     Fixture { db }
 }
@@ -89,9 +90,14 @@ fn change(rng: &mut fastrand::Rng, fixture: &mut Fixture) {
 
 fn apply(fixture: &mut Fixture, mut commands: &[u8]) {
     let (mut parser, mut argv) = (RequestParser::new(usize::MAX), Argv::new());
+    fixture.db.select(0);
     while let Ok(Parsed::Request { len }) = parser.parse(commands, &mut argv) {
-        let reply = fixture.call(&argv);
-        assert!(!matches!(reply, slotwise_wire::resp::Frame::Error(_)), "{reply:?}");
+        if let [b"SELECT", number] = argv[..] {
+            fixture.db.select(str::from_utf8(number).unwrap().parse().unwrap());
+        } else {
+            let reply = fixture.call(&argv);
+            assert!(!matches!(reply, slotwise_wire::resp::Frame::Error(_)), "{reply:?}");
+        }
         commands = &commands[len..];
         argv.clear();
     }
@@ -120,6 +126,69 @@ fn slots_that_change_while_they_are_exported_arrive_as_they_end_up() {
 }
 
 #[test]
+fn a_slot_takes_its_keys_of_every_database_along() {
+    let (mut rng, mut source, mut target) = (fastrand::Rng::with_seed(1), clustered(), clustered());
+    let mut slots = slots_of(&["a", "b", "c"]);
+    // Two spread databases, and two whole ones of which one is still empty.
+    for home in [2, 3].map(|number| source.db.home(number).unwrap()) {
+        slots.insert(home, home);
+    }
+    for number in 0..3 {
+        source.db.select(number);
+        fill(&mut source, "a");
+    }
+    source.db.begin_export(&slots);
+    target.db.expiry = Expiry::Ignore;
+    let mut is_copying = true;
+    while is_copying || source.db.export_backlog() > 0 {
+        for _ in 0..rng.usize(..20) {
+            source.db.select(rng.usize(..4));
+            let (key, other) = (rng.u32(..300), rng.usize(..4));
+            match rng.u8(..4) {
+                0 => drop(source.run(&format!("MOVE {{a}}{key} {other}"))),
+                1 => drop(source.run(&format!("COPY {{a}}{key} {{b}}{key} DB {other} REPLACE"))),
+                _ => change(&mut rng, &mut source),
+            }
+        }
+        is_copying = source.db.advance_export().is_some();
+        apply(&mut target, &source.db.take_exported(1 << 20));
+    }
+    for number in 0..4 {
+        source.db.select(number);
+        target.db.select(number);
+        assert!(contents(&mut source) == contents(&mut target), "database {number}");
+    }
+}
+
+#[test]
+fn only_a_flush_of_keys_that_may_be_moving_ends_an_export() {
+    let mut fixture = clustered();
+    for (number, is_sound) in [(2, true), (1, false)] {
+        fixture.db.select(number);
+        fixture.run("SET a 1");
+        fixture.db.begin_export(&slots_of(&["a"]));
+        fixture.db.flush(number);
+        assert_eq!(fixture.db.export_is_sound(), is_sound);
+    }
+}
+
+#[test]
+fn keys_follow_a_database_that_changes_its_kind() {
+    let mut fixture = clustered();
+    fixture.db.select(1);
+    fill(&mut fixture, "a");
+    let before = contents(&mut fixture);
+    for layout in [Databases::default(), Databases::with_spread(2)] {
+        fixture.db.lay_out(layout);
+        assert!(contents(&mut fixture) == before);
+        assert_eq!(fixture.db.total_in_slot(layout.slot_of(1, b"a")), before.len());
+    }
+    (fixture.db.expiry, fixture.db.now) = (Expiry::Delete, 9_000_000);
+    while fixture.db.expire_next(8) {}
+    assert_eq!(fixture.db.key_count(), before.len() - 1);
+}
+
+#[test]
 fn hidden_keys_are_not_counted_listed_expired_or_evicted() {
     let mut fixture = clustered();
     fixture.expect(&[("SET a 1 PX 10", "OK"), ("SET b 1 PX 20", "OK"), ("SET c 1 PX 900", "OK")]);
@@ -132,7 +201,7 @@ fn hidden_keys_are_not_counted_listed_expired_or_evicted() {
         assert!(!fixture.db.evict(Eviction(Candidates::Volatile, victim), 5));
     }
     assert!(!fixture.db.evict(Eviction(Candidates::AllKeys, Victim::LeastRecent), 5));
-    assert_eq!(fixture.db.hidden_count(), 2);
+    assert_eq!(fixture.db.hidden_count(0), 2);
 
     fixture.db.hide(SlotSet::default());
     while fixture.db.expire_next(8) {}

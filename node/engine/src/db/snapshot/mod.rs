@@ -53,8 +53,9 @@ enum Part {
 struct Job {
     options: SnapshotOptions,
     left_out: Option<SlotSet>,
-    /// The ids and numbers of the databases that the cursor has not finished; the current is last.
-    remaining: Vec<(u64, usize)>,
+    /// The id, number and home of each database that the cursor has not finished; the current is
+    /// last.
+    remaining: Vec<(u64, usize, Option<Slot>)>,
     cursor: KeyCursor,
     /// Output that is complete and comes before `open`.
     parts: VecDeque<Part>,
@@ -77,9 +78,10 @@ pub(super) struct Snapshots {
 
 impl Job {
     fn emit(&mut self, database: u64, entry: &Entry, access: &AccessPolicy, now: i64) {
-        let wanted = self.remaining.iter().rfind(|(id, _)| *id == database && !self.abandoned);
-        let Some(&(_, number)) = wanted else { return };
-        if self.left_out.as_ref().is_some_and(|slots| slots.contains(Slot::of(entry.key()))) {
+        let wanted = self.remaining.iter().rfind(|(id, ..)| *id == database && !self.abandoned);
+        let Some(&(_, number, home)) = wanted else { return };
+        let slot = || home.unwrap_or_else(|| Slot::of(entry.key()));
+        if self.left_out.as_ref().is_some_and(|slots| slots.contains(slot())) {
             return;
         }
         if self.selected.replace(number) != Some(number) {
@@ -128,7 +130,7 @@ impl Snapshots {
 
     /// Keeps a flushed database if a job needs it, and otherwise gives it back.
     pub fn retire(&mut self, database: Database) -> Option<Database> {
-        let needs = |job: &Job| job.remaining.iter().any(|(id, _)| *id == database.id);
+        let needs = |job: &Job| job.remaining.iter().any(|(id, ..)| *id == database.id);
         if !self.jobs.iter().flatten().any(needs) {
             return Some(database);
         }
@@ -146,7 +148,7 @@ impl Db {
         self.snapshots.jobs[bit] = Some(Job {
             options,
             left_out: self.hidden_slots().filter(|_| options.only_visible).cloned(),
-            remaining: filled.map(|(number, database)| (database.id, number)).rev().collect(),
+            remaining: filled.map(|(number, it)| (it.id, number, it.home)).rev().collect(),
             cursor: KeyCursor::default(),
             parts: VecDeque::new(),
             parts_len: 0,
@@ -200,7 +202,7 @@ impl Db {
     fn move_cursor(&mut self, bit: usize) {
         let Snapshots { snapshot_bits, jobs, retired } = &mut self.snapshots;
         let Some(job) = &mut jobs[bit] else { return };
-        let Some(&(id, _)) = job.remaining.last() else { return };
+        let Some(&(id, ..)) = job.remaining.last() else { return };
         let database = self.databases.iter().chain(&*retired).find(|database| database.id == id);
         let next = database.and_then(|database| {
             database.scan(self.seed, None, job.cursor, STEP, |entry| {

@@ -35,6 +35,8 @@ commands! {
         : "" "Sums up the cluster's health.";
     ClusterKeyslot "cluster|keyslot" 3 "3.0.0" [LOADING STALE]
         : "key" "Tells which slot a key belongs to.";
+    ClusterLayout "cluster|layout" 2 "7.4.0" [LOADING STALE]
+        : "" "Gives the home slot of each whole database, and the colocated prefixes.";
     ClusterLinks "cluster|links" 2 "7.0.0" [LOADING STALE] tips[RANDOM]
         : "" "Lists the cluster bus connections.";
     ClusterMeet "cluster|meet" -4 "3.0.0" [ADMIN LOADING STALE]

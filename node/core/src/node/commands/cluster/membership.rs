@@ -84,7 +84,8 @@ pub fn replicate(Request { node, args, .. }: &mut Request) -> Plan {
         return Err("ERR Can't replicate myself".into());
     } else if cluster.topology().primary_of(primary.shard) != Some(primary) {
         return Err("ERR I can only replicate a master, not a replica.".into());
-    } else if cluster.is_primary() && (!cluster.shard().slots.is_empty() || node.db.key_count() > 0)
+    } else if cluster.is_primary()
+        && (!cluster.shard().slots.is_empty() || node.db.total_key_count() > 0)
     {
         return Err("ERR To set a master the node must be empty and without assigned slots.".into());
     }
@@ -102,7 +103,7 @@ pub fn reset(Request { node, args, .. }: &mut Request) -> Plan {
     let cluster = node.cluster();
     let (me, topology) = (cluster.me().node, cluster.topology());
     let is_primary = cluster.shard().primary.node == me;
-    if is_primary && node.db.key_count() > 0 {
+    if is_primary && node.db.total_key_count() > 0 {
         return Err("ERR CLUSTER RESET can't be called with master nodes containing keys".into());
     } else if is_primary && topology.members(cluster.shard().id).count() > 1 {
         return Err("ERR This master has replicas; reset those first".into());
@@ -129,7 +130,7 @@ pub fn reset(Request { node, args, .. }: &mut Request) -> Plan {
 
 /// CLUSTER FLUSHSLOTS
 pub fn flush_slots(Request { node, .. }: &mut Request) -> Plan {
-    if node.db.key_count() > 0 {
+    if node.db.total_key_count() > 0 {
         return Err("ERR DB must be empty to perform CLUSTER FLUSHSLOTS.".into());
     }
     later(node, async |node| {

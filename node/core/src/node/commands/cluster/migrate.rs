@@ -16,6 +16,7 @@ use crate::migration::start_transfer;
 use crate::node::commands::deferred::answer_later;
 use crate::node::request::Request;
 use crate::node::{Handle, Node};
+use crate::refusal::Keys;
 
 const CANNOT_CONNECT: Error = Error::fixed("IOERR error or timeout connecting to the client");
 const CANNOT_WRITE: Error = Error::fixed("IOERR error or timeout writing to target instance");
@@ -38,18 +39,19 @@ pub fn migrate(request: &mut Request) -> Outcome {
     let mut order = Order::parse(&mut request.args)?;
     let mut seen = BTreeSet::new();
     order.keys.retain(|key| request.node.db.peek(key).is_some() && seen.insert(*key));
-    let Some(slot) = order.keys.first().map(|key| Slot::of(key)) else {
+    let Some(slot) = order.keys.first().map(|key| request.node.db.slot_of(key)) else {
         request.session.reply.simple("NOKEY");
         return Ok(());
     };
+    let database = request.session.database;
     if request
         .node
         .cluster
         .as_ref()
-        .is_some_and(|cluster| order.is_part_of_migration(cluster, slot))
+        .is_some_and(|cluster| order.is_part_of_migration(cluster, database, slot))
     {
         require_own_turn(request)?;
-        let keys = order.keys.iter().map(|key| key.to_vec()).collect();
+        let keys = Keys { database, names: order.keys.iter().map(|key| key.to_vec()).collect() };
         let transfer = start_transfer(&Handle::to(request.node), request.node, slot, keys);
         let (transfer, timeout) = (request.node.platform.runtime.detach(transfer), order.timeout);
         answer_later(request.node, request.session, async move |node| {
@@ -92,14 +94,16 @@ impl<'a> Order<'a> {
     }
 
     /// Goes by the port alone, since a host has many names.
-    fn is_part_of_migration(&self, cluster: &Cluster, slot: Slot) -> bool {
+    fn is_part_of_migration(&self, cluster: &Cluster, database: usize, slot: Slot) -> bool {
         let is_named = |target| {
             cluster
                 .topology()
                 .members(target)
                 .any(|node| node.address().port == u32::from(self.port))
         };
-        !self.copy && self.database == 0 && cluster.view().target_of(slot).is_some_and(is_named)
+        !self.copy
+            && self.database == database as i64
+            && cluster.view().target_of(slot).is_some_and(is_named)
     }
 
     /// Adds the keys that the target took to `stored`.

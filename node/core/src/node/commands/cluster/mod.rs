@@ -39,10 +39,13 @@ fn clustered_handler(id: CommandId) -> Option<NodeHandler> {
         }
         CommandId::ClusterCountkeysinslot => slots::count_keys,
         CommandId::ClusterGetkeysinslot => slots::get_keys,
-        CommandId::ClusterInfo => {
-            |it| it.node.cluster().show_info(it.node.db.hidden_count(), it.session)
-        }
+        CommandId::ClusterInfo => |it| {
+            let db = &it.node.db;
+            let hidden = db.hidden_slots().map_or(0, |slots| db.count_in_slots(slots));
+            it.node.cluster().show_info(hidden, it.session)
+        },
         CommandId::ClusterKeyslot => slots::keyslot,
+        CommandId::ClusterLayout => slots::layout,
         CommandId::ClusterLinks => links,
         CommandId::ClusterMyid => my_id,
         CommandId::ClusterMyshardid => |it| it.node.cluster().show_shard_id(it.session),

@@ -23,10 +23,29 @@ pub fn keyslot(Request { session, args, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
+/// CLUSTER LAYOUT
+pub fn layout(Request { node, session, .. }: &mut Request) -> Outcome {
+    let (databases, reply) = (node.cluster().databases(), &mut session.reply);
+    reply.map(2);
+    reply.bulk("homes");
+    reply.array(databases.count());
+    for number in 0..databases.count() {
+        match databases.home(number) {
+            Some(home) => reply.count(home.index()),
+            None => reply.null(),
+        }
+    }
+    reply.bulk("colocated");
+    let prefixes = node.cluster().topology().colocated_prefixes().unwrap_or_default();
+    reply.bulks(prefixes.iter().map(String::as_bytes).collect::<Vec<_>>());
+    Ok(())
+}
+
 /// CLUSTER COUNTKEYSINSLOT slot
 pub fn count_keys(Request { node, session, args, .. }: &mut Request) -> Outcome {
     let slot = Slot::new(args.integer()?).ok_or("ERR Invalid slot")?;
-    session.reply.count(if node.db.is_hidden(slot) { 0 } else { node.db.count_in_slot(slot) });
+    let count = node.db.count_in_slot(session.database, slot);
+    session.reply.count(if node.db.is_hidden(slot) { 0 } else { count });
     Ok(())
 }
 
@@ -35,9 +54,8 @@ pub fn get_keys(Request { node, session, args, .. }: &mut Request) -> Outcome {
     let wanted = Slot::new(args.integer()?).zip(usize::try_from(args.integer()?).ok());
     let (slot, count) = wanted.ok_or("ERR Invalid slot or number of keys")?;
     let count = if node.db.is_hidden(slot) { 0 } else { count };
-    session.reply.bulks(
-        node.db.keys_in_slot(slot).take(count).map(|stored| stored.key()).collect::<Vec<_>>(),
-    );
+    let keys = node.db.keys_in_slot(session.database, slot).take(count);
+    session.reply.bulks(keys.map(|stored| stored.key()).collect::<Vec<_>>());
     Ok(())
 }
 
@@ -107,7 +125,7 @@ pub fn set_slot(request: &mut Request) -> Plan {
             let epoch = cluster.shard().epoch;
             let expect =
                 move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
-            if !request.node.db.is_hidden(slot) || request.node.db.count_in_slot(slot) == 0 {
+            if !request.node.db.is_hidden(slot) || request.node.db.total_in_slot(slot) == 0 {
                 expect(request.node);
                 return now("OK");
             }

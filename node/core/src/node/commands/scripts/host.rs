@@ -76,7 +76,7 @@ impl<'a> Host<'a> {
         context.mode.propagation = propagation;
         // The slot check and the command then share one hashing of the key.
         let key = argv.get(usize::from(spec.first_key)).filter(|_| spec.first_key > 0);
-        self.node.db.hint(key.map(|key| (*key, self.node.db.locate(key))));
+        self.node.db.hint(key.map(|key| (self.node.db.selected(), *key, self.node.db.locate(key))));
         if let Ok(Err(error)) = self.node.run(context, self.stand_in, spec, argv) {
             self.last_error = Some(error);
         }

@@ -116,16 +116,20 @@ fn run(
     if read_only {
         flags |= ScriptFlags::NO_WRITES;
     }
+    let routed_slot = match invocation.keys.first() {
+        Some(key) => Some(node.db.locate(key).slot()),
+        None => node.db.home(session.database),
+    };
     let run = ScriptRun {
         spec,
         command: args.all(),
         name: invocation.name,
         flags,
         is_replayed,
-        declared: invocation.keys,
         started: node.clock.now(),
         time: node.clock.unix_micros(),
-        slot: Cell::new(None),
+        routed_slot,
+        slot: Cell::new(routed_slot),
         has_written: Cell::new(false),
     };
     let (start, mut stand_in) = (session.reply.bytes.len(), node.scripting.begin(session, spec));
