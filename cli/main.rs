@@ -1,9 +1,11 @@
 //! The `slotwise` binary: every role of a cluster, and the commands that operate one.
 
 mod access;
+mod colocate;
 mod coordinators;
 mod create;
 mod credentials;
+mod database;
 mod doctor;
 mod drill;
 mod events;
@@ -46,6 +48,10 @@ enum Command {
     Events(events::Arguments),
     /// Find what is slow or at risk, with evidence and remedies
     Doctor(doctor::Arguments),
+    /// List the numbered databases, or make an empty one whole or spread
+    Database(database::Arguments),
+    /// Show or set the key prefixes that routers keep in one slot
+    Colocate(colocate::Arguments),
     /// Hand a shard to a replica without losing a write
     Failover(failover::Arguments),
     /// Move slots to another shard while they are in use
@@ -121,6 +127,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Status(access) => block_on(status::run(access)),
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Doctor(arguments) => block_on(doctor::run(arguments)),
+        Command::Database(arguments) => block_on(database::run(arguments)),
+        Command::Colocate(arguments) => block_on(colocate::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
         Command::Reshard(arguments) => block_on(reshard::run(arguments)),
         Command::Rebalance(arguments) => block_on(rebalance::run(arguments)),

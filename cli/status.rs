@@ -6,6 +6,7 @@ use slotwise_topology::{Node, Reshard, Shard, SlotRange, Topology};
 use slotwise_transport::control::NodeState;
 
 use crate::access::Access;
+use crate::database::{self, Database};
 use crate::output::{Colour, list, paint, say, table};
 use crate::reshard;
 
@@ -17,6 +18,7 @@ struct Status {
     durability: String,
     shards: Vec<ShardStatus>,
     coordinators: Vec<CoordinatorStatus>,
+    databases: Vec<Database>,
     reshards: Vec<ReshardStatus>,
     problems: Vec<String>,
 }
@@ -105,13 +107,17 @@ async fn gather(mut cluster: Cluster) -> Status {
         let primary = topology.shard(job.source).map(|shard| shard.primary);
         reshard_status(job, states.iter().flatten().find(|it| Some(it.identity.process) == primary))
     };
+    let databases = database::describe(topology, &states);
+    let mut problems = problems(topology, &shards, &coordinators);
+    problems.extend(databases.iter().filter_map(Database::problem));
     Status {
+        databases,
         reshards: topology.reshards.iter().map(describe).collect(),
         cluster_id: format!("{:016x}", topology.cluster_id),
         revision: topology.revision,
         failure_timeout_ms: topology.settings.failure_timeout_ms,
         durability: topology.settings.durability().as_str_name().to_lowercase(),
-        problems: problems(topology, &shards, &coordinators),
+        problems,
         shards,
         coordinators,
     }
@@ -201,6 +207,10 @@ fn print(status: &Status) {
         })
     });
     table(["SHARD", "SLOTS", "NODE", "ROLE", "KEYS", "OFFSET", "STATE"], rows);
+    if status.databases.iter().skip(1).any(Database::is_in_use) {
+        say("");
+        database::print(status.databases.iter().filter(|it| it.is_in_use()));
+    }
     if !status.coordinators.is_empty() {
         say("");
         let rows = status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state)]);

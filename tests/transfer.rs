@@ -27,7 +27,8 @@ fn a_file_is_imported_whole_or_not_at_all() {
     let (file, cut) = (source.path("dump.rdb"), source.path("cut.rdb"));
     fs::write(&cut, fs::read(&file).unwrap().split_last().unwrap().1).unwrap();
     assert!(cluster.failure_of(&format!("import --db 0 {}", cut.display())).contains("cut.rdb"));
-    assert!(cluster.failure_of(&format!("import {}", file.display())).contains("database 5"));
+    let too_far = format!("import --db 5 --into-db 16 {}", file.display());
+    assert!(cluster.failure_of(&too_far).contains("database 16"));
     assert!(cluster.failure_of("import /dev/stdin").contains("ordinary file"));
     let follow = format!("import --follow 127.0.0.1:{} --source-user ann", source.port);
     assert!(cluster.failure_of(&follow).contains("SLOTWISE_SOURCE_AUTH"));
@@ -63,6 +64,41 @@ fn a_backup_restores_into_another_number_of_shards() {
     assert!((0..500).all(|n| client.zscore(format!("room:{n}"), "ann") == Ok(n)));
     assert_eq!(key_count(&new, 3), 500);
     new.primary(3).expect(&[("FCALL answer 0", "42")]);
+}
+
+#[test]
+fn every_database_and_colocated_key_goes_in_and_out_under_its_own_name() {
+    let (source, cluster) = (Node::start(""), Cluster::up("--replicas 0"));
+    let mut writer = source.client();
+    cluster.operate("colocate jobs:");
+    writer.expect(&[("SET jobs:1 a", "OK"), ("SELECT 1", "OK"), ("MSET jobs:1 b x 1", "OK")]);
+    let (mut import, mut messages) = follow(source.port, cluster.ports.first);
+    assert!(messages.any(|line| line.contains("In sync")));
+    writer.expect(&[
+        ("RENAME x y", "OK"),
+        ("SELECT 0", "OK"),
+        ("APPEND jobs:1 a", "2"),
+        ("SET x 0", "OK"),
+        ("RENAME x jobs:2", "OK"),
+    ]);
+    kill(Pid::from_raw(import.id() as i32), Signal::SIGINT).unwrap();
+    assert!(import.wait().unwrap().success(), "{:?}", messages.collect::<Vec<_>>());
+    assert_eq!(cluster.client().get("{jobs:}jobs:1"), Ok("aa".to_owned()));
+    assert_eq!(cluster.client().get("{jobs:}jobs:2"), Ok(0));
+    cluster.primary(2).expect(&[("SELECT 1", "OK"), ("MGET jobs:1 x y", "b nil 1")]);
+
+    let directory = cluster.directory.path().join("backup");
+    assert_eq!(cluster.operate(&format!("backup {}", directory.display()))["keys"], 4);
+    let other = Cluster::up("--shards 1 --replicas 0");
+    other.operate(&format!("restore {}", directory.display()));
+    other.operate(&format!("restore --db 0 --into-db 7 {}", directory.display()));
+    other.primary(1).expect(&[
+        ("GET {jobs:}jobs:1", "aa"),
+        ("SELECT 1", "OK"),
+        ("MGET jobs:1 y", "b 1"),
+        ("SELECT 7", "OK"),
+        ("MGET jobs:1 jobs:2", "aa 0"),
+    ]);
 }
 
 /// Starts `import --follow` between two ports, and returns it with the lines of its progress.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use slotwise_topology::{
-    Address, ChangeKind, Durability, Node, NodeId, Settings, ShardId, SlotRange, Topology,
+    Address, ChangeKind, Durability, LEVEL, Node, NodeId, Settings, ShardId, SlotRange, Topology,
 };
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{Coordinators, Enlistment, NodeState, channel};
@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
 use crate::placement;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const UPGRADE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Changes to the settings that the coordinators keep for the whole cluster.
 #[derive(Clone, Copy)]
@@ -52,6 +53,7 @@ pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::R
     let topology = coordinators.propose(known, ChangeKind::Found(known).into()).await?.topology;
     let settings = policy.applied_to(topology.settings);
     let mut cluster = Cluster { entry, coordinators, topology };
+    await_features(&mut cluster).await;
     cluster.commit(ChangeKind::Configure(settings)).await?;
     for (index, primary) in new_nodes[..shards].iter().enumerate() {
         if primary.is_new_to(&cluster.topology) {
@@ -62,6 +64,18 @@ pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::R
     let homes = shards_of(&cluster.topology, &new_nodes[..shards]);
     enlist_replicas(&mut cluster, &homes, &new_nodes[shards..]).await?;
     Ok(cluster)
+}
+
+/// The coordinators turn the features on as soon as they have heard from every member. One that
+/// is old or absent keeps them off, and the cluster is formed all the same.
+async fn await_features(cluster: &mut Cluster) {
+    let upgraded = async {
+        while cluster.topology.level() < LEVEL {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            cluster.survey_coordinators().await;
+        }
+    };
+    timeout(UPGRADE_PATIENCE, upgraded).await.ok();
 }
 
 /// A node that is to join, and the address at which we reach it.

@@ -8,13 +8,15 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use slotwise_engine::rdb::Item;
 use slotwise_transport::client::{BlockingClient, Dialer};
+use slotwise_wire::colocation::DEFAULT_PREFIX;
 use slotwise_wire::slot::Slot;
 
 use crate::assignments::{Ownership, assignments, primaries};
-use crate::import::import_files;
 use crate::in_parallel;
+use crate::layout::Layout;
 use crate::progress::Progress;
-use crate::snapshot::{self, Selection};
+use crate::snapshot::{self, Selection, load_files};
+use crate::target::Target;
 
 const MANIFEST: &str = "backup.json";
 const VERSION: u32 = 1;
@@ -23,6 +25,14 @@ const VERSION: u32 = 1;
 struct Manifest {
     version: u32,
     files: Vec<String>,
+    /// The files have such keys under their stored names. `null` in a backup of Redis.
+    #[serde(default = "prefixes_of_version_0_1")]
+    colocated: Option<Vec<String>>,
+}
+
+/// It did not record them, and this was its routers' default.
+fn prefixes_of_version_0_1() -> Option<Vec<String>> {
+    Some(vec![DEFAULT_PREFIX.into()])
 }
 
 /// Saves the cluster of the node at `seed`.
@@ -46,8 +56,9 @@ pub fn back_up(seed: &str, directory: &Path, progress: &Progress) -> Result<()> 
     })?;
     let after = settled_assignments(seed)?;
     ensure!(after == before, "slots changed hands during the backup; run it again");
+    let colocated = Layout::of(seed, &Dialer::of_member())?.prefixes;
     let mut manifest = File::create(&manifest_path)?;
-    serde_json::to_writer_pretty(&mut manifest, &Manifest { version: VERSION, files })?;
+    serde_json::to_writer_pretty(&mut manifest, &Manifest { version: VERSION, files, colocated })?;
     manifest.sync_all()?;
     Ok(File::open(directory)?.sync_all()?)
 }
@@ -109,7 +120,7 @@ pub fn restore(
     let manifest = File::open(&path)
         .map_err(anyhow::Error::from)
         .and_then(|file| Ok(serde_json::from_reader(BufReader::new(file))?));
-    let Manifest { version, files } =
+    let Manifest { version, files, colocated } =
         manifest.with_context(|| format!("no finished backup: cannot read {}", path.display()))?;
     ensure!(
         version == VERSION,
@@ -117,5 +128,5 @@ pub fn restore(
         path.display()
     );
     let paths: Vec<_> = files.iter().map(|name| directory.join(name)).collect();
-    import_files(seed, &paths, selection, progress)
+    load_files(&paths, &mut Target::reach(seed, colocated.as_deref())?, selection, progress)
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use slotwise_transport::client::{BlockingClient, Dialer, FullSync, LONGEST_MESSAGE, info_field};
-use slotwise_wire::command::{CommandId, Flags, Group, resolve};
+use slotwise_wire::command::{CommandId, Flags, Group, Spec, resolve};
 use slotwise_wire::resp::{Argv, Frame, Parsed, RequestParser};
 use slotwise_wire::slot::Slot;
 
@@ -22,23 +22,28 @@ use crate::target::{Request, Target, refused};
 const POLL: Duration = Duration::from_millis(100);
 const COPIES_AT_ONCE: usize = 100;
 
+/// A database of the source, and a name in it.
+type Key = (u64, Vec<u8>);
+
 pub struct Follower<'a> {
     stream: BlockingClient,
     /// An ordinary connection to the same server.
     source: BlockingClient,
+    /// The database that it has selected. The source's user may lack the right to `SELECT`.
+    source_database: u64,
     target: Target,
     selection: Selection,
     progress: &'a Progress,
     /// Of the stream: how far it has been dealt with, and the database that it has selected.
     offset: u64,
     database: u64,
-    /// Commands to repeat, each with whether the answer 0 means that its key needs a copy.
-    batch: Vec<(Request, bool)>,
+    /// Commands to repeat, each with its key, and whether the answer 0 means that it needs a copy.
+    batch: Vec<(Request, (Key, bool))>,
     /// The keys of those that have several, which a failed command may have led astray.
-    related_keys: Vec<Vec<u8>>,
-    to_copy: BTreeSet<Vec<u8>>,
+    related_keys: Vec<Key>,
+    to_copy: BTreeSet<Key>,
     /// Keys that were copied at a later offset than the stream has reached.
-    ahead: HashMap<Vec<u8>, u64>,
+    ahead: HashMap<Key, u64>,
 }
 
 impl<'a> Follower<'a> {
@@ -54,14 +59,12 @@ impl<'a> Follower<'a> {
         let FullSync { offset, trailer_len } = stream.request_full_sync()?;
         snapshot::load(&mut stream, &mut target, selection, progress)?;
         io::copy(&mut stream.by_ref().take(trailer_len), &mut io::sink())?;
-        let mut source = BlockingClient::connect(address, dialer)?;
-        if let Some(number @ 1..) = selection.db {
-            source.ask(&["SELECT", &number.to_string()])?;
-        }
+        let source = BlockingClient::connect(address, dialer)?;
         let (batch, related_keys, to_copy, ahead) = Default::default();
         Ok(Follower {
             stream,
             source,
+            source_database: 0,
             target,
             selection,
             progress,
@@ -152,9 +155,14 @@ impl<'a> Follower<'a> {
             _ if reaches_beyond_database => return Err(cannot_follow()),
             id if is_scripting && !spec.has_keys() => self.share_code(id, argv)?,
             _ if !spec.flags.contains(Flags::WRITE) && !is_scripting => {}
-            _ if !self.selection.takes(self.database)? => {}
-            _ if keys.is_empty() => return Err(cannot_follow()),
-            id => self.repeat(id, argv, &keys),
+            _ => match self.selection.destination(self.database) {
+                None => {}
+                Some(_) if keys.is_empty() => return Err(cannot_follow()),
+                Some(destination) => {
+                    self.target.require_database(destination)?;
+                    self.repeat(destination, spec, argv, &keys);
+                }
+            },
         }
         Ok(())
     }
@@ -175,58 +183,68 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn repeat(&mut self, id: CommandId, argv: &[&[u8]], keys: &[&[u8]]) {
+    fn repeat(&mut self, destination: u64, spec: &Spec, argv: &[&[u8]], names: &[&[u8]]) {
         self.progress.changes.add(1);
-        let is_in_copy =
-            |key: &&[u8]| self.ahead.get(*key).is_some_and(|&offset| offset >= self.offset);
-        let is_safe = |key: &&[u8]| {
-            !is_in_copy(key) && !self.to_copy.contains(*key) && Slot::of(key) == Slot::of(keys[0])
-        };
+        let mut keys: Vec<Key> = names.iter().map(|name| (self.database, name.to_vec())).collect();
+        let (id, target) = (spec.id, &self.target);
+        let slot = |name| target.slot_of(destination, &target.naming.key(destination, name));
+        let is_in_copy = |key: &Key| self.ahead.get(key).is_some_and(|&at| at >= self.offset);
+        let is_safe = keys.iter().all(|key| !is_in_copy(key) && !self.to_copy.contains(key))
+            && names.iter().all(|name| slot(name) == slot(names[0]));
         // A field whose deadline is put off may have expired here before the news came.
-        if !keys.iter().all(is_safe) || matches!(id, CommandId::Hpexpireat | CommandId::Hpersist) {
-            let stale: Vec<_> =
-                keys.iter().filter(|key| !is_in_copy(key)).map(|key| key.to_vec()).collect();
-            return self.to_copy.extend(stale);
+        if !is_safe || matches!(id, CommandId::Hpexpireat | CommandId::Hpersist) {
+            keys.retain(|key| !is_in_copy(key));
+            return self.to_copy.extend(keys);
         }
         if keys.len() > 1 {
-            self.related_keys.extend(keys.iter().map(|key| key.to_vec()));
+            self.related_keys.extend(keys.iter().cloned());
         }
+        let mut words = target.naming.command(destination, spec, argv);
         // So may a key, and then it is missing or has come back without a deadline.
-        self.batch.push(match id {
-            CommandId::Pexpireat => {
-                (Request::new(keys[0], &[argv[0], argv[1], argv[2], b"XX"]), true)
-            }
-            _ => (Request::new(keys[0], argv), id == CommandId::Persist),
-        });
+        if id == CommandId::Pexpireat {
+            words.splice(3.., [b"XX"[..].into()]);
+        }
+        let request =
+            Request::new((destination, &target.naming.key(destination, names[0])), &words);
+        let zero_is_bad = matches!(id, CommandId::Pexpireat | CommandId::Persist);
+        self.batch.push((request, (keys.swap_remove(0), zero_is_bad)));
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (requests, zero_is_bad): (Vec<_>, Vec<_>) =
+        let (requests, keys): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.batch).into_iter().unzip();
         let (replies, mut related_keys) =
             (self.target.attempt(&requests), std::mem::take(&mut self.related_keys));
-        for ((request, reply), zero_is_bad) in requests.into_iter().zip(replies).zip(zero_is_bad) {
+        for ((key, zero_is_bad), reply) in keys.into_iter().zip(replies) {
             if matches!(reply, None | Some(Frame::Error(_)))
                 || (zero_is_bad && reply == Some(Frame::Integer(0)))
             {
-                self.to_copy.extend(related_keys.drain(..).chain([request.key]));
+                self.to_copy.extend(related_keys.drain(..).chain([key]));
             }
         }
         let keys: Vec<_> = std::mem::take(&mut self.to_copy).into_iter().collect();
-        keys.chunks(COPIES_AT_ONCE).try_for_each(|keys| self.copy(keys))?;
+        for keys in keys.chunk_by(|one, other| one.0 == other.0) {
+            let (database, names): (_, Vec<_>) =
+                (keys[0].0, keys.iter().map(|it| &it.1[..]).collect());
+            if std::mem::replace(&mut self.source_database, database) != database {
+                self.source.ask(&["SELECT", &database.to_string()])?;
+            }
+            names.chunks(COPIES_AT_ONCE).try_for_each(|names| self.copy(database, names))?;
+        }
         self.ahead.retain(|_, offset| *offset > self.offset);
         Ok(())
     }
 
     /// Copies keys as they are now, and notes where in the stream that is.
-    fn copy(&mut self, keys: &[Vec<u8>]) -> Result<()> {
+    fn copy(&mut self, database: u64, keys: &[&[u8]]) -> Result<()> {
+        let destination = self.selection.destination(database).context("it is left out")?;
         // One transaction for each slot, since the source may be a cluster.
         let groups: Vec<_> = keys.chunk_by(|a, b| Slot::of(a) == Slot::of(b)).collect();
         for keys in &groups {
             self.source.send(&["MULTI"])?;
             for key in *keys {
-                self.source.send(&[b"DUMP", &key[..]])?;
-                self.source.send(&[b"PTTL", &key[..]])?;
+                self.source.send(&[&b"DUMP"[..], key])?;
+                self.source.send(&[&b"PTTL"[..], key])?;
             }
             self.source.send(&["INFO", "replication"])?;
             self.source.send(&["EXEC"])?;
@@ -244,15 +262,16 @@ impl<'a> Follower<'a> {
             for (key, [payload, ttl]) in keys.iter().zip(dumps.as_chunks().0) {
                 let deadline =
                     ttl.as_integer().filter(|&ttl| ttl >= 0).map(|ttl| now.saturating_add(ttl));
+                let name = &self.target.naming.key(destination, key)[..];
                 requests.push(match payload {
-                    Frame::Bulk(payload) => Request::restore(key, payload, deadline, true),
-                    Frame::Null => Request::new(key, &[b"DEL", &key[..]]),
+                    Frame::Bulk(it) => Request::restore((destination, name), it, deadline, true),
+                    Frame::Null => Request::new((destination, name), &[b"DEL", name]),
                     other => bail!(
                         "the source does not give the key '{}': {other:?}",
                         key.escape_ascii()
                     ),
                 });
-                self.ahead.insert(key.clone(), offset_in(report)?);
+                self.ahead.insert((database, key.to_vec()), offset_in(report)?);
             }
         }
         self.target.insist(requests, refused)

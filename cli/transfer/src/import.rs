@@ -9,6 +9,7 @@ use slotwise_transport::client::Dialer;
 use crate::assignments::{assignments, primaries};
 use crate::follow::Follower;
 use crate::in_parallel;
+use crate::layout::Layout;
 use crate::progress::{Notice, Progress};
 use crate::snapshot::{Selection, load_files};
 use crate::target::Target;
@@ -20,7 +21,7 @@ pub fn import_files(
     selection: Selection,
     progress: &Progress,
 ) -> Result<()> {
-    load_files(files, &mut Target::reach(seed)?, selection, progress)
+    load_files(files, &mut Target::reach(seed, None)?, selection, progress)
 }
 
 pub struct LiveImport {
@@ -37,6 +38,7 @@ impl LiveImport {
     /// Copies the source, and follows it until `stop` is set and the target has caught up.
     pub fn run(&self, stop: &AtomicBool, progress: &Progress) -> Result<()> {
         let before = assignments(&self.source, &self.dialer)?;
+        let prefixes = Layout::of(&self.source, &self.dialer)?.prefixes;
         let sources = primaries(&before);
         let behind = AtomicUsize::new(sources.len());
         let follow = |address: &String| {
@@ -45,7 +47,7 @@ impl LiveImport {
                     (progress.notify)(Notice::InSync);
                 }
             };
-            let follower = Target::reach(&self.seed).and_then(|target| {
+            let follower = Target::reach(&self.seed, prefixes.as_deref()).and_then(|target| {
                 Follower::start(address, &self.dialer, target, self.selection, progress)
             });
             let outcome = follower.and_then(|mut follower| follower.follow(stop, announce));

@@ -7,6 +7,7 @@ mod assignments;
 mod backup;
 mod follow;
 mod import;
+mod layout;
 mod progress;
 mod snapshot;
 mod target;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use slotwise_engine::Limits;
 use slotwise_engine::rdb::{Item, Reader, payload};
 use slotwise_wire::resp::ErrorCode;
@@ -22,16 +22,16 @@ pub struct Selection {
     pub replace: bool,
     /// The only database to take.
     pub db: Option<u64>,
+    /// Where that one goes.
+    pub into_db: u64,
 }
 
 impl Selection {
-    /// Whether a database's keys are taken. Leaving any out takes `--db`.
-    pub fn takes(self, database: u64) -> Result<bool> {
+    /// The database of the target that takes a database's keys, unless they are left out.
+    pub fn destination(self, database: u64) -> Option<u64> {
         match self.db {
-            None if database != 0 => bail!(
-                "the source has keys in database {database}, and a cluster has only one; choose with --db"
-            ),
-            chosen => Ok(database == chosen.unwrap_or(0)),
+            None => Some(database),
+            Some(chosen) => (chosen == database).then_some(self.into_db),
         }
     }
 }
@@ -67,8 +67,9 @@ pub fn load_files(
     progress: &Progress,
 ) -> Result<()> {
     for path in paths {
-        let check = |database, item| {
-            if let Item::Key(_) = item { selection.takes(database).map(drop) } else { Ok(()) }
+        let check = |database, item| match selection.destination(database) {
+            Some(database) if matches!(item, Item::Key(_)) => target.require_database(database),
+            _ => Ok(()),
         };
         let size = open(path).and_then(|file| read(file, &Progress::new(|_| {}), check));
         progress.total_bytes.add(size.with_context(|| format!("cannot read {}", path.display()))?);
@@ -96,9 +97,14 @@ pub fn load(
     };
     read(input, progress, |database, item| {
         match item {
-            Item::Key(key) if selection.takes(database)? => {
+            Item::Key(key) => {
+                let Some(database) = selection.destination(database) else {
+                    progress.left_out.add(1);
+                    return Ok(());
+                };
+                target.require_database(database)?;
                 let request = Request::restore(
-                    &key.name,
+                    (database, &target.naming.key(database, &key.name)),
                     &payload::dump(&key.value, false),
                     key.deadline,
                     selection.replace,
@@ -106,7 +112,6 @@ pub fn load(
                 batch_bytes += request.size();
                 batch.push(request);
             }
-            Item::Key(_) => progress.left_out.add(1),
             // Every shard of a source has the same libraries.
             Item::Function(code) => target.broadcast(&[b"FUNCTION", b"LOAD", b"REPLACE", &code])?,
             Item::Aux { name, value } if name == b"lua" => {

@@ -1,6 +1,6 @@
 //! The cluster that data goes into. Requests are pipelined to the owners of their slots.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -9,12 +9,14 @@ use slotwise_wire::resp::{ErrorCode, Frame, asked_address, encode_command};
 use slotwise_wire::slot::Slot;
 
 use crate::assignments::{Ownership, assignments, primaries};
+use crate::layout::{Layout, Naming};
 
 /// Outlasts a failover.
 const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Request {
+    pub database: u64,
     pub key: Vec<u8>,
     encoded: Vec<u8>,
     /// Where an `ASK` has sent it.
@@ -24,17 +26,22 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(key: &[u8], argv: &[impl AsRef<[u8]>]) -> Request {
+    pub fn new((database, key): (u64, &[u8]), argv: &[impl AsRef<[u8]>]) -> Request {
         let mut encoded = Vec::new();
         encode_command(&mut encoded, argv);
-        Request { key: key.into(), encoded, asked_node: None, in_doubt: false }
+        Request { database, key: key.into(), encoded, asked_node: None, in_doubt: false }
     }
 
     /// `deadline` is in Unix milliseconds.
-    pub fn restore(key: &[u8], payload: &[u8], deadline: Option<i64>, replace: bool) -> Request {
+    pub fn restore(
+        (database, key): (u64, &[u8]),
+        payload: &[u8],
+        deadline: Option<i64>,
+        replace: bool,
+    ) -> Request {
         let deadline = deadline.map_or(0, |deadline| deadline.max(1)).to_string();
         let argv = [b"RESTORE", key, deadline.as_bytes(), payload, b"ABSTTL", b"REPLACE"];
-        Request::new(key, &argv[..argv.len() - usize::from(!replace)])
+        Request::new((database, key), &argv[..argv.len() - usize::from(!replace)])
     }
 
     pub fn size(&self) -> usize {
@@ -46,14 +53,38 @@ pub struct Target {
     seed: String,
     dialer: Dialer,
     assignments: Vec<Ownership>,
-    connections: HashMap<String, BlockingClient>,
+    layout: Layout,
+    pub naming: Naming,
+    /// Those that it is known to have.
+    databases: BTreeSet<u64>,
+    /// One for each node and database, so that a refused `SELECT` cannot misplace a key.
+    connections: HashMap<(String, u64), BlockingClient>,
 }
 
 impl Target {
-    pub fn reach(seed: &str) -> Result<Target> {
+    /// `source_prefixes` are those that the source has colocated, if it is Slotwise.
+    pub fn reach(seed: &str, source_prefixes: Option<&[String]>) -> Result<Target> {
         let dialer = Dialer::of_member();
-        let assignments = assignments(seed, &dialer)?;
-        Ok(Target { seed: seed.into(), dialer, assignments, connections: HashMap::new() })
+        let (assignments, layout) = (assignments(seed, &dialer)?, Layout::of(seed, &dialer)?);
+        let naming = Naming::between(source_prefixes, &layout)?;
+        let (seed, databases, connections) = (seed.into(), BTreeSet::from([0]), HashMap::new());
+        Ok(Target { seed, dialer, assignments, layout, naming, databases, connections })
+    }
+
+    pub fn require_database(&mut self, database: u64) -> Result<()> {
+        if self.databases.insert(database) {
+            self.connection(&(self.seed.clone(), database)).with_context(|| {
+                format!(
+                    "the target cannot take keys in database {database}; choose with --db and \
+                     --into-db"
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    pub fn slot_of(&self, database: u64, key: &[u8]) -> Slot {
+        self.layout.databases.slot_of(database as usize, key)
     }
 
     /// Asks the nodes that it knows for the slot map, until one answers.
@@ -65,27 +96,31 @@ impl Target {
         }
     }
 
-    fn owner(&self, key: &[u8]) -> &str {
-        let slot = Slot::of(key).number();
+    fn owner(&self, request: &Request) -> &str {
+        let slot = self.slot_of(request.database, &request.key).number();
         let index = self.assignments.partition_point(|(slots, _)| *slots.end() < slot);
         // Any node can say that a slot has no owner.
         self.assignments.get(index).map_or(&self.seed, |(_, address)| address)
     }
 
-    fn connection(&mut self, address: &str) -> Result<&mut BlockingClient> {
-        if !self.connections.contains_key(address) {
-            self.connections
-                .insert(address.into(), BlockingClient::connect(address, &self.dialer)?);
+    fn connection(&mut self, place: &(String, u64)) -> Result<&mut BlockingClient> {
+        if !self.connections.contains_key(place) {
+            let mut connection = BlockingClient::connect(&place.0, &self.dialer)?;
+            if place.1 != 0 {
+                connection.ask(&["SELECT", &place.1.to_string()])?;
+            }
+            self.connections.insert(place.clone(), connection);
         }
-        self.connections.get_mut(address).context("the connection was just opened")
+        self.connections.get_mut(place).context("the connection was just opened")
     }
 
     /// Sends each request once. It has no reply if its connection failed.
     pub fn attempt(&mut self, requests: &[Request]) -> Vec<Option<Frame>> {
-        let mut groups: HashMap<String, (Vec<u8>, Vec<usize>)> = HashMap::new();
+        let mut groups: HashMap<_, (Vec<u8>, Vec<usize>)> = HashMap::new();
         for (index, request) in requests.iter().enumerate() {
-            let address = request.asked_node.as_deref().unwrap_or_else(|| self.owner(&request.key));
-            let (encoded, indexes) = groups.entry(address.into()).or_default();
+            let address = request.asked_node.as_deref().unwrap_or_else(|| self.owner(request));
+            let (encoded, indexes) =
+                groups.entry((address.to_owned(), request.database)).or_default();
             if request.asked_node.is_some() {
                 encode_command(encoded, &["ASKING"]);
             }
@@ -161,15 +196,15 @@ impl Target {
     pub fn broadcast(&mut self, argv: &[&[u8]]) -> Result<()> {
         self.refresh();
         primaries(&self.assignments)
-            .iter()
-            .try_for_each(|address| self.connection(address)?.ask(argv).map(drop))
+            .into_iter()
+            .try_for_each(|address| self.connection(&(address, 0))?.ask(argv).map(drop))
     }
 
     /// Deletes a library of functions from every primary that has it.
     pub fn delete_library(&mut self, name: &[u8]) -> Result<()> {
         self.refresh();
         for address in primaries(&self.assignments) {
-            let connection = self.connection(&address)?;
+            let connection = self.connection(&(address.clone(), 0))?;
             connection.send(&[&b"FUNCTION"[..], b"DELETE", name])?;
             if let Frame::Error(error) = connection.receive()?
                 && ErrorCode::of(&error) != ErrorCode::NoSuchLibrary
