@@ -79,7 +79,7 @@ fn keys_pass_between_databases_only_on_one_shard() {
 
 #[test]
 fn a_whole_database_moves_fails_over_and_restarts_with_its_slot() {
-    let mut cluster = Cluster::up("--shards 2 -- --appendonly yes");
+    let mut cluster = Cluster::up("--shards 2 -- --appendonly yes --enable-debug-command yes");
     // Its name lies in the same slot of database 0.
     let in_home = |key: &String| Slot::of(key.as_bytes()).index() == 10125;
     let neighbour = (0..).map(|n| format!("n{n}")).find(in_home).unwrap();
@@ -113,7 +113,7 @@ fn a_whole_database_moves_fails_over_and_restarts_with_its_slot() {
 
 #[test]
 fn a_tool_that_knows_only_database_0_moves_the_whole_slot() {
-    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let cluster = Cluster::up("--shards 2 --replicas 0 -- --enable-debug-command yes");
     select(cluster.primary(2), 1).expect(&[("DEBUG POPULATE 700", "OK")]);
     let (mut source, mut target) = (cluster.primary(2), cluster.primary(1));
     let (from, to) = (source.text("CLUSTER MYID"), target.text("CLUSTER MYID"));
@@ -160,7 +160,7 @@ fn flushing_one_database_leaves_the_others() {
 
 #[test]
 fn eviction_and_expiry_reach_every_database() {
-    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let cluster = Cluster::up("--shards 1 --replicas 0 -- --enable-debug-command yes");
     let mut client = select(cluster.primary(1), 3);
     client.expect(&[("SET brief 1 PX 1", "OK")]);
     wait_until("the key to expire", || client.figure("expired_keys") == 1);
