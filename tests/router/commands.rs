@@ -25,6 +25,7 @@ pub fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
 #[test]
 fn the_replies_recorded_from_redis_come_through_unchanged() {
     let (cluster, mut checked) = (Cluster::up("--replicas 0"), 0);
+    cluster.plain_in(1);
     let files = [
         include_str!("../fixtures/cases/basics.json"),
         include_str!("../fixtures/cases/derived-types.json"),
@@ -36,8 +37,10 @@ fn the_replies_recorded_from_redis_come_through_unchanged() {
         }
         let commands: Vec<Vec<String>> = serde_json::from_value(case["commands"].clone()).unwrap();
         let expected: Vec<String> = serde_json::from_value(case["replies"].clone()).unwrap();
+        // Only a whole database shows a script all its keys.
+        let database = u8::from(case["name"] == "KEYS called from a script crashes");
         let mut requests = format!(
-            "FLUSHALL\r\nSCRIPT FLUSH\r\nFUNCTION FLUSH\r\nHELLO {}\r\nECHO start\r\n",
+            "SELECT {database}\r\nFLUSHALL\r\nSCRIPT FLUSH\r\nFUNCTION FLUSH\r\nHELLO {}\r\nECHO start\r\n",
             case["resp"]
         )
         .into_bytes();

@@ -40,7 +40,7 @@ fn a_script_that_has_run_once_is_known_everywhere() {
 fn a_script_sees_all_keys_or_gets_an_error() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     let [mut spread, mut whole] = [0, 1].map(|database| cluster.plain_in(database));
-    [&mut spread, &mut whole].map(|client| client.text("MSET a 1 b 2"));
+    assert_eq!([spread.text("MSET a 1 b 2"), whole.text("MSET a 1 b 2")], ["OK"; 2]);
     let script = |call: &str| format!("EVAL \"return {call}\" 0");
     let calls = [
         ("#redis.call('KEYS', '*')", "2"),

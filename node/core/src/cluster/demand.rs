@@ -3,6 +3,7 @@
 use slotwise_engine::Db;
 use slotwise_wire::command::{CommandId, Flags, Group, Spec};
 use slotwise_wire::number::parse_i64;
+use slotwise_wire::resp::routed::covers_database;
 use slotwise_wire::slot::Slot;
 use smallvec::SmallVec;
 
@@ -77,7 +78,9 @@ impl<'a> Demand<'a> {
         let mut keys = spec.key_positions(argv).map(|at| argv[at]).peekable();
         let is_channel = keys.peek().is_some() && !spec.has_keys();
         let home = db.home(database).filter(|_| !is_channel);
-        let is_about_all = home.is_some() && session.routed.is_some() && is_about_database(spec);
+        // A cluster client sends `KEYS` and its kin to every primary, and each answers for its share.
+        // A router sends them to the home of a whole database, and must hear if that has moved.
+        let is_about_all = home.is_some() && session.routed.is_some() && covers_database(spec);
         let unnamed = is_about_all || has_unnamed_keys(spec, argv);
         let slot = match keys.peek() {
             Some(key) if is_channel || database != db.selected() => home.or(Some(Slot::of(key))),
@@ -125,11 +128,4 @@ pub(super) fn has_unnamed_keys(spec: &Spec, argv: &[&[u8]]) -> bool {
         CommandId::Sort | CommandId::SortRo => argv[2..].iter().any(|word| word.contains(&b'*')),
         _ => spec.group == Group::Scripting && spec.has_keys(),
     }
-}
-
-/// A cluster client sends these to every primary, and each answers for its share. A router sends
-/// them to the home of a whole database, and must hear if that has moved.
-fn is_about_database(spec: &Spec) -> bool {
-    use CommandId::{Dbsize, Flushdb, Keys, Randomkey};
-    matches!(spec.id, Dbsize | Flushdb | Keys | Randomkey)
 }

@@ -82,17 +82,17 @@ impl Cluster {
     }
 
     /// A router's client knows of no shards, so its script may not run a command such as `KEYS`
-    /// on a part of the keys. `is_own_database` if the script was routed by the selected database.
+    /// on a part of the keys.
     pub fn admit_covering_call(
         &self,
         session: &Session,
         spec: &Spec,
-        is_own_database: bool,
+        routed_slot: Option<Slot>,
     ) -> Outcome {
-        let home = self.topology.databases().home(session.database);
+        let home = self.databases().home(session.database);
         let has_all = |slot: Slot| match self.owns(slot) {
             true => self.topology.migration(slot.number().into()).is_none(),
-            false => is_own_database && session.asking && self.view().is_importing(slot),
+            false => routed_slot == Some(slot) && session.asking && self.view().is_importing(slot),
         };
         let is_complete = match home.filter(|_| spec.id != CommandId::Flushall) {
             Some(home) => has_all(home) && !self.moves.is_held(home),

@@ -19,7 +19,7 @@ impl Cluster {
     /// on its target, which is the way that its keys go.
     pub fn scan(&self, db: &Db, session: &mut Session, args: &mut Args) -> Outcome {
         let mut from = self.scan_cursor(session, args.bytes()?)?;
-        let is_whole = self.topology.databases().home(session.database).is_some();
+        let is_whole = self.databases().home(session.database).is_some();
         let options = ScanOptions::parse(args, CommandId::Scan)?;
         let slot = from.slot;
         let is_migrating = self.topology.migration(slot.number().into()).is_some();
@@ -70,7 +70,7 @@ impl Cluster {
     /// A scan of a whole database starts and ends in its home slot.
     pub(super) fn scan_cursor(&self, session: &Session, text: &[u8]) -> Result<SlotCursor, Error> {
         let cursor = SlotCursor::parse(text).ok_or(INVALID_CURSOR)?;
-        let home = self.topology.databases().home(session.database);
+        let home = self.databases().home(session.database);
         Ok(home.filter(|&home| home != cursor.slot).map_or(cursor, SlotCursor::at_start_of))
     }
 

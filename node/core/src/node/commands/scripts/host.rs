@@ -70,7 +70,7 @@ impl<'a> Host<'a> {
             }
         };
         if let Some(words) = self.colocation.and_then(|it| it.rename(spec, argv))
-            && self.is_in_spread_database()
+            && self.node.db.home(self.stand_in.database).is_none()
         {
             return self
                 .enter(&words.iter().map(|word| &word[..]).collect::<Vec<_>>(), propagation);
@@ -78,8 +78,8 @@ impl<'a> Host<'a> {
         if let Some(cluster) = self.node.cluster.as_ref().filter(|_| self.colocation.is_some())
             && spec.key_specs.is_empty()
             && (covers_database(spec) || spec.id == CommandId::Flushall)
-            && let is_own = self.stand_in.database == self.context.mode.database
-            && let Err(error) = cluster.admit_covering_call(self.stand_in, spec, is_own)
+            && let Err(error) =
+                cluster.admit_covering_call(self.stand_in, spec, self.run.routed_slot)
         {
             return self.refuse(Some(spec), error);
         }
@@ -93,11 +93,6 @@ impl<'a> Host<'a> {
             self.last_error = Some(error);
         }
         self.node.db.hint(None);
-    }
-
-    fn is_in_spread_database(&self) -> bool {
-        let databases = self.node.cluster.as_ref().map(|it| it.topology().databases());
-        databases.is_some_and(|it| it.home(self.stand_in.database).is_none())
     }
 
     #[cold]
