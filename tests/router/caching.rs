@@ -172,6 +172,27 @@ fn whatever_might_be_stale_is_invalidated_and_tracking_goes_on() {
     wait_until("the links to go", || cluster.primary(1).figure("tracking_clients") == 0);
 }
 
+#[test]
+fn a_cache_is_invalidated_when_its_node_falls_silent_and_nothing_fails_over() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    cluster.plain_in(0);
+    let router = cluster.another_router("--hold-timeout 2s");
+    let mut cache = router.client();
+    cache.expect(&[("HELLO 3", "server*"), ("CLIENT TRACKING ON", "OK"), ("GET b", "nil")]);
+    cluster.signal_node(cluster.ports.first, SIGSTOP);
+    assert_eq!(cache.read_text(), "invalidate nil");
+    cluster.signal_node(cluster.ports.first, SIGCONT);
+}
+
+#[test]
+fn a_client_that_can_no_longer_hear_broadcasts_is_closed() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let (mut cache, mut node) = (cluster.cache("BCAST"), cluster.primary(1));
+    node.expect(&[("CONFIG SET requirepass secret", "OK"), ("CLIENT KILL TYPE normal", "*")]);
+    assert_eq!(cache.read_text(), "invalidate nil");
+    assert!(cache.is_closed());
+}
+
 /// What rueidis sends with its default options, and for `DoCache`.
 #[test]
 fn the_handshake_of_rueidis_succeeds() {

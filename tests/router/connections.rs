@@ -129,6 +129,18 @@ fn any_pattern_hears_of_every_shard_and_of_each_message_once() {
 }
 
 #[test]
+fn notifications_show_neither_moves_nor_stored_names() {
+    let cluster = Cluster::up("--shards 2 --replicas 0 -- --notify-keyspace-events KA");
+    let [mut client, mut subscriber] = [(); 2].map(|()| cluster.plain_in(0));
+    subscriber.expect(&[("PSUBSCRIBE __keyspace@0__:[br]*", "psubscribe*")]);
+    client.expect(&[("SET b 1", "OK")]);
+    assert!(subscriber.read_text().ends_with("__keyspace@0__:b set"));
+    cluster.reshard("3300", 2, "keys");
+    client.expect(&[("SET rq:job 1", "OK")]);
+    assert!(subscriber.read_text().ends_with("__keyspace@0__:rq:job set"));
+}
+
+#[test]
 fn a_router_without_the_secret_says_so() {
     let cluster = Cluster::up("--shards 1 --replicas 0");
     let entry = format!("127.0.0.1:{}", cluster.ports.first);

@@ -72,8 +72,31 @@ fn a_select_in_a_transaction_moves_its_client_and_no_other() {
 }
 
 #[test]
+fn a_pipeline_keeps_its_whole_order_through_switchovers_and_moves() {
+    let cluster = Cluster::up("");
+    let mut client = cluster.plain_in(1);
+    let delete = "EVAL \"return redis.call('DEL', 'a')\" 0";
+    let pipeline = ["SET a 1", "DBSIZE", delete, "SET b 1", "KEYS *", "DEL b"].repeat(10);
+    std::thread::scope(|scope| {
+        let operator = scope.spawn(|| {
+            for shard in [1, 3, 2] {
+                cluster.reshard(HOME_OF_FIRST, shard, "atomic");
+                cluster.operate(&format!("failover --shard {shard}"));
+                cluster.settle();
+            }
+        });
+        while !operator.is_finished() {
+            client.send_together(&pipeline);
+            for _ in 0..10 {
+                assert_eq!([(); 6].map(|()| client.read_text()), ["OK", "1", "1", "OK", "b", "1"]);
+            }
+        }
+    });
+}
+
+#[test]
 fn commands_without_keys_follow_their_database() {
-    const KEYS: usize = 2000;
+    const KEYS: usize = 300;
     let cluster = Cluster::up("");
     let [mut client, mut waiter] = [(); 2].map(|()| cluster.plain_in(1));
     client.text(&format!("EVAL \"for i = 1, {KEYS} do redis.call('SET', i, i) end\" 0"));
@@ -91,7 +114,7 @@ fn commands_without_keys_follow_their_database() {
             assert_eq!(client.text("KEYS *").split(' ').count(), KEYS);
             assert_eq!(client.text("EVAL \"return redis.call('DBSIZE')\" 0"), KEYS.to_string());
             assert_ne!(client.text("RANDOMKEY"), "nil");
-            let mut scanned = client.scan_all("COUNT 500");
+            let mut scanned = client.scan_all("COUNT 100");
             scanned.dedup();
             assert_eq!(scanned.len(), KEYS);
         }

@@ -95,6 +95,16 @@ fn a_failed_shard_delays_only_its_own_clients_and_not_for_ever() {
 }
 
 #[test]
+fn info_answers_a_clients_handshake_even_if_no_shard_does() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let mut client = cluster.plain();
+    client.expect(&[("PING", "PONG")]);
+    cluster.signal_node(cluster.ports.first, SIGSTOP);
+    assert_eq!(client.figure("router_shards_reporting"), 0);
+    cluster.signal_node(cluster.ports.first, SIGCONT);
+}
+
+#[test]
 fn a_router_starts_and_serves_without_coordinators() {
     let cluster = Cluster::up("--shards 2 --restart-after never");
     cluster.operate("failover --shard 2");

@@ -55,6 +55,17 @@ impl Subscriptions {
         channel: &[u8],
         message: &[u8],
     ) -> usize {
+        self.publish_to(sessions, scope, (channel, message), |_| true)
+    }
+
+    /// The same for those that `is_meant` accepts, though all are counted.
+    pub fn publish_to(
+        &self,
+        sessions: &mut Sessions,
+        scope: Scope,
+        (channel, message): (&[u8], &[u8]),
+        is_meant: impl Fn(&Session) -> bool + Clone + 'static,
+    ) -> usize {
         let [channels, patterns, shard_channels] = &self.0;
         let mut receivers = 0;
         let mut send = |subscribers: &BTreeSet<SessionId>, words: &[&[u8]]| {
@@ -63,9 +74,10 @@ impl Subscriptions {
             let array = Rc::new(array);
             receivers += subscribers.len();
             for &id in subscribers {
-                let array = array.clone();
+                let (array, is_meant) = (array.clone(), is_meant.clone());
                 sessions.deliver(id, move |session| {
                     match scope {
+                        _ if !is_meant(session) => return,
                         Scope::Node { is_primary: false } if session.takes_notices() => return,
                         Scope::Node { .. } if session.takes_notices() => {
                             Notice::Notification.write(&mut session.reply)

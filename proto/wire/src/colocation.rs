@@ -92,6 +92,13 @@ impl Colocation {
     }
 }
 
+/// The plain name of a key, if its stored name is one that some prefix would give it.
+pub fn untagged(stored: &[u8]) -> Option<&[u8]> {
+    let mut parts = stored.strip_prefix(b"{")?.splitn(2, |&byte| byte == b'}');
+    let (prefix, key) = parts.next().zip(parts.next())?;
+    key.starts_with(prefix).then_some(key)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

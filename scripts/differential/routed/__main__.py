@@ -2,7 +2,7 @@
 
 The commands go in rounds, each in a whole database and with its own seed. Several connections take
 turns, while shards switch over and the database's slot moves. Replies, messages, keyspace
-notifications, invalidations and the data at the end must agree, apart from what docs/router.md lists.
+notifications, invalidations and the data at the end must agree, except as docs/router.md says.
 """
 
 import argparse

@@ -58,7 +58,10 @@ class Cluster:
             if change == "switchover":
                 self._fleet.operate(f"failover --shard {owner['id']}")
             else:
-                target, mode = other["nodes"][0]["address"], "keys" if "keys" in change else "atomic"
+                target, mode = (
+                    other["nodes"][0]["address"],
+                    "keys" if "keys" in change else "atomic",
+                )
                 self._fleet.operate(f"reshard --slots {home} --to {target} --mode {mode}")
             wait_until(self.is_settled, "the cluster to settle")
             time.sleep(AFTERMATH_SECONDS)
@@ -79,8 +82,7 @@ class Cluster:
 
     @staticmethod
     def _owns(shard: Any, slot: int) -> bool:
-        ranges = (text.split("-") for text in shard["slots"].replace(",", " ").split())
-        return any(int(ends[0]) <= slot <= int(ends[-1]) for ends in ranges)
+        return any(first <= slot <= last for first, last in shard["slots"])
 
 
 @contextmanager

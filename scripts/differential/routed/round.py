@@ -111,7 +111,11 @@ class Round:
         for difference in reply_differences(adapted, ours, theirs):
             # A scan of a slot that is on two nodes takes more than one step.
             is_scan = difference.argv[0] == b"SCAN" and len(difference.ours.items) == 2
-            if is_scan and difference.ours.items[0].text != b"0" and self._cluster.has_changed_since(began):
+            if (
+                is_scan
+                and difference.ours.items[0].text != b"0"
+                and self._cluster.has_changed_since(began)
+            ):
                 continue
             yield "reply", difference
             return

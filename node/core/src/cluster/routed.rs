@@ -9,7 +9,10 @@ use super::Cluster;
 use super::routing::{Command, Data};
 use crate::refusal::RoutingCode::{Ask, CrossSlot, TryAgain};
 use crate::refusal::{LOADING, Refusal};
-use crate::session::Session;
+use crate::session::{Routed, Session};
+
+const USES_DATA: Flags =
+    Flags::WRITE.union(Flags::READONLY).union(Flags::MAY_REPLICATE).union(Flags::BLOCKING);
 
 const OUT_OF_TURN: Refusal = Refusal::Routing(
     TryAgain,
@@ -22,7 +25,10 @@ const PAUSED: Refusal = Refusal::Routing(TryAgain, Error::fixed("TRYAGAIN Writes
 /// The `ROUTED` option of `HELLO`, which comes last: `ROUTED [NOTICES] [COLOCATE prefix]...`
 pub fn greet_router(session: &mut Session, args: &mut Args, limits: Limits) -> Outcome {
     let routed = session.routed.get_or_insert_default();
-    routed.refused.clear();
+    if args.is_empty() {
+        routed.refused.clear();
+        routed.refuses_all = false;
+    }
     if args.accept("NOTICES") {
         routed.takes_notices = true;
         Notice::Limits(limits).write(&mut session.reply);
@@ -36,14 +42,17 @@ pub fn greet_router(session: &mut Session, args: &mut Args, limits: Limits) -> O
 /// Turns a write away during a pause, where it would hold up all that shares its link.
 #[cold]
 pub fn turn_away_paused(session: &mut Session, spec: &Spec, argv: &[&[u8]]) -> Refusal {
-    turn_away(session, spec, argv);
+    turn_away(session, spec, argv, true);
     PAUSED
 }
 
+/// With `stops_all`, no later command may overtake this one, whatever its keys.
 #[cold]
-fn turn_away(session: &mut Session, spec: &Spec, argv: &[&[u8]]) {
+fn turn_away(session: &mut Session, spec: &Spec, argv: &[&[u8]], stops_all: bool) {
     let keys = checksums(session, spec, argv);
-    session.routed.get_or_insert_default().refused.extend(keys);
+    let routed = session.routed.get_or_insert_default();
+    routed.refused.extend(keys);
+    routed.refuses_all |= stops_all;
     session.reply.raw(REFUSED);
 }
 
@@ -58,10 +67,11 @@ impl Cluster {
     ) -> Result<(), Refusal> {
         let Command { spec, argv, flags } = command;
         let is_out_of_turn = |session: &Session| {
-            let refused = session.routed.as_ref().map(|it| &it.refused).filter(|it| !it.is_empty());
-            refused.is_some_and(|refused| {
-                checksums(session, spec, argv).iter().any(|key| refused.contains(key))
-            })
+            let Some(Routed { refused, refuses_all, .. }) = &session.routed else { return false };
+            let shares_key =
+                || checksums(session, spec, argv).iter().any(|it| refused.contains(it));
+            (*refuses_all && (flags.intersects(USES_DATA) || spec.has_keys()))
+                || (!refused.is_empty() && shares_key())
         };
         let routed = match spec.id {
             CommandId::Scan => self.route_scan(session, argv[1]),
@@ -73,11 +83,17 @@ impl Cluster {
                 LOADING.into()
             }
             Ok(()) if !self.is_primary() && needs_primary(session, spec, flags) => NOT_HERE,
-            Ok(()) if is_out_of_turn(session) => OUT_OF_TURN,
+            Ok(()) if is_out_of_turn(session) => {
+                turn_away(session, spec, argv, false);
+                return Err(OUT_OF_TURN);
+            }
             Err(refusal @ Refusal::Routing(code, _)) if code != CrossSlot => refusal,
             routed => return routed,
         };
-        turn_away(session, spec, argv);
+        // A whole database keeps the order of all commands. But while its keys are on two nodes,
+        // `ASK` is so frequent that the commands for those still here would hardly get a turn.
+        let is_whole = data.db.home(session.database).is_some();
+        turn_away(session, spec, argv, is_whole && !matches!(refusal, Refusal::Routing(Ask, _)));
         Err(refusal)
     }
 
@@ -123,8 +139,7 @@ impl Cluster {
 
 /// Routing lets a replica answer a command without keys, but the router meant the shard's primary.
 fn needs_primary(session: &Session, spec: &Spec, flags: Flags) -> bool {
-    let uses_data = Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE | Flags::BLOCKING;
-    !session.reads_replicas && flags.intersects(uses_data) && spec.id != CommandId::Publish
+    !session.reads_replicas && flags.intersects(USES_DATA) && spec.id != CommandId::Publish
 }
 
 /// Of the keys of a command, or for `EXEC` of its transaction.

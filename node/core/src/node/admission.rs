@@ -28,7 +28,7 @@ impl Node {
             Origin::Exec => Ok(self.acl.authorize(session, spec, argv, Place::Exec)?),
             Origin::Script(run) => Ok(self.admit_script_call(context, run, session, spec, argv)?),
             Origin::Woken => self.admit_woken(session, spec, argv),
-            Origin::Replay | Origin::Node => Ok(()),
+            Origin::Replay | Origin::Node | Origin::Move => Ok(()),
         }
     }
 

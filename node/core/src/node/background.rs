@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use slotwise_collections::slab;
 
+use super::request::Origin;
 use super::{Handle, Node};
 use crate::observation::delays::Delay;
 use crate::pause::Reason;
@@ -108,7 +109,7 @@ impl Node {
         }) {
             self.work.wake();
         }
-        self.announce_events(None);
+        self.announce_events(None, Origin::Node);
         freed != Freed::Nothing
     }
 

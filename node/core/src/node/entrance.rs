@@ -199,10 +199,14 @@ impl Node {
 
     /// Runs a command of the node's own, and replicates its effects.
     pub(super) fn run_own(&mut self, database: usize, argv: &[&[u8]]) -> Outcome {
+        self.run_as(Origin::Node, database, argv)
+    }
+
+    pub(super) fn run_as(&mut self, origin: Origin, database: usize, argv: &[&[u8]]) -> Outcome {
         let spec = self.served.resolve(argv).map_err(|(error, _)| error)?;
         let mut session = Session::internal(Kind::Internal);
         session.database = database;
-        let context = Context::new(Origin::Node, self.mode(database));
+        let context = Context::new(origin, self.mode(database));
         self.run(context, &mut session, spec, argv).unwrap_or(Ok(()))
     }
 
@@ -266,7 +270,7 @@ impl Node {
             self.monitors.show(&mut self.sessions, session, spec, argv, self.clock.unix_micros());
         }
         // First, since a key that the command found expired is news from before its reads.
-        self.announce_events(context.tracked.map(|tracked| tracked.id));
+        self.announce_events(context.tracked.map(|tracked| tracked.id), context.origin);
         if let Some(Tracked { id, remembers: true }) = context.tracked
             && spec.flags.contains(Flags::READONLY)
         {

@@ -1,10 +1,12 @@
 //! Telling watchers, caches, subscribers and waiting sessions what has happened.
 
 use std::mem;
+use std::rc::Rc;
 use std::time::Duration;
 
 use slotwise_engine::db::{Event, EventClass};
 use slotwise_engine::{Db, Error, Timeout, Wait};
+use slotwise_wire::colocation::untagged;
 use slotwise_wire::command::Spec;
 
 use super::Node;
@@ -24,13 +26,13 @@ pub(super) const NO_AOF: Error =
 impl Node {
     /// `author` is the tracking session whose command made the changes.
     #[inline]
-    pub(super) fn announce_events(&mut self, author: Option<SessionId>) {
+    pub(super) fn announce_events(&mut self, author: Option<SessionId>, origin: Origin) {
         if !self.db.events.get_mut().is_empty() {
-            self.announce_each(author);
+            self.announce_each(author, origin);
         }
     }
 
-    fn announce_each(&mut self, author: Option<SessionId>) {
+    fn announce_each(&mut self, author: Option<SessionId>, origin: Origin) {
         let mut events = mem::take(&mut self.spare_events);
         self.db.events.get_mut().hand_over(&mut events);
         for event in events.iter() {
@@ -43,6 +45,7 @@ impl Node {
             }
             if self.config.notify_keyspace_events.classes.intersects(event.class)
                 && !event.name.is_empty()
+                && !matches!(origin, Origin::Move)
                 && !self.db.is_hidden(self.db.slot_in(event.database, event.key))
             {
                 self.publish_notification(&event);
@@ -52,21 +55,38 @@ impl Node {
     }
 
     fn publish_notification(&mut self, event: &Event) {
+        if self.subscriptions.is_empty() {
+            return;
+        }
+        let is_spread = self.cluster.is_some() && self.db.home(event.database).is_none();
+        let Some(plain) = untagged(event.key).filter(|_| is_spread) else {
+            return self.publish_as(event, event.key, |_| true);
+        };
+        // A router's client knows a colocated key by its plain name.
+        let stored = Rc::<[u8]>::from(event.key);
+        let knows_plain = move |session: &Session| {
+            session.routed.as_ref().is_some_and(|it| *it.colocation.restore(&stored) != *stored)
+        };
+        self.publish_as(event, plain, knows_plain.clone());
+        self.publish_as(event, event.key, move |session| !knows_plain(session));
+    }
+
+    fn publish_as(
+        &mut self,
+        event: &Event,
+        key: &[u8],
+        is_meant: impl Fn(&Session) -> bool + Clone + 'static,
+    ) {
         let (notifications, name) = (self.config.notify_keyspace_events, event.name.as_bytes());
         let forms = [
-            (notifications.keyspace, "keyspace", event.key, name),
-            (notifications.keyevent, "keyevent", name, event.key),
+            (notifications.keyspace, "keyspace", key, name),
+            (notifications.keyevent, "keyevent", name, key),
         ];
-        for (enabled, form, suffix, message) in forms {
-            if enabled && !self.subscriptions.is_empty() {
-                let prefix = format!("__{form}@{}__:", event.database);
-                self.subscriptions.publish(
-                    &mut self.sessions,
-                    Scope::Node { is_primary: self.replication.is_primary() },
-                    &[prefix.as_bytes(), suffix].concat(),
-                    message,
-                );
-            }
+        let scope = Scope::Node { is_primary: self.replication.is_primary() };
+        for (_, form, suffix, message) in forms.into_iter().filter(|(enabled, ..)| *enabled) {
+            let channel = [format!("__{form}@{}__:", event.database).as_bytes(), suffix].concat();
+            let sessions = &mut self.sessions;
+            self.subscriptions.publish_to(sessions, scope, (&channel, message), is_meant.clone());
         }
     }
 

@@ -56,7 +56,7 @@ use crate::snapshot::Snapshots;
 use crate::tracking::Tracking;
 use crate::wakeup::Wakeup;
 use crate::watch::Watchers;
-use request::Handlers;
+use request::{Handlers, Origin};
 
 /// Serves the other clients while a busy script keeps the runtime from turning.
 pub type ServeDirectly = Rc<dyn Fn(&mut Node)>;
@@ -206,7 +206,7 @@ impl Node {
         // What runs beside a busy script must not cut its unit in two.
         if !self.scripting.is_busy() {
             self.end_unit();
-            self.announce_events(None);
+            self.announce_events(None, Origin::Node);
             if self.waiters.has_ready_keys() {
                 self.serve_blocked();
             }

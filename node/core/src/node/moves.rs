@@ -10,6 +10,7 @@ use slotwise_topology::control::{
 use slotwise_topology::{Change, Refusal, ShardId, SlotRange, Topology};
 use slotwise_wire::slot::{Slot, SlotSet};
 
+use super::request::Origin;
 use super::{Handle, Node};
 use crate::failure::Failure;
 use crate::migration::{self, Durably, KEYS_PER_TRANSFER, Moves, Room, Site, Store, View};
@@ -274,7 +275,7 @@ impl Store for Node {
     fn delete(&mut self, keys: &Keys) {
         let words = [&b"UNLINK"[..]].into_iter().chain(keys.names.iter().map(Vec::as_slice));
         // It fails only if there are no keys.
-        self.run_own(keys.database, &words.collect::<Vec<_>>()).ok();
+        self.run_as(Origin::Move, keys.database, &words.collect::<Vec<_>>()).ok();
         self.work.wake();
     }
 

@@ -21,6 +21,8 @@ pub enum Origin<'a> {
     /// It has already run on another node, or before a restart.
     Replay,
     Node,
+    /// The node, for keys that have gone to another shard. That is no news to any subscriber.
+    Move,
 }
 
 /// The circumstances in which a command runs.

@@ -99,6 +99,8 @@ pub enum Fetch {
 pub struct Routed {
     /// Checksums of the keys of the commands that were turned away. A collision costs a resend.
     pub refused: BTreeSet<u16>,
+    /// One of them may be overtaken by no command at all.
+    pub refuses_all: bool,
     /// How its scripts are to rename the keys that they make up.
     pub colocation: Colocation,
     /// It has said `NOTICES`.

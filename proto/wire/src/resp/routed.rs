@@ -1,7 +1,8 @@
 //! What a node and a router agree on beyond RESP, after `HELLO version ... ROUTED`.
 //!
 //! - Once the node has turned a command away, it turns away every later one that shares a key with
-//!   it, until the next such `HELLO`. So a router can pipeline, and still resend in order.
+//!   it, until a `HELLO version ROUTED`. So a router can pipeline, and still resend in order. In a
+//!   whole database, any refusal but `ASK` stops all commands on data.
 //! - It sends the notices below as pushes, in either protocol. No script can imitate those.
 //! - `SCAN` takes a [`SlotCursor`], and is redirected like a command on that cursor's slot.
 //! - After `COLOCATE prefix` in that `HELLO`, scripts rename keys as the router does.

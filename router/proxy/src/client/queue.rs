@@ -22,6 +22,8 @@ pub const FIRST_GUESS: usize = 2 << 20;
 /// A request beyond this would hold up a shared link, or break it by exceeding a node's limit.
 const LARGEST_SHARED: usize = 1 << 20;
 const BRIEF_PATIENCE: Duration = Duration::from_millis(250);
+/// For a question that no other node could answer instead, to one that seems well.
+const LONGER_PATIENCE: Duration = Duration::from_secs(2);
 const ASKING: &[u8] = b"*1\r\n$6\r\nASKING\r\n";
 
 const IN_DOUBT: &[u8] = b"-UNKNOWN The node was lost before it replied, so the outcome is \
@@ -327,6 +329,11 @@ impl Session<'_> {
             }
             (LinkKind::Own, _) => ReplyTimeout::Usual,
             (LinkKind::Blocking, _) => ReplyTimeout::Endless,
+            (LinkKind::Brief, Target::Shard(_) | Target::Node(_))
+                if nodes.map.endpoint(endpoint).is_healthy() =>
+            {
+                ReplyTimeout::Brief(LONGER_PATIENCE)
+            }
             (LinkKind::Brief, _) => {
                 let waited = held_since.map_or(Duration::ZERO, |since| nodes.now - since);
                 ReplyTimeout::Brief(BRIEF_PATIENCE + waited)

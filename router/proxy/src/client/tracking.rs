@@ -17,6 +17,7 @@ use super::{Client, ClientKey, Clients, Session};
 use crate::Options;
 use crate::call::{Call, LinkKind, State, Target, encode};
 use crate::nodes::{Nodes, Pool, Tracked};
+use crate::router::Stats;
 
 pub struct Tracking {
     pub tracker: Tracker,
@@ -74,7 +75,13 @@ fn request(tracker: &Tracker, colocation: &Colocation) -> Vec<u8> {
 }
 
 /// Tells a client that a key has changed or, with `None`, that any may have.
-pub fn invalidate(clients: &mut Clients, id: ClientKey, key: Option<&[u8]>, options: &Options) {
+pub fn invalidate(
+    clients: &mut Clients,
+    id: ClientKey,
+    key: Option<&[u8]>,
+    options: &Options,
+    stats: &mut Stats,
+) {
     let Some(Some(client)) = clients.get(id) else { return };
     let Some(tracking) = &client.tracking else { return };
     let key = key.map(|key| tracking.colocation.restore(key));
@@ -90,7 +97,7 @@ pub fn invalidate(clients: &mut Clients, id: ClientKey, key: Option<&[u8]>, opti
     }
     client.push_invalidation(push.bytes);
     if client.buffered() > options.budgets.client {
-        client.close();
+        client.close_over_budget("--client-buffer", stats);
     }
 }
 

@@ -30,8 +30,8 @@ pub fn info(session: &mut Session, request: Request) -> Outcome {
         let denial = replies.iter().find(|it| {
             text(it).is_none() && ErrorCode::of_reply(it) != Some(ErrorCode::ClusterDown)
         });
-        if reports.is_empty() {
-            return session.client.reply.raw(denial.unwrap_or(&replies[0]));
+        if let Some(denial) = denial.filter(|_| reports.is_empty()) {
+            return session.client.reply.raw(denial);
         }
         let is_asked = |name: &str| asked.iter().any(|it| it.eq_ignore_ascii_case(name));
         let wants_all =

@@ -147,6 +147,12 @@ impl Link {
         self.usage == Use::Kept || (self.pool.tracking.is_some() && self.usage != Use::Retired)
     }
 
+    pub fn ask_for_notices(&mut self, now: Instant) {
+        if self.usage != Use::Retired {
+            self.carry(CallId::default(), &self.pool.login.terms(&[b"NOTICES"]), 0, now);
+        }
+    }
+
     /// Hands the node a script, unless it is known to have it and `insists` is false.
     pub fn teach(&mut self, scripts: &mut Scripts, sha: Sha, insists: bool, now: Instant) {
         if self.scripts.0 != scripts.era() {
@@ -198,10 +204,20 @@ impl Router {
         );
         if let Some(tracked) = &link.pool.tracking {
             if link.guards_cache || (tracked.is_broadcast && link.is_open()) {
-                invalidate(&mut self.clients, tracked.client.get(), None, &self.options);
+                invalidate(
+                    &mut self.clients,
+                    tracked.client.get(),
+                    None,
+                    &self.options,
+                    &mut self.stats,
+                );
             }
-            // It may need another link.
-            if let Some(Some(client)) = self.clients.get(tracked.client.get()) {
+            // It may need another link. If it is denied one, it must not go on trusting its cache.
+            if let Some(Some(client)) = self.clients.get_mut(tracked.client.get()) {
+                client.is_leaving |= tracked.is_broadcast
+                    && matches!(fault, Fault::Denied(_))
+                    && link.awaited.iter().all(|it| it.call_id.client != client.key)
+                    && client.tracking.as_ref().is_some_and(|tracking| tracking.is_confirmed);
                 client.waker.wake_by_ref();
             }
         }
@@ -241,7 +257,7 @@ impl Router {
                 match (notice, &link.pool.tracking) {
                     (Notice::Limits(stated), _) => *limits = stated,
                     (Notice::Invalidation(key), Some(tracked)) => {
-                        invalidate(clients, tracked.client.get(), key, options)
+                        invalidate(clients, tracked.client.get(), key, options, stats)
                     }
                     _ => {}
                 }
@@ -310,7 +326,7 @@ impl Router {
             && let Some(Some(client)) = clients.get(tracked.client.get())
             && client.tracking.as_ref().is_some_and(|tracking| tracking.is_confirmed)
         {
-            invalidate(clients, tracked.client.get(), None, options);
+            invalidate(clients, tracked.client.get(), None, options, stats);
         }
         if needs_fence {
             link.carry(CallId::default(), &link.pool.login.fence(), 0, *now);

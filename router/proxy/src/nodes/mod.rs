@@ -90,8 +90,12 @@ impl Nodes {
     pub fn adopt(&mut self, topology: Arc<Topology>) {
         self.now = Instant::now();
         self.generation += 1;
+        let had_new_terms = self.map.has_new_terms;
         let lapsed = self.map.adopt(topology, self.now);
         for (id, link) in &mut self.links {
+            if self.map.has_new_terms && !had_new_terms {
+                link.ask_for_notices(self.now);
+            }
             if lapsed.contains(&link.endpoint) {
                 retire(id, link);
                 link.quiet_since = self.now;
@@ -246,8 +250,8 @@ impl Nodes {
         let connection = self.dial(endpoint, &pool.login, pool.tracking.as_ref());
         let id =
             self.links.insert(Link::new(connection, endpoint, Rc::clone(pool), usage, self.now));
-        if self.map.has_new_terms && usage != Use::Retired {
-            self.links[id].carry(CallId::default(), &pool.login.terms(&[b"NOTICES"]), 0, self.now);
+        if self.map.has_new_terms {
+            self.links[id].ask_for_notices(self.now);
         }
         let router = self.router.upgrade().expect("the router owns its nodes");
         spawn_local(poll_fn(move |cx| router.borrow_mut().poll_link(id, cx)));
