@@ -90,8 +90,12 @@ class OldData(unittest.TestCase):
 class OldPrograms(unittest.TestCase):
     released = set((SAVED / "interface.txt").read_text().splitlines())
 
+    # The upgrade steps give the reason for each.
+    corrected = {"field primary INFO slave0 lag_ms": "field primary INFO slave0 lagms"}
+
     def test_no_name_has_gone(self) -> None:
-        gone = sorted(self.released - interface.names(BINARY, ROOT))
+        promised = {self.corrected.get(name, name) for name in self.released}
+        gone = sorted(promised - interface.names(BINARY, ROOT))
         self.assertFalse(gone, "\n".join(gone))
 
     def test_no_message_requires_a_field_that_an_old_member_does_not_send(self) -> None:

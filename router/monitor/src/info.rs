@@ -88,10 +88,12 @@ impl Info {
         let lines = (0..).map_while(|index| self.0.get(&format!("slave{index}")));
         lines.filter(|line| part(line, "state") == "online").filter_map(|line| {
             let acknowledged: f64 = part(line, "offset").parse().ok()?;
+            // A node of release 0.1 has the second name.
+            let lag = part(line, "lagms").parse().or_else(|_| part(line, "lag_ms").parse());
             Some(Follower {
                 ip: part(line, "ip"),
                 port: part(line, "port").parse().ok()?,
-                lag: Duration::from_millis(part(line, "lag_ms").parse().ok()?),
+                lag: Duration::from_millis(lag.ok()?),
                 bytes_behind: (self.number("master_repl_offset") - acknowledged).max(0.0),
             })
         })

@@ -51,10 +51,11 @@ impl Replication {
                 }
                 _ => "send_bulk",
             };
+            // Lettuce skips a line that has an underscore.
             report.add(
                 format_args!("slave{index}"),
                 format_args!(
-                    "ip={ip},port={port},state={stage},offset={offset},lag={lag},lag_ms={lag_ms}"
+                    "ip={ip},port={port},state={stage},offset={offset},lag={lag},lagms={lag_ms}"
                 ),
             );
         }
