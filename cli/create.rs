@@ -9,6 +9,7 @@ use tokio::time::timeout;
 
 use crate::access::Access;
 use crate::policy::PolicyOptions;
+use crate::sentinel_name::SentinelName;
 use crate::status;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -23,21 +24,26 @@ pub struct Arguments {
     replicas: u16,
     #[command(flatten)]
     policy: PolicyOptions,
+    #[command(flatten)]
+    sentinel_name: SentinelName,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub async fn run(Arguments { nodes, replicas, policy, json }: Arguments) -> anyhow::Result<()> {
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let Arguments { nodes, replicas, policy, sentinel_name, json } = arguments;
     let copies = usize::from(replicas) + 1;
     ensure!(
         nodes.len() % copies == 0,
         "{} nodes do not divide into shards of {copies}; --replicas says how many each primary gets",
         nodes.len()
     );
+    sentinel_name.check_shards(nodes.len() / copies)?;
     let mut cluster = form(&nodes, nodes.len() / copies, policy.into()).await?;
     warn_of_neighbours(&cluster.topology);
     let ready = timeout(PATIENCE, await_ready(&mut cluster)).await;
+    sentinel_name.apply(&mut cluster).await?;
     status::run(Access { cluster: nodes[0].clone(), json }).await?;
     ready.context("the nodes have joined, but not all are ready")
 }

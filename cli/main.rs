@@ -17,6 +17,7 @@ mod rebalance;
 mod reshard;
 mod roles;
 mod router;
+mod sentinel_name;
 mod status;
 mod transfers;
 mod up;

@@ -15,6 +15,7 @@ struct Status {
     revision: u64,
     failure_timeout_ms: u64,
     durability: String,
+    sentinel_name: Option<String>,
     shards: Vec<ShardStatus>,
     coordinators: Vec<CoordinatorStatus>,
     reshards: Vec<ReshardStatus>,
@@ -111,6 +112,7 @@ async fn gather(mut cluster: Cluster) -> Status {
         revision: topology.revision,
         failure_timeout_ms: topology.settings.failure_timeout_ms,
         durability: topology.settings.durability().as_str_name().to_lowercase(),
+        sentinel_name: topology.sentinel_name.clone(),
         problems: problems(topology, &shards, &coordinators),
         shards,
         coordinators,
@@ -205,6 +207,9 @@ fn print(status: &Status) {
         say("");
         let rows = status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state)]);
         table(["COORDINATOR", "STATE"], rows);
+    }
+    if let Some(name) = &status.sentinel_name {
+        say(format!("\nSentinel name: {name}"));
     }
     if !status.reshards.is_empty() {
         say(format!("\n{}", list(status.reshards.iter().map(|job| &job.text), "\n")));

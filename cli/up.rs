@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::output::{Colour, list, paint, say, table};
 use crate::policy::PolicyOptions;
 use crate::roles::Monitoring;
+use crate::sentinel_name::SentinelName;
 
 /// The port below the coordinators' is kept for the router.
 const MOST_NODES: u32 = Layout::COORDINATOR_OFFSET as u32 - 1;
@@ -30,7 +31,7 @@ const A_WHILE: Duration = Duration::from_secs(10);
     "The first of the ports for metrics and probes: the coordinators', the nodes', the router's"
 )))]
 pub struct Arguments {
-    /// Primaries, which share the slots [default: 3, or as in --dir]
+    /// Primaries, which share the slots [default: 3, 1 with --sentinel-name, or as in --dir]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     shards: Option<u16>,
     /// Replicas per shard [default: 1, or as in --dir]
@@ -52,6 +53,8 @@ pub struct Arguments {
     dir: PathBuf,
     #[command(flatten)]
     policy: PolicyOptions,
+    #[command(flatten)]
+    sentinel_name: SentinelName,
     /// When to start a process again after it dies
     #[arg(long, default_value = "200ms", value_name = "TIME|never", value_parser = parse_restart)]
     restart_after: Restart,
@@ -150,7 +153,8 @@ fn stored_shape(directory: &Path) -> anyhow::Result<Option<Shape>> {
 }
 
 fn choose_shape(arguments: &Arguments, stored: Option<Shape>) -> anyhow::Result<Shape> {
-    let usual = stored.unwrap_or(Shape { version: SHAPE_VERSION, shards: 3, replicas: 1 });
+    let shards = if arguments.sentinel_name.is_given() { 1 } else { 3 };
+    let usual = stored.unwrap_or(Shape { version: SHAPE_VERSION, shards, replicas: 1 });
     let shards = arguments.shards.unwrap_or(usual.shards);
     let shape = Shape { shards, replicas: arguments.replicas.unwrap_or(usual.replicas), ..usual };
     if stored.is_some_and(|stored| stored != shape) {
@@ -159,6 +163,7 @@ fn choose_shape(arguments: &Arguments, stored: Option<Shape>) -> anyhow::Result<
             "{directory} holds a cluster of --shards {shards} --replicas {replicas}; use those, or another --dir"
         );
     }
+    arguments.sentinel_name.check_shards(shards.into())?;
     let nodes = u32::from(shards) * (u32::from(shape.replicas) + 1);
     ensure!(
         (1..=MOST_NODES).contains(&nodes),
@@ -196,9 +201,13 @@ async fn serve(
 ) -> anyhow::Result<()> {
     let entry = cluster.layout.nodes[0].announced.clone();
     let slow = format!("Still starting; `slotwise status --cluster {entry}` shows how far it is.");
-    let ready = remarking(cluster.start(arguments.policy.into()), slow).await?;
+    let mut ready = remarking(cluster.start(arguments.policy.into()), slow).await?;
+    arguments.sentinel_name.apply(&mut ready).await?;
     print_shards(&ready.topology);
     say(format!("\nCoordinators: {}", list(ready.coordinators.addresses(), ", ")));
+    if let Some(name) = &ready.topology.sentinel_name {
+        say(format!("Sentinel clients ask the coordinators for: {name}"));
+    }
     if let Some(port) = cluster.layout.router_port {
         say(format!("Router: {}:{port}, for clients that know nothing of slots", entry.host));
     }

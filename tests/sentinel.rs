@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use nix::sys::signal::Signal::SIGKILL;
+use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use slotwise_wire::resp::Frame;
 
-use crate::support::{Client, Cluster, PATIENCE, wait_until};
+use crate::support::{Client, Cluster, PATIENCE, slotwise, wait_until};
 
 type Record = HashMap<String, String>;
 
@@ -177,4 +177,170 @@ fn a_crash_is_announced_and_one_shard_takes_keys_of_any_slots() {
         client.text("SENTINEL CKQUORUM shard-1").starts_with("NOQUORUM 1")
     });
     assert_eq!(client.text("SENTINEL GET-MASTER-ADDR-BY-NAME shard-1"), format!("127.0.0.1 {new}"));
+}
+
+#[test]
+fn a_name_stands_beside_the_shards_own_and_lasts_until_it_is_changed() {
+    let mut cluster = Cluster::up("--sentinel-name mymaster");
+    let (old, new) = (cluster.ports.first, cluster.ports.first + 1);
+    let mut subscriber = sentinel(&cluster, 3);
+    subscriber.text("PSUBSCRIBE +switch-master");
+    let mut client = sentinel(&cluster, 1);
+    let names: Vec<_> = records(&mut client, "SENTINEL PRIMARIES")
+        .iter()
+        .map(|it| values(it, "name port"))
+        .collect();
+    assert_eq!(names, [format!("shard-1 {old}"), format!("mymaster {old}")]);
+    assert!(client.text("INFO sentinel").contains("master1:name=mymaster,status=ok"));
+    client.expect(&[("ROLE", "sentinel shard-1 mymaster"), ("SENTINEL FAILOVER mymaster", "OK")]);
+    for name in ["shard-1", "mymaster"] {
+        let event = format!("{name} 127.0.0.1 {old} 127.0.0.1 {new}");
+        assert_eq!(
+            subscriber.read_text(),
+            format!("pmessage +switch-master +switch-master {event}")
+        );
+    }
+
+    assert!(cluster.stop(SIGTERM));
+    cluster.options.clear();
+    cluster.resume();
+    assert_eq!(cluster.operate("status")["sentinel_name"], "mymaster");
+    let address = format!("127.0.0.1 {}", cluster.shard(1).primary);
+    let mut client = sentinel(&cluster, 2);
+    let mut ask = |name| client.text(&format!("SENTINEL GET-PRIMARY-ADDR-BY-NAME {name}"));
+    wait_until("the name", || ask("mymaster") == address);
+
+    let create = |options: &[&str]| {
+        let nodes = [old, new].map(|port| format!("127.0.0.1:{port}"));
+        let output = slotwise().arg("create").args(nodes).args(options).output().unwrap();
+        (output.status.success(), String::from_utf8(output.stderr).unwrap())
+    };
+    for (options, complaint) in [
+        (&["--sentinel-name", "my master"][..], "letters, digits"),
+        (&["--sentinel-name", "shard-2"], "has such a name already"),
+        (&["--sentinel-name", "jobs", "--replicas", "0"], "needs one shard, not 2"),
+    ] {
+        let (has_succeeded, error) = create(options);
+        assert!(!has_succeeded && error.contains(complaint), "{error}");
+    }
+    assert!(create(&["--sentinel-name", "jobs"]).0);
+    wait_until("the new name", || ask("jobs") == address && ask("mymaster") == "nil");
+    assert!(create(&["--sentinel-name", ""]).0);
+    wait_until("the name to go", || ask("jobs") == "nil" && ask("shard-1") == address);
+    assert_eq!(cluster.primary(1).info("redis_mode"), "cluster");
+}
+
+#[test]
+fn under_a_name_a_replica_answers_as_one_of_redis_does() {
+    let cluster = Cluster::up("--sentinel-name mymaster");
+    let (primary, replica) = (cluster.ports.first, cluster.ports.first + 1);
+    Client::connect(primary).expect(&[("MSET a 1 b 2", "OK"), ("WAIT 1 0", "1")]);
+    Client::connect(replica).expect(&[
+        ("MGET a b", "1 2"),
+        ("EVAL \"return redis.call('GET', KEYS[1])\" 1 b", "2"),
+        ("EVAL \"return redis.call('DEL', KEYS[1])\" 1 b", "READONLY*"),
+        ("MULTI", "OK"),
+        ("GET a", "QUEUED"),
+        ("GET b", "QUEUED"),
+        ("EXEC", "1 2"),
+        ("READWRITE", "OK"),
+        ("RESET", "RESET"),
+        ("GET a", "1"),
+    ]);
+    let connect = || TcpStream::connect(("127.0.0.1", replica)).unwrap();
+    assert!(last_words(connect(), "SET a 3\r\n").starts_with("-READONLY You can't write"));
+    assert!(last_words(connect(), "READWRITE\r\nGET a\r\n").starts_with("+OK\r\n-MOVED"));
+
+    // StackExchange.Redis minds slots if either mode is "cluster", or if there is one database.
+    for mut node in [primary, replica].map(Client::connect) {
+        assert_eq!(node.info("redis_mode"), "standalone");
+        assert!(node.text("HELLO 2").contains("mode standalone"));
+        assert_eq!(node.text("CONFIG GET databases"), "databases 16");
+    }
+    // Lettuce skips a replica whose line has any other character.
+    let line = Client::connect(primary).info("slave0");
+    assert!(line.chars().all(|it| it.is_ascii_alphanumeric() || ",=.:-".contains(it)), "{line}");
+
+    // The router's reads stay with the primary, whichever that is.
+    let mut routed = Client::connect(cluster.router_port());
+    cluster.operate("failover --shard 1");
+    routed.expect(&[("INCR a", "2"), ("GET a", "2")]);
+}
+
+#[test]
+fn without_a_name_a_replica_redirects_reads_even_after_sentinel_clients_have_come() {
+    let cluster = Cluster::up("--shards 1");
+    sentinel(&cluster, 1).text("SENTINEL MASTERS");
+    let mut replica = Client::connect(cluster.ports.first + 1);
+    assert_eq!(replica.info("redis_mode"), "cluster");
+    replica.expect(&[("GET b", "MOVED 3300*")]);
+}
+
+#[test]
+fn a_second_shard_with_slots_makes_a_named_cluster_a_cluster_again() {
+    let cluster = Cluster::up("--sentinel-name mymaster");
+    let node = cluster.spare_node("");
+    cluster.operate(&format!("add-node {}", node.address()));
+    cluster.operate(&format!("reshard --slots 16000-16383 --to {}", node.address()));
+    let mut replica = Client::connect(cluster.ports.first + 1);
+    wait_until("the replica to hear", || replica.info("redis_mode") == "cluster");
+    replica.expect(&[("GET b", "MOVED 3300*")]);
+
+    cluster.operate(&format!("reshard --slots 0-16383 --to {}", node.address()));
+    let mut client = sentinel(&cluster, 1);
+    wait_until("the name to follow the slots", || {
+        client.text("SENTINEL GET-MASTER-ADDR-BY-NAME mymaster")
+            == format!("127.0.0.1 {}", node.port)
+    });
+}
+
+#[test]
+fn clients_are_sent_to_host_names_where_nodes_prefer_them() {
+    let names = "--cluster-announce-hostname db.invalid --cluster-preferred-endpoint-type hostname";
+    let cluster = Cluster::up(&format!("--shards 1 -- {names}"));
+    let (old, new) = (cluster.ports.first, cluster.ports.first + 1);
+    let (mut client, mut subscriber) = (sentinel(&cluster, 1), sentinel(&cluster, 2));
+    subscriber.text("PSUBSCRIBE *");
+    client.expect(&[("SENTINEL GET-MASTER-ADDR-BY-NAME shard-1", &format!("db.invalid {old}"))]);
+    assert_eq!(records(&mut client, "SENTINEL MASTERS")[0]["ip"], "db.invalid");
+    assert_eq!(
+        values(&records(&mut client, "SENTINEL REPLICAS shard-1")[0], "name ip master-host"),
+        format!("db.invalid:{new} db.invalid db.invalid")
+    );
+    cluster.operate("failover --shard 1");
+    await_event(
+        &mut subscriber,
+        &format!("+switch-master shard-1 db.invalid {old} db.invalid {new}"),
+    );
+}
+
+#[test]
+fn a_sentinel_port_knows_its_clients() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let (mut client, mut subscriber) = (sentinel(&cluster, 1), sentinel(&cluster, 1));
+    subscriber.expect(&[("CLIENT SETNAME listener", "OK"), ("SUBSCRIBE +sdown", "subscribe*")]);
+    client.expect(&[
+        ("ACL WHOAMI", "default"),
+        ("ACL SETUSER app on", "ERR unknown subcommand*"),
+        ("CLIENT SETINFO LIB-NAME tool", "OK"),
+        ("CLIENT SETINFO LIB-NAME \"two words\"", "ERR LIB-NAME cannot contain spaces*"),
+        ("CLIENT SETINFO colour red", "ERR Unrecognized option 'colour'"),
+        ("CLIENT TRACKING ON BCAST PREFIX a NOLOOP", "OK"),
+        ("CLIENT TRACKING ON PREFIX", "ERR syntax error"),
+        ("CLIENT TRACKING SOMETIMES", "ERR syntax error"),
+        ("CLIENT NO-EVICT ON", "OK"),
+        ("CLIENT LIST ID x", "ERR Invalid client ID"),
+        ("CLIENT LIST TYPE other", "ERR Unknown client type 'other'"),
+        ("SENTINEL PENDING-SCRIPTS", ""),
+    ]);
+    let id = client.text("CLIENT ID");
+    for own in [client.text("CLIENT INFO"), client.text(&format!("CLIENT LIST ID {id}"))] {
+        assert!(own.starts_with(&format!("id={id} addr=127.0.0.1:")) && own.lines().count() == 1);
+        assert!(own.contains(" flags=te ") && own.contains(" lib-name=tool "), "{own}");
+    }
+    let listening = client.text("CLIENT LIST TYPE pubsub");
+    assert!(listening.contains(" name=listener ") && listening.contains(" flags=P db=0 sub=1 "));
+    assert!(!client.text("CLIENT LIST TYPE normal").contains("listener"));
+    drop(subscriber);
+    wait_until("the subscriber to go", || !client.text("CLIENT LIST").contains("listener"));
 }

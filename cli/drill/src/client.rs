@@ -148,6 +148,8 @@ impl Worker {
         kind: Kind,
         pinned: bool,
     ) -> (Option<Client>, Advice) {
+        // Under a Sentinel name, a former primary would otherwise answer a read from its copy.
+        let greeting = connection.is_none().then(|| vec!["READWRITE"]);
         let connection = match connection {
             None => timeout(CONNECT_PATIENCE, self.dialer.connect(&node))
                 .await
@@ -162,8 +164,10 @@ impl Worker {
             Kind::Write => vec!["RPUSH", key, &value],
             Kind::Read => vec!["LLEN", key],
         };
-        let commands: Vec<_> =
-            asking.then(|| vec!["ASKING"]).into_iter().chain([command]).collect();
+        let commands: Vec<_> = [greeting, asking.then(|| vec!["ASKING"]), Some(command)]
+            .into_iter()
+            .flatten()
+            .collect();
         let replies = timeout(REPLY_PATIENCE, connection.pipeline(&commands)).await;
         let reply = replies.ok().and_then(|replies| replies.ok()?.pop());
         let advice = self.conclude(id, &node, reply.as_ref());

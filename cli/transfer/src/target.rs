@@ -129,7 +129,7 @@ impl Target {
             let (replies, mut obstacle) = (self.attempt(&requests), None);
             for (mut request, reply) in std::mem::take(&mut requests).into_iter().zip(replies) {
                 let error = match reply {
-                    Some(Frame::Error(error)) if ErrorCode::of(&error).is_transient() => error,
+                    Some(Frame::Error(error)) if may_pass(ErrorCode::of(&error)) => error,
                     Some(Frame::Error(error)) => {
                         check(&request, &error)?;
                         continue;
@@ -188,4 +188,9 @@ pub fn refused(request: &Request, error: &str) -> Result<()> {
         ""
     };
     bail!("the cluster refuses the key '{}': {error}{advice}", request.key.escape_ascii())
+}
+
+/// In a cluster with a Sentinel name, a former primary answers `READONLY` instead of `MOVED`.
+fn may_pass(code: ErrorCode) -> bool {
+    code.is_transient() || code == ErrorCode::ReadOnly
 }

@@ -54,6 +54,7 @@ impl Topology {
                 let source = self.reshard(change.id).map(|reshard| reshard.source);
                 (self.step_reshard(change)?, source)
             }
+            Some(ChangeKind::SentinelName(name)) => (self.name_for_sentinel(name)?, None),
             Some(ChangeKind::SentinelClients(present)) => {
                 self.sentinel_clients = Some(*present);
                 (None, None)

@@ -15,6 +15,7 @@ mod membership;
 mod names;
 mod ranges;
 mod resharding;
+mod sentinel;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -30,6 +31,7 @@ pub use generated::{
 };
 pub use levels::{Feature, LEVEL};
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
+pub use sentinel::check_sentinel_name;
 
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/slotwise.topology.v1.rs"));

@@ -164,3 +164,19 @@ fn a_primary_leaves_only_without_slots_and_neither_its_id_nor_its_shards_comes_b
     topology.apply(&join(4).into(), 0).unwrap();
     assert_eq!(topology.shards.iter().map(|shard| shard.id).collect::<Vec<_>>(), [1, 3]);
 }
+
+#[test]
+fn a_sentinel_name_waits_for_every_member_and_is_one_word() {
+    let mut topology = two_shards();
+    let name = |topology: &mut Topology, name: &str| {
+        topology.apply(&ChangeKind::SentinelName(name.into()).into(), 0).is_ok()
+    };
+    assert!(!name(&mut topology, "mymaster"));
+    topology.level = Some(LEVEL);
+    assert!(name(&mut topology, "mymaster"));
+    for bad in ["two words", "a,b", "line\r\n", "shard-2", &"x".repeat(129)] {
+        assert!(!name(&mut topology, bad), "{bad}");
+    }
+    assert_eq!(topology.sentinel_name(), "mymaster");
+    assert!(name(&mut topology, "") && topology.sentinel_name.is_none());
+}

@@ -94,8 +94,10 @@ impl Cluster {
         command: Command,
     ) -> Result<(), Refusal> {
         let Command { spec, argv, flags } = command;
-        let by_keys =
-            Demand::of(session, spec, argv, flags).map(|demand| self.route_keys(data, &demand));
+        let by_keys = Demand::of(session, spec, argv, flags).map(|mut demand| {
+            demand.may_use_replica |= self.reads_replica_unasked(session, flags);
+            self.route_keys(data, &demand)
+        });
         session.routing.fetch.take_if(|fetch| *fetch != Fetch::Running);
         let route = match by_keys {
             Some(route) => route?,

@@ -1,10 +1,11 @@
 //! A cluster of one shard, as Sentinel clients need it. They know nothing of slots or `MOVED`, and
 //! look for the primary only when their connection closes.
 
+use slotwise_wire::command::Flags;
 use slotwise_wire::slot::Slot;
 
 use super::Cluster;
-use crate::refusal::{Refusal, RoutingCode};
+use crate::refusal::{LOADING, READ_ONLY, Refusal, RoutingCode};
 use crate::session::{Closing, Kind, Session, Sessions, Suspension};
 
 impl Cluster {
@@ -20,8 +21,18 @@ impl Cluster {
         self.moves.held().next().is_some() && self.shard.has_every_slot()
     }
 
+    /// With a Sentinel name, the nodes answer as Redis's primaries and replicas do outside a cluster.
+    pub fn stands_in_for_redis(&self) -> bool {
+        self.topology.sentinel_name.is_some() && self.shard.has_every_slot()
+    }
+
+    fn is_plain_redis_to(&self, session: &Session) -> bool {
+        self.stands_in_for_redis() && session.routed.is_none() && !session.wants_redirection
+    }
+
     fn has_sentinel_clients(&self) -> bool {
-        self.topology.sentinel_clients() && self.shard.has_every_slot()
+        self.stands_in_for_redis()
+            || (self.topology.sentinel_clients() && self.shard.has_every_slot())
     }
 
     pub fn lets_script_cross(&self, mut slots: impl Iterator<Item = Slot> + Clone) -> bool {
@@ -42,12 +53,34 @@ impl Cluster {
         sessions.iter_mut().filter(is_affected).for_each(|session| session.close(Closing::Now));
     }
 
-    /// A client that a lagging coordinator sent to a replica would otherwise stay for ever.
+    /// Whether a replica runs a command for a client that has not sent `READONLY`, as Sentinel
+    /// clients never do. During a handover a script waits, since it may be meant for our term.
+    pub(super) fn reads_replica_unasked(&self, session: &Session, flags: Flags) -> bool {
+        self.is_plain_redis_to(session)
+            && !flags.contains(Flags::WRITE)
+            && (!flags.contains(Flags::MAY_REPLICATE) || self.shard.handover.is_none())
+    }
+
+    /// A client that a lagging coordinator sent to a replica would otherwise stay for ever. Returns
+    /// the refusal in words that it understands.
     #[cold]
-    pub fn dismiss_if_misled(&self, session: &mut Session, refusal: &Refusal) {
-        if matches!(refusal, Refusal::Routing(RoutingCode::Moved, _)) && self.has_sentinel_clients()
+    pub fn dismiss_if_misled(
+        &self,
+        session: &mut Session,
+        flags: Flags,
+        refusal: Refusal,
+    ) -> Refusal {
+        if !matches!(refusal, Refusal::Routing(RoutingCode::Moved, _))
+            || !self.has_sentinel_clients()
         {
-            session.close(Closing::AfterReply);
+            return refusal;
+        }
+        session.close(Closing::AfterReply);
+        match self.is_plain_redis_to(session) {
+            true if flags.contains(Flags::WRITE) => READ_ONLY.into(),
+            // A replica turns a read away only until it has its first copy.
+            true => LOADING.into(),
+            false => refusal,
         }
     }
 }

@@ -111,10 +111,6 @@ impl Config {
         self.inert.keys().copied().collect()
     }
 
-    pub fn mode_name(&self) -> &'static str {
-        if self.cluster_enabled { "cluster" } else { "standalone" }
-    }
-
     /// The path of a file in the data directory.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         Path::new(&self.dir).join(name)

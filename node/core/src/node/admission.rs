@@ -9,7 +9,7 @@ use super::Node;
 use super::request::{Context, Origin};
 use crate::cluster::{Cluster, Command, Data};
 use crate::pubsub::check_subscriber_command;
-use crate::refusal::{LOADING, NO_REPLICAS, OUT_OF_MEMORY, Refusal, STALE};
+use crate::refusal::{LOADING, NO_REPLICAS, OUT_OF_MEMORY, READ_ONLY, Refusal, STALE};
 use crate::scripting::ScriptRun;
 use crate::session::{Fetch, Kind, Session, is_queued};
 use crate::user::Place;
@@ -110,9 +110,9 @@ impl Node {
         session: &mut Session,
         command: Command,
     ) -> Result<(), Refusal> {
-        cluster.route(self.data(), session, command).inspect_err(|refusal| {
-            explain(cluster, session, command, refusal);
-            cluster.dismiss_if_misled(session, refusal);
+        cluster.route(self.data(), session, command).map_err(|refusal| {
+            explain(cluster, session, command, &refusal);
+            cluster.dismiss_if_misled(session, command.flags, refusal)
         })
     }
 
@@ -230,7 +230,7 @@ impl Node {
             return Err(NO_REPLICAS);
         }
         if !self.replication.is_primary() && self.config.replica_read_only {
-            return Err("READONLY You can't write against a read only replica.".into());
+            return Err(READ_ONLY);
         }
         Ok(())
     }

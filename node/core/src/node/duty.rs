@@ -74,6 +74,14 @@ impl Node {
         self.cluster.as_mut().expect("cluster mode is on")
     }
 
+    /// As `HELLO` and `INFO` give it. Some clients decide by it whether to mind slots.
+    pub(super) fn mode_name(&self) -> &'static str {
+        match &self.cluster {
+            Some(cluster) if !cluster.stands_in_for_redis() => "cluster",
+            _ => "standalone",
+        }
+    }
+
     /// Takes the new topology at once, and the new duty if it can.
     pub(super) fn obey(&mut self, Orders { me, serial, duty, topology }: Orders) {
         if let Some(news) = self.cluster_mut().adopt(me, serial, topology) {

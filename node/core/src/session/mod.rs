@@ -77,6 +77,8 @@ pub struct Session {
     pub authenticated: bool,
     /// Sent `READONLY`.
     pub reads_replicas: bool,
+    /// It has sent `READWRITE`, and so is redirected even where Sentinel clients are not.
+    pub wants_redirection: bool,
     /// Sent `ASKING`, which lasts for one command or transaction.
     pub asking: bool,
     pub routing: Routing,
@@ -130,6 +132,7 @@ impl Session {
             user: None,
             authenticated: true,
             reads_replicas: false,
+            wants_redirection: false,
             asking: false,
             routing: Routing::default(),
             routed: None,

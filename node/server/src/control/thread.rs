@@ -23,8 +23,9 @@ const INPUT_CAPACITY: usize = 1024;
 const CALL_CAPACITY: usize = 16;
 
 pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)> {
-    let Options { bind, announced, hostname, zone, coordinators, state_file, stall_timeout } =
-        options;
+    let Options {
+        bind, announced, hostname, zone, coordinators, state_file, stall_timeout, ..
+    } = options;
     // Bound before the new incarnation exists: a refusal must always mean that it is dead.
     let listener = TcpListener::bind(&bind).with_context(|| {
         format!("cannot listen on {}:{} for gRPC; cluster-port sets another port", bind.0, bind.1)
@@ -32,8 +33,9 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
     listener.set_nonblocking(true)?;
     let (file, mut topology) = StateFile::open(&state_file)
         .with_context(|| format!("cannot use the node's state file {}", state_file.display()))?;
-    let identity =
+    let mut identity =
         Identity { zone, hostname, ..Identity::of_this_program(file.process, announced) };
+    identity.prefers_hostname = options.prefers_hostname.then_some(true);
     if topology.cluster_id == 0 {
         topology = lone_topology(&identity, &topology)?;
     }

@@ -15,13 +15,14 @@ pub enum ErrorCode {
     WrongPass,
     /// A blocked command was ended because its node is no longer a primary.
     Demoted,
+    ReadOnly,
     NoSuchLibrary,
     TooManyClients,
     Other,
 }
 
 /// The words with which each starts. Redis gives the last three no code of their own.
-const OPENINGS: [(&str, ErrorCode); 13] = [
+const OPENINGS: [(&str, ErrorCode); 14] = [
     ("ASK", ErrorCode::Ask),
     ("MOVED", ErrorCode::Moved),
     ("TRYAGAIN", ErrorCode::TryAgain),
@@ -32,6 +33,7 @@ const OPENINGS: [(&str, ErrorCode); 13] = [
     ("BUSYKEY", ErrorCode::BusyKey),
     ("EXECABORT", ErrorCode::ExecAbort),
     ("WRONGPASS", ErrorCode::WrongPass),
+    ("READONLY", ErrorCode::ReadOnly),
     ("UNBLOCKED force", ErrorCode::Demoted),
     ("ERR Library not found", ErrorCode::NoSuchLibrary),
     ("ERR max number of clients", ErrorCode::TooManyClients),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use slotwise_transport::net::Socket;
 use slotwise_transport::security;
@@ -13,6 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::broadcast::Receiver;
 
 use super::Sentinel;
+use super::clients::Client;
 use super::events::Event;
 
 /// No request to a Sentinel is long.
@@ -23,8 +25,7 @@ const NO_PASSWORD: &str = "ERR AUTH <password> called without any password confi
 
 pub struct Connection {
     sentinel: Arc<Sentinel>,
-    id: u64,
-    name: String,
+    client: Client,
     reply: Reply,
     /// Channels and patterns.
     topics: [BTreeSet<Vec<u8>>; 2],
@@ -36,19 +37,27 @@ pub struct Connection {
 
 fn is_served(id: CommandId) -> bool {
     use CommandId::*;
-    let of_connection = matches!(id, Auth | Echo | Hello | Ping | Quit | Info | Role);
-    let of_client = matches!(id, ClientGetname | ClientId | ClientSetinfo | ClientSetname);
+    let of_connection = matches!(id, Auth | Echo | Hello | Ping | Quit | Info | Role | AclWhoami);
+    let shows_client = matches!(id, ClientGetname | ClientId | ClientInfo | ClientList);
+    let sets_client = matches!(id, ClientNoEvict | ClientSetinfo | ClientSetname | ClientTracking);
+    let of_client = shows_client || sets_client || id == ClientHelp;
     let subscribes = matches!(id, Subscribe | Psubscribe | Unsubscribe | Punsubscribe);
     of_connection || of_client || subscribes || id.spec().name.starts_with("command")
 }
 
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.sentinel.clients.remove(self.client.id);
+    }
+}
+
 impl Connection {
-    pub fn new(sentinel: Arc<Sentinel>, id: u64, is_authenticated: bool) -> Self {
-        let (name, reply, topics) = Default::default();
+    pub fn new(sentinel: Arc<Sentinel>, client: Client, is_authenticated: bool) -> Self {
+        sentinel.clients.update(&client);
+        let (reply, topics) = Default::default();
         Connection {
             sentinel,
-            id,
-            name,
+            client,
             reply,
             topics,
             events: None,
@@ -80,6 +89,7 @@ impl Connection {
 
     async fn run(&mut self, words: &[Vec<u8>]) {
         let argv: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+        self.client.last_active = Instant::now();
         let outcome = match &argv[..] {
             [] => Ok(()),
             _ if is_http(&argv) => {
@@ -88,6 +98,7 @@ impl Connection {
             }
             [name, ..] if !self.may_run(name) => Err("NOAUTH Authentication required.".into()),
             [name, arguments @ ..] if name.eq_ignore_ascii_case(b"sentinel") => {
+                self.client.last_command = "sentinel";
                 match self.require_ordinary_mode("sentinel") {
                     Ok(()) => self.sentinel.query(arguments, &mut self.reply).await,
                     refusal => refusal,
@@ -96,12 +107,16 @@ impl Connection {
             _ => self.run_ordinary(&argv),
         };
         outcome.unwrap_or_else(|error| self.reply.error(error));
+        self.client.subscriptions = self.topics.each_ref().map(BTreeSet::len);
+        self.client.is_resp3 = self.reply.is_resp3();
+        self.sentinel.clients.update(&self.client);
     }
 
     fn run_ordinary(&mut self, argv: &[&[u8]]) -> Result<(), String> {
         use CommandId as Id;
         let spec = command::resolve(argv).map_err(|error| error.to_string())?;
         let arguments = &argv[1..];
+        self.client.last_command = spec.name;
         match spec.id {
             Id::Subscribe | Id::Psubscribe => return self.subscribe(spec.id, arguments),
             Id::Unsubscribe | Id::Punsubscribe => {
@@ -134,19 +149,34 @@ impl Connection {
             }
             (Id::Auth, _) => return Err("ERR syntax error".into()),
             (Id::Hello, _) => self.hello(Hello::parse(arguments)?)?,
-            (Id::ClientId, _) => reply.integer(self.id as i64),
+            (Id::ClientId, _) => reply.integer(self.client.id as i64),
             (Id::ClientGetname, _) => {
-                reply.optional_bulk(Some(&self.name).filter(|it| !it.is_empty()))
+                reply.optional_bulk(Some(&self.client.name).filter(|it| !it.is_empty()))
             }
             (Id::ClientSetname, [_, name]) => {
-                self.name = label(name, "Client names")?;
+                self.client.name = label(name, "Client names")?;
                 reply.ok();
             }
-            (Id::ClientSetinfo, _) => reply.ok(),
+            (Id::ClientSetinfo, [_, option, value]) => {
+                self.client.set_info(option, value).map(|()| reply.ok())?
+            }
+            (Id::ClientTracking, [_, on_or_off, options @ ..]) => {
+                self.client.track(on_or_off, options).map(|()| reply.ok())?
+            }
+            (Id::ClientNoEvict, [_, on_or_off]) => {
+                self.client.set_no_evict(on_or_off).map(|()| reply.ok())?
+            }
+            (Id::ClientInfo, _) => reply.verbatim(b"txt", self.client.describe()),
+            (Id::ClientList, [_, filter @ ..]) => {
+                self.sentinel.clients.update(&self.client);
+                reply.verbatim(b"txt", self.sentinel.clients.list(filter)?)
+            }
+            (Id::ClientHelp, _) => command::reply::help(spec, reply, &is_served),
+            (Id::AclWhoami, _) => reply.bulk("default"),
             (Id::Info, _) => self.sentinel.info(arguments, reply),
             (Id::Role, _) => self.sentinel.role(reply),
             (id, _) if is_served(id) => command::reply::answer(spec, argv, reply, &is_served),
-            _ if spec.name.starts_with("client|") => {
+            _ if spec.name.starts_with("client|") || spec.name.starts_with("acl|") => {
                 return Err(ResolveError::unknown_subcommand(argv).to_string());
             }
             _ => return Err(ResolveError::unknown_command(argv).to_string()),
@@ -177,8 +207,8 @@ impl Connection {
             return Err(Hello::NEEDS_CREDENTIALS.into());
         }
         self.reply.protocol = protocol.unwrap_or(self.reply.protocol);
-        self.name = name.unwrap_or_else(|| self.name.clone());
-        Hello::answer(&mut self.reply, self.id, "sentinel", None);
+        self.client.name = name.unwrap_or_else(|| self.client.name.clone());
+        Hello::answer(&mut self.reply, self.client.id, "sentinel", None);
         Ok(())
     }
 

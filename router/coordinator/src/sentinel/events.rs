@@ -1,12 +1,12 @@
 //! Sentinel's events, read off the difference between one topology and the next.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use slotwise_topology::{Address, Node, Shard, Topology};
+use slotwise_topology::{Address, Topology};
 
 use super::Sentinel;
-use super::records::{is_down, service_name, services};
+use super::services::{Service, endpoint, services};
 
 pub struct Event {
     pub channel: &'static str,
@@ -43,8 +43,8 @@ fn place(address: &Address) -> String {
 }
 
 /// A service as events name it.
-fn subject(shard: &Shard, primary: &Node) -> String {
-    format!("{} {}", service_name(shard), place(primary.address()))
+fn subject(service: &Service) -> String {
+    format!("{} {}", service.name, place(&endpoint(service.primary)))
 }
 
 fn of_services(before: &Topology, now: &Topology) -> Vec<Event> {
@@ -52,49 +52,48 @@ fn of_services(before: &Topology, now: &Topology) -> Vec<Event> {
     let mut emit = |channels: &[&'static str], text: String| {
         events.extend(channels.iter().map(|&channel| Event { channel, text: text.clone() }));
     };
-    for (shard, primary) in services(before).filter(|(shard, _)| now.shard(shard.id).is_none()) {
-        emit(&["-monitor"], format!("master {}", subject(shard, primary)));
-    }
-    for (shard, primary) in services(now) {
-        let Some((earlier, old_primary)) = before.shard(shard.id).zip(before.primary_of(shard.id))
-        else {
-            emit(&["+monitor"], format!("master {}", subject(shard, primary)));
+    let mut unmatched: BTreeMap<_, _> = services(before).map(|it| (it.name.clone(), it)).collect();
+    for service in services(now) {
+        let Some(earlier) = unmatched.remove(&service.name) else {
+            emit(&["+monitor"], format!("master {}", subject(&service)));
             continue;
         };
-        let has_switched = old_primary.address() != primary.address();
-        let master = format!("master {}", subject(earlier, old_primary));
-        match (is_down(earlier, old_primary), is_down(shard, primary)) {
+        let has_switched = endpoint(earlier.primary) != endpoint(service.primary);
+        let master = format!("master {}", subject(&earlier));
+        match (earlier.is_down(), service.is_down()) {
             (false, true) if !has_switched => emit(&["+sdown", "+odown"], master.clone()),
             (true, false) if !has_switched => emit(&["-sdown", "-odown"], master.clone()),
             _ => {}
         }
-        if earlier.handover.is_none() && (shard.handover.is_some() || has_switched) {
+        if earlier.shard.handover.is_none() && (service.shard.handover.is_some() || has_switched) {
             emit(&["+try-failover", "+elected-leader"], master.clone());
         }
         if has_switched {
             emit(&["+failover-end"], master);
-            let (from, to) = (subject(earlier, old_primary), place(primary.address()));
+            let (from, to) = (subject(&earlier), place(&endpoint(service.primary)));
             emit(&["+switch-master"], format!("{from} {to}"));
         }
-        for replica in now.members(shard.id).filter(|node| node.id() != primary.id()) {
-            let (address, service) = (replica.address(), subject(shard, primary));
-            let text = format!("slave {address} {} @ {service}", place(address));
+        for replica in service.replicas() {
+            let address = endpoint(replica);
+            let text = format!("slave {address} {} @ {}", place(&address), subject(&service));
             let known =
-                before.node(replica.id()).filter(|it| it.address() == address && !has_switched);
+                before.node(replica.id()).filter(|it| endpoint(it) == address && !has_switched);
             if known.is_none() {
                 emit(&["+slave"], text.clone());
             }
             if known.is_some_and(|known| known.down) != replica.down {
                 emit(&[if replica.down { "+sdown" } else { "-sdown" }], text.clone());
             }
-            let is_in_sync = |shard: &Shard| shard.in_sync.contains(&replica.process());
-            if is_in_sync(shard) && (has_switched || !is_in_sync(earlier)) {
-                if replica.id() == old_primary.id() {
+            if service.is_in_sync(replica) && (has_switched || !earlier.is_in_sync(replica)) {
+                if replica.id() == earlier.primary.id() {
                     emit(&["+convert-to-slave"], text.clone());
                 }
                 emit(&["+slave-reconf-done", "+replica-reconf-done"], text);
             }
         }
+    }
+    for gone in unmatched.values() {
+        emit(&["-monitor"], format!("master {}", subject(gone)));
     }
     events
 }
@@ -103,9 +102,9 @@ fn of_peers(before: &HashSet<Address>, now: &HashSet<Address>, topology: &Topolo
     let mut events = Vec::new();
     for peer in before.symmetric_difference(now) {
         let channels = if now.contains(peer) { &["+sentinel", "-sdown"][..] } else { &["+sdown"] };
-        for (shard, primary) in services(topology) {
+        for service in services(topology) {
             let id = super::records::coordinator_id(topology, peer);
-            let text = format!("sentinel {id} {} @ {}", place(peer), subject(shard, primary));
+            let text = format!("sentinel {id} {} @ {}", place(peer), subject(&service));
             events.extend(channels.iter().map(|&channel| Event { channel, text: text.clone() }));
         }
     }

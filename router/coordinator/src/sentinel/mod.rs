@@ -1,9 +1,11 @@
 //! The Sentinel API on a coordinator's RESP port, with each shard as a service.
 
+mod clients;
 mod connection;
 mod events;
 mod queries;
 mod records;
+mod services;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, broadcast, watch};
 use tokio::time::sleep;
 
+use clients::{Client, Clients};
 use connection::Connection;
 use events::Event;
 
@@ -33,6 +36,7 @@ struct Sentinel {
     /// The other members that we hear from.
     attached: watch::Receiver<HashSet<Address>>,
     events: broadcast::Sender<Arc<[Event]>>,
+    clients: Clients,
     max_clients: usize,
     client_permits: Arc<Semaphore>,
     started: Instant,
@@ -75,6 +79,7 @@ pub async fn serve(
         topology: follower.topology(),
         attached: follower.attached(),
         events: broadcast::Sender::new(EVENT_BACKLOG),
+        clients: Clients::default(),
         max_clients,
         client_permits: Arc::new(Semaphore::new(max_clients)),
         started: Instant::now(),
@@ -130,7 +135,8 @@ async fn accept(listener: Listener, sentinel: &Arc<Sentinel>) {
                 refusals.refuse(socket, &format!("DENIED {denial}"))
             }
             (Ok(permit), admission) => {
-                let connection = Connection::new(Arc::clone(sentinel), id, admission.is_ok());
+                let client = Client::new(id, peer);
+                let connection = Connection::new(Arc::clone(sentinel), client, admission.is_ok());
                 tokio::spawn(async move {
                     let _permit = permit;
                     connection.serve(socket).await

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_topology::{Address, ChangeKind, Node, Process, Refusal, Shard, Step, Topology};
+use slotwise_topology::{Address, ChangeKind, Process, Refusal, Shard, Step, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{Empty, NodeState, channel};
 use slotwise_wire::resp::Reply;
 use tokio::time::timeout;
 
 use super::Sentinel;
-use super::records::{self, coordinator_id, service_name, services};
+use super::records::{self, coordinator_id};
+use super::services::{Service, endpoint, service, services};
 
 pub const FAILOVER_PATIENCE: Duration = Duration::from_secs(30);
 /// The longest that a question is held up. Clients give a Sentinel little time.
@@ -19,7 +20,7 @@ const NO_SUCH_SERVICE: &str = "ERR No such master with that name";
 const IN_PROGRESS: &str = "INPROG Failover already in progress";
 
 const HELP: [&str; 9] = [
-    "SENTINEL <subcommand> [<name>]. Each shard is a service named shard-N. Subcommands are:",
+    "SENTINEL <subcommand> [<name>]. A name is that of --sentinel-name, or shard-N. Subcommands are:",
     "CKQUORUM <name>: Checks that enough coordinators are up to fail over.",
     "FAILOVER <name>: Hands the shard to an in-sync replica, losing nothing.",
     "GET-MASTER-ADDR-BY-NAME <name>: Tells the primary's host and port.",
@@ -30,10 +31,8 @@ const HELP: [&str; 9] = [
     "SENTINELS <name>: Describes the other coordinators.",
 ];
 
-fn find<'a>(topology: &'a Topology, name: &[u8]) -> Result<(&'a Shard, &'a Node), &'static str> {
-    services(topology)
-        .find(|(shard, _)| service_name(shard).as_bytes() == name)
-        .ok_or(NO_SUCH_SERVICE)
+fn find<'a>(topology: &'a Topology, name: &[u8]) -> Result<Service<'a>, &'static str> {
+    service(topology, name).ok_or(NO_SUCH_SERVICE)
 }
 
 impl Sentinel {
@@ -44,29 +43,29 @@ impl Sentinel {
         let verb = String::from_utf8_lossy(verb).to_lowercase();
         let topology = self.topology();
         match (verb.as_str(), names) {
-            ("get-master-addr-by-name", [name]) => {
+            ("get-master-addr-by-name" | "get-primary-addr-by-name", [name]) => {
                 match find(&*self.for_discovery(Some(name)).await, name) {
-                    Ok((_, primary)) => {
-                        reply.bulks([&primary.address().host, &primary.address().port.to_string()])
+                    Ok(service) => {
+                        let Address { host, port, .. } = endpoint(service.primary);
+                        reply.bulks([host, port.to_string()])
                     }
                     Err(_) => reply.null_array(),
                 }
             }
-            ("master", [name]) => {
+            ("master" | "primary", [name]) => {
                 let topology = self.for_discovery(Some(name)).await;
-                let (shard, primary) = find(&topology, name)?;
-                records::write(reply, &self.primary_record(&topology, shard, primary));
+                records::write(reply, &self.primary_record(&find(&topology, name)?));
             }
-            ("masters", []) => {
+            ("masters" | "primaries", []) => {
                 let topology = self.for_discovery(None).await;
-                let record = |(shard, primary)| self.primary_record(&topology, shard, primary);
+                let record = |service| self.primary_record(&service);
                 records::write_all(reply, &services(&topology).map(record).collect::<Vec<_>>());
             }
             ("replicas" | "slaves", [name]) => {
-                let ((shard, primary), mut replicas) = (find(&topology, name)?, Vec::new());
-                for node in topology.members(shard.id).filter(|node| node.id() != primary.id()) {
+                let (service, mut replicas) = (find(&topology, name)?, Vec::new());
+                for node in service.replicas() {
                     let offset = if node.down { None } else { offset_of(node.address()).await };
-                    replicas.push(records::replica(&topology, shard, primary, node, offset));
+                    replicas.push(records::replica(&service, node, offset));
                 }
                 records::write_all(reply, &replicas);
             }
@@ -83,6 +82,8 @@ impl Sentinel {
                 timeout(FAILOVER_PATIENCE, self.switch_over(name)).await.or(Err(late))??;
                 reply.ok();
             }
+            // No scripts are ever run on an event.
+            ("pending-scripts", []) => reply.array(0),
             ("myid", []) => reply.bulk(coordinator_id(&topology, &self.own)),
             ("help", []) => {
                 reply.array(HELP.len());
@@ -112,9 +113,9 @@ impl Sentinel {
             // If this fails, the next question tries again.
             timeout(BRIEFLY, self.coordinators().propose(topology.cluster_id, change)).await.ok();
         }
-        let is_meant = |shard: &&Shard| name.is_none_or(|it| it == service_name(shard).as_bytes());
+        let is_meant = |service: &Service| name.is_none_or(|it| it == service.name.as_bytes());
         let is_settled = |topology: &Arc<Topology>| {
-            topology.shards.iter().filter(is_meant).all(|shard| shard.handover.is_none())
+            services(topology).filter(is_meant).all(|service| service.shard.handover.is_none())
         };
         timeout(BRIEFLY, self.topology.clone().wait_for(is_settled)).await.ok();
         self.topology()
@@ -136,9 +137,9 @@ impl Sentinel {
     /// Returns when the successor has been appointed.
     async fn switch_over(&self, name: &[u8]) -> Result<(), String> {
         let mut topology = self.topology();
-        let epoch = find(&topology, name)?.0.epoch;
+        let epoch = find(&topology, name)?.shard.epoch;
         let begun = loop {
-            let (shard, _) = find(&topology, name)?;
+            let shard = find(&topology, name)?.shard;
             if shard.handover.is_some() || shard.epoch != epoch {
                 return Err(IN_PROGRESS.into());
             }
@@ -154,11 +155,11 @@ impl Sentinel {
             }
         };
         let is_over = |topology: &Arc<Topology>| {
-            let is_open = find(topology, name).is_ok_and(|(shard, _)| shard.handover.is_some());
+            let is_open = find(topology, name).is_ok_and(|it| it.shard.handover.is_some());
             topology.revision >= begun && !is_open
         };
         self.topology.clone().wait_for(is_over).await.ok();
-        match find(&self.topology(), name)?.0.epoch > epoch {
+        match find(&self.topology(), name)?.shard.epoch > epoch {
             true => Ok(()),
             false => Err("ERR The switchover was called off; `slotwise events` says why".into()),
         }

@@ -1,24 +1,12 @@
 //! Shards, nodes and coordinators as Sentinel describes them.
 
-use slotwise_topology::{Address, Node, Shard, Topology};
+use slotwise_topology::{Address, Node, Topology};
 use slotwise_wire::resp::{REDIS_VERSION, Reply};
 
 use super::Sentinel;
+use super::services::{Service, endpoint, services};
 
 type Record = Vec<(&'static str, String)>;
-
-pub fn service_name(shard: &Shard) -> String {
-    format!("shard-{}", shard.id)
-}
-
-/// Each shard with its primary.
-pub fn services(topology: &Topology) -> impl Iterator<Item = (&Shard, &Node)> {
-    topology.shards.iter().filter_map(|shard| Some((shard, topology.node(shard.primary.node)?)))
-}
-
-pub fn is_down(shard: &Shard, primary: &Node) -> bool {
-    primary.down || shard.failover().is_some()
-}
 
 /// 40 hex digits, on which all coordinators agree.
 pub fn coordinator_id(topology: &Topology, address: &Address) -> String {
@@ -58,27 +46,26 @@ fn instance(
 
 /// A replica that is out of sync may have no data, so it counts as `disconnected`, and clients
 /// leave it alone. `offset` is `None` if the node did not say.
-pub fn replica(
-    topology: &Topology,
-    shard: &Shard,
-    primary: &Node,
-    node: &Node,
-    offset: Option<u64>,
-) -> Record {
-    let is_in_sync = shard.in_sync.contains(&node.process());
+pub fn replica(service: &Service, node: &Node, offset: Option<u64>) -> Record {
+    let is_in_sync = service.is_in_sync(node);
     let flags = match (node.down, is_in_sync) {
         (true, _) => "s_down,slave,disconnected",
         (false, false) => "slave,disconnected",
         (false, true) => "slave",
     };
-    let address = node.address();
-    let mut record =
-        instance(topology, address.to_string(), address, node.id().to_string(), flags.into());
+    let (address, primary) = (&endpoint(node), endpoint(service.primary));
+    let mut record = instance(
+        service.topology,
+        address.to_string(),
+        address,
+        node.id().to_string(),
+        flags.into(),
+    );
     record.extend([
         ("role-reported", "slave".into()),
         ("master-link-status", if is_in_sync && !node.down { "ok" } else { "err" }.into()),
-        ("master-host", primary.address().host.clone()),
-        ("master-port", primary.address().port.to_string()),
+        ("master-host", primary.host),
+        ("master-port", primary.port.to_string()),
         // 0 is Sentinel's mark of a replica that will not be promoted.
         ("slave-priority", if is_in_sync { "100" } else { "0" }.into()),
         ("slave-repl-offset", offset.unwrap_or(0).to_string()),
@@ -87,20 +74,16 @@ pub fn replica(
 }
 
 impl Sentinel {
-    pub(super) fn primary_record(
-        &self,
-        topology: &Topology,
-        shard: &Shard,
-        primary: &Node,
-    ) -> Record {
+    pub(super) fn primary_record(&self, service: &Service) -> Record {
+        let Service { name, shard, primary, topology } = service;
         let mut flags =
-            String::from(if is_down(shard, primary) { "s_down,o_down,master" } else { "master" });
+            String::from(if service.is_down() { "s_down,o_down,master" } else { "master" });
         if shard.handover.is_some() {
             flags += ",failover_in_progress";
         }
-        let (name, id) = (service_name(shard), primary.id().to_string());
-        let replicas = topology.members(shard.id).count() - 1;
-        let mut record = instance(topology, name, primary.address(), id, flags);
+        let (name, id) = (name.clone(), primary.id().to_string());
+        let replicas = service.replicas().count();
+        let mut record = instance(topology, name, &endpoint(primary), id, flags);
         record.extend([
             ("role-reported", "master".into()),
             ("config-epoch", shard.epoch.to_string()),
@@ -128,7 +111,7 @@ impl Sentinel {
     pub(super) fn role(&self, reply: &mut Reply) {
         reply.array(2);
         reply.bulk("sentinel");
-        reply.bulks(self.topology().shards.iter().map(service_name));
+        reply.bulks(services(&self.topology()).map(|service| service.name).collect::<Vec<_>>());
     }
 
     /// INFO [section...]
@@ -150,14 +133,14 @@ impl Sentinel {
             ),
             format!("maxclients:{}", self.max_clients),
         ];
-        let mut sentinel = vec![format!("sentinel_masters:{}", topology.shards.len())];
-        sentinel.extend(services(&topology).enumerate().map(|(index, (shard, primary))| {
+        let mut sentinel = vec![format!("sentinel_masters:{}", services(&topology).count())];
+        sentinel.extend(services(&topology).enumerate().map(|(index, service)| {
             format!(
                 "master{index}:name={},status={},address={},slaves={},sentinels={}",
-                service_name(shard),
-                if is_down(shard, primary) { "odown" } else { "ok" },
-                primary.address(),
-                topology.members(shard.id).count() - 1,
+                service.name,
+                if service.is_down() { "odown" } else { "ok" },
+                endpoint(service.primary),
+                service.replicas().count(),
                 self.peers().count() + 1,
             )
         }));

@@ -81,6 +81,7 @@ fn reset(Request { node, session, .. }: &mut Request) -> Outcome {
     (session.database, session.reply.protocol, session.reply_mode) =
         (0, Protocol::Resp2, ReplyMode::On);
     (session.reads_replicas, session.no_touch, session.no_evict) = (false, false, false);
+    session.wants_redirection = false;
     node.acl.sign_out(session);
     session.name.clear();
     session.routed = None;
@@ -126,6 +127,6 @@ fn hello(Request { node, session, args, .. }: &mut Request) -> Outcome {
     }
     session.reply.protocol = protocol.unwrap_or(session.reply.protocol);
     let role = if node.replication.is_replica() { "replica" } else { "master" };
-    Hello::answer(&mut session.reply, session.id.0, node.config.mode_name(), Some(role));
+    Hello::answer(&mut session.reply, session.id.0, node.mode_name(), Some(role));
     Ok(())
 }

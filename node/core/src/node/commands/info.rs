@@ -59,7 +59,7 @@ fn server(node: &Node, _: &Session, report: &mut Report) {
     let uptime = node.clock.since(node.started).as_secs();
     report.add("redis_version", slotwise_engine::REDIS_VERSION);
     report.add("slotwise_version", env!("CARGO_PKG_VERSION"));
-    report.add("redis_mode", node.config.mode_name());
+    report.add("redis_mode", node.mode_name());
     report.add("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
     report.add("arch_bits", usize::BITS);
     report.add("process_id", node.platform.system.process_id());

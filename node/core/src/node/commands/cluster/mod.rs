@@ -90,6 +90,7 @@ fn asking(Request { session, .. }: &mut Request) -> Outcome {
 /// READONLY, and READWRITE
 fn read_mode(Request { session, spec, .. }: &mut Request) -> Outcome {
     session.reads_replicas = spec.id == CommandId::Readonly;
+    session.wants_redirection = !session.reads_replicas;
     session.reply.ok();
     Ok(())
 }
