@@ -57,7 +57,14 @@ class Fleet:
         self.processes[port].terminate()
         if status := self.processes[port].wait(TIMEOUT_SECONDS):
             raise RuntimeError(f"the process on port {port} stopped with status {status}")
+        self.revive(port)
+
+    def revive(self, port: int) -> None:
+        """Starts a process that has ended, with the same command line."""
         self.spawn(port, *self._arguments[port])
+        self.await_start(port)
+
+    def await_start(self, port: int) -> None:
         wait_until(lambda: self._answers(port), "the process to start")
 
     def spawn(self, port: int, *arguments: str) -> None:
