@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..harness.fleet import Fleet, address, running_fleet
@@ -19,6 +20,7 @@ DATABASES = (1, 2)
 # Between one disturbance and the next.
 STEPS = 20
 ROUTER = 20
+SUPERVISOR = ["sh", "-c", 'until "$@"; do :; done', "supervisor"]
 
 
 def python(module: str, *arguments: str) -> list[str]:
@@ -63,7 +65,8 @@ THROUGH_ROUTER = {
 THROUGH_SENTINEL = {
     "django-redis-sentinel": DJANGO,
     "predis-sentinel": Application(["php", f"{APPS}/predis.php"]),
-    "celery-sentinel": CELERY,
+    # Celery 5.7.0's worker may exit when its broker goes away while it holds jobs, on Redis too.
+    "celery-sentinel": replace(CELERY, worker=[*SUPERVISOR, *CELERY.worker]),
     "redis-py-sentinel": Application(python(own("replica_reads"))),
 }
 

@@ -36,7 +36,13 @@ echo_task, add_task = app.task(echo, name="echo"), app.task(add, name="add")
 
 def step(number: int, _: int | None) -> None:
     result = chord(echo_task.s(number, part) for part in ("left", "right"))(add_task.s(number))
-    expect(lambda: result.get(timeout=PATIENCE_SECONDS), 2 * number)
+    try:
+        expect(lambda: result.get(timeout=PATIENCE_SECONDS), 2 * number)
+    except exceptions.ChordError as error:
+        # That is how a worker's lost connection reaches the client.
+        if "ConnectionError" not in str(error):
+            raise
+        raise ConnectionError(str(error)) from error
 
 
 if __name__ == "__main__":
