@@ -244,12 +244,13 @@ fn under_a_name_a_replica_answers_as_one_of_redis_does() {
         ("GET b", "QUEUED"),
         ("EXEC", "1 2"),
         ("READWRITE", "OK"),
+        ("GET a", "MOVED*"),
+        ("SET a 3", "MOVED*"),
         ("RESET", "RESET"),
         ("GET a", "1"),
     ]);
-    let connect = || TcpStream::connect(("127.0.0.1", replica)).unwrap();
-    assert!(last_words(connect(), "SET a 3\r\n").starts_with("-READONLY You can't write"));
-    assert!(last_words(connect(), "READWRITE\r\nGET a\r\n").starts_with("+OK\r\n-MOVED"));
+    let misled = TcpStream::connect(("127.0.0.1", replica)).unwrap();
+    assert!(last_words(misled, "SET a 3\r\n").starts_with("-READONLY You can't write"));
 
     // StackExchange.Redis minds slots if either mode is "cluster", or if there is one database.
     for mut node in [primary, replica].map(Client::connect) {

@@ -115,7 +115,7 @@ def through_router(fleet: Fleet, port: int, application: Application, rounds: in
                 shards = fleet.operate("status")["shards"]
                 target = shards[home["shard"] % len(shards)]["nodes"][0]["id"]
                 mode = ("keys", "atomic")[(turn + index) % 2]
-                fleet.operate(f"reshard --slots {home['slot']} --to {target} --mode {mode}")
+                fleet.operate(f"reshard --slots {home['home_slot']} --to {target} --mode {mode}")
                 load.advance(STEPS)
     changes = rounds * len(DATABASES)
     return f"{expect_flawless(load)} across {changes} switchovers and {changes} moves"

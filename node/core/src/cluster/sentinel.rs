@@ -26,10 +26,6 @@ impl Cluster {
         self.topology.sentinel_name.is_some() && self.shard.has_every_slot()
     }
 
-    fn is_plain_redis_to(&self, session: &Session) -> bool {
-        self.stands_in_for_redis() && session.routed.is_none() && !session.wants_redirection
-    }
-
     fn has_sentinel_clients(&self) -> bool {
         self.stands_in_for_redis()
             || (self.topology.sentinel_clients() && self.shard.has_every_slot())
@@ -47,7 +43,7 @@ impl Cluster {
         let is_affected = |session: &&mut Session| {
             session.kind == Kind::Normal
                 && session.routed.is_none()
-                && !session.reads_replicas
+                && !(session.reads_replicas || session.wants_redirection)
                 && !matches!(session.suspension, Some(Suspension::Deferred))
         };
         sessions.iter_mut().filter(is_affected).for_each(|session| session.close(Closing::Now));
@@ -56,7 +52,9 @@ impl Cluster {
     /// Whether a replica runs a command for a client that has not sent `READONLY`, as Sentinel
     /// clients never do. During a handover a script waits, since it may be meant for our term.
     pub(super) fn reads_replica_unasked(&self, session: &Session, flags: Flags) -> bool {
-        self.is_plain_redis_to(session)
+        self.stands_in_for_redis()
+            && session.routed.is_none()
+            && !session.wants_redirection
             && !flags.contains(Flags::WRITE)
             && (!flags.contains(Flags::MAY_REPLICATE) || self.shard.handover.is_none())
     }
@@ -70,13 +68,12 @@ impl Cluster {
         flags: Flags,
         refusal: Refusal,
     ) -> Refusal {
-        if !matches!(refusal, Refusal::Routing(RoutingCode::Moved, _))
-            || !self.has_sentinel_clients()
-        {
+        let is_moved = matches!(refusal, Refusal::Routing(RoutingCode::Moved, _));
+        if !is_moved || session.wants_redirection || !self.has_sentinel_clients() {
             return refusal;
         }
         session.close(Closing::AfterReply);
-        match self.is_plain_redis_to(session) {
+        match self.stands_in_for_redis() {
             true if flags.contains(Flags::WRITE) => READ_ONLY.into(),
             // A replica turns a read away only until it has its first copy.
             true => LOADING.into(),
