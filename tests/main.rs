@@ -3,6 +3,7 @@
 mod client_contracts;
 mod cluster;
 mod drill;
+mod handshakes;
 mod keyslot;
 mod manual;
 mod monitoring;
