@@ -9,7 +9,7 @@ use slotwise_wire::resp::{Frame, encode_command};
 use crate::support::{Client, Cluster, wait_until};
 
 /// All that the router says to `requests`, after which the client sends nothing more.
-fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
+pub fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
     let (mut socket, mut replies) =
         (TcpStream::connect(("127.0.0.1", cluster.router_port())).unwrap(), Vec::new());
     socket.write_all(requests).unwrap();
@@ -25,6 +25,7 @@ fn raw_replies(cluster: &Cluster, requests: &[u8]) -> String {
 #[test]
 fn the_replies_recorded_from_redis_come_through_unchanged() {
     let (cluster, mut checked) = (Cluster::up("--replicas 0"), 0);
+    cluster.plain_in(1);
     let files = [
         include_str!("../fixtures/cases/basics.json"),
         include_str!("../fixtures/cases/derived-types.json"),
@@ -36,8 +37,10 @@ fn the_replies_recorded_from_redis_come_through_unchanged() {
         }
         let commands: Vec<Vec<String>> = serde_json::from_value(case["commands"].clone()).unwrap();
         let expected: Vec<String> = serde_json::from_value(case["replies"].clone()).unwrap();
+        // Only a whole database shows a script all its keys.
+        let database = u8::from(case["name"] == "KEYS called from a script crashes");
         let mut requests = format!(
-            "FLUSHALL\r\nSCRIPT FLUSH\r\nFUNCTION FLUSH\r\nHELLO {}\r\nECHO start\r\n",
+            "SELECT {database}\r\nFLUSHALL\r\nSCRIPT FLUSH\r\nFUNCTION FLUSH\r\nHELLO {}\r\nECHO start\r\n",
             case["resp"]
         )
         .into_bytes();
@@ -147,7 +150,12 @@ fn transactions_and_watches_work_within_a_slot() {
         exec(&mut client, &["INCR a", "PING", "MGET a {a}x", "LPOP a"]),
         "1 PONG 1 nil WRONGTYPE Operation against a key holding the wrong kind of value"
     );
-    assert!(exec(&mut client, &["INCR a", "INCR b"]).contains("A transaction needs all its keys"));
+    client.expect(&[
+        ("MULTI", "OK"),
+        ("INCR a", "QUEUED"),
+        ("INCR b", "CROSSSLOT Keys in request don't hash to the same slot. A transaction needs*"),
+        ("EXEC", "EXECABORT*"),
+    ]);
     for refused in ["NOSUCH", "SUBSCRIBE news", "HELLO 3", "FLUSHALL"] {
         assert!(exec(&mut client, &["INCR a", refused]).starts_with("EXECABORT"));
     }
