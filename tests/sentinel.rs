@@ -320,6 +320,7 @@ fn a_sentinel_port_knows_its_clients() {
     let cluster = Cluster::up("--shards 1 --replicas 0");
     let (mut client, mut subscriber) = (sentinel(&cluster, 1), sentinel(&cluster, 1));
     subscriber.expect(&[("CLIENT SETNAME listener", "OK"), ("SUBSCRIBE +sdown", "subscribe*")]);
+    let prefixes: String = (100..356).map(|number| format!("PREFIX {number} ")).collect();
     client.expect(&[
         ("ACL WHOAMI", "default"),
         ("ACL SETUSER app on", "ERR unknown subcommand*"),
@@ -327,6 +328,10 @@ fn a_sentinel_port_knows_its_clients() {
         ("CLIENT SETINFO LIB-NAME \"two words\"", "ERR LIB-NAME cannot contain spaces*"),
         ("CLIENT SETINFO colour red", "ERR Unrecognized option 'colour'"),
         ("CLIENT TRACKING ON BCAST PREFIX a NOLOOP", "OK"),
+        ("CLIENT TRACKINGINFO", "flags on bcast noloop redirect 0 prefixes a"),
+        ("CLIENT GETREDIR", "0"),
+        ("CLIENT CACHING YES", "ERR CLIENT CACHING YES is only valid*"),
+        (&format!("CLIENT TRACKING ON BCAST {prefixes}"), "ERR A Sentinel client may track 256*"),
         ("CLIENT TRACKING ON PREFIX", "ERR syntax error"),
         ("CLIENT TRACKING SOMETIMES", "ERR syntax error"),
         ("CLIENT NO-EVICT ON", "OK"),

@@ -23,7 +23,7 @@ pub struct Client {
     /// The numbers of its channels and patterns.
     pub subscriptions: [usize; 2],
     pub is_resp3: bool,
-    is_tracking: bool,
+    pub is_tracking: bool,
     no_evict: bool,
 }
 
@@ -33,10 +33,6 @@ pub struct Clients(Mutex<BTreeMap<u64, Client>>);
 
 fn is(word: &[u8], keyword: &str) -> bool {
     word.eq_ignore_ascii_case(keyword.as_bytes())
-}
-
-fn switch(word: &[u8]) -> Result<bool, &'static str> {
-    (is(word, "on") || is(word, "off")).then(|| is(word, "on")).ok_or(SYNTAX)
 }
 
 impl Client {
@@ -70,23 +66,12 @@ impl Client {
         Ok(())
     }
 
-    /// CLIENT TRACKING ON | OFF [option...]. A Sentinel has no keys, so no mode has anything to send.
-    pub fn track(&mut self, on_or_off: &[u8], mut options: &[&[u8]]) -> Result<(), String> {
-        let is_flag = |word| ["bcast", "optin", "optout", "noloop"].iter().any(|it| is(word, it));
-        while !options.is_empty() {
-            options = match options {
-                [word, rest @ ..] if is_flag(word) => rest,
-                [word, _, rest @ ..] if is(word, "prefix") || is(word, "redirect") => rest,
-                _ => return Err(SYNTAX.into()),
-            };
-        }
-        self.is_tracking = switch(on_or_off)?;
-        Ok(())
-    }
-
     /// CLIENT NO-EVICT ON | OFF. A Sentinel evicts no client in either case.
     pub fn set_no_evict(&mut self, on_or_off: &[u8]) -> Result<(), String> {
-        self.no_evict = switch(on_or_off)?;
+        if !is(on_or_off, "on") && !is(on_or_off, "off") {
+            return Err(SYNTAX.into());
+        }
+        self.no_evict = is(on_or_off, "on");
         Ok(())
     }
 
@@ -126,6 +111,10 @@ impl Clients {
 
     pub fn update(&self, client: &Client) {
         self.all().insert(client.id, client.clone());
+    }
+
+    pub fn contains(&self, id: u64) -> bool {
+        self.all().contains_key(&id)
     }
 
     pub fn remove(&self, id: u64) {

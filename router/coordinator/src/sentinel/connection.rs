@@ -10,6 +10,7 @@ use slotwise_transport::security;
 use slotwise_wire::command::{self, CommandId, Flags, ResolveError};
 use slotwise_wire::glob;
 use slotwise_wire::resp::{Argv, Hello, Parsed, Reply, RequestParser, is_http, label};
+use slotwise_wire::tracking::Tracker;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::broadcast::Receiver;
 
@@ -20,6 +21,7 @@ use super::events::Event;
 /// No request to a Sentinel is long.
 const LONGEST_REQUEST: usize = 16 << 10;
 const MOST_SUBSCRIPTIONS: usize = 256;
+const MOST_PREFIXES: usize = 256;
 const NO_PASSWORD: &str = "ERR AUTH <password> called without any password configured for the \
     default user. Are you sure your configuration is correct?";
 
@@ -31,6 +33,8 @@ pub struct Connection {
     topics: [BTreeSet<Vec<u8>>; 2],
     /// Only while it has a subscription.
     events: Option<Receiver<Arc<[Event]>>>,
+    /// A Sentinel has no keys, so no mode of tracking has anything to send.
+    tracker: Option<Tracker>,
     is_authenticated: bool,
     is_closing: bool,
 }
@@ -39,8 +43,9 @@ fn is_served(id: CommandId) -> bool {
     use CommandId::*;
     let of_connection = matches!(id, Auth | Echo | Hello | Ping | Quit | Info | Role | AclWhoami);
     let shows_client = matches!(id, ClientGetname | ClientId | ClientInfo | ClientList);
-    let sets_client = matches!(id, ClientNoEvict | ClientSetinfo | ClientSetname | ClientTracking);
-    let of_client = shows_client || sets_client || id == ClientHelp;
+    let sets_client = matches!(id, ClientNoEvict | ClientSetinfo | ClientSetname);
+    let tracks = matches!(id, ClientCaching | ClientGetredir | ClientTracking | ClientTrackinginfo);
+    let of_client = shows_client || sets_client || tracks || id == ClientHelp;
     let subscribes = matches!(id, Subscribe | Psubscribe | Unsubscribe | Punsubscribe);
     of_connection || of_client || subscribes || id.spec().name.starts_with("command")
 }
@@ -61,6 +66,7 @@ impl Connection {
             reply,
             topics,
             events: None,
+            tracker: None,
             is_authenticated,
             is_closing: false,
         }
@@ -108,6 +114,10 @@ impl Connection {
         };
         outcome.unwrap_or_else(|error| self.reply.error(error));
         self.client.subscriptions = self.topics.each_ref().map(BTreeSet::len);
+        self.client.is_tracking = self.tracker.is_some();
+        if !argv.first().is_some_and(|name| name.eq_ignore_ascii_case(b"client")) {
+            self.tracker.iter_mut().for_each(|tracker| tracker.exception = false);
+        }
         self.client.is_resp3 = self.reply.is_resp3();
         self.sentinel.clients.update(&self.client);
     }
@@ -160,8 +170,14 @@ impl Connection {
             (Id::ClientSetinfo, [_, option, value]) => {
                 self.client.set_info(option, value).map(|()| reply.ok())?
             }
-            (Id::ClientTracking, [_, on_or_off, options @ ..]) => {
-                self.client.track(on_or_off, options).map(|()| reply.ok())?
+            (Id::ClientTracking, [_, options @ ..]) => self.track(options)?,
+            (Id::ClientCaching, [_, word]) => {
+                Tracker::make_exception(self.tracker.as_mut(), word).map(|()| reply.ok())?
+            }
+            (Id::ClientGetredir, _) => reply.integer(Tracker::redirection(self.tracker.as_ref())),
+            (Id::ClientTrackinginfo, _) => {
+                let is_client = |id| self.sentinel.clients.contains(id);
+                Tracker::describe(self.tracker.as_ref(), is_client, reply)
             }
             (Id::ClientNoEvict, [_, on_or_off]) => {
                 self.client.set_no_evict(on_or_off).map(|()| reply.ok())?
@@ -181,6 +197,17 @@ impl Connection {
             }
             _ => return Err(ResolveError::unknown_command(argv).to_string()),
         }
+        Ok(())
+    }
+
+    fn track(&mut self, options: &[&[u8]]) -> Result<(), String> {
+        let is_client = |id| self.sentinel.clients.contains(id);
+        let tracker = Tracker::switch(self.tracker.as_ref(), options, is_client)?;
+        if tracker.as_ref().is_some_and(|it| it.prefixes.len() > MOST_PREFIXES) {
+            return Err(format!("ERR A Sentinel client may track {MOST_PREFIXES} prefixes"));
+        }
+        self.tracker = tracker;
+        self.reply.ok();
         Ok(())
     }
 
