@@ -19,6 +19,7 @@ mod rebalance;
 mod reshard;
 mod roles;
 mod router;
+mod sentinel_name;
 mod status;
 mod transfers;
 mod up;

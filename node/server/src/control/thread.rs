@@ -35,6 +35,7 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
     let identity = Identity {
         zone,
         hostname,
+        prefers_hostname: options.prefers_hostname.then_some(true),
         cluster_databases,
         ..Identity::of_this_program(file.process, announced)
     };
