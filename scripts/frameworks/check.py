@@ -169,10 +169,15 @@ def on_redis(server: str, application: Application) -> str:
         return expect_flawless(load)
 
 
+def create(fleet: Fleet, options: str = "") -> None:
+    """With a long failure timeout, so that a busy machine adds no failovers of its own."""
+    fleet.operate(f"create {' '.join(map(address, fleet.nodes))} --failure-timeout 10s {options}")
+
+
 @contextmanager
 def routed_fleet(binary: Path, port: int) -> Iterator[Fleet]:
     with running_fleet(binary, port, 6) as fleet:
-        fleet.create(fleet.nodes)
+        create(fleet)
         peers = ",".join(map(address, fleet.coordinators))
         fleet.spawn(port + ROUTER, *f"router --port {port + ROUTER} --coordinators {peers}".split())
         fleet.await_start(port + ROUTER)
@@ -204,8 +209,7 @@ def main() -> None:
     if watched:
         with running_fleet(binary, port, 3) as fleet:
             # So that a crash loses no acknowledged write, and the applications can insist on each.
-            options = f"--replicas 2 --durability replicated --sentinel-name {SERVICE}"
-            fleet.operate(f"create {' '.join(map(address, fleet.nodes))} {options}")
+            create(fleet, f"--replicas 2 --durability replicated --sentinel-name {SERVICE}")
             for name, application in watched.items():
                 print(f"{name}: {through_sentinel(fleet, application, rounds)}", flush=True)
 

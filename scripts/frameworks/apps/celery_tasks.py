@@ -34,10 +34,12 @@ def add(numbers: list[int], number: int) -> int:
 echo_task, add_task = app.task(echo, name="echo"), app.task(add, name="add")
 
 
-def step(number: int, _: int | None) -> None:
+def step(number: int, previous: int | None) -> None:
+    # Only a failover may drop a job. The first step also waits for the worker to start.
+    timeout = PATIENCE_SECONDS if SENTINELS and previous is not None else None
     result = chord(echo_task.s(number, part) for part in ("left", "right"))(add_task.s(number))
     try:
-        expect(lambda: result.get(timeout=PATIENCE_SECONDS), 2 * number)
+        expect(lambda: result.get(timeout=timeout), 2 * number)
     except exceptions.ChordError as error:
         # That is how a worker's lost connection reaches the client.
         if "ConnectionError" not in str(error):
