@@ -18,7 +18,7 @@ SERVICE = "mymaster"
 # Whole databases, whose homes start out on different shards.
 DATABASES = (1, 2)
 # Between one disturbance and the next.
-STEPS = 20
+STEPS = 10
 ROUTER = 20
 SUPERVISOR = ["sh", "-c", 'until "$@"; do :; done', "supervisor"]
 
