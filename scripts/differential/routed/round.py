@@ -74,7 +74,7 @@ class Round:
         self._workload = Workload(self._random, database)
         #: For each worker that may be watching keys, when it began.
         self._watching: dict[int, int] = {}
-        self._wait: tuple[Argv, Argv] | None = None
+        self._wait: tuple[list[bytes], list[bytes]] | None = None
 
     def play(self, length: int) -> Found:
         """Stops at the first turn with a difference, since the data may differ from then on."""

@@ -217,7 +217,8 @@ impl Session<'_> {
     fn link_kind_for(&self, spec: &Spec) -> LinkKind {
         // What a client reads between WATCH and EXEC has to be current.
         let is_stale_enough = self.client.reads_replicas && self.client.watch.is_none();
-        if is_stale_enough && spec.flags.contains(Flags::READONLY) {
+        // A cursor means something only to the primary.
+        if is_stale_enough && spec.flags.contains(Flags::READONLY) && spec.id != CommandId::Scan {
             LinkKind::Replica
         } else {
             LinkKind::Shared

@@ -32,8 +32,11 @@ impl fmt::Display for Fault {
     }
 }
 
+/// Gives a socket that has logged in, and its id on the node.
+type Dial = Pin<Box<dyn Future<Output = Result<(Socket, i64), Fault>>>>;
+
 enum Stage {
-    Dialling(Pin<Box<dyn Future<Output = Result<(Socket, i64), Fault>>>>),
+    Dialling(Dial),
     Open(Socket),
 }
 
