@@ -8,6 +8,7 @@ use slotwise_proxy::{Budgets, Options};
 use slotwise_topology::Address;
 use slotwise_wire::colocation::Colocation;
 
+use crate::colocate;
 use crate::roles::{Monitoring, serve};
 
 const SMALLEST_BUFFER: u64 = 1 << 20;
@@ -32,9 +33,10 @@ pub struct Arguments {
     /// Where reads go, unless a client says READONLY or READWRITE
     #[arg(long, value_enum, ignore_case = true, default_value = "primary")]
     read_from: Source,
-    /// Key prefixes that each keep their keys in one slot; '' for none
-    #[arg(long, default_value = "rq:", value_delimiter = ',', value_name = "PREFIX,...")]
-    colocate: Vec<String>,
+    /// Key prefixes that each keep their keys in one slot; '' for none [default: the cluster's,
+    /// which start as rq:]
+    #[arg(long, value_delimiter = ',', value_name = "PREFIX,...")]
+    colocate: Option<Vec<String>>,
     /// Whether clients on other machines need a password
     #[arg(long, default_value = "yes", value_name = "yes|no", action = clap::ArgAction::Set)]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -79,8 +81,8 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     if arguments.coordinators.is_empty() && arguments.cluster.is_empty() {
         arguments.cluster.push(Address::new("127.0.0.1", 7001)?);
     }
-    let mut prefixes = arguments.colocate.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
-    let colocation = prefixes.try_fold(Colocation::default(), |all, it| all.with(it.as_bytes()))?;
+    let colocated_prefixes = arguments.colocate.as_deref().map(colocate::tidy);
+    Colocation::of(colocated_prefixes.as_deref().unwrap_or_default())?;
     serve(slotwise_proxy::run(Options {
         listen: (arguments.bind, arguments.port),
         http_port: arguments.monitoring.http_port,
@@ -88,7 +90,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         seeds: arguments.cluster,
         hold_timeout: arguments.hold_timeout,
         reads_replicas: arguments.read_from == Source::Replica,
-        colocation,
+        colocated_prefixes,
         protected_mode: arguments.protected_mode,
         max_clients: arguments.maxclients,
         budgets: Budgets {

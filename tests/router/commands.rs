@@ -237,6 +237,25 @@ fn colocated_keys_share_a_slot_under_their_own_names() {
 }
 
 #[test]
+fn routers_follow_the_clusters_prefixes_and_list_only_keys_that_they_can_read() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    wait_until("the router's prefixes", || cluster.operate("colocate")[0] == "rq:");
+    let (mut client, mut node) = (cluster.plain(), cluster.primary(1));
+    node.expect(&[("SET rq:direct 1", "OK")]);
+    client.expect(&[("SET rq:routed 1", "OK"), ("KEYS *", "rq:routed")]);
+    assert_eq!(client.scan_all(""), ["rq:routed"]);
+
+    cluster.operate("colocate rq:,bull:");
+    let script = "EVAL \"return redis.call('SET', 'bull:' .. 'made', 1)\" 0";
+    wait_until("the router to follow", || {
+        client.expect(&[("SET bull:named 1", "OK"), (script, "OK")]);
+        node.text("EXISTS {bull:}bull:named {bull:}bull:made") == "2"
+    });
+    assert!(cluster.failure_of("colocate {a}").contains("brace"));
+    client.expect(&[("SELECT 1", "OK"), ("SET {rq:}rq:x 1", "OK"), ("KEYS *", "{rq:}rq:x")]);
+}
+
+#[test]
 fn reads_go_to_replicas_when_asked() {
     let cluster = Cluster::up("--shards 1");
     let router = cluster.another_router("--read-from replica");

@@ -14,7 +14,7 @@ const LONGEST_PREFIX: usize = 1024;
 
 /// A key with one of these prefixes is stored with that prefix in front of it as a hash tag:
 /// `rq:queues` as `{rq:}rq:queues`. A stored name has no such prefix, so renaming twice is harmless.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Colocation(Rc<[Vec<u8>]>);
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +79,12 @@ impl Colocation {
             (self.prefix_of(key) == Some(prefix)).then_some(key)
         };
         self.prefixes().find_map(untagged).unwrap_or(stored)
+    }
+
+    /// The same for a listing. That leaves out a key which a cluster client has stored with such a
+    /// prefix and no tag, since its name would lead to another key.
+    pub fn listed<'a>(&self, stored: &'a [u8]) -> Option<&'a [u8]> {
+        self.prefix_of(stored).is_none().then(|| self.restore(stored))
     }
 
     /// A glob pattern that fits the stored name of every key that `pattern` fits, and maybe others.

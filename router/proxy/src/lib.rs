@@ -11,6 +11,7 @@ mod commands;
 mod discovery;
 mod frames;
 mod nodes;
+mod prefixes;
 mod router;
 mod scripts;
 mod web;
@@ -18,7 +19,6 @@ mod web;
 use std::time::Duration;
 
 use slotwise_topology::Address;
-use slotwise_wire::colocation::Colocation;
 
 pub use router::run;
 
@@ -34,7 +34,8 @@ pub struct Options {
     pub hold_timeout: Duration,
     /// Whether connections start as if they had sent `READONLY`.
     pub reads_replicas: bool,
-    pub colocation: Colocation,
+    /// In place of the cluster's.
+    pub colocated_prefixes: Option<Vec<String>>,
     /// Whether clients on other machines need a password.
     pub protected_mode: bool,
     pub max_clients: usize,

@@ -23,7 +23,7 @@ use crate::buffer::READ_SIZE;
 use crate::client::{Client, ClientKey, Clients};
 use crate::nodes::Nodes;
 use crate::scripts::Scripts;
-use crate::{Options, discovery, web};
+use crate::{Options, discovery, prefixes, web};
 
 /// How often links are checked for silence.
 const TICK: Duration = Duration::from_millis(25);
@@ -101,6 +101,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
     });
     let tasks = LocalSet::new();
     tasks.spawn_local(adopt_topologies(router.clone(), follower.clone()));
+    tasks.spawn_local(prefixes::reconcile(Rc::clone(&options), follower.clone()));
     tasks.spawn_local(discovery::run(options, follower, refusal, suspects));
     tasks.spawn_local(tick(router.clone()));
     tasks.spawn_local(tend_clients(router.clone()));

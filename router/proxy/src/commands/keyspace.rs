@@ -19,18 +19,16 @@ pub fn scan(session: &mut Session, Request { spec, argv, .. }: Request) -> Outco
     let (mut words, mut pattern): (Vec<_>, _) =
         (argv.iter().map(|&word| word.into()).collect(), b"*".to_vec());
     for at in (3..argv.len()).step_by(2).filter(|&at| argv[at - 1].eq_ignore_ascii_case(b"match")) {
-        (words[at], pattern) =
-            (session.router.options.colocation.widen(argv[at]), argv[at].to_vec());
+        (words[at], pattern) = (session.colocation().widen(argv[at]), argv[at].to_vec());
     }
     let call = Call::new(Target::Slot(cursor.slot), spec, &encode(&words));
-    Ok(session.gather([call], move |Session { client, router }, replies| {
+    let colocation = session.colocation().clone();
+    Ok(session.gather([call], move |Session { client, .. }, replies| {
         let (header, mut halves) = split(&replies[0]);
         client.reply.raw(header);
         if let Some((cursor, keys)) = halves.next().zip(halves.next()) {
             client.reply.raw(cursor);
-            client
-                .reply
-                .bulks(matching(keys, &pattern, &router.options.colocation).collect::<Vec<_>>());
+            client.reply.bulks(matching(keys, &pattern, &colocation).collect::<Vec<_>>());
         }
     }))
 }
@@ -41,14 +39,13 @@ pub fn keys(session: &mut Session, request: Request) -> Outcome {
         return Ok(false);
     }
     let pattern = request.argv[1].to_vec();
-    let bytes = &encode(&[request.argv[0], &session.router.options.colocation.widen(&pattern)]);
+    let bytes = &encode(&[request.argv[0], &session.colocation().widen(&pattern)]);
     let calls = session.calls_to(Reach::Shards, Request { bytes, ..request });
-    Ok(session.gather(calls, move |Session { client, router }, replies| {
+    let colocation = session.colocation().clone();
+    Ok(session.gather(calls, move |Session { client, .. }, replies| {
         if !merge::has_failed(&mut client.reply, replies) {
             // A key that is moving can be on two shards.
-            let keys = replies
-                .iter()
-                .flat_map(|keys| matching(keys, &pattern, &router.options.colocation));
+            let keys = replies.iter().flat_map(|keys| matching(keys, &pattern, &colocation));
             client.reply.bulks(keys.collect::<HashSet<_>>());
         }
     }))
@@ -59,24 +56,23 @@ fn matching<'a>(
     pattern: &[u8],
     colocation: &Colocation,
 ) -> impl Iterator<Item = &'a [u8]> {
-    let names = elements(keys).filter_map(text).map(|key| colocation.restore(key));
+    let names = elements(keys).filter_map(text).filter_map(|key| colocation.listed(key));
     names.filter(move |name| pattern == b"*" || glob::matches(pattern, name))
 }
 
 /// RANDOMKEY
 pub fn random_key(session: &mut Session, request: Request) -> Outcome {
-    Ok(session.is_alone()
-        && session.gather(
-            session.calls_to(Reach::Shards, request),
-            |Session { client, router }, replies| {
-                if !merge::has_failed(&mut client.reply, replies) {
-                    let keys: Vec<_> = replies.iter().filter_map(|key| text(key)).collect();
-                    client.reply.optional_bulk(
-                        fastrand::choice(keys).map(|key| router.options.colocation.restore(key)),
-                    );
-                }
-            },
-        ))
+    if !session.is_alone() {
+        return Ok(false);
+    }
+    let (calls, colocation) =
+        (session.calls_to(Reach::Shards, request), session.colocation().clone());
+    Ok(session.gather(calls, move |Session { client, .. }, replies| {
+        if !merge::has_failed(&mut client.reply, replies) {
+            let keys = replies.iter().filter_map(|key| colocation.listed(text(key)?));
+            client.reply.optional_bulk(fastrand::choice(keys.collect::<Vec<_>>()));
+        }
+    }))
 }
 
 /// Passes on the reply to a command whose keys were renamed.

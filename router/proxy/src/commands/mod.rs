@@ -107,7 +107,7 @@ impl Session<'_> {
         if self.home().is_some() {
             &self.router.no_colocation
         } else {
-            &self.router.options.colocation
+            &self.router.nodes.colocation
         }
     }
 

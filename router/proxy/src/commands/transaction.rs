@@ -208,7 +208,7 @@ pub fn exec(session: &mut Session, request: Request) -> Outcome {
     let is_taken = if is_watched || selects || transaction.is_renamed {
         let commands = transaction.commands.clone();
         let colocation = match transaction.is_renamed {
-            true => session.router.options.colocation.clone(),
+            true => session.router.nodes.colocation.clone(),
             false => session.router.no_colocation.clone(),
         };
         let merge = move |session: &mut Session, replies: &[Bytes]| {

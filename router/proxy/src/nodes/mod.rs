@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use slotmap::SlotMap;
 use slotwise_topology::{Address, Topology};
+use slotwise_wire::colocation::Colocation;
 use slotwise_wire::resp::routed::Limits;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
@@ -25,9 +26,9 @@ pub use login::Login;
 pub use map::{EndpointId, Map};
 pub use pool::{Pool, Tracked};
 
-use crate::Options;
 use crate::call::{Target, encode};
 use crate::router::Router;
+use crate::{Options, prefixes};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(20);
 /// A node that has lost its shard and is alive answers what it holds within this time.
@@ -57,6 +58,7 @@ pub struct Nodes {
     pub now: Instant,
     /// As a node last stated them.
     pub limits: Limits,
+    pub colocation: Colocation,
     pools: HashMap<Login, Weak<Pool>>,
     /// The index of the route that [`Target::Any`] tries first.
     preferred_route: usize,
@@ -78,6 +80,7 @@ impl Nodes {
             generation: 0,
             now: Instant::now(),
             limits: Limits { argument: 512 << 20, request: u64::MAX, ..Limits::default() },
+            colocation: prefixes::in_force(&options, &Topology::default()),
             pools: HashMap::default(),
             preferred_route: 0,
             pubsub_node: None,
@@ -90,6 +93,11 @@ impl Nodes {
     pub fn adopt(&mut self, topology: Arc<Topology>) {
         self.now = Instant::now();
         self.generation += 1;
+        let colocation = prefixes::in_force(&self.options, &topology);
+        if std::mem::replace(&mut self.colocation, colocation) != self.colocation {
+            // Their greetings have named the old prefixes.
+            self.links.values_mut().for_each(Link::spend);
+        }
         let lapsed = self.map.adopt(topology, self.now);
         for (id, link) in &mut self.links {
             if lapsed.contains(&link.endpoint) {
@@ -237,7 +245,7 @@ impl Nodes {
     }
 
     pub fn dial(&self, id: EndpointId, login: &Login, tracking: Option<&Tracked>) -> Connection {
-        let mut greetings = login.greetings(&self.options.colocation);
+        let mut greetings = login.greetings(&self.colocation);
         greetings.extend(tracking.map(|it| it.request.clone()));
         Connection::dial(self.map.endpoint(id).address.clone(), greetings)
     }
