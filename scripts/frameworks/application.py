@@ -20,8 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..harness.resp import TIMEOUT_SECONDS
-
+TIMEOUT_SECONDS = 180
 # The client waits while the worker is this many steps behind.
 BACKLOG = 40
 POLL_SECONDS = 0.01
@@ -92,7 +91,8 @@ class Load:
                 raise AssertionError(f"{ended[0]!r} has ended")
             if time.monotonic() > deadline:
                 missing = list(self.expected_jobs() - self.jobs())
-                raise TimeoutError(f"stuck at step {len(self.completed)}, without {missing[:20]}")
+                done = f"{len(self.completed)} steps and {self.jobs().total()} jobs"
+                raise TimeoutError(f"stuck after {done}; these have not run: {missing[:20]}")
             time.sleep(POLL_SECONDS)
 
 
