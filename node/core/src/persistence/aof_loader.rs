@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
+use slotwise_wire::database::Databases;
+use slotwise_wire::number::parse_i64;
 
 use super::manifest::Manifest;
 use super::rdb_loader::RdbLoader;
@@ -190,9 +192,11 @@ impl Commands {
     }
 
     fn history(&self) -> Option<History> {
-        let [tag, id, offset] = self.replayer.annotation() else { return None };
+        let [tag, id, offset, rest @ ..] = self.replayer.annotation() else { return None };
         let id = str::from_utf8(id).ok().filter(|id| id.len() == 40 && id.is_ascii())?;
-        let history = History { id: id.into(), offset: Offset::parse(offset)?, database: 0 };
+        let database = rest.first().map_or(Some(0), |word| parse_i64(word)?.try_into().ok());
+        let database = database.filter(|&number| number < Databases::LIMIT)?;
+        let history = History { id: id.into(), offset: Offset::parse(offset)?, database };
         (tag == HISTORY_ANNOTATION.as_bytes()).then_some(history)
     }
 }

@@ -67,7 +67,7 @@ pub struct Replication {
     /// What follows that.
     unpublished: Vec<u8>,
     encoder: Encoder,
-    /// The database that our primary's stream has selected.
+    /// The database that the stream has selected, for whoever continues from here.
     database: usize,
     /// Kept from the first replica on. Without it the offset does not follow the data.
     backlog: Option<Backlog>,
@@ -216,6 +216,7 @@ impl Replication {
     pub fn append(&mut self, unit: Unit) {
         if self.is_primary() {
             self.encoder.write(unit, &mut self.unpublished);
+            self.database = self.encoder.database().unwrap_or(self.database);
         }
     }
 

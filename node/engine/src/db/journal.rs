@@ -123,6 +123,11 @@ impl Encoder {
         Encoder { reader, database: None }
     }
 
+    #[inline]
+    pub fn database(&self) -> Option<usize> {
+        self.database
+    }
+
     /// Makes the next command say its database, for a reader that starts there.
     pub fn forget_database(&mut self) {
         self.database = None;

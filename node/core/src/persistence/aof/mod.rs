@@ -114,13 +114,14 @@ impl AppendOnly {
 
     /// Notes where the data stands in the replication stream, so that after every member of a
     /// shard has restarted, the one with the latest data can be told.
-    pub fn annotate(&mut self, History { id, offset, .. }: History) {
+    pub fn annotate(&mut self, History { id, offset, database }: History) {
         if let Some(log) = &mut self.log
             && log.increment.is_some()
             && log.buffer.is_empty()
             && log.annotated != (id.clone(), log.size)
         {
-            log.buffer.extend(format!("{HISTORY_ANNOTATION} {id} {offset}\r\n").as_bytes());
+            let database = if database == 0 { String::new() } else { format!(" {database}") };
+            log.buffer.extend(format!("{HISTORY_ANNOTATION} {id} {offset}{database}\r\n").bytes());
             log.annotated = (id, log.size + log.buffer.len() as u64);
             self.has_unwritten = true;
         }
