@@ -92,26 +92,29 @@ fn a_seed_replays_exactly() {
     }
 }
 
-fn assert_caught(sabotage: Sabotage) {
+/// A search is slow without optimisation, so it starts at a seed that is known to show the fault.
+/// When a change makes that another, run this with `--profile simulator` and take the one it prints.
+fn assert_caught(sabotage: Sabotage, known_seed: u64) {
     let shows = |&seed: &u64| {
         simulate(seed, Some(sabotage)).is_err_and(|fault| fault.contains("differ from the model"))
     };
-    let seed = (0..2000).find(shows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+    let mut seeds = [known_seed].into_iter().chain(0..2000);
+    let seed = seeds.find(shows).unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
     assert_eq!(simulate(seed, None).err(), None, "the sabotage is not to blame");
     println!("seed {seed} shows {sabotage:?}");
 }
 
 #[test]
 fn with_leases_that_never_end_two_primaries_acknowledge_writes() {
-    assert_caught(Sabotage::IgnoreLeases);
+    assert_caught(Sabotage::IgnoreLeases, 33);
 }
 
 #[test]
 fn without_the_version_guard_writes_are_lost() {
-    assert_caught(Sabotage::IgnoreVersions);
+    assert_caught(Sabotage::IgnoreVersions, 605);
 }
 
 #[test]
 fn without_incarnations_a_restarted_primary_wipes_its_replicas() {
-    assert_caught(Sabotage::ReuseIncarnations);
+    assert_caught(Sabotage::ReuseIncarnations, 1);
 }
