@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from random import Random
+from subprocess import CalledProcessError
 from threading import Event
 from typing import Any
 
@@ -16,6 +17,7 @@ from ...harness.servers import free_ports, wait_until
 
 NODES = 6
 CHANGES = ("switchover", "atomic move", "move by keys")
+CALLED_OFF = "change called off"
 #: For the router and the nodes to hear that a change is over.
 AFTERMATH_SECONDS = 0.2
 CALM_SECONDS = 0.5
@@ -45,7 +47,7 @@ class Cluster:
         return moment % 2 == 1 or self.now() != moment
 
     def has_made_every_change(self) -> bool:
-        return len(self.changes) == len(CHANGES)
+        return all(self.changes[change] for change in CHANGES)
 
     def keep_changing(self, stop: Event) -> None:
         random = Random(0)
@@ -55,18 +57,21 @@ class Cluster:
             owner = next(shard for shard in shards if self._owns(shard, home))
             other = random.choice([shard for shard in shards if shard is not owner])
             self._phase += 1
-            if change == "switchover":
-                self._fleet.operate(f"failover --shard {owner['id']}")
-            else:
-                target, mode = (
-                    other["nodes"][0]["address"],
-                    "keys" if "keys" in change else "atomic",
+            mode = "keys" if "keys" in change else "atomic"
+            move = f"reshard --slots {home} --to {other['nodes'][0]['address']} --mode {mode}"
+            try:
+                self._fleet.operate(
+                    f"failover --shard {owner['id']}" if change == "switchover" else move
                 )
-                self._fleet.operate(f"reshard --slots {home} --to {target} --mode {mode}")
+            except CalledProcessError:
+                # A busy machine calls a switchover off, and flushes stop a move. Neither may show.
+                change = CALLED_OFF
             wait_until(self.is_settled, "the cluster to settle")
             time.sleep(AFTERMATH_SECONDS)
             self._phase += 1
             self.changes[change] += 1
+            if self.changes[CALLED_OFF] > 5 + self.changes.total() // 4:
+                raise RuntimeError(f"too many changes were called off: {self.changes}")
 
     def is_settled(self) -> bool:
         nodes = [node for shard in self._shards() for node in shard["nodes"]]

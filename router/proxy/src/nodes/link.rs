@@ -336,7 +336,7 @@ impl Router {
         match usage {
             // Calls from before the fence may yet turn out to be refused; none may overtake them.
             Use::Shared(_) if needs_fence => nodes.generation += 1,
-            Use::Shared(_) | Use::Lent if link.is_spent && link.is_idle() => {
+            Use::Shared(_) | Use::Lent | Use::Free if link.is_spent && link.is_idle() => {
                 return Err(Fault::Closed);
             }
             Use::Lent if link.is_idle() => nodes.free(id),
