@@ -97,7 +97,9 @@ def running_cluster(binary: Path, port: int | None) -> Iterator[Cluster]:
         fleet.create(fleet.nodes)
         cluster, stop = Cluster(fleet, port + COORDINATORS + NODES), Event()
         peers = ",".join(map(address, fleet.coordinators))
-        fleet.spawn(cluster.port, *f"router --port {cluster.port} --coordinators {peers}".split())
+        # A debug build on a busy machine takes longer than the usual 10 s for the largest LCS.
+        options = f"--port {cluster.port} --coordinators {peers} --hold-timeout 1m"
+        fleet.spawn(cluster.port, "router", *options.split())
         wait_until(lambda: cluster.has_databases() and cluster.is_settled(), "the router")
         cluster.operator = pool.submit(cluster.keep_changing, stop)
         try:
