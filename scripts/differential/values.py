@@ -49,7 +49,8 @@ def any_key(random: Random) -> bytes:
 
 
 def odd_text(random: Random) -> bytes:
-    fixed = (b"", b"\x00\xff\r\n", b"-0", b"007", b"1.0", b"9223372036854775808")
+    # Redis's SORT ALPHA reads up to a NUL, so a text that started with one would tie with "".
+    fixed = (b"", b"z\x00\xff\r\n", b"-0", b"007", b"1.0", b"9223372036854775808")
     long = (b"w" * 64, b"w" * 65, b"long" * 50, b"xy" * 2500)
     wide = b"%d" % (random.choice((1, -1)) << random.choice((7, 12, 15, 23, 31, 62)))
     return random.choice((random.choice(fixed), random.choice(long), wide))
