@@ -134,8 +134,10 @@ impl Promises {
             false if is_replicated => Loss::Nothing,
             false => Loss::Unreplicated { since },
         };
-        let splits_slots = self.split.iter().any(|&time| time >= Some(since));
-        Failover { slots: shard.slots.iter().chain(&moved).collect(), at, loss, splits_slots }
+        let tears_values = has_no_survivor && !moved.is_empty();
+        let splits_slots = tears_values || self.split.iter().any(|&time| time >= Some(since));
+        let slots = shard.slots.iter().chain(&moved).collect();
+        Failover { slots, at, loss, splits_slots, tears_values }
     }
 }
 

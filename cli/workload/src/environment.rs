@@ -52,6 +52,8 @@ pub struct Failover {
     pub loss: Loss,
     /// The keys of a slot were on two shards, so some may go back while others do not.
     pub splits_slots: bool,
+    /// The successor may have only the start of a move, and so of a large value.
+    pub tears_values: bool,
 }
 
 /// What docs/guarantees.md allows a failover to lose.

@@ -142,6 +142,13 @@ impl<E: Environment> Group<E> {
                 self.history.forget_before(safe);
                 return Ok(());
             }
+            let torn = self.history.torn_key(&found);
+            if let Some(key) = torn.filter(|_| failovers.iter().any(|it| it.tears_values)) {
+                // The model cannot be given such a value, but knows the key as missing.
+                let name = self.names.of(key);
+                self.client.insist(name, &[vec!["DEL".into(), name.into()]]).await;
+                continue;
+            }
             // A reading that met a failover may be part old and part new.
             if !failovers.iter().any(|failover| (start..=span.end).contains(&failover.at)) {
                 bail!(self.complaint(attempts, &found, &failovers).await?);

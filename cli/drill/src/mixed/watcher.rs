@@ -224,6 +224,7 @@ impl Record {
             at: at + Duration::from_millis(1),
             loss: if loses { Loss::Unreplicated { since } } else { Loss::Nothing },
             splits_slots: moves().any(|it| it.mode == Mode::Keys),
+            tears_values: false,
         }
     }
 }

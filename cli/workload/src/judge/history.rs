@@ -9,6 +9,9 @@ use crate::contents::Contents;
 use crate::environment::{Failover, Loss, Time};
 use crate::keys::{Key, KeySet};
 
+/// No value with a dump of up to this many bytes moves in pieces.
+const SURELY_WHOLE: usize = 1 << 10;
+
 /// What one key holds.
 #[derive(Default)]
 pub struct Value {
@@ -66,6 +69,16 @@ impl History {
 
     pub fn is_affected_by(&self, failover: &Failover) -> bool {
         self.slots.iter().any(|&slot| failover.slots.contains(slot))
+    }
+
+    /// A key that has been large enough to move in pieces, and holds what it never did.
+    pub fn torn_key(&self, found: &[Contents]) -> Option<Key> {
+        Key::ALL.into_iter().find(|&key| {
+            let versions = self.versions.iter().chain(&self.vanished);
+            let mut values = versions.map(|it| &it.state[key as usize]);
+            values.clone().any(|it| it.dump.as_ref().is_some_and(|dump| dump.len() > SURELY_WHOLE))
+                && values.all(|it| it.contents != found[key as usize])
+        })
     }
 
     /// Every state that `keys` may be in, the current one first. Other keys stay as they are, unless

@@ -54,7 +54,7 @@ fn history(confirmed: Option<i64>) -> History {
 fn failover(slot: u16, at: u64, loss: Loss) -> Failover {
     let (mut slots, slot) = (slotwise_wire::slot::SlotSet::default(), Slot::new(slot).unwrap());
     slots.insert(slot, slot);
-    Failover { slots, at: Time::from_secs(at), loss, splits_slots: false }
+    Failover { slots, at: Time::from_secs(at), loss, splits_slots: false, tears_values: false }
 }
 
 fn unreplicated(since: u64) -> Loss {

@@ -256,7 +256,9 @@ impl Sessions {
             }
             if session.unsent() > 0 {
                 self.closed_for_output += u64::from(self.limits.enforce(session, 0, now));
-            } else if idle >= 2 {
+            } else if idle >= 2 || session.input.is_empty() {
+                // They count for `maxmemory`, and a busy client would keep room for its largest
+                // request and reply for good.
                 session.reply.bytes.shrink_to_fit();
                 session.input.shrink_to_fit();
             }

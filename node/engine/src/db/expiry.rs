@@ -35,7 +35,8 @@ impl Db {
     #[inline]
     pub fn is_live(&self, stored: Stored) -> bool {
         if !self.has_expired(stored) {
-            return true;
+            // Where parts are deleted, that has been done before the command.
+            return self.expiry != Expiry::Hide || !stored.has_only_expired_parts(self.now);
         }
         if self.expiry == Expiry::Delete {
             self.found_expired.borrow_mut().push(stored.key().to_vec());

@@ -205,6 +205,11 @@ impl<'a> Stored<'a> {
         value.ok_or(Error::WRONG_TYPE)
     }
 
+    #[inline(never)]
+    pub(super) fn has_only_expired_parts(self, now: i64) -> bool {
+        matches!(self.0.payload(), Payload::Shared(it) if it.borrow().has_only_expired_parts(now))
+    }
+
     /// The earliest deadline of a part of the value.
     #[inline]
     pub(super) fn next_part_deadline(self) -> Option<i64> {

@@ -64,3 +64,18 @@ fn a_nearly_empty_keyspace_has_few_tables_and_leaves_nothing_behind() {
     assert!(std::iter::repeat_with(|| fixture.db.reclaim()).take(9).any(|more| !more));
     assert_eq!(slotwise_collections::slab::used_bytes(), before);
 }
+
+#[test]
+fn a_hash_is_missing_once_all_its_fields_have_expired_even_where_nothing_may_be_deleted() {
+    let mut fixture = Fixture { db: Db::standalone(1) };
+    fixture.expect(&[
+        ("HSET h a 1 b 2", "2"),
+        ("HPEXPIRE h 10 FIELDS 1 a", "[1]"),
+        ("HPEXPIRE h 20 FIELDS 1 b", "[1]"),
+    ]);
+    fixture.db.expiry = super::Expiry::Hide;
+    fixture.db.now += 15;
+    fixture.expect(&[("EXISTS h", "1")]);
+    fixture.db.now += 15;
+    fixture.expect(&[("EXISTS h", "0"), ("TTL h", "-2"), ("KEYS *", "[]")]);
+}

@@ -115,6 +115,10 @@ macro_rules! data_types {
                 match self { $(Value::$case(value) => DataType::next_part_deadline(value),)* }
             }
 
+            pub(crate) fn has_only_expired_parts(&self, now: i64) -> bool {
+                match self { $(Value::$case(value) => DataType::has_only_expired_parts(value, now),)* }
+            }
+
             pub(crate) fn expire_parts(&mut self, now: i64, limit: usize) -> Option<ExpiredParts> {
                 match self { $(Value::$case(value) => DataType::expire_parts(value, now, limit),)* }
             }

@@ -72,6 +72,11 @@ pub trait DataType: Default + 'static {
         None
     }
 
+    /// Whether every part's deadline is before `now`.
+    fn has_only_expired_parts(&self, _now: i64) -> bool {
+        false
+    }
+
     /// Removes up to `limit` parts whose deadline is before `now`. `None` if there are none.
     fn expire_parts(&mut self, _now: i64, _limit: usize) -> Option<ExpiredParts> {
         None

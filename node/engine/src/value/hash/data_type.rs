@@ -115,6 +115,11 @@ impl DataType for Hash {
         if let Hash::Packed(_) = self { None } else { self.next_deadline() }
     }
 
+    fn has_only_expired_parts(&self, now: i64) -> bool {
+        self.next_deadline().is_some_and(|next| next < now)
+            && self.expired(now).count() == self.len()
+    }
+
     fn expire_parts(&mut self, now: i64, limit: usize) -> Option<ExpiredParts> {
         let expired = self.expired(now).take(limit);
         let names: Vec<_> = expired.map(|name| name.to_vec()).collect();
