@@ -105,3 +105,11 @@ fn a_request_past_the_query_buffer_limit_closes_its_connection() {
     socket.write_all(&request).ok();
     node.await_info("client_query_buffer_limit_disconnections", "1");
 }
+
+#[test]
+fn a_client_that_stays_busy_keeps_no_room_for_its_largest_request() {
+    let node = Node::start("");
+    let (mut client, large) = (node.client(), "x".repeat(600_000));
+    assert_eq!(client.text(&format!("ECHO {large}")).len(), large.len());
+    wait_until("its buffers to be freed", || client.figure("mem_clients_normal") < 300_000);
+}

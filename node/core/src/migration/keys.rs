@@ -147,7 +147,10 @@ fn admit(store: &mut impl Store, slot: Slot, shipment: &Shipment) -> Result<Rece
     let source = source.ok_or_else(|| Failure::refused("the slot is not being imported"))?;
     let (stamp, last) = ((shipment.epoch, shipment.sequence), view.moves.received.get(&slot));
     let is_next = match shipment.piece {
-        0 => last.is_none_or(|last| last.stamp < stamp),
+        0 => {
+            last.is_none_or(|last| last.stamp < stamp)
+                && view.moves.outdated.get(&shipment.epoch) < Some(&shipment.sequence)
+        }
         piece => last == Some(&Receipt { stamp, awaited: Some(piece), generation }),
     };
     if source.epoch != shipment.epoch || !is_next {

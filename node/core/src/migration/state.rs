@@ -19,6 +19,12 @@ pub struct Moves {
     expected: BTreeMap<Slot, ShardId>,
     /// The latest shipment that we took for each slot.
     pub(super) received: BTreeMap<Slot, Receipt>,
+    /// For each source's epoch, the latest shipment of a migration that has ended. One that is
+    /// delayed must not pass for part of the slot's next migration.
+    pub(super) outdated: BTreeMap<u64, u64>,
+    /// The slots that migrate to our shard, and those that have done so before.
+    arriving: Vec<Slot>,
+    has_arrived_before: SlotSet,
     /// The atomic moves that are arriving, by their job.
     pub(super) imports: BTreeMap<u64, Import>,
     /// Numbers holds and shipments.
@@ -101,7 +107,19 @@ impl Moves {
     pub fn refresh(&mut self, topology: &Topology, shard: &Shard, me: Process) {
         let migration = |slot: Slot| topology.migration(slot.number().into());
         self.doubtful.retain(|&slot| migration(slot).is_some_and(|open| open.source == shard.id));
-        self.received.retain(|&slot, _| migration(slot).is_some() && shard.primary == me);
+        let is_over = |&slot: &Slot, _: &mut _| migration(slot).is_none() || shard.primary != me;
+        for (_, Receipt { stamp: (epoch, sequence), .. }) in self.received.extract_if(.., is_over) {
+            let latest = self.outdated.entry(epoch).or_default();
+            *latest = sequence.max(*latest);
+        }
+        self.outdated.retain(|&epoch, _| topology.shards.iter().any(|it| it.epoch == epoch));
+        let arriving = topology.migrations.iter().filter(|open| open.target == shard.id);
+        let arriving = arriving.filter_map(|open| Slot::new(open.slot)).collect();
+        for slot in std::mem::replace(&mut self.arriving, arriving) {
+            if migration(slot).is_none_or(|open| open.target != shard.id) {
+                self.has_arrived_before.insert(slot, slot);
+            }
+        }
         self.imports.retain(|&reshard, import| topology.is_open(reshard, import.attempt));
         self.expected.retain(|&slot, _| {
             shard.primary == me
@@ -234,12 +252,14 @@ impl<'a> View<'a> {
         slot: Slot,
         gate: Gate,
         reach: Reach,
-        presence: impl FnOnce() -> Presence,
+        presence: impl Fn() -> Presence,
     ) -> Course {
         let is_in_job = self.reshard_of(slot).is_some();
         if gate == Gate::Imported {
+            // The `ASK` may be from that earlier time, and say nothing of where the key is now.
+            let may_be_stale = self.moves.has_arrived_before.contains(slot);
             return match reach {
-                Reach::OneKey => Course::Run,
+                Reach::OneKey if !may_be_stale || presence() == Presence::All => Course::Run,
                 Reach::SeveralKeys if !is_in_job && presence() != Presence::All => Course::TryAgain,
                 _ if self.is_primary() => Course::Fetch,
                 _ => Course::AskPrimary,
