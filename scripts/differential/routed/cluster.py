@@ -21,6 +21,7 @@ CALLED_OFF = "change called off"
 #: For the router and the nodes to hear that a change is over.
 AFTERMATH_SECONDS = 0.2
 CALM_SECONDS = 0.5
+STATUS_ATTEMPTS = 10
 
 
 def home_of(database: int) -> int:
@@ -83,6 +84,10 @@ class Cluster:
         return False
 
     def _shards(self) -> Any:
+        """A node that is deep in a command may take a few attempts."""
+        for _ in range(STATUS_ATTEMPTS - 1):
+            with suppress(CalledProcessError):
+                return self._fleet.operate("status")["shards"]
         return self._fleet.operate("status")["shards"]
 
     @staticmethod
