@@ -2,7 +2,8 @@
 
 use anyhow::{Context, ensure};
 use slotwise_admin::cluster::Cluster;
-use slotwise_topology::{ChangeKind, Refusal, check_sentinel_name};
+use slotwise_topology::{ChangeKind, Colocate, Feature, Prefixes, Refusal, check_sentinel_name};
+use slotwise_wire::colocation::DEFAULT_PREFIX;
 
 #[derive(clap::Args)]
 pub struct SentinelName {
@@ -14,6 +15,18 @@ pub struct SentinelName {
 
 fn parse(name: &str) -> Result<String, Refusal> {
     check_sentinel_name(name).map(|()| name.into())
+}
+
+/// Sentinel clients go straight to the nodes, and must find the same names as a router's. A list
+/// that an operator has chosen stays, and so does one that keys may be stored by.
+async fn keep_names_plain(cluster: &mut Cluster) -> anyhow::Result<()> {
+    let is_default = cluster.topology.colocated_prefixes().is_none_or(|it| it == [DEFAULT_PREFIX]);
+    let is_empty = cluster.survey_nodes().await.iter().flatten().all(|state| state.keys == 0);
+    if is_default && is_empty && cluster.topology.has(Feature::ColocatedPrefixes) {
+        let none = Colocate { prefixes: Prefixes::default(), replaces: true };
+        cluster.commit(ChangeKind::Colocate(none)).await?;
+    }
+    Ok(())
 }
 
 impl SentinelName {
@@ -33,6 +46,9 @@ impl SentinelName {
     pub async fn apply(&self, cluster: &mut Cluster) -> anyhow::Result<()> {
         let is_new = |name: &&String| *name != cluster.topology.sentinel_name();
         if let Some(name) = self.sentinel_name.as_ref().filter(is_new) {
+            if !name.is_empty() {
+                keep_names_plain(cluster).await?;
+            }
             let change = ChangeKind::SentinelName(name.clone());
             cluster.commit(change).await.context("cannot set --sentinel-name")?;
             cluster.await_agreement().await;

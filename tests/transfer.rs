@@ -87,15 +87,16 @@ fn every_database_and_colocated_key_goes_in_and_out_under_its_own_name() {
     assert_eq!(cluster.client().get("{jobs:}jobs:2"), Ok(0));
     cluster.primary(2).expect(&[("SELECT 1", "OK"), ("MGET jobs:1 x y", "b nil 1")]);
 
+    cluster.primary(2).expect(&[("SELECT 1", "OK"), ("SET {jobs:}jobs:1 tagged", "OK")]);
     let directory = cluster.directory.path().join("backup");
-    assert_eq!(cluster.operate(&format!("backup {}", directory.display()))["keys"], 4);
+    assert_eq!(cluster.operate(&format!("backup {}", directory.display()))["keys"], 5);
     let other = Cluster::up("--shards 1 --replicas 0");
     other.operate(&format!("restore {}", directory.display()));
     other.operate(&format!("restore --db 0 --into-db 7 {}", directory.display()));
     other.primary(1).expect(&[
         ("GET {jobs:}jobs:1", "aa"),
         ("SELECT 1", "OK"),
-        ("MGET jobs:1 y", "b 1"),
+        ("MGET jobs:1 y {jobs:}jobs:1", "b 1 tagged"),
         ("SELECT 7", "OK"),
         ("MGET jobs:1 jobs:2", "aa 0"),
     ]);

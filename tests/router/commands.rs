@@ -256,6 +256,41 @@ fn routers_follow_the_clusters_prefixes_and_list_only_keys_that_they_can_read() 
 }
 
 #[test]
+fn a_colocated_key_stays_where_its_name_finds_it() {
+    let cluster = Cluster::up("--shards 1 --replicas 0");
+    let refusal = "ERR A key with a colocated prefix*";
+    cluster.plain().expect(&[
+        ("SET rq:a 1", "OK"),
+        ("MOVE rq:a 1", refusal),
+        ("SELECT 1", "OK"),
+        ("MSET rq:b 1 c 1", "OK"),
+        ("COPY c rq:c DB 0", refusal),
+        ("MOVE rq:b 2", "1"),
+        ("MOVE c 0", "1"),
+    ]);
+}
+
+#[test]
+fn a_cluster_with_a_sentinel_name_renames_no_key() {
+    let cluster = Cluster::up("--shards 1 --replicas 0 --sentinel-name mymaster");
+    cluster.primary(1).expect(&[("SET rq:a 1", "OK")]);
+    wait_until("the router to follow", || cluster.plain().text("GET rq:a") == "1");
+    assert_eq!(cluster.operate("colocate"), Value::Array(Vec::new()));
+}
+
+#[test]
+fn a_client_that_waits_in_a_database_is_closed_when_that_changes_its_kind() {
+    let cluster = Cluster::up("--replicas 0");
+    let (mut waiter, mut idle) = (cluster.plain(), cluster.plain());
+    [&mut waiter, &mut idle].into_iter().for_each(|it| it.expect(&[("SELECT 1", "OK")]));
+    waiter.send("BLPOP b 0");
+    wait_until("the client to wait", || cluster.primary(2).figure("blocked_clients") == 1);
+    cluster.operate("database 1 --spread");
+    assert!(waiter.is_closed());
+    idle.expect(&[("RPUSH b x", "1")]);
+}
+
+#[test]
 fn reads_go_to_replicas_when_asked() {
     let cluster = Cluster::up("--shards 1");
     let router = cluster.another_router("--read-from replica");

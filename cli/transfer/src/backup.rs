@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use slotwise_engine::rdb::Item;
 use slotwise_transport::client::{BlockingClient, Dialer};
 use slotwise_wire::colocation::DEFAULT_PREFIX;
+use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
 use crate::assignments::{Ownership, assignments, primaries};
@@ -28,6 +29,9 @@ struct Manifest {
     /// The files have such keys under their stored names. `null` in a backup of Redis.
     #[serde(default = "prefixes_of_version_0_1")]
     colocated: Option<Vec<String>>,
+    /// Those in which no key is renamed.
+    #[serde(default)]
+    whole_databases: Vec<usize>,
 }
 
 /// It did not record them, and this was its routers' default.
@@ -56,9 +60,14 @@ pub fn back_up(seed: &str, directory: &Path, progress: &Progress) -> Result<()> 
     })?;
     let after = settled_assignments(seed)?;
     ensure!(after == before, "slots changed hands during the backup; run it again");
-    let colocated = Layout::of(seed, &Dialer::of_member())?.prefixes;
+    let Layout { databases, prefixes: colocated } = Layout::of_source(seed, &Dialer::of_member())?;
+    let whole_databases =
+        (0..Databases::LIMIT).filter(|&it| databases.home(it).is_some()).collect();
     let mut manifest = File::create(&manifest_path)?;
-    serde_json::to_writer_pretty(&mut manifest, &Manifest { version: VERSION, files, colocated })?;
+    serde_json::to_writer_pretty(
+        &mut manifest,
+        &Manifest { version: VERSION, files, colocated, whole_databases },
+    )?;
     manifest.sync_all()?;
     Ok(File::open(directory)?.sync_all()?)
 }
@@ -120,13 +129,16 @@ pub fn restore(
     let manifest = File::open(&path)
         .map_err(anyhow::Error::from)
         .and_then(|file| Ok(serde_json::from_reader(BufReader::new(file))?));
-    let Manifest { version, files, colocated } =
+    let Manifest { version, files, colocated, whole_databases } =
         manifest.with_context(|| format!("no finished backup: cannot read {}", path.display()))?;
     ensure!(
         version == VERSION,
         "{} has format {version}, which needs a newer Slotwise",
         path.display()
     );
+    let whole =
+        (0..Databases::LIMIT).map(|it| u16::from(whole_databases.contains(&it)) << it).sum();
+    let source = Layout { databases: Databases::new(whole), prefixes: colocated };
     let paths: Vec<_> = files.iter().map(|name| directory.join(name)).collect();
-    load_files(&paths, &mut Target::reach(seed, colocated.as_deref())?, selection, progress)
+    load_files(&paths, &mut Target::reach(seed, &source)?, selection, progress)
 }

@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use slotwise_transport::client::{BlockingClient, Dialer, FullSync, LONGEST_MESSAGE, info_field};
 use slotwise_wire::command::{CommandId, Flags, Group, Spec, resolve};
+use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::{Argv, Frame, Parsed, RequestParser};
 use slotwise_wire::slot::Slot;
 
@@ -134,25 +135,36 @@ impl<'a> Follower<'a> {
     fn handle(&mut self, argv: &[&[u8]]) -> Result<()> {
         let spec = resolve(argv).context("the source ran a command that Slotwise lacks")?;
         let keys: Vec<_> = spec.key_positions(argv).map(|at| argv[at]).collect();
+        let is_taken = |number: &[u8]| {
+            parse_i64(number).is_none_or(|it| self.selection.destination(it as u64).is_some())
+        };
         let reaches_beyond_database = match spec.id {
-            CommandId::Copy => argv.iter().skip(3).any(|word| word.eq_ignore_ascii_case(b"db")),
+            CommandId::Copy => {
+                argv[3..].windows(2).any(|it| it[0].eq_ignore_ascii_case(b"db") && is_taken(it[1]))
+            }
+            CommandId::Move => {
+                is_taken(argv[2]) || self.selection.destination(self.database).is_some()
+            }
+            CommandId::Swapdb => argv[1..].iter().copied().any(is_taken),
             CommandId::FunctionRestore => {
                 argv.iter().skip(3).any(|word| word.eq_ignore_ascii_case(b"flush"))
             }
-            CommandId::Flushall
-            | CommandId::FunctionFlush
-            | CommandId::Swapdb
-            | CommandId::Move => true,
+            CommandId::Flushall | CommandId::FunctionFlush => true,
             _ => false,
         };
         let is_scripting = spec.group == Group::Scripting;
         let cannot_follow = || {
             let name = spec.name.replace('|', " ").to_uppercase();
-            anyhow!("the source ran {name}, which cannot be followed; import again")
+            anyhow!(
+                "the source ran {name}, which cannot be followed; empty the target and import again"
+            )
         };
         match spec.id {
             CommandId::Select => self.database = str::from_utf8(argv[1])?.parse()?,
             _ if reaches_beyond_database => return Err(cannot_follow()),
+            CommandId::Swapdb => {}
+            // Into a database that is left out.
+            CommandId::Copy if argv[3..].iter().any(|it| it.eq_ignore_ascii_case(b"db")) => {}
             id if is_scripting && !spec.has_keys() => self.share_code(id, argv)?,
             _ if !spec.flags.contains(Flags::WRITE) && !is_scripting => {}
             _ => match self.selection.destination(self.database) {
@@ -186,8 +198,8 @@ impl<'a> Follower<'a> {
     fn repeat(&mut self, destination: u64, spec: &Spec, argv: &[&[u8]], names: &[&[u8]]) {
         self.progress.changes.add(1);
         let mut keys: Vec<Key> = names.iter().map(|name| (self.database, name.to_vec())).collect();
-        let (id, target) = (spec.id, &self.target);
-        let slot = |name| target.slot_of(destination, &target.naming.key(destination, name));
+        let (id, target, route) = (spec.id, &self.target, (self.database, destination));
+        let slot = |name| target.slot_of(destination, &target.naming.key(route, name));
         let is_in_copy = |key: &Key| self.ahead.get(key).is_some_and(|&at| at >= self.offset);
         let is_safe = keys.iter().all(|key| !is_in_copy(key) && !self.to_copy.contains(key))
             && names.iter().all(|name| slot(name) == slot(names[0]));
@@ -199,13 +211,12 @@ impl<'a> Follower<'a> {
         if keys.len() > 1 {
             self.related_keys.extend(keys.iter().cloned());
         }
-        let mut words = target.naming.command(destination, spec, argv);
+        let mut words = target.naming.command(route, spec, argv);
         // So may a key, and then it is missing or has come back without a deadline.
         if id == CommandId::Pexpireat {
             words.splice(3.., [b"XX"[..].into()]);
         }
-        let request =
-            Request::new((destination, &target.naming.key(destination, names[0])), &words);
+        let request = Request::new((destination, &target.naming.key(route, names[0])), &words);
         let zero_is_bad = matches!(id, CommandId::Pexpireat | CommandId::Persist);
         self.batch.push((request, (keys.swap_remove(0), zero_is_bad)));
     }
@@ -255,14 +266,20 @@ impl<'a> Follower<'a> {
                 .map(|_| self.source.receive())
                 .collect::<Result<Vec<_>>>()?;
             let Some([dumps @ .., report]) = replies.last().and_then(Frame::as_array) else {
-                let error = replies.iter().find(|reply| matches!(reply, Frame::Error(_)));
-                bail!("the source does not give the key '{}': {error:?}", keys[0].escape_ascii());
+                let error = replies.iter().find_map(|reply| match reply {
+                    Frame::Error(error) => Some(&error[..]),
+                    _ => None,
+                });
+                let (key, error) = (keys[0].escape_ascii(), error.unwrap_or("no reply"));
+                bail!(
+                    "the source does not give the key '{key}', and may have been resharded: {error}"
+                );
             };
             let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
             for (key, [payload, ttl]) in keys.iter().zip(dumps.as_chunks().0) {
                 let deadline =
                     ttl.as_integer().filter(|&ttl| ttl >= 0).map(|ttl| now.saturating_add(ttl));
-                let name = &self.target.naming.key(destination, key)[..];
+                let name = &self.target.naming.key((database, destination), key)[..];
                 requests.push(match payload {
                     Frame::Bulk(it) => Request::restore((destination, name), it, deadline, true),
                     Frame::Null => Request::new((destination, name), &[b"DEL", name]),

@@ -21,7 +21,7 @@ pub fn import_files(
     selection: Selection,
     progress: &Progress,
 ) -> Result<()> {
-    load_files(files, &mut Target::reach(seed, None)?, selection, progress)
+    load_files(files, &mut Target::reach(seed, &Layout::PLAIN)?, selection, progress)
 }
 
 pub struct LiveImport {
@@ -38,7 +38,7 @@ impl LiveImport {
     /// Copies the source, and follows it until `stop` is set and the target has caught up.
     pub fn run(&self, stop: &AtomicBool, progress: &Progress) -> Result<()> {
         let before = assignments(&self.source, &self.dialer)?;
-        let prefixes = Layout::of(&self.source, &self.dialer)?.prefixes;
+        let layout = Layout::of_source(&self.source, &self.dialer)?;
         let sources = primaries(&before);
         let behind = AtomicUsize::new(sources.len());
         let follow = |address: &String| {
@@ -47,7 +47,7 @@ impl LiveImport {
                     (progress.notify)(Notice::InSync);
                 }
             };
-            let follower = Target::reach(&self.seed, prefixes.as_deref()).and_then(|target| {
+            let follower = Target::reach(&self.seed, &layout).and_then(|target| {
                 Follower::start(address, &self.dialer, target, self.selection, progress)
             });
             let outcome = follower.and_then(|mut follower| follower.follow(stop, announce));

@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use anyhow::{Context, Result};
 use slotwise_transport::client::{BlockingClient, Dialer, info_field};
-use slotwise_wire::colocation::Colocation;
+use slotwise_wire::colocation::{Colocation, DEFAULT_PREFIX};
 use slotwise_wire::command::Spec;
 use slotwise_wire::database::Databases;
 use slotwise_wire::resp::Frame;
 
+#[derive(Clone)]
 pub struct Layout {
     pub databases: Databases,
     /// The colocated prefixes. `None` where keys have their plain names: in Redis, on a standalone
@@ -17,65 +18,79 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// That of Redis.
+    pub const PLAIN: Layout = Layout { databases: Databases::new(0), prefixes: None };
+
     pub fn of(address: &str, dialer: &Dialer) -> Result<Layout> {
         let mut server = BlockingClient::connect(address, dialer)?;
         let info = server.ask(&["INFO"])?;
         let stores_names = info_field::<String>(&info, "slotwise_version").is_some()
             && info_field(&info, "cluster_enabled") == Some(1);
-        let all_spread = Databases::with_spread(Databases::LIMIT);
         server.send(&["CLUSTER", "LAYOUT"])?;
         match server.receive()? {
-            Frame::Error(_) => {
-                Ok(Layout { databases: all_spread, prefixes: stores_names.then(Vec::new) })
-            }
+            Frame::Error(_) => Ok(match stores_names {
+                true => Layout { databases: Databases::ONLY_FIRST, prefixes: Some(Vec::new()) },
+                false => Layout::PLAIN,
+            }),
             reply => {
                 Layout::parse(&reply).with_context(|| format!("{address} has no valid layout"))
             }
         }
     }
 
+    /// A cluster that is not upgraded has no list, and its routers have their default.
+    pub fn of_source(address: &str, dialer: &Dialer) -> Result<Layout> {
+        let mut layout = Layout::of(address, dialer)?;
+        if layout.databases == Databases::ONLY_FIRST {
+            layout.prefixes = Some(vec![DEFAULT_PREFIX.into()]);
+        }
+        Ok(layout)
+    }
+
     fn parse(reply: &Frame) -> Option<Layout> {
         let [_, homes, _, prefixes, ..] = reply.as_array()? else { return None };
+        let has_databases = homes.as_array()?.len() > 1;
         let homes = homes.as_array()?.iter().take(Databases::LIMIT).enumerate();
         let whole = homes.map(|(number, home)| u16::from(*home != Frame::Null) << number).sum();
         let prefixes = prefixes.as_array()?.iter().map(|it| it.as_str().map(String::from));
         let prefixes = Some(prefixes.collect::<Option<_>>()?);
-        Some(Layout { databases: Databases::new(whole), prefixes })
+        let databases = if has_databases { Databases::new(whole) } else { Databases::ONLY_FIRST };
+        Some(Layout { databases, prefixes })
     }
 }
 
 /// Gives keys the names under which the target's clients will find them.
-pub struct Naming {
-    databases: Databases,
-    /// Those of the source, whose keys have their stored names.
-    to_restore: Colocation,
-    /// Those of the target, if the source's keys have their plain names.
-    to_apply: Colocation,
-    is_target_plain: bool,
-}
+pub struct Naming([(Databases, Option<Colocation>); 2]);
+
+/// A database of the source, and the one of the target that takes its keys.
+pub type Route = (u64, u64);
 
 impl Naming {
-    pub fn between(source: Option<&[String]>, target: &Layout) -> Result<Naming> {
-        let to_apply = target.prefixes.as_deref().filter(|_| source.is_none());
-        Ok(Naming {
-            databases: target.databases,
-            to_restore: Colocation::of(source.unwrap_or_default())?,
-            to_apply: Colocation::of(to_apply.unwrap_or_default())?,
-            is_target_plain: target.prefixes.is_none(),
-        })
+    pub fn between(source: &Layout, target: &Layout) -> Result<Naming> {
+        let side = |layout: &Layout| {
+            anyhow::Ok((
+                layout.databases,
+                layout.prefixes.as_deref().map(Colocation::of).transpose()?,
+            ))
+        };
+        Ok(Naming([side(source)?, side(target)?]))
     }
 
-    /// For a key that goes into this database of the target.
-    pub fn key<'a>(&self, database: u64, key: &'a [u8]) -> Cow<'a, [u8]> {
-        match self.is_target_plain || self.databases.home(database as usize).is_some() {
-            true => self.to_restore.restore(key).into(),
-            false => self.to_apply.store(key),
+    pub fn key<'a>(&self, (from, to): Route, key: &'a [u8]) -> Cow<'a, [u8]> {
+        let stores = |side: usize, database: u64| {
+            let (databases, colocation) = &self.0[side];
+            colocation.as_ref().filter(|_| databases.home(database as usize).is_none())
+        };
+        match (stores(0, from), stores(1, to)) {
+            (Some(source), None) => source.restore(key).into(),
+            (None, Some(target)) => target.store(key),
+            _ => key.into(),
         }
     }
 
-    pub fn command<'a>(&self, database: u64, spec: &Spec, argv: &[&'a [u8]]) -> Vec<Cow<'a, [u8]>> {
+    pub fn command<'a>(&self, route: Route, spec: &Spec, argv: &[&'a [u8]]) -> Vec<Cow<'a, [u8]>> {
         let mut words: Vec<_> = argv.iter().map(|&word| Cow::Borrowed(word)).collect();
-        spec.key_positions(argv).for_each(|at| words[at] = self.key(database, argv[at]));
+        spec.key_positions(argv).for_each(|at| words[at] = self.key(route, argv[at]));
         words
     }
 }

@@ -98,13 +98,13 @@ pub fn load(
     read(input, progress, |database, item| {
         match item {
             Item::Key(key) => {
-                let Some(database) = selection.destination(database) else {
+                let Some(to) = selection.destination(database) else {
                     progress.left_out.add(1);
                     return Ok(());
                 };
-                target.require_database(database)?;
+                target.require_database(to)?;
                 let request = Request::restore(
-                    (database, &target.naming.key(database, &key.name)),
+                    (to, &target.naming.key((database, to), &key.name)),
                     &payload::dump(&key.value, false),
                     key.deadline,
                     selection.replace,

@@ -62,11 +62,10 @@ pub struct Target {
 }
 
 impl Target {
-    /// `source_prefixes` are those that the source has colocated, if it is Slotwise.
-    pub fn reach(seed: &str, source_prefixes: Option<&[String]>) -> Result<Target> {
+    pub fn reach(seed: &str, source: &Layout) -> Result<Target> {
         let dialer = Dialer::of_member();
         let (assignments, layout) = (assignments(seed, &dialer)?, Layout::of(seed, &dialer)?);
-        let naming = Naming::between(source_prefixes, &layout)?;
+        let naming = Naming::between(source, &layout)?;
         let (seed, databases, connections) = (seed.into(), BTreeSet::from([0]), HashMap::new());
         Ok(Target { seed, dialer, assignments, layout, naming, databases, connections })
     }

@@ -67,6 +67,11 @@ impl Colocation {
         renamed
     }
 
+    /// Whether this is the plain name of a colocated key, or its stored name.
+    pub fn concerns(&self, key: &[u8]) -> bool {
+        self.prefix_of(self.restore(key)).is_some()
+    }
+
     /// The name under which a key is stored.
     pub fn store<'a>(&self, key: &'a [u8]) -> Cow<'a, [u8]> {
         self.prefix_of(key).map_or(key.into(), |prefix| [b"{", prefix, b"}", key].concat().into())

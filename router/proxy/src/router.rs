@@ -170,7 +170,14 @@ impl Router {
     }
 
     fn adopt(&mut self, topology: Arc<Topology>) {
+        let (before, is_first) = (self.nodes.map.databases, self.nodes.map.routes.is_empty());
         self.nodes.adopt(topology);
+        let after = self.nodes.map.databases;
+        if !is_first && after != before {
+            let clients = self.clients.values_mut().flatten();
+            let affected = clients.filter(|it| after.home(it.database) != before.home(it.database));
+            affected.for_each(|client| client.close_if_bound_to_slots());
+        }
         for key in self.awaiting_topology.drain() {
             if let Some(Some(client)) = self.clients.get(key) {
                 client.waker.wake_by_ref();

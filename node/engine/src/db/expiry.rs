@@ -141,7 +141,9 @@ impl Db {
 
     #[inline]
     pub(crate) fn has_parts_due(&self) -> bool {
-        self.database().part_deadlines.first().is_some_and(|first| first.time < self.now)
+        let first = self.database().part_deadlines.first();
+        // Those of a slot that has just arrived are not back in the queue yet.
+        (first.is_some_and(|first| first.time < self.now) || self.hidden.is_unparking())
             && self.expiry == Expiry::Delete
     }
 

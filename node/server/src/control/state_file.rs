@@ -17,6 +17,8 @@ use slotwise_transport::control::{StoredNode, unix_ms};
 use crate::files;
 
 const HEADER: &[u8] = b"slotwise node state 1\n";
+/// The same form. It keeps release 0.1 from starting on data whose databases it would mix up.
+const UPGRADED_HEADER: &[u8] = b"slotwise node state 2\n";
 
 pub struct StateFile {
     path: PathBuf,
@@ -33,7 +35,7 @@ impl StateFile {
         lock.try_lock().context("another node is using it")?;
         let StoredNode { mut process, topology } = match fs::read(&path) {
             Ok(bytes) => {
-                let body = bytes.strip_prefix(HEADER);
+                let body = bytes.strip_prefix(HEADER).or(bytes.strip_prefix(UPGRADED_HEADER));
                 let body = body.context(
                     "Redis or a newer Slotwise wrote it; move it away to start as a new node",
                 )?;
@@ -64,7 +66,8 @@ impl StateFile {
 
     pub fn save(&self, topology: &Topology) -> io::Result<()> {
         let body = StoredNode { process: self.process, topology: topology.clone() }.encode_to_vec();
-        files::replace(&self.path, &[HEADER, &checksum(&body)[..], &body[..]].concat())
+        let header = if topology.level() == 0 { HEADER } else { UPGRADED_HEADER };
+        files::replace(&self.path, &[header, &checksum(&body)[..], &body[..]].concat())
     }
 }
 
@@ -94,6 +97,18 @@ mod tests {
         let (second, topology) = StateFile::open(&path).unwrap();
         assert_eq!((second.process.node, topology.revision), (before.node, 9));
         assert!(second.process.incarnation > before.incarnation);
+    }
+
+    #[test]
+    fn the_version_rises_once_the_cluster_is_upgraded() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("nodes.conf");
+        let (file, _) = StateFile::open(&path).unwrap();
+        assert!(fs::read(&path).unwrap().starts_with(b"slotwise node state 1\n"));
+        file.save(&Topology { level: Some(1), ..Topology::default() }).unwrap();
+        drop(file);
+        assert!(fs::read(&path).unwrap().starts_with(b"slotwise node state 2\n"));
+        assert_eq!(StateFile::open(&path).unwrap().1.level(), 1);
     }
 
     #[test]

@@ -234,6 +234,15 @@ impl Client {
         self.waker.wake_by_ref();
     }
 
+    /// For when the keys of its database have other slots now, which would strand what it has
+    /// under way.
+    pub fn close_if_bound_to_slots(&mut self) {
+        let has_state = self.transaction.is_some() || self.watch.is_some();
+        if has_state || self.tracking.is_some() || !self.calls.is_empty() {
+            self.close();
+        }
+    }
+
     /// Closes it for having exceeded the budget that `option` sets.
     #[cold]
     pub fn close_over_budget(&mut self, option: &str, stats: &mut Stats) {

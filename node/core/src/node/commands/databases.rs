@@ -59,6 +59,14 @@ fn transfer(request: &mut Request) -> Outcome {
     {
         require_databases(cluster, if is_move { "MOVE" } else { "Copying to another database" })?;
         let (source, copy) = (argv[1], if is_move { argv[1] } else { argv[2] });
+        // It would arrive under a name by which the router does not find it there.
+        if node.db.home(to).is_some() != node.db.home(session.database).is_some()
+            && session.routed.as_ref().is_some_and(|it| it.colocation.concerns(copy))
+        {
+            return Err("ERR A key with a colocated prefix cannot go between a spread database \
+                and a whole one. Use DUMP and RESTORE"
+                .into());
+        }
         cluster.admit_transfer([node.db.slot_of(source), node.db.slot_in(to, copy)], to)?;
     }
     run_in_engine(request)

@@ -237,3 +237,17 @@ fn a_parked_field_deadline_still_calls_for_the_later_rdb_version() {
     while fixture.db.expire_next(8) {}
     assert!(!fixture.db.has_expiring_parts());
 }
+
+#[test]
+fn a_field_that_expired_while_hidden_is_gone_for_the_first_command_after() {
+    let mut fixture = clustered();
+    fixture.expect(&[("HSET a f 1 g 1", "2"), ("HPEXPIRE a 10 FIELDS 1 f", "[1]")]);
+    fixture.db.hide(slots_of(&["a"]));
+    fixture.db.now += 100;
+    while fixture.db.expire_next(8) {}
+    fixture.db.hide(SlotSet::default());
+    fixture.expect(&[("HSET a f 2", "1")]);
+    while fixture.db.expire_next(8) {}
+    fixture.expect(&[("HGET a f", "2")]);
+    assert_eq!(fixture.db.next_deadline(), None);
+}
