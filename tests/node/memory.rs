@@ -111,5 +111,12 @@ fn a_client_that_stays_busy_keeps_no_room_for_its_largest_request() {
     let node = Node::start("");
     let (mut client, large) = (node.client(), "x".repeat(600_000));
     assert_eq!(client.text(&format!("ECHO {large}")).len(), large.len());
-    wait_until("its buffers to be freed", || client.figure("mem_clients_normal") < 300_000);
+    let (list, mut observer) =
+        (format!("CLIENT LIST ID {}", client.text("CLIENT ID")), node.client());
+    wait_until("its buffers to be freed", || {
+        client.expect(&[("PING", "PONG")]);
+        let line = observer.text(&list);
+        let bytes = line.split(' ').find_map(|field| field.strip_prefix("tot-mem=")).unwrap();
+        bytes.parse::<usize>().unwrap() < 100_000
+    });
 }
