@@ -191,16 +191,20 @@ pub async fn fetch(site: &impl Site, slot: Slot, keys: Keys) -> Fetched {
 
 /// On the target of a migration that a tool such as `redis-cli` runs, which knows only database 0.
 pub(super) async fn fetch_later_databases(site: &impl Site, slot: Slot) -> Result<(), Failure> {
-    let slot = slot.number().into();
     let source = site.look(|view| {
-        let open = view.topology.migration(slot).filter(|open| open.target == view.shard.id)?;
-        let is_due =
-            view.topology.has(Feature::Databases) && view.topology.reshard_of(slot).is_none();
-        is_due.then_some(open.source)
+        let number = slot.number().into();
+        // We may not have heard yet that the source has opened the migration.
+        let is_due = view.is_importing(slot)
+            && view.topology.has(Feature::Databases)
+            && view.topology.reshard_of(number).is_none();
+        view.topology.owner(number).filter(|_| is_due).map(|owner| owner.id)
     });
     let Some(source) = source else { return Ok(()) };
-    let fetch = Fetch { slot, keys: Vec::new(), database: Some(1) };
-    ask(site, source, move_request::Kind::Fetch(fetch)).await
+    let fetch = Fetch { slot: slot.number().into(), keys: Vec::new(), database: Some(1) };
+    match ask(site, source, move_request::Kind::Fetch(fetch)).await {
+        Err(failure) if failure.kind() == FailureKind::Unimplemented => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// The source's side of [`fetch`].
