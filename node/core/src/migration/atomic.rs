@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join;
+use futures_util::future::{join, try_join};
 
 use slotwise_topology::control::batch::Then;
 use slotwise_topology::control::reshard_progress::Phase;
@@ -105,7 +105,9 @@ async fn send_all<S: Site>(
     while site.with(Store::export_backlog) > BATCH_BYTES {
         within(site, HOLD_LIMIT, sender.send(Then::Continue)).await??;
     }
-    within(site, HOLD_LIMIT, sender.send(Then::Seal)).await?
+    // Otherwise a failover here could undo half of a write across slots, and the target keep half.
+    let replicated = await_replicas(site, site.look(|view| view.shard.epoch));
+    within(site, HOLD_LIMIT, try_join(sender.send(Then::Seal), replicated)).await?.map(drop)
 }
 
 /// Copies enough for one batch, or what the rate allows. False once all is copied.

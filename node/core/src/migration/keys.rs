@@ -35,6 +35,8 @@ pub fn start_transfer<S: Site>(
         let site = &hold.site;
         let target = target.ok_or_else(|| Failure::refused("the slot is not migrating"))?;
         tracing::debug!("slot {slot}: sending {} keys to shard {target}", live.names.len());
+        // Otherwise a failover here could undo half of a write across slots, and the target keep half.
+        await_replicas(site, epoch).await?;
         let bytes = deliver(site, &Consignment { epoch, target, slot, keys: live }).await?;
         until(site, |store| match store.view().is_primary_in(epoch) {
             false => Some(Err(deposed())),

@@ -16,7 +16,9 @@ impl Db {
     pub fn compact(&mut self, at: &mut Compaction) -> bool {
         let Some(database) = self.databases.get_mut(at.database) else { return false };
         let Some((index, table)) = database.filled_table_from(at.table) else {
-            *at = Compaction { database: at.database + 1, ..Compaction::default() };
+            let mut later = at.database + 1..self.databases.len();
+            let next = later.find(|&number| self.databases[number].len() > 0);
+            *at = Compaction { database: next.unwrap_or(usize::MAX), ..Compaction::default() };
             return true;
         };
         let piece = if index == at.table { at.piece } else { 0 };
