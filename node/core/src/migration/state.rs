@@ -14,6 +14,8 @@ pub struct Moves {
     holds: BTreeMap<u64, Vec<SlotRange>>,
     /// Slots of which the target may have a copy of any key that we have.
     pub(super) doubtful: BTreeSet<Slot>,
+    /// Of the shards to which our slots migrate.
+    target_epochs: BTreeMap<ShardId, u64>,
     /// Told to import, but the source has not opened the migration yet. Nothing depends on that
     /// state, so it is not worth a commit.
     expected: BTreeMap<Slot, ShardId>,
@@ -107,6 +109,14 @@ impl Moves {
     pub fn refresh(&mut self, topology: &Topology, shard: &Shard, me: Process) {
         let migration = |slot: Slot| topology.migration(slot.number().into());
         self.doubtful.retain(|&slot| migration(slot).is_some_and(|open| open.source == shard.id));
+        // A target that has lost its newest copy may be back with keys from an earlier stay.
+        let known = std::mem::take(&mut self.target_epochs);
+        for open in topology.migrations.iter().filter(|open| open.source == shard.id) {
+            let epoch = topology.shard(open.target).map_or(0, |target| target.epoch);
+            self.target_epochs.insert(open.target, epoch);
+            let has_changed = known.get(&open.target).is_some_and(|&known| known != epoch);
+            self.doubtful.extend(Slot::new(open.slot).filter(|_| has_changed));
+        }
         let is_over = |&slot: &Slot, _: &mut _| migration(slot).is_none() || shard.primary != me;
         for (_, Receipt { stamp: (epoch, sequence), .. }) in self.received.extract_if(.., is_over) {
             let latest = self.outdated.entry(epoch).or_default();
