@@ -1,10 +1,12 @@
 """Every verb of `redis-cli --cluster`, back to back, on nodes that start out on their own."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 from ..harness.fleet import Fleet, address, running_fleet
 from ..harness.resp import Connection
+from ..harness.servers import wait_until
 from .common import Cluster, counting, expect, run
 
 KEYS = 1000
@@ -16,6 +18,10 @@ def tool(command: str) -> str:
 
 def node_id(port: int) -> str:
     return Connection(port).call("CLUSTER MYID").text.decode()
+
+
+def has_every_slot(node: Connection) -> bool:
+    return b"cluster_slots_assigned:16384" in node.call("CLUSTER INFO").text
 
 
 def grow_and_shrink(fleet: Fleet) -> None:
@@ -45,6 +51,9 @@ def break_and_fix(fleet: Fleet) -> None:
     target.call(f"CLUSTER SETSLOT 3301 IMPORTING {node_id(fleet.nodes[0])}")
     source.call("CLUSTER DELSLOTS 3302")
     expect("replied with error" in tool(f"fix {address(fleet.nodes[0])}"), False)
+    # The tool gives the lost slot to any primary, and the others hear of that a moment later.
+    for node in map(Connection, fleet.nodes[:6]):
+        wait_until(partial(has_every_slot, node), "every slot to have an owner")
     client = Cluster(str(fleet.binary), fleet.nodes[0]).client()
     for tag in "bf":
         expect(client.mget([f"{{{tag}}}{number}" for number in "123"]), [b"1", b"2", b"3"])
