@@ -106,12 +106,12 @@ fn assert_caught(sabotage: Sabotage, known_seed: u64) {
 
 #[test]
 fn with_leases_that_never_end_two_primaries_acknowledge_writes() {
-    assert_caught(Sabotage::IgnoreLeases, 33);
+    assert_caught(Sabotage::IgnoreLeases, 0);
 }
 
 #[test]
 fn without_the_version_guard_writes_are_lost() {
-    assert_caught(Sabotage::IgnoreVersions, 605);
+    assert_caught(Sabotage::IgnoreVersions, 402);
 }
 
 #[test]
