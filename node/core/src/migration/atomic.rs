@@ -31,6 +31,8 @@ const CAUGHT_UP_BYTES: usize = 32 << 10;
 const MOST_LOSING_BATCHES: usize = 16;
 /// Clients of the slots wait while this much has piled up.
 const BACKLOG_LIMIT: usize = 64 << 20;
+/// A large value takes memory in steps that a batch does not show, and the next batch needs a buffer.
+const GROWTH_SLACK: usize = 2 << 20;
 /// How long the slots are held for a target that does not answer.
 const HOLD_LIMIT: Duration = Duration::from_secs(2);
 
@@ -200,8 +202,9 @@ fn admit(store: &mut impl Store, batch: &Batch, bytes: usize) -> Result<Offset, 
         (job.attempt, job.target, job.mode()) == (attempt, view.shard.id, Mode::Atomic)
     };
     let job = view.topology.reshard(reshard).filter(is_meant).ok_or_else(ended)?;
+    let slack = if bytes > BATCH_BYTES / 2 { GROWTH_SLACK } else { 0 };
     // Stored, the smallest members take about twice the bytes of their commands.
-    let room = if job.allow_eviction() { Room::MayEvict } else { Room::Free(2 * bytes) };
+    let room = if job.allow_eviction() { Room::MayEvict } else { Room::Free(2 * bytes + slack) };
     let slots = job.slots.clone();
     if !view.moves.imports.contains_key(&reshard) {
         if sequence > 0 || store.count_in(&slots.iter().collect()) > 0 {
