@@ -62,6 +62,12 @@ fn a_migration_that_has_moved_nothing_can_be_called_off() {
     assert_eq!(pair.source.text("SET b 1"), pair.redirection("ASK", 1));
     assert_eq!(pair.target.text("CLUSTER SETSLOT 3300 STABLE"), "OK");
     assert_eq!(pair.source.text("SET b 1"), "OK");
+    // Also at once, when the target may not have heard yet that the source has opened it.
+    for slot in 0..100 {
+        pair.open(slot);
+        assert_eq!(pair.target.text(&format!("CLUSTER SETSLOT {slot} STABLE")), "OK");
+        assert!(!pair.source.text("CLUSTER NODES").contains('['), "slot {slot}");
+    }
     assert!(!pair.target.text("CLUSTER NODES").contains('['));
 }
 

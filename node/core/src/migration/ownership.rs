@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use slotwise_topology::control::move_request;
 use slotwise_topology::{
-    ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange, Slots, Step, Topology,
+    ChangeKind, Mode, Processes, ReshardOrders, ShardId, SlotMove, SlotRange, Slots, Step, Topology,
 };
 use slotwise_wire::slot::Slot;
 
@@ -73,7 +73,12 @@ pub async fn assign(site: &impl Site, slot_move: SlotMove) -> Result<(), Failure
 
 /// Ends any migration of a slot. If keys have moved already, all gather on the side that is asked,
 /// which is what `redis-cli --cluster fix` goes on to assume.
-pub async fn stabilize(site: &impl Site, slot: u32) -> Result<(), Failure> {
+pub async fn stabilize(site: &impl Site, slot: Slot) -> Result<(), Failure> {
+    if site.with(|store| store.change_moves(|moves| moves.expect(slot, None))).is_some() {
+        // The source may have opened the migration a moment ago.
+        catch_up(site).await?;
+    }
+    let slot = slot.number().into();
     let Some(open) = site.look(|view| view.topology.migration(slot).copied()) else {
         return Ok(());
     };
@@ -87,6 +92,14 @@ pub async fn stabilize(site: &impl Site, slot: u32) -> Result<(), Failure> {
         }
         outcome => outcome,
     }
+}
+
+/// Learns of every change so far, from the verdict on one that changes nothing.
+async fn catch_up(site: &impl Site) -> Result<(), Failure> {
+    let change = site.look(|View { shard, .. }| {
+        shard.change(Step::SetInSync(Processes { processes: shard.in_sync.clone() }))
+    });
+    site.propose(change.into()).await.map(drop)
 }
 
 async fn run_job<S: Site>(site: &S, slot_move: SlotMove, mode: Mode) -> Result<(), Failure> {

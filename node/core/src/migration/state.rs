@@ -93,9 +93,12 @@ impl Moves {
         self.expected.iter().map(|(&slot, &source)| (slot, source))
     }
 
-    pub fn expect(&mut self, slot: Slot, source: Option<ShardId>) {
-        self.expected.remove(&slot);
-        self.expected.extend(source.map(|source| (slot, source)));
+    /// Gives the source that was expected until now.
+    pub fn expect(&mut self, slot: Slot, source: Option<ShardId>) -> Option<ShardId> {
+        match source {
+            Some(source) => self.expected.insert(slot, source),
+            None => self.expected.remove(&slot),
+        }
     }
 
     /// For a new primary, which cannot know what was in transit.
@@ -107,8 +110,27 @@ impl Moves {
 
     /// Forgets what a new topology has overtaken.
     pub fn refresh(&mut self, topology: &Topology, shard: &Shard, me: Process) {
+        self.refresh_outgoing(topology, shard);
+        self.refresh_receipts(topology, shard.primary == me);
         let migration = |slot: Slot| topology.migration(slot.number().into());
-        self.doubtful.retain(|&slot| migration(slot).is_some_and(|open| open.source == shard.id));
+        let is_arriving = |slot| migration(slot).is_some_and(|open| open.target == shard.id);
+        let arriving = topology.migrations.iter().filter(|open| open.target == shard.id);
+        let arriving = arriving.filter_map(|open| Slot::new(open.slot)).collect();
+        for slot in std::mem::replace(&mut self.arriving, arriving) {
+            if !is_arriving(slot) {
+                self.has_arrived_before.insert(slot, slot);
+            }
+        }
+        self.imports.retain(|&reshard, import| topology.is_open(reshard, import.attempt));
+        self.expected.retain(|&slot, _| {
+            shard.primary == me && !shard.owns(slot.number().into()) && !is_arriving(slot)
+        });
+    }
+
+    fn refresh_outgoing(&mut self, topology: &Topology, shard: &Shard) {
+        self.doubtful.retain(|&slot| {
+            topology.migration(slot.number().into()).is_some_and(|open| open.source == shard.id)
+        });
         // A target that has lost its newest copy may be back with keys from an earlier stay.
         let known = std::mem::take(&mut self.target_epochs);
         for open in topology.migrations.iter().filter(|open| open.source == shard.id) {
@@ -117,25 +139,16 @@ impl Moves {
             let has_changed = known.get(&open.target).is_some_and(|&known| known != epoch);
             self.doubtful.extend(Slot::new(open.slot).filter(|_| has_changed));
         }
-        let is_over = |&slot: &Slot, _: &mut _| migration(slot).is_none() || shard.primary != me;
+    }
+
+    fn refresh_receipts(&mut self, topology: &Topology, is_primary: bool) {
+        let is_over =
+            |slot: &Slot, _: &mut _| topology.migration(slot.number().into()).is_none() || !is_primary;
         for (_, Receipt { stamp: (epoch, sequence), .. }) in self.received.extract_if(.., is_over) {
             let latest = self.outdated.entry(epoch).or_default();
             *latest = sequence.max(*latest);
         }
         self.outdated.retain(|&epoch, _| topology.shards.iter().any(|it| it.epoch == epoch));
-        let arriving = topology.migrations.iter().filter(|open| open.target == shard.id);
-        let arriving = arriving.filter_map(|open| Slot::new(open.slot)).collect();
-        for slot in std::mem::replace(&mut self.arriving, arriving) {
-            if migration(slot).is_none_or(|open| open.target != shard.id) {
-                self.has_arrived_before.insert(slot, slot);
-            }
-        }
-        self.imports.retain(|&reshard, import| topology.is_open(reshard, import.attempt));
-        self.expected.retain(|&slot, _| {
-            shard.primary == me
-                && !shard.owns(slot.number().into())
-                && migration(slot).is_none_or(|open| open.target != shard.id)
-        });
     }
 }
 

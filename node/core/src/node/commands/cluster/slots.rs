@@ -124,7 +124,9 @@ pub fn set_slot(request: &mut Request) -> Plan {
             let source = primary_named(cluster, &args.text()?, "I don't know about node")?;
             let epoch = cluster.shard().epoch;
             let expect =
-                move |node: &mut Node| node.change_moves(|it| it.expect(slot, Some(source)));
+                move |node: &mut Node| {
+                node.change_moves(|it| it.expect(slot, Some(source)));
+            };
             if !request.node.db.is_hidden(slot) || request.node.db.total_in_slot(slot) == 0 {
                 expect(request.node);
                 return now("OK");
@@ -144,10 +146,7 @@ pub fn set_slot(request: &mut Request) -> Plan {
             let owner = primary_named(cluster, &args.text()?, "Unknown node")?;
             migrate(request, async move |site| assign(site, to(owner)).await)
         }
-        (b"STABLE", 0) => migrate(request, async move |site| {
-            site.with(|node| node.change_moves(|moves| moves.expect(slot, None)));
-            stabilize(site, slot.number().into()).await
-        }),
+        (b"STABLE", 0) => migrate(request, async move |site| stabilize(site, slot).await),
         _ => Err(BAD_ACTION),
     }
 }
