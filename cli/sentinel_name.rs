@@ -18,10 +18,12 @@ fn parse(name: &str) -> Result<String, Refusal> {
 }
 
 /// Sentinel clients go straight to the nodes, and must find the same names as a router's. A list
-/// that an operator has chosen stays, and so does one that keys may be stored by.
+/// that an operator has chosen stays, and so does one that keys may be stored by, also on a node
+/// that does not answer.
 async fn keep_names_plain(cluster: &mut Cluster) -> anyhow::Result<()> {
     let is_default = cluster.topology.colocated_prefixes().is_none_or(|it| it == [DEFAULT_PREFIX]);
-    let is_empty = cluster.survey_nodes().await.iter().flatten().all(|state| state.keys == 0);
+    let states = cluster.survey_nodes().await;
+    let is_empty = states.iter().all(|state| state.as_ref().is_some_and(|it| it.keys == 0));
     if is_default && is_empty && cluster.topology.has(Feature::ColocatedPrefixes) {
         let none = Colocate { prefixes: Prefixes::default(), replaces: true };
         cluster.commit(ChangeKind::Colocate(none)).await?;
