@@ -9,6 +9,8 @@ from ..values import WRONG_TYPE_KEY, any_key
 
 CHANNELS = (b"news", b"sport")
 LARGEST_BITS = 21
+#: These let a group have read more than its stream has had. A move caps that (docs/commands.md).
+STREAM_COUNTERS = (b"ENTRIESADDED", b"ENTRIESREAD")
 
 #: A command that waits, and one that lets it go on. Nothing else uses these keys.
 WAITS = [
@@ -49,7 +51,10 @@ class Workload:
             self._elsewhere: 4,
             self._flush: 1,
         }
-        return random.choices(list(kinds), list(kinds.values()))[0]()
+        while True:
+            unit = random.choices(list(kinds), list(kinds.values()))[0]()
+            if not any(word.upper() in STREAM_COUNTERS for argv in unit for word in argv[3:]):
+                return unit
 
     def _ordinary(self) -> list[Argv]:
         return [workload.command(self._random, workload.ANYWHERE)]
