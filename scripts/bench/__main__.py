@@ -4,9 +4,13 @@ import argparse
 from pathlib import Path
 
 from . import eviction, failover, figures, growth, loading, memory, report, snapshot, speed
+from .everyday import memory as everyday_memory
+from .everyday import speed as everyday_speed
 from .systems import System
 
 SUITES = {
+    "everyday": everyday_speed.run,
+    "everyday-memory": everyday_memory.run,
     "speed": speed.run,
     "memory": memory.run,
     "failover": failover.run,

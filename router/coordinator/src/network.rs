@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use slotwise_topology::{Address, ChangeKind, Topology};
+use slotwise_transport::control::Routes;
 use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::coordinator_server::{self, CoordinatorServer};
 use slotwise_transport::control::{
@@ -15,7 +16,6 @@ use tokio::task::AbortHandle;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::{BroadcastStream, ReceiverStream, WatchStream};
 use tonic::codegen::BoxStream;
-use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::machine::MemberId;

@@ -142,8 +142,9 @@ impl Moves {
     }
 
     fn refresh_receipts(&mut self, topology: &Topology, is_primary: bool) {
-        let is_over =
-            |slot: &Slot, _: &mut _| topology.migration(slot.number().into()).is_none() || !is_primary;
+        let is_over = |slot: &Slot, _: &mut _| {
+            topology.migration(slot.number().into()).is_none() || !is_primary
+        };
         for (_, Receipt { stamp: (epoch, sequence), .. }) in self.received.extract_if(.., is_over) {
             let latest = self.outdated.entry(epoch).or_default();
             *latest = sequence.max(*latest);

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use slotwise_transport::control::node_server::{self, NodeServer};
 use slotwise_transport::control::{
-    Empty, Enlistment, LeaseGrant, LeaseRequest, MoveRequest, NodeState, Publications, Update,
-    Weighing, Weights,
+    Empty, Enlistment, LeaseGrant, LeaseRequest, MoveRequest, NodeState, Publications, Routes,
+    Update, Weighing, Weights,
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::calls::{Call, Responder};

@@ -11,7 +11,7 @@ pub use coordinators::{Coordinators, ProposeError};
 pub use dial::{Backoff, Channel, channel, is_refused};
 pub use follower::{Follower, refusal_in};
 pub use generated::*;
-pub use serve::serve;
+pub use serve::{Routes, serve};
 pub use slotwise_topology::control::*;
 
 mod generated {

@@ -1,6 +1,7 @@
 //! The listening end of gRPC.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -11,10 +12,12 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::service::{InterceptorLayer, Routes};
+use tonic::body::Body;
+use tonic::codegen::http::{Request, Response};
+use tonic::service::InterceptorLayer;
 use tonic::transport::server::{Connected, TcpConnectInfo};
 use tonic::transport::{Error, Server};
-use tower::util::MapRequestLayer;
+use tower::util::{BoxCloneService, MapRequestLayer};
 
 use super::dial::KEEPALIVE;
 use super::{guard, whole_messages};
@@ -22,8 +25,19 @@ use crate::net::{Listener, Port, Socket, descriptors};
 
 const MOST_UNAUTHENTICATED: usize = 256;
 
-/// Answers calls on a control port until that fails.
-pub async fn serve(listener: TcpListener, routes: Routes) -> Result<(), Error> {
+/// A gRPC service.
+pub type Routes = BoxCloneService<Request<Body>, Response<Body>, Infallible>;
+
+/// Answers calls on a control port until that fails. The future is boxed, so that the HTTP/2 server
+/// is compiled once and not by each caller.
+pub fn serve(
+    listener: TcpListener,
+    routes: Routes,
+) -> Pin<Box<dyn Future<Output = Result<(), Error>> + Send>> {
+    Box::pin(answer_calls(listener, routes))
+}
+
+async fn answer_calls(listener: TcpListener, routes: Routes) -> Result<(), Error> {
     let (listener, (accepted, incoming)) =
         (Listener::new(listener, Port::Control), mpsc::channel(1));
     let unauthenticated = Unauthenticated::default();
@@ -47,8 +61,7 @@ pub async fn serve(listener: TcpListener, routes: Routes) -> Result<(), Error> {
         .http2_keepalive_timeout(Some(KEEPALIVE))
         .layer(MapRequestLayer::new(whole_messages::wrap))
         .layer(InterceptorLayer::new(authenticate))
-        .add_routes(routes)
-        .serve_with_incoming(ReceiverStream::new(incoming));
+        .serve_with_incoming(routes, ReceiverStream::new(incoming));
     tokio::try_join!(accept, serve).map(drop)
 }
 

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use mlua::ffi;
+use mlua_sys as ffi;
 
 use super::{Context, Lua};
 

@@ -19,7 +19,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use mlua::ffi;
+use mlua_sys as ffi;
 
 use frame::Frame;
 pub use stack::Type;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
 
-use mlua::ffi;
+use mlua_sys as ffi;
 
 use super::{Lua, Raised};
 

@@ -123,8 +123,7 @@ pub fn set_slot(request: &mut Request) -> Plan {
         (b"IMPORTING", 1) => {
             let source = primary_named(cluster, &args.text()?, "I don't know about node")?;
             let epoch = cluster.shard().epoch;
-            let expect =
-                move |node: &mut Node| {
+            let expect = move |node: &mut Node| {
                 node.change_moves(|it| it.expect(slot, Some(source)));
             };
             if !request.node.db.is_hidden(slot) || request.node.db.total_in_slot(slot) == 0 {

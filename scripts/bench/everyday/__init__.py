@@ -1,0 +1,1 @@
+"""Workloads as applications send them, on a primary with a replica."""
