@@ -63,8 +63,13 @@ def step(number: int, previous: int | None) -> None:
         cache.set(f"count:{number}", number)
         count = cache.incr(f"count:{number}")
     expect(lambda: count, number + 1)
-    cache.delete_pattern(f"page:{number}:*")
-    expect(lambda: cache.get_many(pages), {})
+
+    def delete_pages() -> object:
+        cache.delete_pattern(f"page:{number}:*")
+        return cache.get_many(pages)
+
+    # Under Sentinel, a SCAN that goes on at a new primary can miss keys, as with Redis.
+    expect(delete_pages, {})
     if not SENTINELS and number % STEPS_PER_CLEARING == 0:
         cache.clear()
         expect(lambda: cache.keys("*"), [])
