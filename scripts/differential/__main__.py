@@ -27,8 +27,9 @@ APPEND_ONLY = ["--appendonly", "yes"]
 class Bench:
     """Slotwise with a replica, Redis, and a spare of each for payloads to be restored into."""
 
-    def __init__(self, stack: ExitStack, slotwise: Path, redis: Path) -> None:
-        self.our_program, self.their_program = [str(slotwise), "node"], [str(redis)]
+    def __init__(self, stack: ExitStack, slotwise: Path, redis: Path, io_threads: int) -> None:
+        self.our_program = [str(slotwise), "node", "--io-threads", str(io_threads)]
+        self.their_program = [str(redis)]
         self.ours, self.replica, self.our_spare = (
             stack.enter_context(running(self.our_program + more)) for more in (APPEND_ONLY, [], [])
         )
@@ -84,10 +85,11 @@ def main() -> int:
     parser.add_argument("redis", type=Path, help="the redis-server binary of Redis 8.8")
     parser.add_argument("--seed", type=int, default=1, help="of the first round")
     parser.add_argument("--count", type=int, default=100_000, help="commands to send")
+    parser.add_argument("--io-threads", type=int, default=1, help="for Slotwise")
     options = parser.parse_args()
     total = 0
     with ExitStack() as stack:
-        bench = Bench(stack, options.slotwise.resolve(), options.redis.resolve())
+        bench = Bench(stack, options.slotwise.resolve(), options.redis.resolve(), options.io_threads)
         for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
             seed = options.seed + number
             stages = [("reply", bench.play(seed, min(ROUND_LENGTH, options.count - sent)))]

@@ -3,10 +3,11 @@
 use super::{command, complaint};
 use crate::support::Ports;
 
-fn mixed_drill_passes(durability: &str) {
+fn mixed_drill_passes(durability: &str, io_threads: u8) {
     let ports = Ports::claim();
     let options = format!(
-        "--workload mixed --json --port {} --shards 2 --seed 1 --faults 9 --durability {durability}",
+        "--workload mixed --json --port {} --shards 2 --seed 1 --faults 9 --durability {durability} \
+         -- --io-threads {io_threads}",
         ports.first
     );
     let output = command(&options).output().unwrap();
@@ -32,13 +33,13 @@ fn mixed_drill_passes(durability: &str) {
 }
 
 #[test]
-fn every_family_agrees_with_the_model_under_asynchronous_replication() {
-    mixed_drill_passes("async");
+fn every_family_agrees_with_the_model_under_asynchronous_replication_and_io_threads() {
+    mixed_drill_passes("async", 2);
 }
 
 #[test]
 fn every_family_agrees_with_the_model_and_nothing_is_lost_when_replicated() {
-    mixed_drill_passes("replicated");
+    mixed_drill_passes("replicated", 1);
 }
 
 #[test]

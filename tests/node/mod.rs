@@ -8,6 +8,7 @@ mod copies;
 #[cfg(target_os = "linux")]
 mod disk_faults;
 mod eviction;
+mod io_threads;
 mod latency;
 mod memory;
 #[cfg(target_os = "linux")]

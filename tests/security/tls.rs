@@ -34,10 +34,19 @@ fn a_tls_port_takes_only_clients_of_its_own_authority() {
 
 #[test]
 fn large_values_replication_and_script_kill_work_over_tls() {
+    work_over_tls("");
+}
+
+#[test]
+fn io_threads_take_tls_too() {
+    work_over_tls("--io-threads 2");
+}
+
+fn work_over_tls(options: &str) {
     let certificates = Certificates::generate();
     let tls = certificates.client(Some(&certificates));
     let connect = |node: &Node| Client::connect_with(node.port, Some(&tls));
-    let primary = secure_node(&certificates, "--busy-reply-threshold 10");
+    let primary = secure_node(&certificates, &format!("--busy-reply-threshold 10 {options}"));
     let (mut writer, value) = (connect(&primary), "v".repeat(3 << 20));
     writer.expect(&[(&format!("SET before {value}"), "OK")]);
     let replica = secure_node(

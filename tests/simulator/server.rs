@@ -14,6 +14,7 @@ use slotwise_core::platform::{
     System, Task,
 };
 use slotwise_core::{Handle, Input, Next, Setup};
+use slotwise_wire::resp::Outline;
 use tracing::level_filters::LevelFilter;
 
 use crate::disk::{Drive, Files};
@@ -108,11 +109,13 @@ async fn serve(core: Handle, machine: Rc<Machine>, socket: Socket) {
             loop {
                 received.clear();
                 let may_read = read_size > 0 && !has_ended;
-                let input = match may_read
-                    .then(|| socket.poll_take(Some(cx.waker()), &mut received, read_size))
-                {
+                let read =
+                    may_read.then(|| socket.poll_take(Some(cx.waker()), &mut received, read_size));
+                // Every other connection has its requests parsed ahead, as by an I/O thread.
+                let outline = Outline::of(if id.0 % 2 == 0 { &received } else { &[] });
+                let input = match read {
                     Some(Poll::Ready(0)) => Input::Ended,
-                    Some(Poll::Ready(_)) => Input::Bytes(&received),
+                    Some(Poll::Ready(_)) => Input::Bytes(&received, outline.requests()),
                     _ => Input::Nothing,
                 };
                 has_ended |= matches!(input, Input::Ended);

@@ -1,15 +1,16 @@
 //! Deadlines in order, so that expiry needs no sampling and costs nothing while nothing is due.
 //!
-//! A sorted multiset in blocks. Keys are mostly given the same lifetime, so new deadlines land at
-//! the end, where blocks are left nearly full.
+//! A multiset in blocks that each cover a range. Only the first block is sorted within, so adding
+//! to another touches one cache line. Keys are mostly given the same lifetime, so new deadlines
+//! land in the last block, which is left nearly full when it splits.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use crate::prefetch;
 
-const BLOCK: usize = 256;
-/// The most items that wait to be put in order together.
-const BATCH: usize = 1 << 16;
+const BLOCK: usize = 128;
+const GROWTH: usize = BLOCK / 8;
 
 /// Something that falls due: when, and a `locator` by which its owner finds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,28 +19,27 @@ pub struct Deadline {
     pub locator: u64,
 }
 
+/// The bound of the last block.
+const NEVER: Deadline = Deadline { time: i64::MAX, locator: u64::MAX };
+
 #[derive(Default)]
 pub struct DeadlineQueue {
-    blocks: VecDeque<Block>,
+    /// In no order. Only the last in time may be empty.
+    blocks: Vec<Block>,
+    by_bound: BTreeMap<Deadline, usize>,
+    /// Its items descend.
+    first: usize,
+    last: usize,
+    /// The bound of the block before the last.
+    before_last: Option<Deadline>,
     len: usize,
     time_sum: i128,
-    /// While set, new items may wait unseen for [`DeadlineQueue::catch_up`]. Many that come in no order,
-    /// as from a file, go in several times faster that way.
-    pub postpones: bool,
-    postponed: Vec<Deadline>,
 }
 
 struct Block {
-    /// The greatest item, kept here so that a search reads only one block.
-    last: Deadline,
+    /// No item is greater, and every item of a later block is.
+    bound: Deadline,
     items: Vec<Deadline>,
-}
-
-impl Block {
-    /// Fetched together, the lines cost a few misses rather than one per step of a search.
-    fn prefetch(&self) {
-        self.items.iter().step_by(64 / size_of::<Deadline>()).for_each(|item| prefetch(item));
-    }
 }
 
 impl DeadlineQueue {
@@ -51,105 +51,144 @@ impl DeadlineQueue {
         self.len == 0
     }
 
+    #[inline]
     pub fn first(&self) -> Option<Deadline> {
-        self.blocks.front().map(|block| block.items[0])
+        self.blocks.get(self.first)?.items.last().copied()
     }
 
-    pub fn mean_time(&self) -> Option<i64> {
-        self.time_sum.checked_div(self.len as i128).map(|mean| mean as i64)
+    /// Some of the earliest items, in order.
+    pub fn earliest(&self) -> impl Iterator<Item = Deadline> + Clone {
+        self.blocks.get(self.first).map_or(&[][..], |block| &block.items).iter().rev().copied()
+    }
+
+    pub fn time_sum(&self) -> i128 {
+        self.time_sum
     }
 
     pub fn random(&self) -> Option<Deadline> {
-        fastrand::choice(&fastrand::choice(&self.blocks)?.items).copied()
+        let pick = || fastrand::choice(&fastrand::choice(&self.blocks)?.items).copied();
+        (self.len > 0).then(|| std::iter::repeat_with(pick).flatten().next())?
     }
 
     pub fn memory_usage(&self) -> usize {
         self.blocks.iter().map(|block| block.items.capacity() * size_of::<Deadline>()).sum()
     }
 
-    #[inline]
     pub fn insert(&mut self, item: Deadline) {
-        if !self.postpones {
-            return self.place(item);
+        if self.blocks.is_empty() {
+            self.add_block(NEVER, Vec::new());
         }
-        self.postponed.push(item);
-        if self.postponed.len() == BATCH {
-            self.catch_up();
+        (self.len, self.time_sum) = (self.len + 1, self.time_sum + i128::from(item.time));
+        let index = self.block_for(item);
+        let items = &mut self.blocks[index].items;
+        if items.len() == items.capacity() {
+            items.reserve_exact(items.len().clamp(4, GROWTH));
         }
-    }
-
-    #[inline]
-    pub fn catch_up(&mut self) {
-        if !self.postponed.is_empty() {
-            self.postponed.sort_unstable();
-            std::mem::take(&mut self.postponed).into_iter().for_each(|item| self.place(item));
+        match index == self.first {
+            true => items.insert(items.partition_point(|&other| other > item), item),
+            false => items.push(item),
         }
-    }
-
-    fn place(&mut self, item: Deadline) {
-        self.len += 1;
-        self.time_sum += i128::from(item.time);
-        let Some(final_block) = self.blocks.len().checked_sub(1) else {
-            return self.blocks.push_back(Block { last: item, items: vec![item] });
-        };
-        let index = self.block_for(item).min(final_block);
-        let block = &mut self.blocks[index];
-        if index < final_block && !self.postpones {
-            block.prefetch();
-        }
-        if block.items.len() == block.items.capacity() {
-            block.items.reserve_exact(block.items.len().clamp(4, BLOCK / 8));
-        }
-        block.items.insert(block.items.partition_point(|&other| other < item), item);
-        block.last = block.last.max(item);
-        if block.items.len() == BLOCK {
-            let kept = if index == final_block { BLOCK - BLOCK / 8 } else { BLOCK / 2 };
-            let upper = Block { last: block.last, items: block.items.split_off(kept) };
-            block.items.shrink_to_fit();
-            block.last = block.items[kept - 1];
-            self.blocks.insert(index + 1, upper);
+        if items.len() >= BLOCK {
+            self.split(index);
         }
     }
 
     /// Removes one copy of `item`, if there is any.
     pub fn remove(&mut self, item: Deadline) {
-        self.catch_up();
         let index = self.block_for(item);
-        let Some(block) = self.blocks.get_mut(index) else { return };
-        let Ok(position) = block.items.binary_search(&item) else { return };
-        block.items.remove(position);
-        self.len -= 1;
-        self.time_sum -= i128::from(item.time);
-        let Some(&last) = block.items.last() else { return drop(self.blocks.remove(index)) };
-        block.last = last;
-        if block.items.len() * 2 < block.items.capacity() {
-            block.items.shrink_to_fit();
+        let Some(Block { items, .. }) = self.blocks.get_mut(index) else { return };
+        if index != self.first && index != self.last {
+            // Fetched together, the lines cost little more than one miss.
+            items.iter().step_by(64 / size_of::<Deadline>()).for_each(|item| prefetch(item));
+        }
+        let Some(position) = items.iter().rposition(|&other| other == item) else { return };
+        match index == self.first {
+            true => items.remove(position),
+            false => items.swap_remove(position),
+        };
+        (self.len, self.time_sum) = (self.len - 1, self.time_sum - i128::from(item.time));
+        if items.is_empty() && index != self.last {
+            self.remove_block(index);
+        } else if index != self.first && items.capacity() > items.len() + 2 * GROWTH {
+            items.shrink_to_fit();
         }
     }
 
     /// Frees a bounded piece of a queue that is no longer wanted. True once nothing is left.
     pub fn free_step(&mut self) -> bool {
         self.blocks.truncate(self.blocks.len().saturating_sub(256));
-        self.blocks.is_empty()
+        (0..256).any(|_| self.by_bound.pop_last().is_none()) && self.blocks.is_empty()
     }
 
+    #[inline]
     fn block_for(&self, item: Deadline) -> usize {
-        self.blocks.partition_point(|block| block.last < item)
+        if Some(item) > self.before_last {
+            self.last
+        } else if item <= self.blocks[self.first].bound {
+            self.first
+        } else {
+            self.by_bound.range(item..).next().map_or(self.last, |(_, &index)| index)
+        }
+    }
+
+    /// Moves the earlier items of a full block to a new one.
+    fn split(&mut self, index: usize) {
+        let moved = if index == self.last { BLOCK - GROWTH } else { BLOCK / 2 };
+        let Block { bound, items } = &mut self.blocks[index];
+        let pivot = *items.select_nth_unstable(moved - 1).1;
+        // Otherwise more than half of the items are copies of the bound.
+        if pivot < *bound {
+            let mut earlier = Vec::with_capacity(moved);
+            earlier.extend(items.extract_if(.., |item| *item <= pivot));
+            if index != self.last {
+                items.shrink_to_fit();
+            }
+            let is_spent = items.is_empty() && index != self.last;
+            self.add_block(pivot, earlier);
+            if is_spent {
+                self.remove_block(index);
+            }
+        } else if index == self.first {
+            items.sort_unstable_by_key(|&item| Reverse(item));
+        }
+    }
+
+    fn add_block(&mut self, bound: Deadline, items: Vec<Deadline>) {
+        self.by_bound.insert(bound, self.blocks.len());
+        self.blocks.push(Block { bound, items });
+        self.find_ends();
+    }
+
+    fn remove_block(&mut self, index: usize) {
+        self.by_bound.remove(&self.blocks.swap_remove(index).bound);
+        if let Some(moved) = self.blocks.get(index) {
+            self.by_bound.insert(moved.bound, index);
+        }
+        if self.blocks.len() < self.blocks.capacity() / 4 {
+            self.blocks.shrink_to_fit();
+        }
+        self.find_ends();
+    }
+
+    fn find_ends(&mut self) {
+        let mut indexes = self.by_bound.values().copied();
+        self.last = indexes.next_back().unwrap_or(0);
+        self.before_last = indexes.clone().next_back().map(|index| self.blocks[index].bound);
+        self.first = indexes.next().unwrap_or(self.last);
+        // Quick if it is sorted already.
+        self.blocks[self.first].items.sort_unstable_by_key(|&item| Reverse(item));
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn follows_a_sorted_list() {
-        let mut rng = fastrand::Rng::with_seed(8);
+#[test]
+fn follows_a_sorted_list() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    for times in [2, 600] {
         let (mut queue, mut model) = (DeadlineQueue::default(), Vec::new());
-        for step in 0..40_000 {
-            let item = Deadline { time: rng.i64(..600).rem_euclid(600), locator: rng.u64(..3) };
+        for step in 0..20_000 {
+            let item = Deadline { time: rng.i64(0..times), locator: rng.u64(..3) };
             match model.binary_search(&item) {
-                Ok(index) | Err(index) if rng.u8(..10) < [8, 1][step / 10_000 % 2] => {
+                Ok(index) | Err(index) if rng.u8(..10) < [8, 1][step / 4000 % 2] => {
                     model.insert(index, item);
                     queue.insert(item);
                 }
@@ -160,19 +199,10 @@ mod tests {
             }
             assert_eq!((queue.len(), queue.first()), (model.len(), model.first().copied()));
         }
-        let stored = queue.blocks.iter().flat_map(|block| &block.items);
-        assert!(stored.eq(&model));
-    }
-
-    #[test]
-    fn postponed_items_are_all_placed_and_can_be_removed_meanwhile() {
-        let item = |time: i64| Deadline { time, locator: 0 };
-        let mut queue = DeadlineQueue { postpones: true, ..DeadlineQueue::default() };
-        (0..100_000).rev().for_each(|time| queue.insert(item(time)));
-        queue.remove(item(0));
-        queue.insert(item(100_000));
-        queue.catch_up();
-        let stored = queue.blocks.iter().flat_map(|block| block.items.iter().copied());
-        assert!(stored.eq((1..=100_000).map(item)));
+        for item in model {
+            assert_eq!(queue.first(), Some(item));
+            queue.remove(item);
+        }
+        assert_eq!((queue.first(), queue.random(), queue.time_sum()), (None, None, 0));
     }
 }

@@ -53,6 +53,12 @@ impl Dict {
         Some(self.table.at_mut(place))
     }
 
+    /// For changing a value without changing its length.
+    #[inline]
+    pub fn value_mut(&mut self, key: &[u8]) -> Option<&mut [u8]> {
+        self.get_mut(key).map(Record::value_mut)
+    }
+
     /// Adds a record, and returns the one with the same key that it replaces.
     pub fn insert(&mut self, record: Record) -> Option<Record> {
         let hash = self.seed.hash(record.key());

@@ -17,6 +17,10 @@ const HAS_DEADLINE: u32 = 1 << 31;
 /// The tag of an entry whose bytes are the address of a shared value.
 const SHARED: u8 = 15;
 
+// A deadline is one word. With this bit, 43 bits of it are the time and the rest are its lead.
+const HAS_LEAD: u64 = 1 << 63;
+const LEAD_BITS: u32 = 20;
+
 /// A key with either inline bytes or a reference-counted `V`.
 #[repr(transparent)]
 pub struct Entry<V>(Block<4>, PhantomData<Rc<V>>);
@@ -47,7 +51,7 @@ impl<V> Entry<V> {
 
     #[inline]
     fn build(key: &[u8], tag: u8, bytes: &[u8], deadline: Option<i64>) -> Self {
-        let suffix = deadline.map(i64::to_ne_bytes);
+        let suffix = deadline.map(|time| time.max(0).to_ne_bytes());
         let entry = Entry(Block::new(key, bytes, suffix.as_ref().map_or(&[], |s| s)), PhantomData);
         let flag = if deadline.is_some() { HAS_DEADLINE } else { 0 };
         entry.set_head(!0, u32::from(tag) << TAG_SHIFT | flag);
@@ -83,7 +87,7 @@ impl<V> Entry<V> {
     pub fn overwrite_deadline(&mut self, deadline: Option<i64>) -> bool {
         let fits = self.has_deadline() == deadline.is_some();
         if fits && let Some((deadline, place)) = deadline.zip(self.0.value_mut().last_chunk_mut()) {
-            *place = deadline.to_ne_bytes();
+            *place = deadline.max(0).to_ne_bytes();
         }
         fits
     }
@@ -112,10 +116,32 @@ impl<V> Entry<V> {
         })
     }
 
+    /// A time before 1970 reads as zero.
     #[inline]
     pub fn deadline(&self) -> Option<i64> {
-        let suffix = self.has_deadline().then(|| self.0.parts().1.last_chunk())??;
-        Some(i64::from_ne_bytes(*suffix))
+        self.deadline_and_lead().map(|(deadline, _)| deadline)
+    }
+
+    /// The lead is how long before its deadline the entry's owner will look at it. A new deadline
+    /// has none.
+    #[inline]
+    pub fn deadline_and_lead(&self) -> Option<(i64, i64)> {
+        let word =
+            u64::from_ne_bytes(*self.has_deadline().then(|| self.0.parts().1.last_chunk())??);
+        Some(match word & HAS_LEAD {
+            0 => (word as i64, 0),
+            _ => (((word - HAS_LEAD) >> LEAD_BITS) as i64, (word % (1 << LEAD_BITS)) as i64),
+        })
+    }
+
+    /// False if there is no deadline, or the lead is negative or above 17 minutes.
+    #[inline]
+    pub fn set_lead(&mut self, lead: i64) -> bool {
+        let fits =
+            |&time: &i64| time < 1 << (63 - LEAD_BITS) && (0..1 << LEAD_BITS).contains(&lead);
+        let fitting = self.deadline().filter(fits).zip(self.0.value_mut().last_chunk_mut());
+        let word = |time: i64| HAS_LEAD | (time << LEAD_BITS | lead) as u64;
+        fitting.map(|(time, place)| *place = word(time).to_ne_bytes()).is_some()
     }
 
     /// 24 bits for the eviction policy.
@@ -222,6 +248,23 @@ mod tests {
             (Some(7), 0xff_ffff, 0b101)
         );
         assert_eq!(entry.key(), [b'k'; 300]);
+    }
+
+    #[test]
+    fn a_lead_is_kept_beside_the_deadline_if_both_fit() {
+        let (latest, longest) = ((1 << 43) - 1, (1 << 20) - 1);
+        let cases = [
+            (latest, longest, true),
+            (latest + 1, 1, false),
+            (9, longest + 1, false),
+            (9, -1, false),
+        ];
+        for (deadline, lead, fits) in cases {
+            let mut entry = Entry::<()>::inline(b"key", 0, b"value", Some(deadline));
+            assert_eq!(entry.set_lead(lead), fits);
+            assert_eq!(entry.deadline_and_lead(), Some((deadline, if fits { lead } else { 0 })));
+        }
+        assert!(!Entry::<()>::inline(b"key", 0, b"a long value", None).set_lead(0));
     }
 
     #[test]

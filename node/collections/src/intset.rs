@@ -1,11 +1,11 @@
 //! A sorted array of integers, all as wide as the widest: two, four or eight bytes.
 
-use crate::buffer::resize_range;
+use crate::buffer::Buffer;
 
 /// One byte that gives the width, then the members in little-endian order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Intset {
-    bytes: Vec<u8>,
+    bytes: Buffer,
 }
 
 fn width_of(number: i64) -> usize {
@@ -55,6 +55,12 @@ impl Intset {
         self.bytes.capacity()
     }
 
+    /// Starts loading the members, or a part of very many.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.bytes.prefetch_end(2048);
+    }
+
     /// The member of rank `index`, which must exist.
     #[inline]
     pub fn get(&self, index: usize) -> i64 {
@@ -67,12 +73,18 @@ impl Intset {
     }
 
     fn search(&self, number: i64) -> Result<usize, usize> {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            if self.get(middle) < number { low = middle + 1 } else { high = middle }
+        let members = self.members();
+        match self.width() {
+            2 => members
+                .as_chunks()
+                .0
+                .binary_search_by_key(&number, |&it| i16::from_le_bytes(it).into()),
+            4 => members
+                .as_chunks()
+                .0
+                .binary_search_by_key(&number, |&it| i32::from_le_bytes(it).into()),
+            _ => members.as_chunks().0.binary_search_by_key(&number, |&it| i64::from_le_bytes(it)),
         }
-        if low < self.len() && self.get(low) == number { Ok(low) } else { Err(low) }
     }
 
     pub fn contains(&self, number: i64) -> bool {
@@ -85,11 +97,10 @@ impl Intset {
         let width = self.width().max(width_of(number));
         if self.bytes.first() != Some(&(width as u8)) {
             let members = self.iter().flat_map(|old| old.to_le_bytes().into_iter().take(width));
-            self.bytes = [width as u8].into_iter().chain(members).collect();
+            self.bytes = Vec::from_iter([width as u8].into_iter().chain(members))[..].into();
         }
         let start = 1 + index * width;
-        resize_range(&mut self.bytes, start..start, width)
-            .copy_from_slice(&number.to_le_bytes()[..width]);
+        self.bytes.splice(start..start, [&number.to_le_bytes()[..width]]);
         true
     }
 
@@ -97,7 +108,7 @@ impl Intset {
     pub fn remove(&mut self, number: i64) -> bool {
         let Ok(index) = self.search(number) else { return false };
         let width = self.width();
-        resize_range(&mut self.bytes, 1 + index * width..1 + (index + 1) * width, 0);
+        self.bytes.splice(1 + index * width..1 + (index + 1) * width, []);
         true
     }
 
@@ -107,8 +118,9 @@ impl Intset {
     }
 
     /// The inverse of [`Intset::as_bytes`], for bytes that came from it.
+    #[inline]
     pub fn from_bytes(bytes: &[u8]) -> Intset {
-        Intset { bytes: bytes.to_vec() }
+        Intset { bytes: bytes.into() }
     }
 
     /// Appends the form that RDB files hold.
@@ -127,7 +139,7 @@ impl Intset {
         {
             return None;
         }
-        let set = Intset { bytes: [&[width as u8], members].concat() };
+        let set = Intset { bytes: [&[width as u8], members].concat()[..].into() };
         set.iter().is_sorted_by(|a, b| a < b).then_some(set)
     }
 }

@@ -3,13 +3,11 @@
 
 use std::ops::Range;
 
-use slotwise_engine::db::{Locator, member_of};
+use slotwise_engine::db::{Locator, Lookups, PREFETCH_BATCH, member_of};
 use slotwise_engine::{Db, Error};
 use slotwise_wire::command::{self, CommandId, Spec};
-use slotwise_wire::resp::{Argv, Parsed, ProtocolError, RequestParser};
+use slotwise_wire::resp::{Argv, Outlined, Parsed, ProtocolError, RequestParser};
 use smallvec::SmallVec;
-
-const BATCH: usize = 32;
 
 /// One parsed request.
 pub struct Prepared {
@@ -18,13 +16,19 @@ pub struct Prepared {
     pub end: usize,
     /// `None` if it names nothing that can run.
     pub spec: Option<&'static Spec>,
-    /// Of its first key, if that has a fixed position.
-    pub locator: Option<Locator>,
+    pub first_key: Option<Located>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Located {
+    /// Among the words of its request.
+    pub position: usize,
+    pub locator: Locator,
     /// The one that `locator` holds for, which an earlier request of the batch may leave.
     pub database: usize,
 }
 
-pub type Batch = SmallVec<[Prepared; BATCH]>;
+pub type Batch = SmallVec<[Prepared; PREFETCH_BATCH]>;
 
 /// The commands that a node has handlers for.
 pub struct Served([bool; CommandId::COUNT]);
@@ -64,7 +68,7 @@ impl Served {
     pub fn prepare<'a>(
         &self,
         db: &Db,
-        parser: &mut RequestParser,
+        (parser, outlined): (&mut RequestParser, &mut Outlined),
         input: &'a [u8],
         start: usize,
         argv: &mut Argv<'a>,
@@ -72,33 +76,33 @@ impl Served {
     ) -> Result<Parsed, ProtocolError> {
         argv.clear();
         batch.clear();
-        let (mut end, mut members) = (start, SmallVec::<[_; BATCH]>::new());
+        let (mut end, mut lookups) = (start, Lookups::new());
         let stop = loop {
             let first = argv.len();
-            let len = match parser.parse(&input[end..], argv) {
-                Ok(Parsed::Request { len }) => len,
-                other => break other,
+            end = match outlined.take(input, argv) {
+                Some(end) => end,
+                None => match parser.parse(&input[end..], argv) {
+                    Ok(Parsed::Request { len }) => end + len,
+                    other => break other,
+                },
             };
-            end += len;
             let words = &argv[first..];
             let spec = command::resolve(words).ok().filter(|spec| self.serves(spec.id));
-            let key = spec
-                .filter(|spec| spec.first_key > 0)
-                .and_then(|spec| words.get(usize::from(spec.first_key)));
-            let locator = key.map(|key| db.locate(key));
-            locator.inspect(|&locator| db.prefetch_table(locator));
-            if let Some(member) = locator.zip(spec.and_then(|spec| member_of(spec.id, words))) {
-                members.push(member);
-            }
-            let database = db.selected();
-            batch.push(Prepared { words: first..argv.len(), end, spec, locator, database });
-            if batch.len() == BATCH {
-                break Ok(Parsed::Request { len });
+            let first_key = spec.and_then(|spec| {
+                let position = spec.first_key_position(words)?;
+                let locator = db.locate(words[position]);
+                db.prefetch_table(locator);
+                lookups.push((locator, member_of(spec.id, words)));
+                Some(Located { position, locator, database: db.selected() })
+            });
+            batch.push(Prepared { words: first..argv.len(), end, spec, first_key });
+            if batch.len() == PREFETCH_BATCH {
+                break Ok(Parsed::Request { len: end - start });
             }
         };
-        db.prefetch_entries(batch.iter().filter_map(|request| request.locator));
-        if members.len() > 1 {
-            db.prefetch_members(&members);
+        // A lone request has no other misses to overlap with.
+        if lookups.len() > 1 {
+            db.prefetch(&lookups);
         }
         stop
     }

@@ -1,13 +1,12 @@
 //! Publish and subscribe: channels, patterns and shard channels.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
 use slotwise_engine::{Args, Outcome};
 use slotwise_wire::command::{CommandId, Spec};
 use slotwise_wire::glob;
+use slotwise_wire::resp::encode_command;
 use slotwise_wire::resp::routed::Notice;
-use slotwise_wire::resp::{Reply, encode_command};
 
 use crate::Map;
 use crate::session::{Kind, Session, SessionId, Sessions, Topic};
@@ -69,23 +68,20 @@ impl Subscriptions {
         let [channels, patterns, shard_channels] = &self.0;
         let mut receivers = 0;
         let mut send = |subscribers: &BTreeSet<SessionId>, words: &[&[u8]]| {
-            let mut array = Vec::new();
+            let mut array = Vec::with_capacity(words.iter().map(|word| word.len() + 16).sum());
             encode_command(&mut array, words);
-            let array = Rc::new(array);
             receivers += subscribers.len();
             for &id in subscribers {
-                let (array, is_meant) = (array.clone(), is_meant.clone());
-                sessions.deliver(id, move |session| {
-                    match scope {
-                        _ if !is_meant(session) => return,
-                        Scope::Node { is_primary: false } if session.takes_notices() => return,
-                        Scope::Node { .. } if session.takes_notices() => {
-                            Notice::Notification.write(&mut session.reply)
-                        }
-                        _ => {}
+                match sessions.get_mut(id) {
+                    Some(session) if is_meant(session) => pass_on(session, scope, &array),
+                    Some(_) => {}
+                    None => {
+                        let (array, is_meant) = (array.clone(), is_meant.clone());
+                        sessions.deliver(id, move |session| {
+                            is_meant(session).then(|| pass_on(session, scope, &array));
+                        });
                     }
-                    push(&mut session.reply, &array)
-                });
+                }
             }
         };
         if scope == Scope::Shard {
@@ -214,8 +210,18 @@ fn confirm(session: &mut Session, topic: Topic, subscribing: bool, name: Option<
     });
 }
 
-/// Writes an array of bulk strings as a push.
-fn push(reply: &mut Reply, array: &[u8]) {
+/// Gives a subscriber an array of bulk strings as a push.
+#[inline]
+fn pass_on(session: &mut Session, scope: Scope, array: &[u8]) {
+    session.waker.wake_by_ref();
+    match scope {
+        Scope::Node { is_primary: false } if session.takes_notices() => return,
+        Scope::Node { .. } if session.takes_notices() => {
+            Notice::Notification.write(&mut session.reply)
+        }
+        _ => {}
+    }
+    let reply = &mut session.reply;
     reply.raw(if reply.is_resp3() { b">" } else { b"*" });
     reply.raw(&array[1..]);
 }

@@ -3,7 +3,7 @@
 
 use slotwise_engine::{Db, Outcome};
 use slotwise_wire::command::{CommandId, Flags, Spec};
-use slotwise_wire::resp::{Argv, Parsed};
+use slotwise_wire::resp::{Argv, Outlined, Parsed};
 
 use crate::batch::{Batch, Prepared, Served};
 use crate::clock::Slice;
@@ -76,7 +76,7 @@ impl Replayer {
             let (db, served) = target.keyspace(session.database);
             let stop = served.prepare(
                 db,
-                &mut session.parser,
+                (&mut session.parser, &mut Outlined::default()),
                 &self.buffer,
                 self.parsed,
                 &mut argv,

@@ -34,6 +34,7 @@ impl<'a> Args<'a> {
     }
 
     /// The whole command, its name included.
+    #[inline]
     pub fn all(&self) -> &'a [&'a [u8]] {
         self.all
     }
@@ -130,6 +131,7 @@ impl<'a> Args<'a> {
 }
 
 impl<'a> Keyword<'a> {
+    #[inline]
     pub fn new(original: &'a [u8]) -> Keyword<'a> {
         let mut keyword = Keyword { upper: [0; _], len: 0, original };
         if let Some(upper) = keyword.upper.get_mut(..original.len()) {
@@ -143,6 +145,7 @@ impl<'a> Keyword<'a> {
 impl Deref for Keyword<'_> {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         &self.upper[..usize::from(self.len)]
     }

@@ -25,15 +25,18 @@ pub struct Call<'a> {
 /// changed anything; a command that is not deterministic says what it did instead.
 #[derive(Default)]
 pub struct Effects {
-    pub(crate) commands: Vec<u8>,
+    /// The journal lends its spare buffer, if anything is being recorded.
+    pub(crate) commands: Option<Vec<u8>>,
     pub(crate) count: usize,
 }
 
 impl Effects {
     /// Sends this command in place of the one that is running. May be repeated.
     pub fn emit(&mut self, argv: &[impl AsRef<[u8]>]) {
-        encode_command(&mut self.commands, argv);
-        self.count += 1;
+        if let Some(commands) = &mut self.commands {
+            encode_command(commands, argv);
+            self.count += 1;
+        }
     }
 }
 
@@ -113,19 +116,25 @@ impl<'a> Call<'a> {
     }
 
     /// Runs `handler` and journals its effects. On an error nothing is left in the reply.
-    #[inline]
+    #[inline(always)]
     pub fn run(mut self, handler: Handler) -> Result<Option<Box<Wait>>, Error> {
         let argv = self.args.all();
         if self.db.has_parts_due() {
             self.spec.key_positions(argv).for_each(|at| self.db.expire_parts_of(argv[at]));
         }
         let (changes, reply_start) = (self.db.changes(), self.reply.bytes.len());
+        let may_write = self.spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
+        if may_write {
+            self.effects.commands = self.db.lend_for_effects();
+        }
         let outcome = handler(&mut self);
         // Replicas must lose the keys that the command found expired before they repeat it.
         self.db.delete_found_expired();
-        let may_write = self.spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
-        if self.effects.count > 0 || (may_write && self.db.changes() != changes) {
-            self.db.record_command(self.spec, argv, &self.effects);
+        if let Some(mut effects) = self.effects.commands {
+            if self.effects.count > 0 || self.db.changes() != changes {
+                self.db.record_command(self.spec, argv, (self.effects.count, &mut effects));
+            }
+            self.db.journal.take_back(effects);
         }
         outcome.inspect_err(|_| self.reply.bytes.truncate(reply_start))?;
         Ok(self.wait)

@@ -23,6 +23,10 @@ pub fn parse_i64(text: &[u8]) -> Option<i64> {
 /// Reads a double. NaN is refused, as are numbers that overflow or round to zero.
 #[inline]
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
+    parse_i64(text).map(|whole| whole as f64).or_else(|| parse_fraction(text))
+}
+
+fn parse_fraction(text: &[u8]) -> Option<f64> {
     let Ok(value) = str::from_utf8(text).ok()?.parse::<f64>() else { return parse_hex(text) };
     if value.is_finite() && value != 0.0 {
         return Some(value);

@@ -150,15 +150,22 @@ static SLICES: [[u16; 256]; 8] = {
     slices
 };
 
-/// CRC16/XMODEM. The `crc16` crate's look-ups each wait for the one before, so it takes only the
-/// odd bytes, and whole words go through eight independent look-ups.
+/// CRC16/XMODEM. The `crc16` crate's look-ups each wait for the one before, so it takes only short
+/// keys. Others go a word at a time through eight independent look-ups.
 #[inline]
 pub fn crc(bytes: &[u8]) -> u16 {
+    let Some(&first) = bytes.first_chunk() else {
+        return crc16::State::<crc16::XMODEM>::calculate(bytes);
+    };
+    let of_word = |word: u64| {
+        let bytes = word.to_le_bytes().into_iter();
+        bytes.zip(&SLICES).fold(0, |sum, (byte, slice)| sum ^ slice[usize::from(byte)])
+    };
     let (odd, words) = bytes.as_rchunks::<8>();
-    words.iter().fold(crc16::State::<crc16::XMODEM>::calculate(odd), |crc, word| {
-        let word = (u64::from_be_bytes(*word) ^ (u64::from(crc) << 48)).to_le_bytes();
-        word.iter().zip(&SLICES).fold(0, |sum, (&byte, slice)| sum ^ slice[usize::from(byte)])
-    })
+    // Zeros in front change nothing, so they fill the odd bytes up to a word.
+    let of_odd =
+        u64::from_be_bytes(first).checked_shr(64 - 8 * odd.len() as u32).map_or(0, of_word);
+    words.iter().fold(of_odd, |crc, &word| of_word(u64::from_be_bytes(word) ^ u64::from(crc) << 48))
 }
 
 #[cfg(test)]

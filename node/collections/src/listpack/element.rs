@@ -2,7 +2,9 @@
 //! written so that it can be read backwards.
 
 use std::hash::{Hash, Hasher};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
+
+use crate::buffer::Buffer;
 
 /// The longest decimal form of an `i64`.
 const MAX_DIGITS: usize = 20;
@@ -73,13 +75,16 @@ impl From<i64> for Element<'_> {
 /// The number whose decimal form is exactly `text`: no plus sign, padding or negative zero.
 #[inline]
 fn canonical_integer(text: &[u8]) -> Option<i64> {
-    match text {
-        [b'0'] => Some(0),
-        [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if text.len() <= MAX_DIGITS => {
-            str::from_utf8(text).ok()?.parse().ok()
-        }
-        _ => None,
-    }
+    let (is_negative, digits) = match text {
+        [b'0'] => return Some(0),
+        [b'1'..=b'9', ..] => (false, text),
+        [b'-', b'1'..=b'9', ..] => (true, &text[1..]),
+        _ => return None,
+    };
+    let append =
+        |sum: u64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u64::from(digit - b'0'));
+    let magnitude = (digits.len() < MAX_DIGITS).then(|| digits.iter().try_fold(0, append))??;
+    if is_negative { 0i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() }
 }
 
 impl<'a> Element<'a> {
@@ -106,6 +111,7 @@ impl<'a> Element<'a> {
     }
 
     /// The bytes that this element takes in a listpack.
+    #[inline]
     pub fn encoded_len(self) -> usize {
         Encoded::new(self).len()
     }
@@ -156,16 +162,16 @@ impl<'a> Encoded<'a> {
         body + trailer_len(body)
     }
 
-    /// Fills `out`, which is `self.len()` bytes long.
+    /// Puts it in the place of `range`.
     #[inline]
-    pub fn write(&self, out: &mut [u8]) {
-        let body = self.head_len + self.data.len();
-        out[..self.head_len].copy_from_slice(&self.head[..self.head_len]);
-        out[self.head_len..body].copy_from_slice(self.data);
-        for (place, byte) in out[body..].iter_mut().rev().enumerate() {
+    pub fn write(&self, out: &mut Buffer, range: Range<usize>) {
+        let (body, mut trailer) = (self.head_len + self.data.len(), [0; 5]);
+        let trailer = &mut trailer[..trailer_len(body)];
+        for (place, byte) in trailer.iter_mut().rev().enumerate() {
             *byte = 0x80 | (body >> (7 * place)) as u8;
         }
-        out[body] &= 0x7f;
+        trailer[0] &= 0x7f;
+        out.splice(range, [&self.head[..self.head_len], self.data, trailer]);
     }
 }
 
@@ -182,7 +188,7 @@ fn trailer_len(body: usize) -> usize {
 }
 
 /// The first element of `bytes` and the space that it takes, or `None` if there is no whole one.
-#[inline]
+#[inline(always)]
 pub(super) fn decode(bytes: &[u8]) -> Option<(Element<'_>, usize)> {
     let tag = *bytes.first()?;
     let string = |start: usize, len: usize| {

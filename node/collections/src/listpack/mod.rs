@@ -5,7 +5,7 @@
 //! would be a tenth of a small hash.
 //!
 //! Elements are addressed by their byte offset: the first is at 0, and [`Listpack::end`] is the
-//! offset after the last. A change moves every element behind it.
+//! offset after the last. A change moves the offsets of all elements behind it.
 
 mod element;
 
@@ -14,7 +14,7 @@ use std::ops::Range;
 pub use element::{Element, Text};
 use element::{Encoded, decode, last_start};
 
-use crate::buffer::resize_range;
+use crate::buffer::Buffer;
 
 const HEADER_LEN: usize = 6;
 const TERMINATOR: u8 = 0xff;
@@ -23,13 +23,24 @@ const UNKNOWN_COUNT: u16 = u16::MAX;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listpack {
-    bytes: Vec<u8>,
+    bytes: Buffer,
     len: usize,
 }
 
 impl Listpack {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub fn with_capacity(bytes: usize) -> Self {
+        Listpack { bytes: Buffer::with_capacity(bytes), len: 0 }
+    }
+
+    /// Starts loading both ends.
+    #[inline]
+    pub fn prefetch_ends(&self) {
+        crate::prefetch(self.bytes.as_ptr());
+        self.bytes.prefetch_end(1);
     }
 
     /// The number of elements.
@@ -89,6 +100,7 @@ impl Listpack {
     }
 
     /// The offset of the element at `index`, or the end, found from the nearer side.
+    #[inline]
     pub fn seek(&self, index: usize) -> usize {
         if index <= self.len / 2 {
             return self.skip(0, index);
@@ -133,7 +145,7 @@ impl Listpack {
 
     fn write(&mut self, old: Range<usize>, element: Element) -> usize {
         let (start, encoded) = (old.start, Encoded::new(element));
-        encoded.write(resize_range(&mut self.bytes, old, encoded.len()));
+        encoded.write(&mut self.bytes, old);
         start + encoded.len()
     }
 
@@ -143,7 +155,7 @@ impl Listpack {
         let removed = elements.by_ref().take(count).count();
         let end = elements.offset();
         self.len -= removed;
-        resize_range(&mut self.bytes, offset..end, 0);
+        self.bytes.splice(offset..end, []);
     }
 
     /// Removes the elements in these ranges of offsets, which ascend, moving the others only once.
@@ -156,7 +168,7 @@ impl Listpack {
             self.bytes.copy_within(kept.clone(), kept_end);
             kept_end += kept.len();
         }
-        resize_range(&mut self.bytes, kept_end..end, 0);
+        self.bytes.splice(kept_end..end, []);
     }
 
     /// Moves the elements from `offset` on into a new listpack.
@@ -168,7 +180,7 @@ impl Listpack {
 
     pub fn append(&mut self, other: &Listpack) {
         let end = self.end();
-        resize_range(&mut self.bytes, end..end, other.end()).copy_from_slice(&other.bytes);
+        self.bytes.splice(end..end, [&other.bytes]);
         self.len += other.len;
     }
 
@@ -181,7 +193,7 @@ impl Listpack {
     /// The inverse of [`Listpack::elements`], for bytes that came from it.
     #[inline]
     pub fn from_elements(bytes: &[u8]) -> Listpack {
-        Listpack { bytes: bytes.to_vec(), len: Iter { rest: bytes, offset: 0 }.count() }
+        Listpack { bytes: bytes.into(), len: Iter { rest: bytes, offset: 0 }.count() }
     }
 
     /// The length of the serialized form, which is what size limits refer to.
@@ -208,7 +220,7 @@ impl Listpack {
             return None;
         }
         // Each element is encoded afresh, because lookups rely on one form for each text.
-        let mut listpack = Listpack { bytes: Vec::with_capacity(rest.len()), len: 0 };
+        let mut listpack = Listpack::with_capacity(rest.len());
         while !rest.is_empty() {
             let (element, len) = decode(rest)?;
             if last_start(&rest[..len])? != 0 {

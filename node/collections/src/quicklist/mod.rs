@@ -16,6 +16,8 @@ use crate::listpack::{Element, Listpack};
 
 /// The size of a node whose limit is a count.
 const COUNTED_NODE_BYTES: usize = 8192;
+/// The nodes from which a list is long enough not to mind one that is mostly empty.
+const LONG: usize = 8;
 const NODES_PER_SHED: usize = 256;
 
 /// How a list is cut into nodes.
@@ -29,10 +31,16 @@ pub struct Shape {
 
 impl Shape {
     /// Whether one node may hold `len` elements in `bytes` serialized bytes.
+    #[inline]
     pub fn fits(self, len: usize, bytes: usize) -> bool {
-        match usize::try_from(self.node_size) {
-            Ok(count) => len <= count.max(1) && bytes <= COUNTED_NODE_BYTES,
-            Err(_) => bytes <= 2048 << self.node_size.unsigned_abs().min(5),
+        bytes <= self.node_bytes() && (self.node_size < 0 || len <= self.node_size.max(1) as usize)
+    }
+
+    #[inline]
+    fn node_bytes(self) -> usize {
+        match self.node_size {
+            0.. => COUNTED_NODE_BYTES,
+            _ => 2048 << self.node_size.unsigned_abs().min(5),
         }
     }
 }
@@ -55,6 +63,7 @@ impl Quicklist {
         Self::default()
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -152,7 +161,13 @@ impl Quicklist {
             self.nodes.insert(position + 1, Node::new(tail));
         }
         let own = position + usize::from(inner > 0);
-        self.nodes.insert(own, Node::new([element].into_iter().collect()));
+        // A new end of a long list will fill up, and is spared the steps on the way there.
+        let will_fill = shape.node_size < 0
+            && self.nodes.len() >= LONG
+            && (own == 0 || own == self.nodes.len());
+        let mut listpack = Listpack::with_capacity(if will_fill { shape.node_bytes() } else { 0 });
+        listpack.push(element);
+        self.nodes.insert(own, Node::new(listpack));
         self.repack(own.saturating_sub(2)..own + 3, shape);
     }
 
@@ -270,15 +285,21 @@ impl Quicklist {
 
 /// Removes up to `limit` elements equal to `wanted` from one listpack, those nearest to `from`.
 pub fn remove_equal(listpack: &mut Listpack, wanted: Element, limit: usize, from: End) -> usize {
-    let matches = listpack.iter().filter(|&element| element == wanted).count();
-    let removed = matches.min(limit);
-    let doomed = if from == End::Front { 0..removed } else { matches - removed..matches };
-    if removed > 0 {
-        let mut ordinals = 0..;
-        let mut is_doomed = || ordinals.next().is_some_and(|ordinal| doomed.contains(&ordinal));
-        *listpack = listpack.iter().filter(|&element| element != wanted || !is_doomed()).collect();
+    let (mut elements, mut ranges) = (listpack.iter(), Vec::new());
+    while ranges.len() < limit {
+        let (start, end) = (elements.offset(), elements.back_offset());
+        let (element, range) = match from {
+            End::Front => (elements.next(), start..elements.offset()),
+            End::Back => (elements.next_back(), elements.back_offset()..end),
+        };
+        let Some(element) = element else { break };
+        ranges.extend((element == wanted).then_some(range));
     }
-    removed
+    if from == End::Back {
+        ranges.reverse();
+    }
+    listpack.remove_ranges(&ranges);
+    ranges.len()
 }
 
 #[cfg(test)]

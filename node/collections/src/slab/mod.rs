@@ -18,8 +18,8 @@ use std::ptr::NonNull;
 use pages::{List, PAGE, Page, Pool};
 
 /// Larger blocks come from the global allocator.
-const LARGEST: usize = 1024;
-const CLASSES: usize = 97;
+const LARGEST: usize = 4096;
+const CLASSES: usize = 129;
 /// Blocks above this size are often tables, which soon outgrow them. They have chunks of their own,
 /// so that the pages which they leave do not break up the huge pages of entries.
 const LARGEST_SETTLED: usize = 256;
@@ -65,9 +65,13 @@ fn class_of(size: usize) -> (usize, usize) {
     (steps + 16 * (shift - 1), steps << shift)
 }
 
-/// The bytes that an allocation of `size` takes, as far as this module knows.
+/// The bytes that an allocation of `size` takes. The global allocator has four sizes per doubling.
+#[inline]
 pub(crate) fn footprint(size: usize) -> usize {
-    if is_large(size) { size } else { class_of(size).1 }
+    match size {
+        ..=LARGEST => class_of(size).1,
+        _ => size.next_multiple_of(size.next_power_of_two() / 8),
+    }
 }
 
 /// The bytes in this thread's live small records, which the global allocator does not see.
@@ -202,7 +206,7 @@ mod tests {
         let mut live = Vec::new();
         for round in 0..120_000 {
             if rng.usize(..10) < [8, 2][round / 30_000 % 2] || live.is_empty() {
-                let fill = vec![rng.u8(..); rng.usize(..1100)];
+                let fill = vec![rng.u8(..); rng.usize(..[1100, 4200][usize::from(round % 8 == 0)])];
                 live.push((Record::new(b"", &fill), fill));
             } else {
                 let (record, fill) = live.swap_remove(rng.usize(..live.len()));

@@ -262,11 +262,11 @@ impl<T: Item> Table<T> {
         self.segment(segment).prefetch_home(tag(hash, depth));
     }
 
-    /// The second step of a look-up.
+    /// The second step of a look-up. It gives the item that will most likely be found.
     #[inline]
-    pub fn prefetch_item(&self, hash: u64) {
+    pub fn prefetch_item(&self, hash: u64) -> Option<&T> {
         let Address { segment, depth } = self.address(hash);
-        self.segment(segment).prefetch_item(tag(hash, depth));
+        self.segment(segment).prefetch_item(tag(hash, depth))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

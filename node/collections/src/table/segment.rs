@@ -169,11 +169,11 @@ impl<T: Item> Segment<T> {
     }
 
     #[inline]
-    pub(super) fn prefetch_item(&self, tag: u16) {
-        if let Some(&word) = self.words().get(self.seek(tag)).filter(|&&word| tag_of(word) == tag) {
-            prefetch(address_of(word));
-            prefetch(address_of(word).wrapping_add(56));
-        }
+    pub(super) fn prefetch_item(&self, tag: u16) -> Option<&T> {
+        let word = self.words().get(self.seek(tag)).filter(|&&word| tag_of(word) == tag)?;
+        prefetch(address_of(*word));
+        prefetch(address_of(*word).wrapping_add(56));
+        Self::view(word)
     }
 
     /// Starts loading the next `count` or so items from `tag` on.

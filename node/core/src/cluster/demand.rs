@@ -4,7 +4,7 @@ use slotwise_engine::Db;
 use slotwise_wire::command::{CommandId, Flags, Group, Spec};
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::routed::covers_database;
-use slotwise_wire::slot::Slot;
+use slotwise_wire::slot::{Slot, hashed_part};
 use smallvec::SmallVec;
 
 use crate::session::{Fetch, Session};
@@ -45,8 +45,7 @@ impl<'a> Demand<'a> {
         let (mut demand, mut database) = (None, session.database);
         let mut unnamed = Demand::add(&mut demand, db, session, (database, spec, argv));
         let transaction = session.transaction.iter().filter(|_| spec.id == CommandId::Exec);
-        for (spec, words) in transaction.flat_map(|it| it.commands()) {
-            let argv: SmallVec<[&[u8]; 8]> = words.iter().map(Vec::as_slice).collect();
+        for (spec, argv) in transaction.flat_map(|it| it.commands().iter()) {
             if spec.id == CommandId::Select {
                 let number = parse_i64(argv[1]).and_then(|it| db.database_number(it).ok());
                 database = number.unwrap_or(database);
@@ -83,6 +82,8 @@ impl<'a> Demand<'a> {
         let is_about_all = home.is_some() && session.routed.is_some() && covers_database(spec);
         let unnamed = is_about_all || has_unnamed_keys(spec, argv);
         let slot = match keys.peek() {
+            // It would not be used, and is not worth a checksum.
+            Some(_) if home.is_none() && demand.is_some() => Some(Slot::default()),
             Some(key) if is_channel || database != db.selected() => home.or(Some(Slot::of(key))),
             Some(key) => Some(db.locate(key).slot()),
             None => home.filter(|_| unnamed),
@@ -118,9 +119,23 @@ impl<'a> Demand<'a> {
         self.home.unwrap_or_else(|| Slot::of(key))
     }
 
+    pub fn has_one_slot(&self) -> bool {
+        let Some((first, others)) = self.keys.split_first() else { return true };
+        self.home.is_some()
+            || share_tag(first, others.iter().copied())
+            || others.iter().all(|key| Slot::of(key) == self.slot)
+    }
+
     pub fn databases(&self) -> impl Iterator<Item = usize> {
         self.elsewhere.iter().map(|&(database, _)| database).chain([self.database])
     }
+}
+
+/// The usual reason for keys to have one slot, and quicker to see.
+#[inline]
+pub(super) fn share_tag<'a>(first: &[u8], mut others: impl Iterator<Item = &'a [u8]>) -> bool {
+    let mut tag = None;
+    others.all(|key| hashed_part(key) == *tag.get_or_insert_with(|| hashed_part(first)))
 }
 
 pub(super) fn has_unnamed_keys(spec: &Spec, argv: &[&[u8]]) -> bool {

@@ -148,8 +148,7 @@ fn checksums(session: &Session, spec: &Spec, argv: &[&[u8]]) -> Vec<u16> {
     let of = |spec: &Spec, argv: &[&[u8]]| -> Vec<u16> {
         spec.key_positions(argv).map(|at| crc(argv[at])).collect()
     };
-    let queued = session.transaction.iter().flat_map(|transaction| transaction.commands());
-    let queued = queued
-        .flat_map(|(spec, words)| of(spec, &words.iter().map(Vec::as_slice).collect::<Vec<_>>()));
+    let queued = session.transaction.iter().flat_map(|transaction| transaction.commands().iter());
+    let queued = queued.flat_map(|(spec, argv)| of(spec, &argv));
     queued.chain(of(spec, argv)).collect()
 }

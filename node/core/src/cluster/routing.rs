@@ -6,7 +6,7 @@ use slotwise_wire::command::{CommandId, Flags, Group, Spec};
 use slotwise_wire::slot::Slot;
 
 use super::Cluster;
-use super::demand::{Demand, has_unnamed_keys};
+use super::demand::{Demand, has_unnamed_keys, share_tag};
 use crate::migration::{Course, Gate, Presence, Reach};
 use crate::refusal::RoutingCode::{self, Ask, ClusterDown, CrossSlot, Moved, TryAgain};
 use crate::refusal::{KeyTransfer, Keys, NO_REPLICAS, Refusal};
@@ -56,8 +56,8 @@ impl Cluster {
         self.has_lease = self.control.has_lease();
     }
 
-    /// The short way, for one key in a slot that is simply ours. If false, [`Cluster::route`] decides.
-    #[inline]
+    /// The short way, for the keys of one slot that is simply ours. If false, [`Cluster::route`] decides.
+    #[inline(always)]
     pub fn serves_plainly(
         &self,
         db: &Db,
@@ -65,15 +65,22 @@ impl Cluster {
         spec: &Spec,
         argv: &[&[u8]],
     ) -> bool {
-        let is_plain = spec.last_key > 0
-            && spec.first_key == spec.last_key as u8
-            && !spec.flags.contains(Flags::MOVABLE_KEYS)
+        let Some(first) = spec.first_key_position(argv).map(|at| argv[at]) else { return false };
+        let has_one_key =
+            spec.first_key == spec.last_key as u8 && !spec.flags.contains(Flags::MOVABLE_KEYS);
+        let is_plain = (has_one_key || self.keeps_to_slot_of(first, db, spec, argv))
             && spec.group != Group::Pubsub
-            && self.plain[db.locate(argv[usize::from(spec.first_key)]).slot().index()]
+            && self.plain[db.locate(first).slot().index()]
             && self.has_lease
             && session.routing.fetch.is_none();
         session.routing.needs_lease |= is_plain;
         is_plain
+    }
+
+    fn keeps_to_slot_of(&self, first: &[u8], db: &Db, spec: &Spec, argv: &[&[u8]]) -> bool {
+        let others = spec.key_positions(argv).skip(1).map(|at| argv[at]);
+        (db.home(db.selected()).is_some() || share_tag(first, others))
+            && !(has_unnamed_keys(spec, argv) && self.holds_slots_that_scripts_cross())
     }
 
     pub fn route(
@@ -128,7 +135,7 @@ impl Cluster {
             return Ok(Route::Hold(None));
         }
         let slots = || demand.keys.iter().map(|key| demand.slot_of(key));
-        if demand.keys.len() > 1 && slots().any(|other| other != slot) {
+        if !demand.has_one_slot() {
             if !self.may_cross(slots()) {
                 return Err(CROSS_SLOT);
             }

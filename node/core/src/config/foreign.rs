@@ -38,7 +38,7 @@ const INERT: &str = "
     cluster-slot-migration-handoff-max-lag-bytes cluster-slot-migration-write-pause-timeout
     crash-log-enabled crash-memcheck-enabled daemonize=no disable-thp
     dynamic-hz=no enable-module-command=no hide-user-data-from-log hz=10 ignore-warnings
-    io-threads=1 io-threads-do-reads jemalloc-bg-thread=yes key-memory-histograms
+    io-threads-do-reads jemalloc-bg-thread=yes key-memory-histograms
     lazyfree-lazy-eviction=yes lazyfree-lazy-expire=yes lazyfree-lazy-server-del=yes
     lazyfree-lazy-user-del=yes lazyfree-lazy-user-flush=yes loadmodule locale-collate lookahead
     lua-replicate-commands max-new-connections-per-cycle max-new-tls-connections-per-cycle

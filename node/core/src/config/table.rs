@@ -134,6 +134,7 @@ settings! {
     tcp_keepalive: u64 = "300", Int(0, 32767), Live;
     timeout: u64 = "0", Int(0, INT), Live;
     protected_mode: bool = "yes", YesNo, Live;
+    io_threads: usize = "1", Int(1, 256), Live;
     maxclients: usize = "10000", Int(1, INT), Live;
     databases: usize = "16", Int(1, 65535), AtStart;
     loglevel: Option<LevelFilter> = "notice", LOG_LEVELS, Live;

@@ -81,8 +81,8 @@ impl Node {
         let was_replica = session.kind == Kind::Replica;
         if let Some(spec) = request.spec {
             session.last_command = Some(spec);
-            let located = |locator| (request.database, argv[usize::from(spec.first_key)], locator);
-            self.db.hint(request.locator.map(located));
+            self.db
+                .hint(request.first_key.map(|key| (key.database, argv[key.position], key.locator)));
             let entered = self.enter(context, session, spec, argv);
             self.db.hint(None);
             if let Err(refusal) = entered
@@ -195,6 +195,22 @@ impl Node {
             }
             entered => entered,
         }
+    }
+
+    /// [`Node::run`] for a step of a transaction or script. Its first key is hashed only once.
+    #[inline]
+    pub(super) fn run_step(
+        &mut self,
+        context: Context,
+        session: &mut Session,
+        spec: &'static Spec,
+        argv: &[&[u8]],
+    ) -> Result<Outcome, Refusal> {
+        let key = spec.first_key_position(argv).map(|position| argv[position]);
+        self.db.hint(key.map(|key| (self.db.selected(), key, self.db.locate(key))));
+        let ran = self.run(context, session, spec, argv);
+        self.db.hint(None);
+        ran
     }
 
     /// Runs a command of the node's own, and replicates its effects.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use slotwise_engine::db::{Event, EventClass};
+use slotwise_engine::value::Type;
 use slotwise_engine::{Db, Error, Timeout, Wait};
 use slotwise_wire::colocation::untagged;
 use slotwise_wire::command::Spec;
@@ -122,7 +123,7 @@ impl Node {
             session.suspension = Some(Suspension::Blocked(blocked));
             return;
         }
-        self.waiters.add(session.id, session.database, &blocked.wait.keys);
+        self.waiters.add(session.id, session.database, &blocked.wait);
         session.tell_router_of_wait(&blocked.words);
         let timer = match blocked.wait.timeout {
             Timeout::Never => None,
@@ -136,20 +137,22 @@ impl Node {
 
     /// Runs again the commands that waited for keys which have changed. Those may change more.
     pub(super) fn serve_blocked(&mut self) {
-        while let Some((key, waiting)) = self.waiters.next_ready() {
-            for id in waiting {
-                let Some(mut session) = self.sessions.check_out(id) else { continue };
-                self.wake(&mut session, &key);
+        while let Some((key, mut place)) = self.waiters.next_ready() {
+            loop {
+                self.db.enter(self.mode(place.database));
+                let found = self.db.peek(&key).map(|stored| stored.value_type());
+                self.db.delete_found_expired();
+                let Some(next) = self.waiters.after(&key, place, found.is_some()) else { break };
+                place = next.0;
+                let Some(mut session) = self.sessions.check_out(next.1) else { continue };
+                self.wake(&mut session, &key, found);
                 self.sessions.check_in(session);
             }
         }
     }
 
-    fn wake(&mut self, session: &mut Session, key: &[u8]) {
+    fn wake(&mut self, session: &mut Session, key: &[u8], found: Option<Type>) {
         let mode = self.mode_for(session);
-        self.db.enter(mode);
-        let found = self.db.peek(key).map(|stored| stored.value_type());
-        self.db.delete_found_expired();
         let is_worth_it = |suspension: &mut Suspension| {
             let Suspension::Blocked(Blocked { wait, .. }) = suspension else { return false };
             session.closing == Closing::No && (wait.even_if_gone || found == Some(wait.wanted))
@@ -180,7 +183,7 @@ impl Node {
         }
         self.end_unit();
         if session.suspension.is_none() {
-            self.waiters.remove(session.id, &blocked.wait.keys);
+            self.waiters.remove(session.id, &blocked.wait);
             session.offset = self.replication.offset();
             session.write_offset = session.offset;
             session.resume();
@@ -191,7 +194,7 @@ impl Node {
     pub(super) fn end_suspension(&mut self, session: &mut Session) -> Option<Suspension> {
         let suspension = session.resume();
         if let Some(Suspension::Blocked(blocked)) = &suspension {
-            self.waiters.remove(session.id, &blocked.wait.keys);
+            self.waiters.remove(session.id, &blocked.wait);
 
             self.stats.command(blocked.spec.id).calls += 1;
             self.stats.commands_processed += 1;

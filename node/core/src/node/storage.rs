@@ -272,6 +272,6 @@ impl Node {
     pub(super) fn end_loading(&mut self) {
         self.loading = None;
         // The load may have been abandoned.
-        self.replace_databases(|_| true, Db::order_loaded_deadlines);
+        self.replace_databases(|_| true, |_| {});
     }
 }

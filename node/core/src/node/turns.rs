@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::task::Waker;
 
 use slotwise_engine::Error;
-use slotwise_wire::resp::{Argv, Parsed, ProtocolError, is_http};
+use slotwise_wire::resp::{Argv, Outlined, Parsed, ProtocolError, is_http};
 
 use super::entrance::Dispatched;
 use super::{Handle, Node};
@@ -37,7 +37,8 @@ const PROTECTED: &str = "DENIED This node is in protected mode: it has no passwo
 /// What a connection has received since its last turn.
 pub enum Input<'a> {
     Nothing,
-    Bytes(&'a [u8]),
+    /// With any requests at their start that have been parsed already.
+    Bytes(&'a [u8], Outlined<'a>),
     /// The peer has stopped sending.
     Ended,
 }
@@ -54,7 +55,7 @@ pub struct Turn {
 pub enum Next {
     /// Nothing until it is woken, or can read.
     Wait,
-    /// Another turn, after the other connections have had theirs.
+    /// Another turn without input, after the other connections have had theirs.
     Again,
     /// The session is gone.
     Close,
@@ -130,9 +131,9 @@ impl Node {
         if session.is_timed_out() {
             self.time_out(session);
         }
-        let received = match input {
-            Input::Bytes(bytes) => bytes,
-            Input::Nothing => &[],
+        let (received, outlined) = match input {
+            Input::Bytes(bytes, outlined) => (bytes, outlined),
+            Input::Nothing => Default::default(),
             Input::Ended => {
                 // A peer that has only stopped sending still gets the replies that are ready.
                 session.close(if session.suspension.is_some() {
@@ -140,14 +141,15 @@ impl Node {
                 } else {
                     Closing::AfterReply
                 });
-                &[]
+                Default::default()
             }
         };
         self.stats.input_bytes += received.len() as u64;
         if session.closing == Closing::Now {
             return Turn::without_input(Next::Close);
         }
-        if !self.release_replies(session) {
+        // New requests alone leave the writes of other connections to be published with their own.
+        if (received.is_empty() || session.unsent() > 0) && !self.release_replies(session) {
             session.input.extend_from_slice(received);
             session.has_backlog |= !received.is_empty();
             return Turn::without_input(Next::Wait);
@@ -155,7 +157,7 @@ impl Node {
         let can_go_on = |session: &Session| session.has_backlog && session.is_runnable();
         if can_go_on(session) || (!received.is_empty() && session.closing == Closing::No) {
             self.sessions.trade_reply_buffer(session);
-            self.run_input(session, received);
+            self.run_input(session, received, outlined);
             // The other ready connections go first, so that one write and one fsync serve all.
             if self.has_unpublished() {
                 return Turn::without_input(Next::Again);
@@ -217,13 +219,13 @@ impl Node {
             .is_some_and(|session| session.kind == Kind::Normal && session.is_runnable())
     }
 
-    /// A turn beside a busy script. What it leaves undone is for the connection's own task.
+    /// A turn beside a busy script. What it leaves undone is for the connection's next turn.
     pub fn take_direct_turn(&mut self, id: SessionId, received: &[u8]) {
         self.publish();
         let Some(mut session) = self.sessions.check_out(id) else { return };
         if !received.is_empty() {
             self.stats.input_bytes += received.len() as u64;
-            self.run_input(&mut session, received);
+            self.run_input(&mut session, received, Outlined::default());
             session.waker.wake_by_ref();
         }
         let has_replies = session.kind == Kind::Normal && session.unsent() > 0;
@@ -234,7 +236,7 @@ impl Node {
     }
 
     /// Runs earlier input and then `received`, and keeps what is left over.
-    fn run_input(&mut self, session: &mut Session, received: &[u8]) {
+    fn run_input(&mut self, session: &mut Session, received: &[u8], outlined: Outlined) {
         if self.acl.must_authenticate(session)
             && session.input.len() + session.unsent() > UNAUTHENTICATED_BUFFERS
         {
@@ -246,12 +248,12 @@ impl Node {
         }
         let before = self.stats.commands_processed;
         if session.input.is_empty() {
-            let used = self.run_requests(session, received);
+            let used = self.run_requests(session, received, outlined);
             session.input.extend_from_slice(&received[used..]);
         } else {
             let mut input = mem::take(&mut session.input);
             input.extend_from_slice(received);
-            let used = self.run_requests(session, &input);
+            let used = self.run_requests(session, &input, Outlined::default());
             input.drain(..used);
             if !input.is_empty() || input.capacity() <= KEPT_CAPACITY {
                 session.input = input;
@@ -285,7 +287,12 @@ impl Node {
     }
 
     /// Runs the whole requests at the start of `input`, and returns the bytes that they took.
-    fn run_requests(&mut self, session: &mut Session, input: &[u8]) -> usize {
+    fn run_requests(
+        &mut self,
+        session: &mut Session,
+        input: &[u8],
+        mut outlined: Outlined,
+    ) -> usize {
         session.parser.max_bulk = self.config.proto_max_bulk_len;
         let (mut argv, mut batch, mut used) = (Argv::new(), Batch::new(), 0);
         session.has_backlog = true;
@@ -297,9 +304,12 @@ impl Node {
             let mut mode = self.mode_for(session);
             self.db.enter(mode);
             session.parser.is_unauthenticated = self.acl.must_authenticate(session);
+            if session.parser.is_unauthenticated {
+                outlined = Outlined::default();
+            }
             let stop = self.served.prepare(
                 &self.db,
-                &mut session.parser,
+                (&mut session.parser, &mut outlined),
                 input,
                 used,
                 &mut argv,
@@ -347,7 +357,7 @@ impl Node {
             return Dispatched::Answered;
         }
         let spec = self.served.resolve(&argv).ok();
-        let request = Prepared { words: 0..0, end: 0, spec, locator: None, database: 0 };
+        let request = Prepared { words: 0..0, end: 0, spec, first_key: None };
         self.dispatch(&mut self.mode_for(session), session, &argv, &request)
     }
 

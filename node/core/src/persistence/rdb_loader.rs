@@ -67,9 +67,6 @@ impl RdbLoader {
             outcome = self.load_items(target);
             matches!(outcome, Ok(true))
         });
-        if !matches!(outcome, Ok(true)) {
-            target.keyspace(0).0.order_loaded_deadlines();
-        }
         outcome.with_context(|| format!("cannot load {}", self.name))
     }
 

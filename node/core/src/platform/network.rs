@@ -15,13 +15,16 @@ pub struct Endpoints {
     pub descriptor: i32,
 }
 
-/// Where output goes once the node lets it leave. What has been written survives the process.
+/// Where output goes once the node lets it leave.
 pub trait Outlet {
     /// After `Pending`, the next call starts with the same bytes.
     fn poll_write(&self, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>>;
 
     /// The same while the runtime is not turning; `WouldBlock` stands for `Pending`.
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize>;
+
+    /// From now on, what has been written survives the process.
+    fn stop_buffering(&self) {}
 }
 
 /// A replica's connection to its primary.

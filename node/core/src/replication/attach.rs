@@ -45,7 +45,7 @@ impl Replication {
         let mut handshake = session.handshake.clone();
         handshake.ip =
             handshake.ip.or_else(|| session.endpoints.map(|it| it.peer.ip().to_string()));
-        session.kind = Kind::Replica;
+        session.become_replica();
         self.keep_history();
         self.replicas.push(Replica {
             session: session.id,

@@ -40,19 +40,15 @@ impl Replica {
     }
 
     pub fn feed(&mut self, sessions: &mut Sessions, bytes: &[u8]) {
-        match (&self.state, sessions.get_mut(self.session)) {
+        match self.state {
             _ if self.handshake.snapshot_only => {}
-            (ReplicaState::AwaitingSnapshot, _) => {}
-            (ReplicaState::Online, Some(session)) => session.reply.raw(bytes),
-            (ReplicaState::Online, None) => {
-                let bytes = bytes.to_vec();
-                sessions.deliver(self.session, move |session| session.reply.raw(&bytes));
-            }
-            (ReplicaState::Receiving(Framing::Interleaved), _) => {
+            ReplicaState::AwaitingSnapshot => {}
+            ReplicaState::Online => sessions.forward(self.session, bytes),
+            ReplicaState::Receiving(Framing::Interleaved) => {
                 let framed = Framing::frame(b'>', bytes);
                 sessions.deliver(self.session, move |session| session.reply.raw(&framed));
             }
-            (ReplicaState::Receiving(_) | ReplicaState::Confirming, _) => {
+            ReplicaState::Receiving(_) | ReplicaState::Confirming => {
                 self.withheld.extend_from_slice(bytes)
             }
         }

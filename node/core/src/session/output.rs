@@ -98,6 +98,24 @@ impl Session {
         self.forget_sent_since(start)
     }
 
+    /// Adds to the output, and returns how much has left already.
+    pub(super) fn write_through(&mut self, bytes: &[u8]) -> usize {
+        let outlet = self.outlet.as_ref().filter(|_| self.unsent() == 0);
+        let written =
+            match outlet.map(|it| it.poll_write(&mut Context::from_waker(&self.waker), bytes)) {
+                Some(Poll::Ready(Ok(written))) => written,
+                _ => 0,
+            };
+        self.reply.raw(&bytes[written..]);
+        written
+    }
+
+    /// Makes it a replica's. A write is acknowledged only once its bytes are with the kernel.
+    pub fn become_replica(&mut self) {
+        self.kind = Kind::Replica;
+        self.outlet.iter().for_each(|outlet| outlet.stop_buffering());
+    }
+
     /// A failed outlet is left for the next [`Session::write`] to find.
     pub(super) fn write_now(&mut self) -> usize {
         let (start, unsent) = (self.sent, &self.reply.bytes[self.sent..]);

@@ -1,7 +1,6 @@
 //! All sessions. One that is running is checked out, so that its command can have both it and the
 //! rest of the node.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::rc::Rc;
 
@@ -9,6 +8,7 @@ use slotwise_wire::resp::routed::{Limits, Notice};
 
 use super::output::OutputLimits;
 use super::{Closing, Kind, Session, SessionId, Suspension};
+use crate::Map;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::platform::{Endpoints, Outlet};
@@ -18,7 +18,7 @@ type Delivery = Box<dyn FnOnce(&mut Session)>;
 pub struct Sessions {
     clock: Clock,
     /// `None` while checked out.
-    all: BTreeMap<SessionId, Option<Box<Session>>>,
+    all: Map<SessionId, Option<Box<Session>>>,
     last_id: u64,
     /// Whose command or reply waits for the node's state to change.
     held: Vec<SessionId>,
@@ -36,7 +36,7 @@ impl Sessions {
     pub fn new(clock: Clock) -> Sessions {
         Sessions {
             clock,
-            all: BTreeMap::new(),
+            all: Map::default(),
             last_id: 0,
             held: Vec::new(),
             deliveries: Vec::new(),
@@ -239,6 +239,17 @@ impl Sessions {
             self.output_bytes += session.write() as u64;
             self.closed_for_output +=
                 u64::from(self.limits.enforce(session, withheld, self.clock.now()));
+        }
+    }
+
+    /// Adds to a replica's output. What its socket takes at once is not copied.
+    pub fn forward(&mut self, id: SessionId, bytes: &[u8]) {
+        match self.get_mut(id) {
+            Some(session) => self.output_bytes += session.write_through(bytes) as u64,
+            None => {
+                let bytes = bytes.to_vec();
+                self.deliver(id, move |session| session.reply.raw(&bytes));
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use slotwise_engine::Error;
 use slotwise_wire::command::{CommandId, Flags, Spec};
+use smallvec::SmallVec;
 
 /// Flags that a transaction has if any of its commands has them.
 const IF_ANY: Flags = Flags::WRITE.union(Flags::DENYOOM).union(Flags::MAY_REPLICATE);
@@ -9,12 +10,51 @@ const IF_ANY: Flags = Flags::WRITE.union(Flags::DENYOOM).union(Flags::MAY_REPLIC
 /// Flags that a transaction has only if all of its commands have them.
 const IF_ALL: Flags = Flags::STALE.union(Flags::LOADING);
 
-pub type Queued = (&'static Spec, Vec<Vec<u8>>);
+/// Commands, with all their words in one buffer.
+#[derive(Default)]
+pub struct Queued {
+    /// Each with the number of its words.
+    specs: Vec<(&'static Spec, usize)>,
+    lengths: Vec<usize>,
+    bytes: Vec<u8>,
+}
+
+impl Queued {
+    pub fn len(&self) -> usize {
+        self.specs.len()
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &'static Spec> {
+        self.specs.iter().map(|&(spec, _)| spec)
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (&'static Spec, SmallVec<[&[u8]; 8]>)> {
+        let (mut lengths, mut bytes) = (self.lengths.iter(), &self.bytes[..]);
+        self.specs.iter().map(move |&(spec, count)| {
+            let mut argv = SmallVec::new();
+            for &length in lengths.by_ref().take(count) {
+                argv.push(bytes.split_off(..length).unwrap_or_default());
+            }
+            (spec, argv)
+        })
+    }
+
+    fn push(&mut self, spec: &'static Spec, argv: &[&[u8]]) {
+        if self.specs.is_empty() {
+            // Enough for most transactions.
+            (self.specs, self.lengths) = (Vec::with_capacity(8), Vec::with_capacity(32));
+            self.bytes = Vec::with_capacity(512);
+        }
+        self.specs.push((spec, argv.len()));
+        self.lengths.extend(argv.iter().map(|word| word.len()));
+        argv.iter().for_each(|word| self.bytes.extend_from_slice(word));
+    }
+}
 
 pub struct Transaction {
-    commands: Vec<Queued>,
+    commands: Queued,
     flags: Flags,
-    size: usize,
     /// A command was refused, so `EXEC` will be.
     is_doomed: bool,
     has_select: bool,
@@ -23,9 +63,8 @@ pub struct Transaction {
 impl Default for Transaction {
     fn default() -> Transaction {
         Transaction {
-            commands: Vec::new(),
+            commands: Queued::default(),
             flags: IF_ALL,
-            size: 0,
             is_doomed: false,
             has_select: false,
         }
@@ -33,7 +72,7 @@ impl Default for Transaction {
 }
 
 impl Transaction {
-    pub fn commands(&self) -> &[Queued] {
+    pub fn commands(&self) -> &Queued {
         &self.commands
     }
 
@@ -44,7 +83,8 @@ impl Transaction {
 
     /// The bytes that the queue takes.
     pub fn size(&self) -> usize {
-        self.size
+        let Queued { specs, lengths, bytes } = &self.commands;
+        size_of_val(&specs[..]) + size_of_val(&lengths[..]) + bytes.len()
     }
 
     /// The flags by which `spec` is admitted while this transaction is open.
@@ -62,8 +102,7 @@ impl Transaction {
 
     pub fn queue(&mut self, spec: &'static Spec, argv: &[&[u8]]) {
         if !self.is_doomed {
-            self.commands.push((spec, argv.iter().map(|word| word.to_vec()).collect()));
-            self.size += argv.iter().map(|word| size_of::<Vec<u8>>() + word.len()).sum::<usize>();
+            self.commands.push(spec, argv);
             self.has_select |= spec.id == CommandId::Select;
             self.flags = (self.flags | (spec.flags & IF_ANY)) - (IF_ALL - spec.flags);
         }
@@ -73,7 +112,7 @@ impl Transaction {
         self.is_doomed = true;
     }
 
-    pub fn into_commands(self) -> Result<Vec<Queued>, Error> {
+    pub fn into_commands(self) -> Result<Queued, Error> {
         match self.is_doomed {
             true => Err("EXECABORT Transaction discarded because of previous errors.".into()),
             false => Ok(self.commands),

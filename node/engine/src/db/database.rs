@@ -74,8 +74,10 @@ pub(super) struct Database {
     /// Stands for each table of a group that has never held a key.
     empty: Table<Entry>,
     len: usize,
-    /// The deadlines of keys.
+    /// The keys that have deadlines. One whose deadline was put off may still be at an earlier
+    /// time, its lead before, which makes renewing cheap.
     pub deadlines: DeadlineQueue,
+    lead_sum: i64,
     /// The earliest deadline within each value that has expiring parts.
     pub part_deadlines: DeadlineQueue,
 }
@@ -107,12 +109,52 @@ impl Database {
             empty: Table::default(),
             len: 0,
             deadlines: DeadlineQueue::default(),
+            lead_sum: 0,
             part_deadlines: DeadlineQueue::default(),
         }
     }
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    pub fn mean_deadline(&self) -> Option<i64> {
+        let sum = self.deadlines.time_sum() + i128::from(self.lead_sum);
+        sum.checked_div(self.deadlines.len() as i128).map(|mean| mean as i64)
+    }
+
+    /// Brings the queue in line with an entry whose deadline has just been written. `before` is
+    /// what [`Entry::deadline_and_lead`] gave for its key.
+    #[inline]
+    pub fn requeue(&mut self, locator: Locator, place: Place, before: Option<(i64, i64)>) {
+        let entry = self.table_mut(locator).at_mut(place);
+        let after = entry.deadline();
+        if let Some(((old, old_lead), new)) = before.zip(after)
+            && let lead = new - (old - old_lead)
+            && entry.set_lead(lead)
+        {
+            self.lead_sum += lead - old_lead;
+        } else {
+            self.unqueue(locator, before);
+            after.into_iter().for_each(|time| self.deadlines.insert(locator.at(time)));
+        }
+    }
+
+    #[inline]
+    pub fn unqueue(&mut self, locator: Locator, deadline_and_lead: Option<(i64, i64)>) {
+        if let Some((deadline, lead)) = deadline_and_lead {
+            self.deadlines.remove(locator.at(deadline - lead));
+            self.lead_sum -= lead;
+        }
+    }
+
+    /// Moves an entry that has a lead to its deadline's place in the queue.
+    pub fn end_lead(&mut self, locator: Locator, place: Place) {
+        let entry = self.table_mut(locator).at_mut(place);
+        let before = entry.deadline_and_lead();
+        entry.set_lead(0);
+        self.unqueue(locator, before);
+        self.requeue(locator, place, None);
     }
 
     #[inline]

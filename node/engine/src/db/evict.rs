@@ -6,6 +6,7 @@ use super::{Access, Db, EventClass, Locator, Stored};
 const POOL_SIZE: usize = 16;
 /// How often to look, while all that turns up is hidden.
 const MOST_DRAWS: usize = 1000;
+const MOST_LEADS: usize = 200;
 
 /// Which keys may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,18 +53,10 @@ impl Db {
 
     fn choose_victim(&mut self, policy: Eviction, samples: usize) -> Option<(usize, Vec<u8>)> {
         let Eviction(candidates, victim) = policy;
+        if victim == Victim::SoonestToExpire {
+            return self.soonest_to_expire();
+        }
         for _ in 0..MOST_DRAWS {
-            if victim == Victim::SoonestToExpire {
-                let firsts = self.databases.iter().enumerate();
-                let (first, number) =
-                    firsts.filter_map(|(n, db)| Some((db.deadlines.first()?, n))).min()?;
-                if self.within(number, |db| db.park(first, false)) {
-                    continue;
-                }
-                let key = self
-                    .within(number, |db| Some(db.find_by(first, Stored::deadline)?.key().to_vec()));
-                return Some((number, key?));
-            }
             let number = self.random_database(candidates)?;
             if victim == Victim::Random {
                 let key =
@@ -92,6 +85,24 @@ impl Db {
         None
     }
 
+    /// Of very many keys whose deadlines were all put off, it settles for one that is at most a
+    /// lead away from the soonest.
+    fn soonest_to_expire(&mut self) -> Option<(usize, Vec<u8>)> {
+        for draw in 1..=MOST_DRAWS {
+            let firsts = self.databases.iter().enumerate();
+            let (first, number) =
+                firsts.filter_map(|(n, db)| Some((db.deadlines.first()?, n))).min()?;
+            let is_passed_over =
+                |db: &mut Db| db.park(first, false) || (draw <= MOST_LEADS && db.end_lead(first));
+            if !self.within(number, is_passed_over) {
+                let key =
+                    |db: &mut Db| Some(db.find_by(first, Stored::queued_time)?.key().to_vec());
+                return Some((number, self.within(number, key)?));
+            }
+        }
+        None
+    }
+
     /// A database, chosen in proportion to its candidates.
     fn random_database(&self, candidates: Candidates) -> Option<usize> {
         let mut counts = self.databases.iter().map(|database| match candidates {
@@ -115,7 +126,7 @@ impl Db {
             None => {
                 let drawn = database.deadlines.random()?;
                 let is_visible = !self.is_hidden(Locator(drawn.locator).slot());
-                self.find_by(drawn, Stored::deadline).filter(|_| is_visible)
+                self.find_by(drawn, Stored::queued_time).filter(|_| is_visible)
             }
         })
     }

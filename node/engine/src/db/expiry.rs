@@ -1,9 +1,10 @@
 //! Expiry: lazily when a command meets a key, and actively in the order of the deadlines.
 
 use slotwise_collections::Deadline;
+use smallvec::SmallVec;
 
 use super::write_barrier::OpenKey;
-use super::{Db, EventClass, Locator, Stored};
+use super::{Db, EventClass, Locator, PREFETCH_BATCH, Stored};
 use crate::value::ExpiredParts;
 
 /// The most parts that one step of active expiry removes from a value.
@@ -91,6 +92,7 @@ impl Db {
         let mut worked = self.unpark(limit);
         for number in 0..self.databases.len() {
             worked |= self.within(number, |db| {
+                db.prefetch_due();
                 let keys = (0..limit).take_while(|_| db.expire_first_key()).count();
                 db.expire_first_parts() || keys > 0
             });
@@ -98,19 +100,38 @@ impl Db {
         worked
     }
 
+    fn prefetch_due(&self) {
+        let due = self.database().deadlines.earliest().take_while(|it| it.time < self.now);
+        let lookups = due.take(PREFETCH_BATCH).map(|it| (Locator(it.locator), None));
+        self.prefetch(&lookups.collect());
+    }
+
     fn expire_first_key(&mut self) -> bool {
-        let due = self.database().deadlines.first().filter(|first| first.time < self.now);
-        if due.is_some_and(|due| self.park(due, false)) {
-            return true;
-        }
-        let Some(stored) = due.and_then(|due| self.find_by(due, Stored::deadline)) else {
+        let Some(due) = self.database().deadlines.first().filter(|first| first.time < self.now)
+        else {
             return false;
         };
-        let key = smallvec::SmallVec::<[u8; 128]>::from_slice(stored.key());
+        if self.park(due, false) || self.end_lead(due) {
+            return true;
+        }
+        let Some(stored) = self.find_by(due, Stored::deadline) else { return false };
+        let key = SmallVec::<[u8; 128]>::from_slice(stored.key());
         let opened = self.open_stored(&key);
         self.expire(opened, &key);
         self.journal.commit();
         true
+    }
+
+    /// If the key that is queued for this time has a later deadline, queues it for that instead.
+    pub(super) fn end_lead(&mut self, queued: Deadline) -> bool {
+        let (locator, database) = (Locator(queued.locator), self.database());
+        let is_early = |stored: Stored| {
+            stored.queued_time() == Some(queued.time)
+                && stored.deadline() != Some(queued.time)
+                && self.locate(stored.key()) == locator
+        };
+        let place = database.table(locator).find_by(locator.0, |entry| is_early(Stored(entry)));
+        place.map(|place| self.database_mut().end_lead(locator, place)).is_some()
     }
 
     fn expire_first_parts(&mut self) -> bool {
@@ -158,7 +179,7 @@ impl Db {
         let mut value = shared.borrow_mut();
         let Some(due) = value.next_part_deadline().filter(|&due| due < self.now) else { return };
         let parts = value.expire_parts(self.now, limit);
-        self.reschedule(opened.locator, (None, Some(due)), (None, value.next_part_deadline()));
+        self.reschedule_parts(opened.locator, Some(due), value.next_part_deadline());
         let (emptied, class) = (value.is_empty(), value.value_type().event_class());
         drop(value);
         if let Some(ExpiredParts { command, event, names }) = parts {

@@ -132,11 +132,8 @@ impl<T: Variant> Drop for Mut<'_, T> {
     fn drop(&mut self) {
         let emptied = self.value.is_empty();
         if let Some(home) = self.home.take() {
-            self.db.reschedule(
-                self.opened.locator,
-                (None, self.part_deadline_before),
-                (None, self.value.next_part_deadline()),
-            );
+            let (before, after) = (self.part_deadline_before, self.value.next_part_deadline());
+            self.db.reschedule_parts(self.opened.locator, before, after);
             if let Some(place) = T::of_mut(&mut home.borrow_mut()) {
                 mem::swap(place, &mut self.value);
             }

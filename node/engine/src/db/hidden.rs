@@ -113,7 +113,7 @@ impl Db {
         // A neighbour with the same deadline must not pass for a key that has gone: a
         // deadline without a key would hold up all those after it.
         let time_of = |stored: Stored| {
-            let time = if of_part { stored.next_part_deadline() } else { stored.deadline() };
+            let time = if of_part { stored.next_part_deadline() } else { stored.queued_time() };
             time.filter(|_| self.locate(stored.key()) == Locator(deadline.locator))
         };
         if self.find_by(deadline, time_of).is_some() {

@@ -1,12 +1,13 @@
 //! The records that repeat this node's changes, for replicas, the append-only file and slot moves.
 
+use std::mem;
+
 use slotwise_wire::command::{CommandId, Spec};
 use slotwise_wire::number::Digits;
 use slotwise_wire::resp::encode_command;
 use slotwise_wire::slot::Slot;
 
 use super::Db;
-use crate::Effects;
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
@@ -78,9 +79,18 @@ pub struct Journal {
     pub(super) has_reader: bool,
     records: Vec<Record>,
     buffer: Vec<u8>,
+    spare: Vec<u8>,
 }
 
 impl Journal {
+    #[inline]
+    pub(crate) fn take_back(&mut self, mut lent: Vec<u8>) {
+        if lent.capacity() <= KEPT_CAPACITY {
+            lent.clear();
+            self.spare = lent;
+        }
+    }
+
     #[cfg(test)]
     pub(crate) fn set_has_reader(&mut self, has_reader: bool) {
         self.has_reader = has_reader;
@@ -160,12 +170,19 @@ impl Db {
         self.record(Slots::None, cause, 1, |out| encode_command(out, argv));
     }
 
-    /// Records a command that has run, or its effects if it has stated any.
+    /// A buffer for the effects of a command, unless nothing is being recorded.
     #[inline]
-    pub(crate) fn record_command(&mut self, spec: &Spec, argv: &[&[u8]], effects: &Effects) {
-        if !self.is_recording() {
-            return;
-        }
+    pub(crate) fn lend_for_effects(&mut self) -> Option<Vec<u8>> {
+        self.is_recording().then(|| mem::take(&mut self.journal.spare))
+    }
+
+    /// Records a command that has run, or its effects if it has stated any.
+    pub(crate) fn record_command(
+        &mut self,
+        spec: &Spec,
+        argv: &[&[u8]],
+        (effect_count, effects): (usize, &mut Vec<u8>),
+    ) {
         let mut each = spec.key_positions(argv).map(|at| self.locate(argv[at]).slot());
         let slots = match each.next() {
             None => Slots::None,
@@ -175,9 +192,10 @@ impl Db {
             Some(_) => Slots::Several,
         };
         let cause = Cause::Command(self.propagation);
-        self.record(slots, cause, effects.count.max(1), |out| match effects.count {
+        self.record(slots, cause, effect_count.max(1), |out| match effect_count {
             0 => encode_command(out, argv),
-            _ => out.extend_from_slice(&effects.commands),
+            _ if out.is_empty() => mem::swap(out, effects),
+            _ => out.extend_from_slice(effects),
         });
         if slots == Slots::Several {
             self.export_written_keys(spec, argv);
@@ -205,7 +223,7 @@ impl Db {
         commands: usize,
         write: impl FnOnce(&mut Vec<u8>),
     ) {
-        let Journal { has_reader, records, buffer } = &mut self.journal;
+        let Journal { has_reader, records, buffer, .. } = &mut self.journal;
         let start = buffer.len();
         write(buffer);
         let (database, bytes) = (self.selected, (start, buffer.len()));

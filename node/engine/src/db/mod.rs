@@ -41,7 +41,7 @@ pub use guard::Mut;
 pub use journal::{Cause, Encoder, Journal, Propagation, Record, Slots, Unit};
 pub use mode::Mode;
 pub use outgoing::OutgoingKeys;
-pub use prefetch::member_of;
+pub use prefetch::{Lookups, PREFETCH_BATCH, member_of};
 use reclaim::Reclaimer;
 pub use snapshot::{Progress, SnapshotId, SnapshotOptions};
 pub use stored::{Ref, Stored};
@@ -233,7 +233,7 @@ impl Db {
             number,
             keys: self.visible_count(number),
             expiring: database.deadlines.len(),
-            mean_ttl: database.deadlines.mean_time().map_or(0, |mean| (mean - self.now).max(0)),
+            mean_ttl: database.mean_deadline().map_or(0, |mean| (mean - self.now).max(0)),
             with_expiring_parts: database.part_deadlines.len(),
         })
     }

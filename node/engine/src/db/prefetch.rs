@@ -10,17 +10,25 @@ use smallvec::SmallVec;
 use super::{Db, Locator};
 use crate::value::Value;
 
+/// How many keys are worth loading together.
+pub const PREFETCH_BATCH: usize = 32;
+
+/// Keys, each with the member that its command looks up within it.
+pub type Lookups<'a> = SmallVec<[(Locator, Option<&'a [u8]>); PREFETCH_BATCH]>;
+
 /// The member or field that a command looks up within its key, if it is one that does.
 #[inline]
 pub fn member_of<'a>(id: CommandId, argv: &[&'a [u8]]) -> Option<&'a [u8]> {
     use CommandId as Id;
-    match id {
-        Id::Zadd | Id::Zincrby => argv.last().copied(),
-        Id::Zrank | Id::Zrevrank | Id::Zscore | Id::Zrem => argv.get(2).copied(),
-        Id::Sadd | Id::Srem | Id::Sismember => argv.get(2).copied(),
-        Id::Hget | Id::Hset | Id::Hdel | Id::Hexists | Id::Hincrby => argv.get(2).copied(),
-        _ => None,
-    }
+    let position = match id {
+        Id::Zadd | Id::Zincrby => argv.len() - 1,
+        Id::Zrank | Id::Zrevrank | Id::Zscore | Id::Zmscore | Id::Zrem => 2,
+        Id::Sadd | Id::Srem | Id::Sismember | Id::Smismember => 2,
+        Id::Hget | Id::Hmget | Id::Hexists | Id::Hstrlen | Id::Hdel => 2,
+        Id::Hset | Id::Hmset | Id::Hsetnx | Id::Hincrby | Id::Hincrbyfloat => 2,
+        _ => return None,
+    };
+    argv.get(position).copied()
 }
 
 impl Db {
@@ -30,35 +38,76 @@ impl Db {
         prefetch(self.database().table(locator));
     }
 
-    /// The other steps, for a few keys.
-    #[inline]
-    pub fn prefetch_entries(&self, locators: impl Iterator<Item = Locator> + Clone) {
+    /// The other steps, for at most [`PREFETCH_BATCH`] keys.
+    pub fn prefetch(&self, lookups: &Lookups) {
         let database = self.database();
-        locators.clone().for_each(|locator| database.table(locator).prefetch_bucket(locator.0));
-        locators.for_each(|locator| database.table(locator).prefetch_item(locator.0));
-    }
-
-    /// Every step for a few keys, for a command that takes many.
-    pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
-        let locators = keys.map(|key| self.locate(key)).inspect(|&it| self.prefetch_table(it));
-        self.prefetch_entries(locators.collect::<SmallVec<[_; 32]>>().iter().copied());
-    }
-
-    /// The same for members of large collections, once the keys have had theirs.
-    pub fn prefetch_members(&self, members: &[(Locator, &[u8])]) {
-        let tables = members.iter().filter_map(|&(locator, member)| {
-            let keys = self.database().table(locator);
-            // Another key with nearly the same hash costs only a useless prefetch.
-            let Payload::Shared(value) = keys.at(keys.find_by(locator.0, |_| true)?).payload()
-            else {
-                return None;
-            };
-            let table = Ref::filter_map(value.borrow(), Value::table).ok()?;
-            let hash = table.prefetch_bucket(member);
-            Some((table, hash))
-        });
-        for (table, hash) in &tables.collect::<SmallVec<[_; 32]>>() {
-            table.prefetch_record(*hash);
+        for &(locator, _) in lookups {
+            database.table(locator).prefetch_bucket(locator.0);
         }
+        // Another key with nearly the same hash costs only a useless prefetch.
+        let mut entries = [None; PREFETCH_BATCH];
+        for (&(locator, _), entry) in lookups.iter().zip(&mut entries) {
+            *entry = database.table(locator).prefetch_item(locator.0);
+        }
+        let mut values = SmallVec::<[_; PREFETCH_BATCH]>::new();
+        for (&(_, member), entry) in lookups.iter().zip(entries) {
+            match entry.map(|entry| entry.payload()) {
+                Some(Payload::Inline { bytes, .. }) => prefetch_bytes(bytes),
+                Some(Payload::Shared(value)) => {
+                    prefetch(value);
+                    values.push((value, member));
+                }
+                None => {}
+            }
+        }
+        if values.len() < 2 {
+            return;
+        }
+        values.iter().for_each(|(value, _)| value.borrow().prefetch());
+        let mut tables = SmallVec::<[_; PREFETCH_BATCH]>::new();
+        for &(value, member) in &values {
+            if let Some(member) = member
+                && let Ok(table) = Ref::filter_map(value.borrow(), Value::table)
+            {
+                tables.push((table.prefetch_bucket(member), table));
+            }
+        }
+        tables.iter().for_each(|(hash, table)| table.prefetch_record(*hash));
     }
+
+    /// Every step, for as many keys.
+    pub fn prefetch_keys<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) -> Lookups<'a> {
+        let locators = keys.map(|key| self.locate(key)).inspect(|&it| self.prefetch_table(it));
+        let lookups: Lookups = locators.map(|locator| (locator, None)).collect();
+        if lookups.len() > 1 {
+            self.prefetch(&lookups);
+        }
+        lookups
+    }
+
+    /// Runs `action` for each of many items, with the key that `key_of` gives for it loaded ahead.
+    #[inline]
+    pub fn for_each_prefetched<'a, T>(
+        &mut self,
+        items: &'a [T],
+        key_of: impl Fn(&'a T) -> &'a [u8],
+        mut action: impl FnMut(&mut Db, &'a T),
+    ) {
+        let hint = self.hint;
+        for batch in items.chunks(PREFETCH_BATCH) {
+            let lookups = self.prefetch_keys(batch.iter().map(&key_of));
+            for (item, &(locator, _)) in batch.iter().zip(&lookups) {
+                self.hint(Some((self.selected, key_of(item), locator)));
+                action(self, item);
+            }
+        }
+        self.hint = hint;
+    }
+}
+
+/// The start of a value, after which the processor reads ahead by itself, and the deadline behind it.
+#[inline]
+fn prefetch_bytes(bytes: &[u8]) {
+    (64..bytes.len().min(512)).step_by(64).for_each(|offset| prefetch(&bytes[offset]));
+    prefetch(bytes.as_ptr_range().end.wrapping_add(7));
 }

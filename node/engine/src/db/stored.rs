@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use slotwise_collections::Payload;
+use slotwise_collections::packed::scalar::{read_integer, width};
 use slotwise_wire::number::{Digits, parse_i64};
 
 use crate::Error;
@@ -90,18 +91,6 @@ impl<'a> Content<'a> {
     }
 }
 
-/// The bytes that an integer needs in two's complement.
-#[inline]
-fn width(value: i64) -> usize {
-    (64 - (value ^ (value >> 63)).leading_zeros() as usize) / 8 + 1
-}
-
-#[inline]
-fn read_integer(bytes: &[u8]) -> i64 {
-    let sign = bytes.last().map_or(0, |&top| i64::from(top as i8) >> 8);
-    bytes.iter().rfold(sign, |value, &byte| value << 8 | i64::from(byte))
-}
-
 /// A value being read: borrowed if it is large, unpacked if it is small.
 pub enum Ref<'a, T> {
     Borrowed(cell::Ref<'a, T>),
@@ -134,6 +123,12 @@ impl<'a> Stored<'a> {
     #[inline]
     pub fn deadline(self) -> Option<i64> {
         self.0.deadline()
+    }
+
+    /// Its time in the queue of deadlines.
+    #[inline]
+    pub(super) fn queued_time(self) -> Option<i64> {
+        self.0.deadline_and_lead().map(|(deadline, lead)| deadline - lead)
     }
 
     #[inline]
@@ -173,6 +168,15 @@ impl<'a> Stored<'a> {
             }
             Payload::Inline { .. } => Err(Error::WRONG_TYPE),
             Payload::Shared(value) => borrow_as(value).map(Str::Buffer),
+        }
+    }
+
+    /// The integer that a string stands for.
+    #[inline]
+    pub fn integer(self) -> Result<i64, Error> {
+        match self.0.payload() {
+            Payload::Inline { tag: INTEGER, bytes } => Ok(read_integer(bytes)),
+            _ => self.string()?.integer().ok_or(Error::NOT_INTEGER),
         }
     }
 

@@ -79,3 +79,43 @@ fn a_hash_is_missing_once_all_its_fields_have_expired_even_where_nothing_may_be_
     fixture.db.now += 15;
     fixture.expect(&[("EXISTS h", "0"), ("TTL h", "-2"), ("KEYS *", "[]")]);
 }
+
+#[test]
+fn keys_expire_exactly_when_due_however_their_deadlines_have_changed() {
+    let (mut fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(3));
+    let mut model = std::collections::BTreeMap::new();
+    for _ in 0..3000 {
+        let key = random.u8(..60);
+        let longest = [100, 5000, 3_000_000][random.usize(..3)];
+        let lifetime = random.i64(1..longest);
+        let (value, now) = ("v".repeat(random.usize(1..3)), fixture.db.now);
+        match random.u8(..10) {
+            0 => drop((fixture.run(&format!("DEL {key}")), model.remove(&key))),
+            1..4 => {
+                fixture.run(&format!("SET {key} {value} PX {lifetime}"));
+                model.insert(key, now + lifetime);
+            }
+            4 if model.contains_key(&key) => {
+                drop(fixture.run(&format!("SET {key} {value} KEEPTTL")))
+            }
+            _ => {
+                fixture.run(&format!("PEXPIRE {key} {lifetime}"));
+                model.entry(key).and_modify(|deadline| *deadline = now + lifetime);
+            }
+        }
+        fixture.db.now += random.i64(0..40);
+        while fixture.db.expire_next(4) {}
+        model.retain(|_, deadline| *deadline >= fixture.db.now);
+        let mean = model.values().sum::<i64>().checked_div(model.len() as i64);
+        let summary = fixture.db.summaries().next().map(|it| (it.keys, it.expiring, it.mean_ttl));
+        assert_eq!(summary, mean.map(|mean| (model.len(), model.len(), mean - fixture.db.now)));
+    }
+}
+
+#[test]
+fn a_key_whose_deadline_was_put_off_is_not_the_soonest_to_expire() {
+    let mut fixture = Fixture::new();
+    fixture.expect(&[("SET a 1 EX 10", "OK"), ("SET b 1 EX 20", "OK"), ("EXPIRE a 30", "1")]);
+    assert!(fixture.db.evict(Eviction(Candidates::Volatile, Victim::SoonestToExpire), 5));
+    fixture.expect(&[("KEYS *", "[a]")]);
+}

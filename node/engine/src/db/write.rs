@@ -39,16 +39,10 @@ impl Db {
         }
     }
 
-    /// Adds a key from a file. [`Db::order_loaded_deadlines`] must follow the last one.
+    /// Adds a key from a file.
     #[inline]
     pub fn load(&mut self, key: Key) {
-        self.database_mut().deadlines.postpones = true;
         self.restore(&key.name, key.value, key.deadline, key.access);
-        self.database_mut().deadlines.postpones = false;
-    }
-
-    pub fn order_loaded_deadlines(&mut self) {
-        self.databases.iter_mut().for_each(|database| database.deadlines.catch_up());
     }
 
     /// Makes `key` a value that was stored elsewhere.
@@ -117,12 +111,11 @@ impl Db {
     /// Sets or removes the deadline of a key, if it exists.
     pub fn set_deadline(&mut self, key: &[u8], deadline: Option<i64>) {
         let opened = self.open(key);
-        let Some((place, before)) = opened.place.zip(self.at(opened).map(Stored::deadline)) else {
-            return;
-        };
+        let Some(place) = opened.place else { return };
         let entry = self.database_mut().table_mut(opened.locator).at_mut(place);
+        let before = entry.deadline_and_lead();
         if entry.overwrite_deadline(deadline) {
-            self.reschedule(opened.locator, (before, None), (deadline, None));
+            self.database_mut().requeue(opened.locator, place, before);
         } else {
             let rebuilt = entry.rebuilt(key, deadline);
             self.put_entry(opened, rebuilt);

@@ -1,7 +1,6 @@
 //! The write barrier. `open` comes before any change to a key and `changed` after it, so
 //! snapshots, deadlines, watchers and the change count cannot be forgotten by a handler.
 
-use slotwise_collections::DeadlineQueue;
 use slotwise_collections::table::Place;
 
 use super::stored::{Content, Entry};
@@ -49,7 +48,7 @@ impl Db {
         opened
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(&self, opened: OpenKey) -> Option<Stored<'_>> {
         Some(Stored(self.database().table(opened.locator).at(opened.place?)))
     }
@@ -66,9 +65,9 @@ impl Db {
         if let Some(place) = opened.place {
             let database = self.database_mut();
             let entry = database.table_mut(opened.locator).at_mut(place);
-            let before = entry.deadline();
+            let before = entry.deadline_and_lead();
             if content.overwrite(entry, deadline) {
-                return reschedule(&mut database.deadlines, opened.locator, before, deadline);
+                return database.requeue(opened.locator, place, before);
             }
         }
         let entry = content.into_entry(key, deadline);
@@ -78,26 +77,28 @@ impl Db {
         self.put_entry(opened, entry);
     }
 
-    pub(super) fn put_entry(&mut self, opened: OpenKey, entry: Entry) {
+    /// `entry` is new, and so has no lead.
+    pub(super) fn put_entry(&mut self, OpenKey { locator, place }: OpenKey, entry: Entry) {
         entry.set_snapshot_bits(self.snapshots.snapshot_bits);
-        if opened.place.is_none() {
+        let (seed, parts_due) = (self.seed, Stored(&entry).next_part_deadline());
+        let Some(place) = place else {
             self.notify(EventClass::NEW, "new", entry.key());
-        }
-        let (seed, before) = (self.seed, self.at(opened).map(deadlines_of).unwrap_or_default());
-        self.reschedule(opened.locator, before, deadlines_of(Stored(&entry)));
-        match opened.place {
-            Some(place) => {
-                let old = self.database_mut().table_mut(opened.locator).replace(place, entry);
-                self.reclaimer.add_entry(old);
-            }
-            None => self.database_mut().insert(seed, opened.locator, entry),
-        }
+            self.reschedule_parts(locator, None, parts_due);
+            let database = self.database_mut();
+            entry.deadline().into_iter().for_each(|it| database.deadlines.insert(locator.at(it)));
+            return database.insert(seed, locator, entry);
+        };
+        let old = self.database_mut().table_mut(locator).replace(place, entry);
+        self.database_mut().requeue(locator, place, old.deadline_and_lead());
+        self.reschedule_parts(locator, Stored(&old).next_part_deadline(), parts_due);
+        self.reclaimer.add_entry(old);
     }
 
     /// Takes the key out, if it exists.
     pub(super) fn take(&mut self, opened: OpenKey) -> Option<Entry> {
         let entry = self.database_mut().remove(opened.locator, opened.place?);
-        self.reschedule(opened.locator, deadlines_of(Stored(&entry)), (None, None));
+        self.database_mut().unqueue(opened.locator, entry.deadline_and_lead());
+        self.reschedule_parts(opened.locator, Stored(&entry).next_part_deadline(), None);
         Some(entry)
     }
 
@@ -113,30 +114,18 @@ impl Db {
         self.events.get_mut().push(self.selected, class | EventClass::CHANGE, event, key);
     }
 
-    /// Moves a key's own deadline, and the earliest of its parts'.
-    pub(super) fn reschedule(&mut self, locator: Locator, before: Deadlines, after: Deadlines) {
-        let database = self.database_mut();
-        reschedule(&mut database.deadlines, locator, before.0, after.0);
-        reschedule(&mut database.part_deadlines, locator, before.1, after.1);
-    }
-}
-
-type Deadlines = (Option<i64>, Option<i64>);
-
-#[inline]
-fn deadlines_of(stored: Stored) -> Deadlines {
-    (stored.deadline(), stored.next_part_deadline())
-}
-
-#[inline]
-fn reschedule(
-    queue: &mut DeadlineQueue,
-    locator: Locator,
-    before: Option<i64>,
-    after: Option<i64>,
-) {
-    if before != after {
-        before.into_iter().for_each(|time| queue.remove(locator.at(time)));
-        after.into_iter().for_each(|time| queue.insert(locator.at(time)));
+    /// Moves the earliest deadline of a key's parts.
+    #[inline]
+    pub(super) fn reschedule_parts(
+        &mut self,
+        key: Locator,
+        before: Option<i64>,
+        after: Option<i64>,
+    ) {
+        if before != after {
+            let queue = &mut self.database_mut().part_deadlines;
+            before.into_iter().for_each(|time| queue.remove(key.at(time)));
+            after.into_iter().for_each(|time| queue.insert(key.at(time)));
+        }
     }
 }

@@ -6,6 +6,7 @@
 //! | `01nnnnnn nnnnnnnn` | n + 1 zeros                          |
 //! | `1rrrrrnn`          | n + 1 registers that hold rank r + 1 |
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{Corrupt, HEADER, Observation, REGISTERS};
@@ -21,7 +22,38 @@ struct Run {
 }
 
 fn runs(body: &[u8]) -> impl Iterator<Item = Run> {
-    let (mut at, mut register) = (0, 0);
+    runs_from(body, (0, 0))
+}
+
+/// Where a run starts that ends at or before `register`, and its first register. Few lie between.
+fn approach(body: &[u8], register: usize) -> (usize, usize) {
+    /// By its first byte. A run of two bytes is longer by the second.
+    static LENGTHS: [u16; 256] = {
+        let (mut lengths, mut byte) = ([0; 256], 0);
+        while byte < 256 {
+            lengths[byte] = 1 + [byte & 63, (byte & 63) << 8, byte & 3, byte & 3][byte >> 6] as u16;
+            byte += 1;
+        }
+        lengths
+    };
+    let (mut behind, mut start) = ((0, 0), (0, 0));
+    // No branch depends on the kind of a run, which the processor could not foresee.
+    while let Some(chunk) = body[start.0..].first_chunk::<16>() {
+        let (mut registers, mut is_second) = (start.1, false);
+        for (index, &byte) in chunk.iter().enumerate() {
+            let first = if index < 15 { LENGTHS[usize::from(byte)] } else { 0 };
+            registers += usize::from(select_unpredictable(is_second, byte.into(), first));
+            is_second = if index < 15 { !is_second & (byte >> 6 == 1) } else { is_second };
+        }
+        if registers > register {
+            break;
+        }
+        (behind, start) = (start, (start.0 + 15 + usize::from(is_second), registers));
+    }
+    behind
+}
+
+fn runs_from(body: &[u8], (mut at, mut register): (usize, usize)) -> impl Iterator<Item = Run> {
     std::iter::from_fn(move || {
         let byte = *body.get(at)?;
         let low = usize::from(byte & 63);
@@ -57,7 +89,7 @@ pub fn raise(
     limit: usize,
 ) -> Result<Option<bool>, Corrupt> {
     let mut previous = 0;
-    let run = runs(&sketch[HEADER..])
+    let run = runs_from(&sketch[HEADER..], approach(&sketch[HEADER..], seen.register))
         .find(|run| {
             let found = seen.register < run.registers.end;
             if !found {

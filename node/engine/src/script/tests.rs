@@ -237,3 +237,11 @@ fn a_library_is_installed_whole_or_not_at_all() {
     assert_eq!(shown(reply), "*1 k");
     assert!(libraries.delete(b"a") && libraries.find(b"f").is_none());
 }
+
+/// The order of a table shows the hashes of its keys. This one is Redis's.
+#[test]
+fn every_byte_of_a_long_string_counts_towards_its_hash() {
+    let script = "local t, order = {}, '' for i = 1, 9 do t[string.rep('x', 99) .. i .. 'yy'] = i end \
+        for _, i in pairs(t) do order = order .. i end return order";
+    assert_eq!(eval(&mut ScriptCache::default(), script), "364817925");
+}

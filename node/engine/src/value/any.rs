@@ -1,8 +1,11 @@
 //! Derives, from the list of types, a value of any of them and the numbers that tell them apart.
 
-/// Each line is a case of `Value` and `Type`, and the [`DataType`](super::DataType) behind it.
+/// Each line is a case of `Value` and `Type`, and the [`DataType`](super::DataType) behind it. One
+/// that is large is `in Box`, since every value has the size of the largest.
 macro_rules! data_types {
-    ($($case:ident($data:ty),)*) => {
+    (@holder $data:ty) => { $data };
+    (@holder $data:ty, $wrapper:ident) => { $wrapper<$data> };
+    ($($case:ident($data:ty) $(in $wrapper:ident)?,)*) => {
         /// What `TYPE` reports.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Type {
@@ -31,7 +34,7 @@ macro_rules! data_types {
 
         /// A value of any type. Its methods are those of [`DataType`].
         pub enum Value {
-            $($case($data),)*
+            $($case(any::data_types!(@holder $data $(, $wrapper)?)),)*
         }
 
         impl Value {
@@ -40,7 +43,7 @@ macro_rules! data_types {
             }
 
             pub fn duplicate(&self) -> Value {
-                match self { $(Value::$case(value) => Value::$case(value.duplicate()),)* }
+                match self { $(Value::$case(value) => value.duplicate().into(),)* }
             }
 
             /// The value as plain bytes, with their tag.
@@ -51,7 +54,7 @@ macro_rules! data_types {
             /// `None` if no type has this tag.
             pub(crate) fn unpack(tag: u8, bytes: &[u8]) -> Option<Value> {
                 match Type::of_tag(tag)? {
-                    $(Type::$case => <$data>::unpack_tagged(tag, bytes).map(Value::$case),)*
+                    $(Type::$case => <$data>::unpack_tagged(tag, bytes).map(Value::from),)*
                 }
             }
 
@@ -61,40 +64,45 @@ macro_rules! data_types {
                 kind: u8,
             ) -> Result<Value, codec::Error> {
                 match value_type {
-                    $(Type::$case => <$data>::read_rdb(input, kind).map(Value::$case),)*
+                    $(Type::$case => <$data>::read_rdb(input, kind).map(Value::from),)*
                 }
             }
 
             pub fn is_empty(&self) -> bool {
-                match self { $(Value::$case(value) => DataType::is_empty(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::is_empty(value),)* }
             }
 
             pub fn element_count(&self) -> usize {
-                match self { $(Value::$case(value) => DataType::element_count(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::element_count(value),)* }
             }
 
             pub fn encoding(&self) -> &'static str {
-                match self { $(Value::$case(value) => DataType::encoding(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::encoding(value),)* }
             }
 
             pub fn memory_usage(&self) -> usize {
-                match self { $(Value::$case(value) => DataType::memory_usage(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::memory_usage(value),)* }
             }
 
             pub(crate) fn free_step(&mut self) -> bool {
-                match self { $(Value::$case(value) => DataType::free_step(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::free_step(value),)* }
             }
 
             pub(crate) fn table(&self) -> Option<&Dict> {
-                match self { $(Value::$case(value) => DataType::table(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::table(value),)* }
+            }
+
+            #[inline]
+            pub(crate) fn prefetch(&self) {
+                match self { $(Value::$case(value) => <$data as DataType>::prefetch(value),)* }
             }
 
             pub(crate) fn rdb_kind(&self) -> u8 {
-                match self { $(Value::$case(value) => DataType::rdb_kind(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::rdb_kind(value),)* }
             }
 
             pub(crate) fn write_rdb(&self, out: &mut Vec<u8>, compress: bool) {
-                match self { $(Value::$case(value) => DataType::write_rdb(value, out, compress),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::write_rdb(value, out, compress),)* }
             }
 
             pub(crate) fn freeze_for_snapshot(
@@ -103,31 +111,31 @@ macro_rules! data_types {
                 compress: bool,
             ) -> Option<Pieces> {
                 match self {
-                    $(Value::$case(value) => DataType::freeze_for_snapshot(value, out, compress),)*
+                    $(Value::$case(value) => <$data as DataType>::freeze_for_snapshot(value, out, compress),)*
                 }
             }
 
             pub(crate) fn freeze_for_move(&mut self, key: &[u8]) -> Option<Pieces> {
-                match self { $(Value::$case(value) => DataType::freeze_for_move(value, key),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::freeze_for_move(value, key),)* }
             }
 
             pub(crate) fn next_part_deadline(&self) -> Option<i64> {
-                match self { $(Value::$case(value) => DataType::next_part_deadline(value),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::next_part_deadline(value),)* }
             }
 
             pub(crate) fn has_only_expired_parts(&self, now: i64) -> bool {
-                match self { $(Value::$case(value) => DataType::has_only_expired_parts(value, now),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::has_only_expired_parts(value, now),)* }
             }
 
             pub(crate) fn expire_parts(&mut self, now: i64, limit: usize) -> Option<ExpiredParts> {
-                match self { $(Value::$case(value) => DataType::expire_parts(value, now, limit),)* }
+                match self { $(Value::$case(value) => <$data as DataType>::expire_parts(value, now, limit),)* }
             }
         }
 
         $(
             impl From<$data> for Value {
                 fn from(value: $data) -> Value {
-                    Value::$case(value)
+                    Value::$case(value.into())
                 }
             }
 

@@ -45,6 +45,9 @@ pub trait DataType: Default + 'static {
     /// The table of its members, if it has one now. A value that has one keeps it.
     fn table(&self) -> Option<&Dict>;
 
+    /// Starts loading what most commands on it read first.
+    fn prefetch(&self) {}
+
     /// The RDB kind nearest to its encoding in memory.
     fn rdb_kind(&self) -> u8;
 

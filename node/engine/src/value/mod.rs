@@ -42,7 +42,7 @@ any::data_types! {
     Set(Set),
     SortedSet(SortedSet),
     Hash(Hash),
-    Stream(Stream),
+    Stream(Stream) in Box,
 }
 
 /// A [`DataType`] that is one of the cases of [`Value`].

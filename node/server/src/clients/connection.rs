@@ -1,56 +1,68 @@
-//! A connection's task: it reads when its session may take more, and gives the session its turns.
+//! A connection: it reads when its session may take more, and gives the session its turns.
 
-use std::cell::RefCell;
-use std::future::poll_fn;
+use std::cell::Cell;
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Waker};
 
-use slotwise_core::{Handle, Input, Next, SessionId};
+use slotwise_core::{Handle, Input, Next, Node, SessionId};
 
-use crate::platform::SharedSocket;
+use super::io_thread::{News, ToNode};
+use super::line::Line;
+use super::mailbox::Bell;
 
 pub struct Connection {
-    node: Handle,
     session: SessionId,
-    socket: Rc<SharedSocket>,
-    buffer: Rc<RefCell<Vec<u8>>>,
+    line: Rc<Line>,
+    bell: Arc<Bell<ToNode>>,
+    waker: Waker,
     /// How much the next turn may read.
-    read_size: usize,
+    read_size: Cell<usize>,
 }
 
 impl Connection {
-    pub fn new(
-        node: Handle,
-        session: SessionId,
-        socket: Rc<SharedSocket>,
-        buffer: Rc<RefCell<Vec<u8>>>,
-    ) -> Connection {
-        Connection { node, session, socket, buffer, read_size: 0 }
+    pub fn new(session: SessionId, line: Rc<Line>, bell: Arc<Bell<ToNode>>) -> Connection {
+        Connection { session, line, waker: bell.clone().into(), bell, read_size: 0.into() }
     }
 
-    pub async fn serve(mut self) {
-        while poll_fn(|cx| self.poll_turn(cx)).await != Next::Close {
-            tokio::task::yield_now().await;
+    #[inline]
+    pub fn hear(&self, news: News) {
+        match news {
+            News::Look => self.bell.answer(),
+            news => self.line.hear(news),
         }
     }
 
-    fn poll_turn(&mut self, cx: &mut Context) -> Poll<Next> {
-        let mut buffer = self.buffer.borrow_mut();
-        if buffer.len() < self.read_size {
-            buffer.resize(self.read_size, 0);
+    /// Asks for a turn in the next round.
+    pub fn wake(&self) {
+        self.waker.wake_by_ref();
+    }
+
+    /// A turn with new input, if there is any.
+    #[inline]
+    pub fn take_input(&self, node: &Handle, buffer: &mut Vec<u8>) -> Option<Next> {
+        let mut cx = Context::from_waker(&self.waker);
+        self.line.with_input(&mut cx, (buffer, self.read_size.get()), |it| self.take_turn(node, it))
+    }
+
+    #[inline]
+    pub fn take_turn(&self, node: &Handle, input: Input) -> Next {
+        let turn = node.take_turn(self.session, &self.waker, input);
+        self.read_size.set(turn.read_size);
+        if turn.next == Next::Close {
+            self.line.close();
+        } else if turn.read_size > 0
+            && self.line.has_input(&mut Context::from_waker(&self.waker), turn.read_size)
+        {
+            self.wake();
         }
-        let read =
-            (self.read_size > 0).then(|| self.socket.poll_fill(cx, &mut buffer[..self.read_size]));
-        let input = match read {
-            Some(Poll::Ready(0)) => Input::Ended,
-            Some(Poll::Ready(len)) => Input::Bytes(&buffer[..len]),
-            Some(Poll::Pending) | None => Input::Nothing,
-        };
-        let turn = self.node.take_turn(self.session, cx.waker(), input);
-        self.read_size = turn.read_size;
-        match turn.next {
-            Next::Wait if turn.read_size == 0 || !self.socket.is_readable(cx) => Poll::Pending,
-            next => Poll::Ready(next),
-        }
+        turn.next
+    }
+
+    /// A turn beside a busy script.
+    pub fn take_direct_turn(&self, node: &mut Node) {
+        let received =
+            if node.takes_input(self.session) { self.line.read_now() } else { Vec::new() };
+        node.take_direct_turn(self.session, &received);
     }
 }

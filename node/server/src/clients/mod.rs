@@ -1,46 +1,58 @@
-//! Clients' connections: the sockets behind the core's sessions.
+//! Clients' connections: the sockets behind the core's sessions. One task serves them all, in rounds.
 
 mod connection;
+mod io_thread;
+mod line;
+mod mailbox;
 mod ports;
+mod reading;
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use slotwise_core::platform::Stream;
-use slotwise_core::{Handle, Node, SessionId};
+use slotmap::SlotMap;
+use slotwise_core::{Handle, Input, Next, Node};
 use slotwise_transport::net::descriptors::Refusals;
 use slotwise_transport::net::{Listener, Socket};
+use tokio::task::coop::unconstrained;
 use tokio::task::spawn_local;
 
 pub use ports::{host_to_bind, listen, listen_for_http};
 
-use crate::platform::SharedSocket;
+use crate::platform::endpoints;
 use connection::Connection;
+use io_thread::{IoThread, Remote, ToNode};
+use line::{End, Line};
+use mailbox::{Bell, Mailbox, Token};
+
+/// The most connections whose replies wait for each other's requests.
+const ROUND: usize = 128;
 
 pub struct Clients {
     listeners: Vec<Listener>,
-    node: OnceCell<Handle>,
     refusals: Refusals,
-    sockets: RefCell<BTreeMap<SessionId, Rc<SharedSocket>>>,
-    /// Every connection reads into this, so an idle one needs no buffer of its own.
-    read_buffer: Rc<RefCell<Vec<u8>>>,
+    connections: RefCell<SlotMap<Token, Rc<Connection>>>,
+    mailbox: Arc<Mailbox<ToNode>>,
+    /// Each is started when it is first needed.
+    threads: RefCell<Vec<Rc<IoThread>>>,
+    accepted: Cell<usize>,
 }
 
 impl Clients {
     pub fn new(listeners: Vec<Listener>) -> Rc<Clients> {
         Rc::new(Clients {
             listeners,
-            node: OnceCell::new(),
             refusals: Refusals::default(),
-            sockets: RefCell::default(),
-            read_buffer: Rc::default(),
+            connections: RefCell::default(),
+            mailbox: Arc::default(),
+            threads: RefCell::default(),
+            accepted: 0.into(),
         })
     }
 
     /// Takes connections for `node` from now on.
     pub fn serve(self: &Rc<Self>, node: &Handle) {
-        self.node.get_or_init(|| node.clone());
         for index in 0..self.listeners.len() {
             let (clients, node) = (self.clone(), node.clone());
             spawn_local(async move {
@@ -50,42 +62,98 @@ impl Clients {
                 }
             });
         }
+        spawn_local(unconstrained(self.clone().serve_in_rounds(node.clone())));
     }
 
-    fn add(self: &Rc<Self>, node: &mut Node, socket: Socket) {
+    fn add(&self, node: &mut Node, mut socket: Socket) {
         // This fails only on a dead connection, which its first read reports.
         socket.keep_alive(node.config().tcp_keepalive).ok();
-        let socket = Rc::new(SharedSocket::new(socket));
-        let Some((endpoints, handle)) = socket.endpoints().zip(self.node.get()) else { return };
-        let id = match node.connect(endpoints, socket.clone()) {
-            Ok(id) => id,
-            Err(error) => {
-                let socket = Rc::into_inner(socket).map(SharedSocket::into_inner);
-                return socket.into_iter().for_each(|socket| self.refusals.refuse(socket, error));
-            }
+        let thread = self.next_thread(node.config().io_threads - 1, &mut socket);
+        let (Some(endpoints), line) = (endpoints(&socket), Rc::<Line>::default()) else { return };
+        let session = match node.connect(endpoints, line.clone()) {
+            Ok(session) => session,
+            Err(error) => return self.refusals.refuse(socket, error),
         };
-        self.sockets.borrow_mut().insert(id, socket.clone());
-        let (clients, connection) =
-            (self.clone(), Connection::new(handle.clone(), id, socket, self.read_buffer.clone()));
-        spawn_local(async move {
-            connection.serve().await;
-            clients.sockets.borrow_mut().remove(&id);
+        self.connections.borrow_mut().insert_with_key(|token| {
+            line.open(match thread {
+                Some(thread) => End::Away(Remote::new(thread, token, socket)),
+                None => End::Here(socket),
+            });
+            let connection = Connection::new(session, line, Bell::new(&self.mailbox, token));
+            connection.wake();
+            Rc::new(connection)
         });
+    }
+
+    /// The one of `count` I/O threads whose turn it is, which then watches the socket.
+    fn next_thread(&self, count: usize, socket: &mut Socket) -> Option<Rc<IoThread>> {
+        let index = self.accepted.replace(self.accepted.get() + 1).checked_rem(count)?;
+        let mut threads = self.threads.borrow_mut();
+        let mut prepare = || {
+            while threads.len() <= index {
+                let thread = IoThread::start(threads.len() + 1, self.mailbox.clone())?;
+                threads.push(Rc::new(thread));
+            }
+            threads[index].watch(socket).map(|()| threads[index].clone())
+        };
+        prepare().inspect_err(|error| tracing::warn!(%error, "a client gets no I/O thread")).ok()
+    }
+
+    /// First all requests run, and then the replies leave that had to wait for the writes among
+    /// them. So one write to each replica, and one to the append-only file, serves the round.
+    async fn serve_in_rounds(self: Rc<Self>, node: Handle) {
+        let (mut batch, mut due, mut buffer) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unfinished = Vec::new();
+        loop {
+            self.mailbox.take(&mut batch).await;
+            due.extend(batch.drain(..).filter_map(|message| self.deliver(message)));
+            for round in due.chunks(ROUND) {
+                for entry @ (token, connection) in round {
+                    match connection.take_input(&node, &mut buffer) {
+                        Some(Next::Wait) => {}
+                        Some(Next::Close) => self.forget(*token),
+                        Some(Next::Again) | None => unfinished.push(entry.clone()),
+                    }
+                }
+                for (token, connection) in unfinished.drain(..) {
+                    match connection.take_turn(&node, Input::Nothing) {
+                        Next::Wait => {}
+                        Next::Close => self.forget(token),
+                        Next::Again => connection.wake(),
+                    }
+                }
+                self.post_orders();
+            }
+            due.clear();
+        }
+    }
+
+    #[inline]
+    fn deliver(&self, ToNode(token, news): ToNode) -> Option<(Token, Rc<Connection>)> {
+        let connection = self.connections.borrow().get(token)?.clone();
+        connection.hear(news);
+        Some((token, connection))
+    }
+
+    fn forget(&self, token: Token) {
+        self.connections.borrow_mut().remove(token);
+    }
+
+    fn post_orders(&self) {
+        self.threads.borrow().iter().for_each(|thread| thread.post_orders());
     }
 
     /// Accepts whoever is waiting, and gives each idle client one turn, while a busy script keeps
     /// the runtime from turning. Tokio's view of the sockets is stale then.
-    pub fn serve_directly(self: &Rc<Self>, node: &mut Node) {
+    pub fn serve_directly(&self, node: &mut Node) {
         for listener in &self.listeners {
             let waiting = std::iter::from_fn(|| listener.accept_now().ok());
             waiting.take(64).for_each(|socket| self.add(node, socket));
         }
-        let mut buffer = [0; 4096];
-        for (&id, socket) in &*self.sockets.borrow() {
-            // A failed or closed socket is left for the connection's own task to find.
-            let read =
-                if node.takes_input(id) { socket.read_now(&mut buffer).unwrap_or(0) } else { 0 };
-            node.take_direct_turn(id, &buffer[..read]);
-        }
+        // Whatever the news calls for beyond a direct turn is left to a later round.
+        let addressees = self.mailbox.take_now().into_iter().filter_map(|it| self.deliver(it));
+        addressees.for_each(|(_, connection)| connection.wake());
+        self.connections.borrow().values().for_each(|connection| connection.take_direct_turn(node));
+        self.post_orders();
     }
 }

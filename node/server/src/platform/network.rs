@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use slotwise_core::platform::{BlockingStream, Endpoints, Network, Outlet, Stream, Task};
 use slotwise_transport::net::{Blocking, Socket, Tls};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncReadExt, AsyncWrite};
 
 pub struct Tcp(pub Option<Tls>);
 
@@ -18,7 +18,7 @@ impl Network for Tcp {
         let (host, tls) = (host.to_owned(), self.0.clone());
         Box::pin(async move {
             let socket = Socket::connect(&host, port, tls.as_ref()).await?;
-            Ok(Box::new(SharedSocket::new(socket)) as _)
+            Ok(Box::new(Link(RefCell::new(socket))) as _)
         })
     }
 
@@ -32,35 +32,10 @@ impl Network for Tcp {
     }
 }
 
-/// One that is read by its own task, and written by whichever has output for it.
-pub struct SharedSocket(RefCell<Socket>);
+/// A replica's connection to its primary.
+struct Link(RefCell<Socket>);
 
-impl SharedSocket {
-    pub fn new(socket: Socket) -> SharedSocket {
-        SharedSocket(RefCell::new(socket))
-    }
-
-    pub fn into_inner(self) -> Socket {
-        self.0.into_inner()
-    }
-
-    /// Zero is the end of the stream, or its failure.
-    #[inline]
-    pub fn poll_fill(&self, cx: &mut Context, buffer: &mut [u8]) -> Poll<usize> {
-        let mut buffer = ReadBuf::new(buffer);
-        Pin::new(&mut *self.0.borrow_mut())
-            .poll_read(cx, &mut buffer)
-            .map(|_| buffer.filled().len())
-    }
-
-    /// If not, the task is woken when it is.
-    #[inline]
-    pub fn is_readable(&self, cx: &mut Context) -> bool {
-        self.0.borrow().poll_read_ready(cx).is_ready()
-    }
-}
-
-impl Outlet for SharedSocket {
+impl Outlet for Link {
     fn poll_write(&self, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut *self.0.borrow_mut()).poll_write(cx, bytes)
     }
@@ -70,7 +45,7 @@ impl Outlet for SharedSocket {
     }
 }
 
-impl Stream for SharedSocket {
+impl Stream for Link {
     fn poll_read(&self, cx: &mut Context, buffer: &mut Vec<u8>) -> Poll<io::Result<usize>> {
         pin!(self.0.borrow_mut().read_buf(buffer)).poll(cx)
     }
@@ -80,12 +55,12 @@ impl Stream for SharedSocket {
     }
 
     fn endpoints(&self) -> Option<Endpoints> {
-        let socket = self.0.borrow();
-        let tcp = socket.tcp().ok()?;
-        Some(Endpoints {
-            peer: tcp.peer_addr().ok()?,
-            local: tcp.local_addr().ok()?,
-            descriptor: tcp.as_raw_fd(),
-        })
+        endpoints(&self.0.borrow())
     }
+}
+
+pub fn endpoints(socket: &Socket) -> Option<Endpoints> {
+    let tcp = socket.tcp().ok()?;
+    let (peer, local) = (tcp.peer_addr().ok()?, tcp.local_addr().ok()?);
+    Some(Endpoints { peer, local, descriptor: tcp.as_raw_fd() })
 }

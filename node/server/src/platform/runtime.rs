@@ -2,15 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use nix::time::{ClockId, clock_gettime};
 use slotwise_core::platform::{Moment, Runtime, Task};
 
-pub struct Tokio;
+use super::clock::Clock;
+
+#[derive(Default)]
+pub struct Tokio(Clock);
 
 impl Runtime for Tokio {
     fn now(&self) -> Moment {
-        let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("the monotonic clock exists");
-        Moment(time.tv_sec() as u64 * 1_000_000_000 + time.tv_nsec() as u64)
+        Moment(self.0.nanos())
     }
 
     fn unix_time(&self) -> Duration {

@@ -133,13 +133,23 @@ impl Socket {
     }
 
     fn set_direct(&mut self, is_direct: bool) {
-        let wire = match &mut self.0 {
+        self.wire_mut().into_iter().for_each(|wire| wire.is_direct = is_direct);
+    }
+
+    /// Moves it to the runtime that is current, under another descriptor.
+    pub fn register_anew(&mut self) -> io::Result<()> {
+        let wire = self.wire_mut().ok_or(ErrorKind::NotConnected)?;
+        wire.tcp = TcpStream::from_std(SockRef::from(&wire.tcp).try_clone()?.into())?;
+        Ok(())
+    }
+
+    fn wire_mut(&mut self) -> Option<&mut Wire> {
+        match &mut self.0 {
             State::Plain(wire) => Some(wire),
             State::Greeting(accept) => accept.get_mut(),
             State::Secure(session) => Some(session.stream.get_mut().0),
             State::Failed => None,
-        };
-        wire.into_iter().for_each(|wire| wire.is_direct = is_direct);
+        }
     }
 
     fn poll_session(&mut self, cx: &mut Context) -> Poll<io::Result<&mut Session>> {

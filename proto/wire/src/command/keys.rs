@@ -173,7 +173,18 @@ impl Spec {
         }
     }
 
+    #[inline]
+    pub fn first_key_position(&self, argv: &[&[u8]]) -> Option<usize> {
+        match self.flags.contains(Flags::MOVABLE_KEYS) {
+            true => self.key_positions(argv).next(),
+            false => {
+                Some(self.first_key.into()).filter(|position| (1..argv.len()).contains(position))
+            }
+        }
+    }
+
     /// Whether the command takes keys. Shard channels do not count.
+    #[inline]
     pub fn has_keys(&self) -> bool {
         self.key_specs.iter().any(|spec| !spec.flags.contains(KeyFlags::NOT_KEY))
     }

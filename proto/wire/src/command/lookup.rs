@@ -68,7 +68,7 @@ const fn all_letters(mut name: &[u8]) -> bool {
 }
 
 /// The top-level command called `name`, in any letter case.
-#[inline]
+#[inline(always)]
 pub fn lookup(name: &[u8]) -> Option<&'static Spec> {
     let fingerprint = fingerprint(name);
     let mut at = home(fingerprint);
@@ -88,7 +88,7 @@ pub fn lookup(name: &[u8]) -> Option<&'static Spec> {
 }
 
 /// The command or subcommand that `argv` asks for, with its arity checked.
-#[inline]
+#[inline(always)]
 pub fn resolve(argv: &[&[u8]]) -> Result<&'static Spec, ResolveError> {
     let Some(mut spec) = argv.first().and_then(|name| lookup(name)) else {
         return Err(ResolveError::unknown_command(argv));

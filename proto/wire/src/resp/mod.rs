@@ -3,6 +3,7 @@
 mod error_code;
 mod frame;
 mod hello;
+mod outline;
 mod reply;
 mod request;
 pub mod routed;
@@ -11,6 +12,7 @@ mod words;
 pub use error_code::{ErrorCode, asked_address};
 pub use frame::{Frame, MalformedFrame};
 pub use hello::{Hello, REDIS_VERSION, label};
+pub use outline::{Outline, Outlined};
 pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_header};
 
 pub use request::{Argv, Parsed, ProtocolError, RequestParser, is_http};

@@ -271,6 +271,10 @@ pub fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
         10..100 => {
             out.extend_from_slice(&[marker, digit(number / 10), digit(number), b'\r', b'\n'])
         }
+        100..1000 => {
+            let [hundreds, tens] = [number / 100, number / 10].map(digit);
+            out.extend_from_slice(&[marker, hundreds, tens, digit(number), b'\r', b'\n'])
+        }
         _ => write_long_header(out, marker, number),
     }
 }

@@ -165,6 +165,9 @@ fn read_length(
         [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
             Some((Some(digit(tens) * 10 + digit(ones)), 5))
         }
+        [_, hundreds @ b'1'..=b'9', tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', _, ..] => {
+            Some((Some(digit(hundreds) * 100 + digit(tens) * 10 + digit(ones)), 6))
+        }
         _ => match memchr::memchr(b'\r', input) {
             Some(end) if end + 1 < input.len() => {
                 Some((input.get(1..end).and_then(parse_i64), end + 2))

@@ -64,6 +64,7 @@ fn server(node: &Node, _: &Session, report: &mut Report) {
     report.add("arch_bits", usize::BITS);
     report.add("process_id", node.platform.system.process_id());
     report.add("run_id", &node.run_id);
+    report.add("io_threads_active", u8::from(node.config.io_threads > 1));
     report.add("tcp_port", node.config.main_port());
     report.add("server_time_usec", node.clock.unix_micros());
     report.add("uptime_in_seconds", uptime);

@@ -2,7 +2,6 @@
 
 use slotwise_engine::Outcome;
 use slotwise_wire::command::CommandId;
-use smallvec::SmallVec;
 
 use super::cluster;
 use crate::node::Node;
@@ -49,11 +48,10 @@ fn exec(Request { node, session, context, .. }: &mut Request) -> Outcome {
     } else {
         session.reply.array(commands.len());
         session.in_exec = true;
-        for (spec, words) in &commands {
-            let argv: SmallVec<[_; 8]> = words.iter().map(Vec::as_slice).collect();
+        for (spec, argv) in commands.iter() {
+            let context = node.context_within(context, Origin::Exec, session);
             // An error is one of the replies.
-            let _ =
-                node.run(node.context_within(context, Origin::Exec, session), session, spec, &argv);
+            let _ = node.run_step(context, session, spec, &argv);
         }
         session.in_exec = false;
     }

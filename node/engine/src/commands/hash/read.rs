@@ -26,7 +26,7 @@ impl<'a> Visible<'a> {
     }
 
     #[inline]
-    pub fn get(&self, name: &[u8]) -> Option<Field<'_>> {
+    pub fn get<'f>(&'f self, name: &'f [u8]) -> Option<Field<'f>> {
         self.hash.get(name).filter(|field| field.lives_at(self.horizon))
     }
 

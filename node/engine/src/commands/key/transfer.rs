@@ -6,7 +6,10 @@ const SAME_KEY: Error = Error::fixed("ERR source and destination objects are the
 
 /// DEL key..., and UNLINK: both leave large values to be freed in the background.
 pub fn del(call: &mut Call) -> Outcome {
-    call.reply.count(call.args.rest().iter().filter(|key| call.db.delete(key)).count());
+    let mut deleted = 0;
+    let delete = |db: &mut Db, key: &&[u8]| deleted += usize::from(db.delete(key));
+    call.db.for_each_prefetched(call.args.rest(), |key| key, delete);
+    call.reply.count(deleted);
     Ok(())
 }
 

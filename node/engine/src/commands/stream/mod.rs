@@ -15,6 +15,7 @@ mod tests;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::number::Digits;
 use slotwise_wire::resp::Reply;
+use smallvec::SmallVec;
 
 use crate::value::stream::{Entry, Group, References, StreamId};
 use crate::{Effects, Error, Handler};
@@ -97,7 +98,7 @@ fn no_group(key: &[u8], group: &[u8]) -> Error {
 fn reply_entry(reply: &mut Reply, entry: Entry) {
     reply.array(2);
     reply.bulk(entry.id.text());
-    reply.array(entry.field_count * 2);
+    reply.array(entry.field_count() * 2);
     for (field, value) in entry.pairs() {
         reply.bulk(&*field.text());
         reply.bulk(&*value.text());
@@ -136,10 +137,11 @@ impl Reader<'_> {
         for &id in ids {
             group.assign(id, self.consumer, delivery.at, delivery.count);
         }
-        let ids: Vec<_> = ids.iter().map(|id| id.text()).collect();
+        let ids: SmallVec<[_; 4]> = ids.iter().map(|id| id.text()).collect();
         let count = Digits::of_i64(delivery.count.try_into().unwrap_or(i64::MAX));
         let at = Digits::of_i64(delivery.at);
-        let mut argv = vec![b"XCLAIM", self.key, self.group, self.consumer, b"0"];
+        let mut argv = SmallVec::<[&[u8]; 16]>::new();
+        argv.extend([b"XCLAIM", self.key, self.group, self.consumer, b"0"]);
         argv.extend(ids.iter().map(|id| &**id));
         argv.extend([&b"TIME"[..], &at, b"RETRYCOUNT", &count, b"FORCE", b"JUSTID"]);
         effects.emit(&argv);

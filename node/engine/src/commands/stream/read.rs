@@ -2,6 +2,7 @@
 
 use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::Reply;
+use smallvec::SmallVec;
 
 use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start};
 use super::{reply_entries, reply_entry};
@@ -45,7 +46,7 @@ pub fn xread(call: &mut Call) -> Outcome {
     let request = Request::parse(call)?;
     let positions = request.keys.iter().zip(request.ids);
     let positions = positions.map(|(key, id)| request.position(call, key, id));
-    let positions = positions.collect::<Result<Vec<_>, _>>()?;
+    let positions = positions.collect::<Result<SmallVec<[_; 4]>, _>>()?;
 
     let (start, mut served) = (call.reply.defer(), 0);
     for (key, &after) in request.keys.iter().zip(&positions) {
@@ -201,7 +202,7 @@ impl<'a> Request<'a> {
 
         let served = stream.top_id() > Some(group.last_delivered);
         if served {
-            let mut ids = Vec::new();
+            let mut ids = SmallVec::<[_; 16]>::new();
             let entries = stream.after(group.last_delivered).take(self.count);
             reply_key(reply, reader.key);
             reply_entries(reply, entries.inspect(|entry| ids.push(entry.id)));

@@ -9,7 +9,7 @@ use crate::long_double::LongDouble;
 use crate::{Call, Db, Error, Outcome};
 
 fn current_integer(db: &Db, key: &[u8]) -> Result<i64, Error> {
-    db.peek(key).map_or(Ok(0), |stored| stored.string()?.integer().ok_or(Error::NOT_INTEGER))
+    db.peek(key).map_or(Ok(0), Stored::integer)
 }
 
 fn current_float(db: &Db, key: &[u8]) -> Result<LongDouble, Error> {

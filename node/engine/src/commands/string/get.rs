@@ -3,7 +3,7 @@
 use super::options::ExpiryOption;
 use crate::commands::key::apply_deadline;
 use crate::db::Ttl;
-use crate::{Call, Outcome};
+use crate::{Call, Db, Outcome};
 
 /// GET key
 pub fn get(call: &mut Call) -> Outcome {
@@ -15,12 +15,8 @@ pub fn get(call: &mut Call) -> Outcome {
 pub fn mget(call: &mut Call) -> Outcome {
     let keys = call.args.rest();
     call.reply.array(keys.len());
-    for batch in keys.chunks(32) {
-        call.db.prefetch_keys(batch.iter().copied());
-        for key in batch {
-            call.reply.optional_bulk(call.db.string(key).unwrap_or(None));
-        }
-    }
+    let read = |db: &mut Db, key: &&[u8]| call.reply.optional_bulk(db.string(key).unwrap_or(None));
+    call.db.for_each_prefetched(keys, |key| key, read);
     Ok(())
 }
 

@@ -130,10 +130,9 @@ pub fn msetnx(call: &mut Call) -> Outcome {
 }
 
 fn write_all(db: &mut Db, pairs: &[[&[u8]; 2]]) {
-    for batch in pairs.chunks(32) {
-        db.prefetch_keys(batch.iter().map(|[key, _]| *key));
-        batch.iter().for_each(|[key, value]| db.set_string(key, value, Ttl::Clear, "set"));
-    }
+    let write =
+        |db: &mut Db, [key, value]: &[&[u8]; 2]| db.set_string(key, value, Ttl::Clear, "set");
+    db.for_each_prefetched(pairs, |[key, _]| key, write);
 }
 
 /// MSETEX numkeys <key value>... [NX | XX] [EX seconds | ... | KEEPTTL]

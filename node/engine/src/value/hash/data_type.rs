@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use slotwise_collections::{Dict, Listpack};
+use slotwise_collections::{Dict, PackedMap, prefetch};
 use slotwise_wire::number::Digits;
 use slotwise_wire::resp::encode_command;
 
@@ -16,7 +16,7 @@ use crate::value::{DataType, Decoder, ExpiredParts, Pieces, Unpacker};
 impl DataType for Hash {
     const NAME: &str = "hash";
     const EVENT_CLASS: EventClass = EventClass::HASH;
-    const UNPACKERS: &[Unpacker<Self>] = &[|bytes| Hash::Packed(Listpack::from_elements(bytes))];
+    const UNPACKERS: &[Unpacker<Self>] = &[|bytes| Hash::Packed(PackedMap::from_bytes(bytes))];
     const RDB_KINDS: &[u8] = &[
         kind::HASH,
         kind::HASH_ZIPMAP,
@@ -46,7 +46,8 @@ impl DataType for Hash {
 
     fn memory_usage(&self) -> usize {
         match self {
-            Hash::Packed(listpack) | Hash::Expiring(listpack) => listpack.memory_usage(),
+            Hash::Packed(map) => map.rows().memory_usage(),
+            Hash::Expiring(listpack) => listpack.memory_usage(),
             Hash::Table(table) => {
                 let name_len = table.deadlines.first().map_or(0, |(_, name)| name.len());
                 let deadlines = table.deadlines.len() * (size_of::<(i64, Box<[u8]>)>() + name_len);
@@ -66,13 +67,22 @@ impl DataType for Hash {
 
     #[inline]
     fn pack(&self) -> Option<(u8, &[u8])> {
-        let Hash::Packed(listpack) = self else { return None };
-        Some((0, listpack.elements()))
+        let Hash::Packed(map) = self else { return None };
+        Some((0, map.rows().as_bytes()))
     }
 
     #[inline]
     fn table(&self) -> Option<&Dict> {
         if let Hash::Table(table) = self { Some(&table.records) } else { None }
+    }
+
+    #[inline]
+    fn prefetch(&self) {
+        match self {
+            Hash::Packed(map) => map.rows().prefetch_index(),
+            Hash::Expiring(listpack) => listpack.prefetch_ends(),
+            Hash::Table(table) => prefetch(&table.records),
+        }
     }
 
     fn rdb_kind(&self) -> u8 {

@@ -1,4 +1,4 @@
-//! Hashes: a listpack while small, a table beyond that. A field may have a deadline.
+//! Hashes: packed while small, a table beyond that. A field may have a deadline.
 //!
 //! Nothing here reads a clock: a field is there until someone removes it.
 
@@ -7,8 +7,9 @@ mod rdb;
 
 use std::collections::BTreeSet;
 
+use either::{Left, Right};
 use slotwise_collections::listpack::{self, Text};
-use slotwise_collections::{Dict, Element, Listpack, Record};
+use slotwise_collections::{Dict, Element, Listpack, PackedMap, Record};
 
 use super::pieces::is_large;
 use super::sample::Population;
@@ -20,8 +21,7 @@ pub const MAX_DEADLINE: i64 = (1 << 46) - 1;
 
 #[derive(Clone)]
 pub enum Hash {
-    /// Each name, then its value.
-    Packed(Listpack),
+    Packed(PackedMap),
     /// Each name, value and deadline, the soonest first; then those without one, which have 0.
     Expiring(Listpack),
     Table(Box<FieldTable>),
@@ -29,7 +29,7 @@ pub enum Hash {
 
 impl Default for Hash {
     fn default() -> Self {
-        Hash::Packed(Listpack::new())
+        Hash::Packed(PackedMap::default())
     }
 }
 
@@ -43,6 +43,7 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     /// Reads a record of a [`FieldTable`].
+    #[inline]
     pub fn of(record: &'a Record) -> Field<'a> {
         let (name, stored) = (record.key(), record.value());
         let (deadline, value) = match stored[1..].split_first_chunk() {
@@ -58,10 +59,14 @@ impl<'a> Field<'a> {
         self.deadline.is_none_or(|deadline| deadline >= time)
     }
 
-    fn next_packed(elements: &mut listpack::Iter<'a>, stride: usize) -> Option<Field<'a>> {
+    #[inline]
+    fn lasting(name: Text<'a>, value: Element<'a>) -> Field<'a> {
+        Field { name, value: value.text(), deadline: None }
+    }
+
+    fn next_triple(elements: &mut listpack::Iter<'a>) -> Option<Field<'a>> {
         let (name, value) = elements.next_pair()?;
-        let deadline = if stride == 3 { elements.next()?.as_int()? } else { 0 };
-        let deadline = (deadline != 0).then_some(deadline);
+        let deadline = Some(elements.next()?.as_int()?).filter(|&deadline| deadline != 0);
         Some(Field { name: name.text(), value: value.text(), deadline })
     }
 }
@@ -75,6 +80,13 @@ pub struct FieldTable {
 
 impl FieldTable {
     fn insert(&mut self, name: &[u8], value: &[u8], deadline: Option<i64>) -> bool {
+        if deadline.is_none()
+            && let Some([0, old @ ..]) = self.records.value_mut(name)
+            && old.len() == value.len()
+        {
+            old.copy_from_slice(value);
+            return false;
+        }
         let mut flagged = [1; 9];
         flagged[1..].copy_from_slice(&deadline.unwrap_or(0).to_le_bytes());
         let head = if deadline.is_some() { &flagged[..] } else { &[0] };
@@ -96,13 +108,21 @@ impl Hash {
     pub fn from_listpack(listpack: Listpack, limits: &Limits) -> Hash {
         let fits = listpack.len() / 2 <= limits.hash_max_listpack_entries
             && listpack.end() <= MAX_PACKED_BYTES;
-        let hash = Hash::Packed(listpack);
-        if fits { hash } else { Hash::Table(hash.to_table()) }
+        let (mut elements, mut map) = (listpack.iter(), PackedMap::default());
+        let pairs = std::iter::from_fn(|| elements.next_pair());
+        if !fits {
+            return Hash::Table(table_of(
+                pairs.map(|(name, value)| Field::lasting(name.text(), value)),
+            ));
+        }
+        pairs.for_each(|(name, value)| map.push(&name.text(), value));
+        Hash::Packed(map)
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         match self {
-            Hash::Packed(listpack) => listpack.len() / 2,
+            Hash::Packed(map) => map.len(),
             Hash::Expiring(listpack) => listpack.len() / 3,
             Hash::Table(table) => table.records.len(),
         }
@@ -112,29 +132,28 @@ impl Hash {
         self.len() == 0
     }
 
-    /// The elements that each field takes in a listpack.
-    fn stride(&self) -> usize {
-        if matches!(self, Hash::Expiring(_)) { 3 } else { 2 }
-    }
-
     #[inline]
-    pub fn get(&self, name: &[u8]) -> Option<Field<'_>> {
+    pub fn get<'a>(&'a self, name: &'a [u8]) -> Option<Field<'a>> {
         match self {
-            Hash::Packed(listpack) | Hash::Expiring(listpack) => {
-                let offset = listpack.find(name, self.stride())?;
-                Field::next_packed(&mut listpack.iter_from(offset), self.stride())
+            Hash::Packed(map) => Some(Field::lasting(Text::Borrowed(name), map.find(name)?.1)),
+            Hash::Expiring(listpack) => {
+                Field::next_triple(&mut listpack.iter_from(listpack.find(name, 3)?))
             }
             Hash::Table(table) => table.records.get(name).map(Field::of),
         }
     }
 
-    pub fn iter(&self) -> Box<dyn Iterator<Item = Field<'_>> + '_> {
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = Field<'_>> {
         match self {
-            Hash::Packed(listpack) | Hash::Expiring(listpack) => {
-                let (mut elements, stride) = (listpack.iter(), self.stride());
-                Box::new(std::iter::from_fn(move || Field::next_packed(&mut elements, stride)))
+            Hash::Packed(map) => {
+                Left(map.iter().map(|(name, value)| Field::lasting(name.text(), value)))
             }
-            Hash::Table(table) => Box::new(table.records.iter().map(Field::of)),
+            Hash::Expiring(listpack) => {
+                let mut elements = listpack.iter();
+                Right(Left(std::iter::from_fn(move || Field::next_triple(&mut elements))))
+            }
+            Hash::Table(table) => Right(Right(table.records.iter().map(Field::of))),
         }
     }
 
@@ -155,39 +174,38 @@ impl Hash {
         deadline: Option<i64>,
         limits: &Limits,
     ) -> bool {
+        let outgrows = |bytes: usize| {
+            name.len().max(value.len()) > limits.hash_max_listpack_value
+                || bytes + name.len() + value.len() > MAX_PACKED_BYTES
+        };
         match self {
-            Hash::Table(_) => {}
-            Hash::Packed(listpack) | Hash::Expiring(listpack)
-                if name.len().max(value.len()) > limits.hash_max_listpack_value
-                    || listpack.end() + name.len() + value.len() > MAX_PACKED_BYTES =>
-            {
-                *self = Hash::Table(self.to_table());
-            }
-            Hash::Packed(pairs) if deadline.is_some() => {
-                let (mut elements, none) = (pairs.iter(), Element::Int(0));
-                let pairs = std::iter::from_fn(|| elements.next_pair());
-                *self =
-                    Hash::Expiring(pairs.flat_map(|(name, value)| [name, value, none]).collect());
+            Hash::Packed(map) if outgrows(map.rows().as_bytes().len()) => self.convert_to_table(),
+            Hash::Expiring(listpack) if outgrows(listpack.end()) => self.convert_to_table(),
+            Hash::Packed(map) if deadline.is_some() => {
+                let triples = map.iter().flat_map(|(name, value)| [name, value, Element::Int(0)]);
+                *self = Hash::Expiring(triples.collect());
             }
             _ => {}
         }
         let is_new = match self {
             Hash::Table(table) => return table.insert(name, value, deadline),
-            Hash::Packed(listpack) => insert_pair(listpack, name, value),
+            Hash::Packed(map) => insert_pair(map, name, value),
             Hash::Expiring(listpack) => insert_triple(listpack, name, value, deadline),
         };
         if self.len() > limits.hash_max_listpack_entries {
-            *self = Hash::Table(self.to_table());
+            self.convert_to_table();
         }
         is_new
     }
 
     /// Returns whether the field was there.
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        let stride = self.stride();
         match self {
-            Hash::Packed(listpack) | Hash::Expiring(listpack) => {
-                listpack.find(name, stride).map(|offset| listpack.remove(offset, stride)).is_some()
+            Hash::Packed(map) => {
+                map.find(name).map(|(at, _)| at).map(|at| map.remove(at, 1)).is_some()
+            }
+            Hash::Expiring(listpack) => {
+                listpack.find(name, 3).map(|offset| listpack.remove(offset, 3)).is_some()
             }
             Hash::Table(table) => {
                 table.records.remove(name).map(|old| table.forget_deadline(&old)).is_some()
@@ -202,7 +220,7 @@ impl Hash {
             Hash::Expiring(listpack) => (listpack.iter(), Default::default()),
             Hash::Table(table) => (Default::default(), table.deadlines.iter()),
         };
-        std::iter::from_fn(move || Field::next_packed(&mut packed, 3))
+        std::iter::from_fn(move || Field::next_triple(&mut packed))
             .map_while(|field| Some((field.deadline?, field.name)))
             .chain(table.map(|(deadline, name)| (*deadline, Text::Borrowed(name))))
     }
@@ -222,23 +240,27 @@ impl Hash {
         is_large(&table.records).then_some(&mut table.records)
     }
 
-    fn to_table(&self) -> Box<FieldTable> {
-        let mut table = Box::<FieldTable>::default();
-        for field in self.iter() {
-            table.insert(&field.name, &field.value, field.deadline);
-        }
-        table
+    #[cold]
+    fn convert_to_table(&mut self) {
+        *self = Hash::Table(table_of(self.iter()));
     }
 }
 
-fn insert_pair(listpack: &mut Listpack, name: &[u8], value: &[u8]) -> bool {
-    let Some(offset) = listpack.find(name, 2) else {
-        listpack.push(name);
-        listpack.push(value);
-        return true;
-    };
-    listpack.replace(listpack.skip(offset, 1), value);
-    false
+fn table_of<'a>(fields: impl Iterator<Item = Field<'a>>) -> Box<FieldTable> {
+    let mut table = Box::<FieldTable>::default();
+    for field in fields {
+        table.insert(&field.name, &field.value, field.deadline);
+    }
+    table
+}
+
+fn insert_pair(map: &mut PackedMap, name: &[u8], value: &[u8]) -> bool {
+    let found = map.find(name).map(|(at, _)| at);
+    match found {
+        Some(at) => map.set_value(at, value.into()),
+        None => map.push(name, value.into()),
+    }
+    found.is_none()
 }
 
 fn insert_triple(
@@ -259,7 +281,7 @@ fn insert_triple(
     let (mut elements, mut offset) = (listpack.iter(), listpack.end());
     if let Some(deadline) = deadline {
         offset = 0;
-        while Field::next_packed(&mut elements, 3)
+        while Field::next_triple(&mut elements)
             .is_some_and(|field| field.deadline.is_some_and(|other| other < deadline))
         {
             offset = elements.offset();

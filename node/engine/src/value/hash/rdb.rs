@@ -21,7 +21,9 @@ pub fn kind_of(hash: &Hash) -> u8 {
 
 pub fn write(out: &mut Vec<u8>, hash: &Hash, compress: bool) {
     match (hash, hash.next_deadline()) {
-        (Hash::Packed(pairs), _) => write::listpack(out, pairs, compress),
+        (Hash::Packed(pairs), _) => {
+            write::listpack(out, &pairs.iter().flat_map(<[_; 2]>::from).collect(), compress)
+        }
         (Hash::Expiring(triples), Some(soonest)) => {
             write::millis(out, soonest as u64);
             write::listpack(out, triples, compress);

@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use slotwise_collections::{Dict, Listpack, Quicklist};
+use slotwise_collections::{Dict, Listpack, Quicklist, prefetch};
 
 use super::{List, rdb};
 use crate::codec::Error;
@@ -58,6 +58,14 @@ impl DataType for List {
     #[inline]
     fn table(&self) -> Option<&Dict> {
         None
+    }
+
+    #[inline]
+    fn prefetch(&self) {
+        match self {
+            List::Packed(listpack) => listpack.prefetch_ends(),
+            List::Nodes(nodes) => prefetch(&**nodes),
+        }
     }
 
     fn rdb_kind(&self) -> u8 {

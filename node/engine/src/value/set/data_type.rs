@@ -2,7 +2,7 @@
 
 use std::io::BufRead;
 
-use slotwise_collections::{Dict, Intset, Listpack};
+use slotwise_collections::{Dict, Intset, PackedSet, prefetch};
 
 use super::{Set, rdb};
 use crate::codec::Error;
@@ -16,7 +16,7 @@ impl DataType for Set {
     const EVENT_CLASS: EventClass = EventClass::SET;
     const UNPACKERS: &[Unpacker<Self>] = &[
         |bytes| Set::Integers(Intset::from_bytes(bytes)),
-        |bytes| Set::Packed(Listpack::from_elements(bytes)),
+        |bytes| Set::Packed(PackedSet::from_bytes(bytes)),
     ];
     const RDB_KINDS: &[u8] = &[kind::SET, kind::SET_INTSET, kind::SET_LISTPACK];
 
@@ -39,7 +39,7 @@ impl DataType for Set {
     fn memory_usage(&self) -> usize {
         match self {
             Set::Integers(integers) => integers.memory_usage(),
-            Set::Packed(listpack) => listpack.memory_usage(),
+            Set::Packed(set) => set.rows().memory_usage(),
             Set::Table(table) => size_of::<Dict>() + table.memory_usage(),
         }
     }
@@ -57,7 +57,7 @@ impl DataType for Set {
     fn pack(&self) -> Option<(u8, &[u8])> {
         match self {
             Set::Integers(integers) => Some((0, integers.as_bytes())),
-            Set::Packed(listpack) => Some((1, listpack.elements())),
+            Set::Packed(set) => Some((1, set.rows().as_bytes())),
             Set::Table(_) => None,
         }
     }
@@ -65,6 +65,15 @@ impl DataType for Set {
     #[inline]
     fn table(&self) -> Option<&Dict> {
         if let Set::Table(table) = self { Some(table) } else { None }
+    }
+
+    #[inline]
+    fn prefetch(&self) {
+        match self {
+            Set::Integers(integers) => integers.prefetch(),
+            Set::Packed(set) => set.rows().prefetch_index(),
+            Set::Table(table) => prefetch(&**table),
+        }
     }
 
     fn rdb_kind(&self) -> u8 {

@@ -1,10 +1,10 @@
-//! Sets: an intset or a listpack while small, a table beyond that.
+//! Sets: an intset or packed while small, a table beyond that.
 
 mod data_type;
 mod rdb;
 
 use slotwise_collections::listpack::Text;
-use slotwise_collections::{Dict, Element, Intset, Listpack, Record};
+use slotwise_collections::{Dict, Element, Intset, Listpack, PackedSet, Record};
 
 use super::pieces::is_large;
 use super::sample::Population;
@@ -14,7 +14,7 @@ use crate::limits::MAX_PACKED_BYTES;
 #[derive(Clone)]
 pub enum Set {
     Integers(Intset),
-    Packed(Listpack),
+    Packed(PackedSet),
     Table(Box<Dict>),
 }
 
@@ -42,17 +42,14 @@ impl Set {
     pub fn from_listpack(listpack: Listpack, limits: &Limits) -> Set {
         let fits =
             listpack.len() <= limits.set_max_listpack_entries && listpack.end() <= MAX_PACKED_BYTES;
-        let mut set = Set::Packed(listpack);
-        if !fits {
-            set.convert_to_table();
-        }
-        set
+        let members = listpack.iter().map(Element::text);
+        if fits { Set::Packed(members.collect()) } else { Set::Table(table_of(members)) }
     }
 
     pub fn len(&self) -> usize {
         match self {
             Set::Integers(integers) => integers.len(),
-            Set::Packed(listpack) => listpack.len(),
+            Set::Packed(set) => set.len(),
             Set::Table(table) => table.len(),
         }
     }
@@ -66,7 +63,7 @@ impl Set {
             Set::Integers(integers) => {
                 Element::from(member).as_int().is_some_and(|number| integers.contains(number))
             }
-            Set::Packed(listpack) => listpack.find(member, 1).is_some(),
+            Set::Packed(set) => set.contains(member),
             Set::Table(table) => table.get(member).is_some(),
         }
     }
@@ -74,7 +71,7 @@ impl Set {
     pub fn iter(&self) -> Box<dyn Iterator<Item = Text<'_>> + '_> {
         match self {
             Set::Integers(integers) => Box::new(integers.iter().map(|n| Element::Int(n).text())),
-            Set::Packed(listpack) => Box::new(listpack.iter().map(Element::text)),
+            Set::Packed(set) => Box::new(set.iter().map(Text::Borrowed)),
             Set::Table(table) => Box::new(table.iter().map(|record| Text::Borrowed(record.key()))),
         }
     }
@@ -99,14 +96,14 @@ impl Set {
                     let fits = integers.iter().all(|number| {
                         Element::Int(number).text().len() <= limits.set_max_listpack_value
                     });
-                    *self = Set::Packed(integers.iter().collect());
+                    *self = Set::Packed(integers.iter().map(|n| Element::Int(n).text()).collect());
                     if !fits {
                         self.convert_to_table();
                     }
                     return self.insert(member, limits);
                 };
                 if integers.is_empty() && limits.set_max_intset_entries == 0 {
-                    *self = Set::Packed(Listpack::new());
+                    *self = Set::Packed(PackedSet::default());
                     return self.insert(member, limits);
                 }
                 let is_new = integers.insert(number);
@@ -115,13 +112,13 @@ impl Set {
                 }
                 is_new
             }
-            Set::Packed(listpack) if listpack.find(member, 1).is_some() => false,
-            Set::Packed(listpack)
-                if listpack.len() < limits.set_max_listpack_entries
+            Set::Packed(set) if set.contains(member) => false,
+            Set::Packed(set)
+                if set.len() < limits.set_max_listpack_entries
                     && member.len() <= limits.set_max_listpack_value
-                    && listpack.end() + member.len() <= MAX_PACKED_BYTES =>
+                    && set.rows().as_bytes().len() + member.len() <= MAX_PACKED_BYTES =>
             {
-                listpack.push(member);
+                set.push(member);
                 true
             }
             Set::Packed(_) => {
@@ -137,9 +134,7 @@ impl Set {
             Set::Integers(integers) => {
                 Element::from(member).as_int().is_some_and(|number| integers.remove(number))
             }
-            Set::Packed(listpack) => {
-                listpack.find(member, 1).map(|offset| listpack.remove(offset, 1)).is_some()
-            }
+            Set::Packed(set) => set.remove(member),
             Set::Table(table) => table.remove(member).is_some(),
         }
     }
@@ -151,10 +146,14 @@ impl Set {
     }
 
     fn convert_to_table(&mut self) {
-        let mut table = Box::<Dict>::default();
-        self.iter().for_each(|member| drop(table.insert(Record::new(&member, &[]))));
-        *self = Set::Table(table);
+        *self = Set::Table(table_of(self.iter()));
     }
+}
+
+fn table_of<'a>(members: impl Iterator<Item = Text<'a>>) -> Box<Dict> {
+    let mut table = Box::<Dict>::default();
+    members.for_each(|member| drop(table.insert(Record::new(&member, &[]))));
+    table
 }
 
 impl<'a> Population for &'a Set {

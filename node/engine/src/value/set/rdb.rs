@@ -28,7 +28,7 @@ pub fn write(out: &mut Vec<u8>, set: &Set, compress: bool) {
             integers.serialize(&mut bytes);
             write::string(out, &bytes, compress);
         }
-        Set::Packed(listpack) => write::listpack(out, listpack, compress),
+        Set::Packed(set) => write::listpack(out, &set.iter().collect(), compress),
         Set::Table(table) => {
             write::length(out, table.len() as u64);
             table.iter().for_each(|record| write::string(out, record.key(), compress));

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 
 use slotwise_collections::ranked::stored_score;
-use slotwise_collections::{Dict, Listpack, RankedSet};
+use slotwise_collections::{Dict, PackedMap, RankedSet, prefetch};
 use slotwise_wire::number::Digits;
 
 use super::{SortedSet, rdb};
@@ -16,8 +16,7 @@ use crate::value::{DataType, Decoder, Pieces, Unpacker};
 impl DataType for SortedSet {
     const NAME: &str = "zset";
     const EVENT_CLASS: EventClass = EventClass::ZSET;
-    const UNPACKERS: &[Unpacker<Self>] =
-        &[|bytes| SortedSet::Packed(Listpack::from_elements(bytes))];
+    const UNPACKERS: &[Unpacker<Self>] = &[|bytes| SortedSet::Packed(PackedMap::from_bytes(bytes))];
     const RDB_KINDS: &[u8] =
         &[kind::ZSET, kind::ZSET_TEXT_SCORES, kind::ZSET_ZIPLIST, kind::ZSET_LISTPACK];
 
@@ -38,14 +37,14 @@ impl DataType for SortedSet {
 
     fn memory_usage(&self) -> usize {
         match self {
-            SortedSet::Packed(listpack) => listpack.memory_usage(),
+            SortedSet::Packed(map) => map.rows().memory_usage(),
             SortedSet::Ranked(set) => size_of::<RankedSet>() + set.memory_usage(),
         }
     }
 
     fn duplicate(&self) -> SortedSet {
         match self {
-            SortedSet::Packed(listpack) => SortedSet::Packed(listpack.clone()),
+            SortedSet::Packed(map) => SortedSet::Packed(map.clone()),
             SortedSet::Ranked(_) => SortedSet::Ranked(self.to_ranked()),
         }
     }
@@ -57,13 +56,21 @@ impl DataType for SortedSet {
 
     #[inline]
     fn pack(&self) -> Option<(u8, &[u8])> {
-        let SortedSet::Packed(listpack) = self else { return None };
-        Some((0, listpack.elements()))
+        let SortedSet::Packed(map) = self else { return None };
+        Some((0, map.rows().as_bytes()))
     }
 
     #[inline]
     fn table(&self) -> Option<&Dict> {
         if let SortedSet::Ranked(set) = self { Some(set.table()) } else { None }
+    }
+
+    #[inline]
+    fn prefetch(&self) {
+        match self {
+            SortedSet::Packed(map) => map.rows().prefetch_index(),
+            SortedSet::Ranked(set) => prefetch(set.table()),
+        }
     }
 
     fn rdb_kind(&self) -> u8 {

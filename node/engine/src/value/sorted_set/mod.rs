@@ -1,4 +1,4 @@
-//! Sorted sets: a listpack of members and scores while small, a skip list and table beyond that.
+//! Sorted sets: packed in order while small, a skip list and table beyond that.
 //!
 //! Every kind of range is first turned into ranks, so reading, counting and removing exist once.
 
@@ -7,9 +7,10 @@ mod rdb;
 
 use std::ops::{Bound, Range};
 
-use slotwise_collections::listpack::{self, Text};
+use slotwise_collections::listpack::Text;
+use slotwise_collections::packed::{Pairs, Position};
 use slotwise_collections::ranked::{self, Builder, compare_scores, stored_score};
-use slotwise_collections::{Element, Listpack, RankedSet, Score};
+use slotwise_collections::{Element, PackedMap, RankedSet, Score};
 
 use super::pieces::is_large;
 use super::sample::Population;
@@ -20,14 +21,14 @@ use crate::limits::MAX_PACKED_BYTES;
 const ENTRY_OVERHEAD: usize = 20;
 
 pub enum SortedSet {
-    /// Each member, then its score: an integer if it is one, or else the float's eight bytes.
-    Packed(Listpack),
+    /// A score is an integer if it is one, or else the float's eight bytes.
+    Packed(PackedMap),
     Ranked(Box<RankedSet>),
 }
 
 impl Default for SortedSet {
     fn default() -> Self {
-        SortedSet::Packed(Listpack::new())
+        SortedSet::Packed(PackedMap::default())
     }
 }
 
@@ -51,6 +52,7 @@ pub fn integral_score(score: f64) -> Option<i64> {
     (score.abs() < 2_f64.powi(62) && score == (score as i64) as f64).then_some(score as i64)
 }
 
+#[inline]
 fn unpack_score(element: Element) -> f64 {
     match element {
         Element::Int(number) => number as f64,
@@ -62,15 +64,14 @@ fn as_score(stored: f64) -> Score {
     Score::new(stored).expect("it was stored as a score")
 }
 
-fn insert_packed(listpack: &mut Listpack, offset: usize, member: &[u8], score: f64) {
-    let (offset, bytes) = (listpack.insert(offset, member), score.to_le_bytes());
-    listpack.insert(offset, integral_score(score).map_or(Element::Bytes(&bytes), Element::Int));
+fn insert_packed(map: &mut PackedMap, at: Position, member: &[u8], score: f64) {
+    let bytes = score.to_le_bytes();
+    map.insert(at, member, integral_score(score).map_or(Element::Bytes(&bytes), Element::Int));
 }
 
-/// The offset and score of a member.
-fn find_packed(listpack: &Listpack, member: &[u8]) -> Option<(usize, f64)> {
-    let offset = listpack.find(member, 2)?;
-    Some((offset, unpack_score(listpack.iter_from(offset).next_pair()?.1)))
+#[inline]
+fn find_packed(map: &PackedMap, member: &[u8]) -> Option<(Position, f64)> {
+    map.find(member).map(|(at, score)| (at, unpack_score(score)))
 }
 
 impl SortedSet {
@@ -94,18 +95,18 @@ impl SortedSet {
             return None;
         }
         entries.sort_by_key(|entry| entry.1);
-        let mut listpack = Listpack::new();
+        let mut map = PackedMap::default();
         for (member, score) in &entries {
-            let end = listpack.end();
-            insert_packed(&mut listpack, end, member.as_ref(), score.get());
+            let end = map.rows().end();
+            insert_packed(&mut map, end, member.as_ref(), score.get());
         }
-        Some(SortedSet::Packed(listpack))
+        Some(SortedSet::Packed(map))
     }
 
     #[inline]
     pub fn len(&self) -> usize {
         match self {
-            SortedSet::Packed(listpack) => listpack.len() / 2,
+            SortedSet::Packed(map) => map.len(),
             SortedSet::Ranked(set) => set.len(),
         }
     }
@@ -116,7 +117,7 @@ impl SortedSet {
 
     pub fn score(&self, member: &[u8]) -> Option<f64> {
         match self {
-            SortedSet::Packed(listpack) => find_packed(listpack, member).map(|(_, score)| score),
+            SortedSet::Packed(map) => find_packed(map, member).map(|(_, score)| score),
             SortedSet::Ranked(set) => set.score(member),
         }
     }
@@ -124,50 +125,44 @@ impl SortedSet {
     /// How many members come before this one, and its score.
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         match self {
-            SortedSet::Packed(listpack) => find_packed(listpack, member)
-                .map(|(offset, score)| (listpack.iter_between(0..offset).count() / 2, score)),
+            SortedSet::Packed(map) => find_packed(map, member).map(|(at, score)| (at.index, score)),
             SortedSet::Ranked(set) => set.rank(member),
         }
     }
 
     /// Adds a member or changes its score, and returns the score that it had.
     pub fn insert(&mut self, member: &[u8], score: Score, limits: &Limits) -> Option<f64> {
-        let listpack = match self {
-            SortedSet::Packed(listpack) => listpack,
+        let map = match self {
+            SortedSet::Packed(map) => map,
             SortedSet::Ranked(set) => return set.insert(member, score),
         };
-        let old = find_packed(listpack, member);
+        let old = find_packed(map, member);
         match old {
             Some((_, old)) if old == score.get() => return Some(old),
-            Some((offset, _)) => listpack.remove(offset, 2),
-            None if listpack.len() / 2 >= limits.zset_max_listpack_entries
+            Some((at, _)) => map.remove(at, 1),
+            None if map.len() >= limits.zset_max_listpack_entries
                 || member.len() > limits.zset_max_listpack_value
-                || listpack.end() + member.len() > MAX_PACKED_BYTES =>
+                || map.rows().as_bytes().len() + member.len() > MAX_PACKED_BYTES =>
             {
                 *self = SortedSet::Ranked(self.to_ranked());
                 return self.insert(member, score, limits);
             }
             None => {}
         }
-        // From the back, because scores are often times, and those rise.
-        let (mut entries, mut offset) = (listpack.iter(), listpack.end());
-        while let (Some(other_score), Some(other)) = (entries.next_back(), entries.next_back()) {
+        let at = map.partition_point(|other, other_score| {
             let order = compare_scores(unpack_score(other_score), score.get());
-            if order.then_with(|| (*other.text()).cmp(member)).is_lt() {
-                break;
-            }
-            offset = entries.back_offset();
-        }
-        insert_packed(listpack, offset, member, score.get());
+            order.then_with(|| (*other.text()).cmp(member)).is_lt()
+        });
+        insert_packed(map, at, member, score.get());
         old.map(|(_, score)| score)
     }
 
     /// Removes a member, and returns its score.
     pub fn remove(&mut self, member: &[u8]) -> Option<f64> {
         match self {
-            SortedSet::Packed(listpack) => {
-                let (offset, score) = find_packed(listpack, member)?;
-                listpack.remove(offset, 2);
+            SortedSet::Packed(map) => {
+                let (at, score) = find_packed(map, member)?;
+                map.remove(at, 1);
                 Some(score)
             }
             SortedSet::Ranked(set) => set.remove(member),
@@ -177,9 +172,7 @@ impl SortedSet {
     /// Removes the members of these ranks, which must exist.
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
         match self {
-            SortedSet::Packed(listpack) => {
-                listpack.remove(listpack.seek(2 * ranks.start), 2 * ranks.len());
-            }
+            SortedSet::Packed(map) => map.remove(map.rows().seek(ranks.start), ranks.len()),
             SortedSet::Ranked(set) => set.remove_ranks(ranks),
         }
     }
@@ -188,10 +181,7 @@ impl SortedSet {
     #[inline]
     pub fn range(&self, ranks: Range<usize>, reverse: bool) -> Entries<'_> {
         match self {
-            SortedSet::Packed(listpack) => {
-                let offsets = listpack.seek(2 * ranks.start)..listpack.seek(2 * ranks.end);
-                Entries::Packed { elements: listpack.iter_between(offsets), reverse }
-            }
+            SortedSet::Packed(map) => Entries::Packed { pairs: map.range(ranks), reverse },
             SortedSet::Ranked(set) => Entries::Ranked(set.range(ranks, reverse)),
         }
     }
@@ -238,9 +228,8 @@ impl SortedSet {
 
     fn count_by_score(&self, below: impl Fn(f64) -> bool) -> usize {
         match self {
-            SortedSet::Packed(listpack) => {
-                let scores = listpack.iter().skip(1).step_by(2).map(unpack_score);
-                scores.take_while(|&score| below(score)).count()
+            SortedSet::Packed(map) => {
+                map.partition_point(|_, score| below(unpack_score(score))).index
             }
             SortedSet::Ranked(set) => set.count_by_score(below),
         }
@@ -281,7 +270,7 @@ impl SortedSet {
 
 /// Members with their scores, in order.
 pub enum Entries<'a> {
-    Packed { elements: listpack::Iter<'a>, reverse: bool },
+    Packed { pairs: Pairs<'a>, reverse: bool },
     Ranked(ranked::Iter<'a>),
 }
 
@@ -294,11 +283,8 @@ impl<'a> Iterator for Entries<'a> {
             Entries::Ranked(entries) => {
                 return entries.next().map(|(member, score)| (Text::Borrowed(member), score));
             }
-            Entries::Packed { elements, reverse: false } => elements.next_pair()?,
-            Entries::Packed { elements, reverse: true } => {
-                let score = elements.next_back()?;
-                (elements.next_back()?, score)
-            }
+            Entries::Packed { pairs, reverse: false } => pairs.next()?,
+            Entries::Packed { pairs, reverse: true } => pairs.next_back()?,
         };
         Some((member.text(), unpack_score(score)))
     }

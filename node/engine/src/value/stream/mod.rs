@@ -16,6 +16,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use slotwise_collections::Element;
+use smallvec::SmallVec;
+
 pub use group::{Consumer, Group, Pending};
 pub use id::StreamId;
 pub use node::{Entry, Node};
@@ -117,7 +120,7 @@ impl Stream {
 
     /// The id of the newest entry that is still there.
     pub fn top_id(&self) -> Option<StreamId> {
-        Some(self.nodes.back()?.entries_backwards().next()?.id)
+        Some(self.nodes.back()?.entries().next_back()?.id)
     }
 
     /// Adds an entry whose id is above [`Self::last_id`]; `pairs` alternates fields and values.
@@ -126,14 +129,15 @@ impl Stream {
         let max_bytes = if limits.bytes == 0 { MAX_NODE_BYTES } else { limits.bytes };
         let fits = |node: &Node| {
             node.last < id
-                && node.bytes() + size < max_bytes.min(MAX_NODE_BYTES)
+                && node.bytes + size < max_bytes.min(MAX_NODE_BYTES)
                 && (limits.entries == 0 || node.appended < limits.entries)
         };
+        let pairs: SmallVec<[Element; 16]> = pairs.iter().map(|&text| text.into()).collect();
         match self.nodes.back_mut() {
-            Some(node) if fits(node) => Rc::make_mut(node).push(id, pairs),
+            Some(node) if fits(node) => Rc::make_mut(node).push(id, &pairs),
             _ => {
-                let mut node = Node::new(id, pairs);
-                node.push(id, pairs);
+                let mut node = Node::new(id, pairs.iter().step_by(2).copied());
+                node.push(id, &pairs);
                 self.nodes.push_back(Rc::new(node));
             }
         }
@@ -153,8 +157,8 @@ impl Stream {
     /// Adds a node from a file; false if it is out of order.
     pub fn push_node(&mut self, node: Node) -> bool {
         let in_order = self.nodes.back().is_none_or(|last| last.last < node.base);
-        if in_order && node.len > 0 {
-            self.len += node.len;
+        if in_order && !node.is_empty() {
+            self.len += node.len();
             self.nodes.push_back(Rc::new(node));
         }
         in_order
@@ -162,13 +166,19 @@ impl Stream {
 
     /// The index of the first node that may hold `id` or a larger one.
     fn node_for(&self, id: StreamId) -> usize {
-        self.nodes.partition_point(|node| node.last < id)
+        match self.nodes.back() {
+            // Readers that keep up ask for the newest entries.
+            Some(newest) if (newest.base..=newest.last).contains(&id) => self.nodes.len() - 1,
+            _ => self.nodes.partition_point(|node| node.last < id),
+        }
     }
 
     pub fn range(&self, ids: RangeInclusive<StreamId>) -> impl Iterator<Item = Entry<'_>> {
         let (first, last) = ids.into_inner();
-        let entries = self.nodes.range(self.node_for(first)..).flat_map(|node| node.entries());
-        entries.skip_while(move |entry| entry.id < first).take_while(move |entry| entry.id <= last)
+        let nodes = self.nodes.range(self.node_for(first)..);
+        nodes
+            .take_while(move |node| node.base <= last)
+            .flat_map(move |node| node.between(first, last))
     }
 
     pub fn range_backwards(
@@ -177,8 +187,8 @@ impl Stream {
     ) -> impl Iterator<Item = Entry<'_>> {
         let (first, last) = ids.into_inner();
         let nodes = self.nodes.range(..self.nodes.partition_point(|node| node.base <= last));
-        let entries = nodes.rev().flat_map(|node| node.entries_backwards());
-        entries.skip_while(move |entry| entry.id > last).take_while(move |entry| entry.id >= first)
+        let nodes = nodes.rev().take_while(move |node| node.last >= first);
+        nodes.flat_map(move |node| node.between(first, last).rev())
     }
 
     pub fn after(&self, id: StreamId) -> impl Iterator<Item = Entry<'_>> {
@@ -203,7 +213,7 @@ impl Stream {
         let removed = self.nodes.get_mut(index).is_some_and(|node| Rc::make_mut(node).remove(id));
         if removed {
             self.len -= 1;
-            if self.nodes[index].len == 0 {
+            if self.nodes[index].is_empty() {
                 self.nodes.remove(index);
             }
         }
@@ -220,12 +230,12 @@ impl Stream {
         };
         let mut index = 0;
         while let Some(node) = self.nodes.get(index) {
-            let whole = beyond(self.len, node.len, node.last);
-            if before - self.len + node.len > trim.limit {
+            let whole = beyond(self.len, node.len(), node.last);
+            if before - self.len + node.len() > trim.limit {
                 break;
             }
             if trim.references == References::Keep && whole {
-                self.len -= node.len;
+                self.len -= node.len();
                 self.nodes.remove(index);
                 continue;
             }
@@ -243,7 +253,7 @@ impl Stream {
                 }
             }
             self.len -= released.len();
-            if released.len() == node.len {
+            if released.len() == node.len() {
                 self.nodes.remove(index);
                 continue;
             }

@@ -1,22 +1,22 @@
-//! A run of consecutive entries in one listpack, laid out as RDB files hold them:
+//! A run of consecutive entries, as rows of scalars:
 //!
 //! ```text
-//! head:   field count, the fields of the node's first entry, 0
-//! entry:  flags, ms - base ms, sequence - base sequence,
-//!         values (when its fields are the head's) or field count and field-value pairs,
-//!         the number of elements before this one in the entry
+//! head:   the fields of the node's first entry
+//! entry:  ms - base ms, sequence - base sequence, and then its values if its fields are the
+//!         head's, or else its fields and values. The row's label says which.
 //! ```
-//!
-//! A file also has two counts before the head, and marks removed entries; here they are cut out.
 
-use std::ops::Range;
-
-use slotwise_collections::listpack::{Element, Iter, Listpack};
+use slotwise_collections::Element;
+use slotwise_collections::packed::scalar::{self, Encoded};
+use slotwise_collections::packed::{Position, Row, Rows};
+use smallvec::SmallVec;
 
 use super::StreamId;
 
-const DELETED: i64 = 1;
-const SAME_FIELDS: i64 = 2;
+const OWN_FIELDS: u8 = 0;
+const SAME_FIELDS: u8 = 1;
+/// Of an empty listpack.
+const LISTPACK_BYTES: usize = 7;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -24,190 +24,167 @@ pub struct Node {
     pub base: StreamId,
     /// No entry has a larger id.
     pub last: StreamId,
-    pub len: usize,
     /// How many entries it has ever held.
     pub appended: usize,
-    pack: Listpack,
-    /// The offset of the first entry.
-    body: usize,
+    /// What those would take in a file, which is what `stream-node-max-bytes` refers to.
+    pub bytes: usize,
+    rows: Rows,
 }
 
 /// One entry, borrowed from its node.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub id: StreamId,
-    pub field_count: usize,
-    deleted: bool,
-    /// The head's fields, when the entry holds only values.
-    shared_fields: Option<Iter<'a>>,
-    own: Iter<'a>,
-    offsets: Range<usize>,
-    elements: usize,
+    /// The head, when the entry holds only values.
+    shared_fields: Option<&'a [u8]>,
+    own: &'a [u8],
+}
+
+fn scalars(mut bytes: &[u8]) -> impl Iterator<Item = Element<'_>> {
+    std::iter::from_fn(move || (!bytes.is_empty()).then(|| scalar::take(&mut bytes)))
 }
 
 impl<'a> Entry<'a> {
+    pub fn field_count(self) -> usize {
+        self.shared_fields.map_or_else(|| scalars(self.own).count() / 2, |it| scalars(it).count())
+    }
+
+    pub fn has_heads_fields(self) -> bool {
+        self.shared_fields.is_some()
+    }
+
+    #[inline]
     pub fn pairs(mut self) -> impl Iterator<Item = (Element<'a>, Element<'a>)> {
-        (0..self.field_count).map_while(move |_| {
-            let field = self.shared_fields.as_mut().unwrap_or(&mut self.own).next()?;
-            Some((field, self.own.next()?))
+        std::iter::from_fn(move || {
+            (!self.own.is_empty()).then(|| {
+                let field = scalar::take(self.shared_fields.as_mut().unwrap_or(&mut self.own));
+                (field, scalar::take(&mut self.own))
+            })
         })
     }
 }
 
-fn integer(elements: &mut Iter) -> Option<i64> {
-    elements.next()?.as_int()
+/// A row that is being made, and what its elements would take in a listpack.
+#[derive(Default)]
+struct Draft(SmallVec<[u8; 256]>, usize);
+
+impl Draft {
+    #[inline]
+    fn push(&mut self, element: Element) {
+        Encoded::new(element, 0).parts().into_iter().for_each(|it| self.0.extend_from_slice(it));
+        self.1 += element.encoded_len();
+    }
 }
 
-fn count(elements: &mut Iter) -> Option<usize> {
-    integer(elements)?.try_into().ok()
+fn listpack_bytes(count: usize) -> usize {
+    Element::Int(count as i64).encoded_len()
 }
 
 impl Node {
-    /// An empty node for entries like `pairs`, which alternates fields and values.
-    pub fn new(base: StreamId, pairs: &[&[u8]]) -> Self {
-        let mut pack = Listpack::new();
-        pack.push((pairs.len() / 2) as i64);
-        pairs.iter().step_by(2).for_each(|field| pack.push(*field));
-        pack.push(0);
-        Self { base, last: base, len: 0, appended: 0, body: pack.end(), pack }
+    /// An empty node for entries that mostly have these fields.
+    pub fn new<'a>(base: StreamId, fields: impl ExactSizeIterator<Item = Element<'a>>) -> Self {
+        let (mut head, mut rows) = (Draft::default(), Rows::default());
+        let counts = listpack_bytes(fields.len()) + listpack_bytes(0);
+        fields.for_each(|field| head.push(field));
+        rows.insert(rows.end(), 0, [&head.0]);
+        Self { base, last: base, appended: 0, bytes: LISTPACK_BYTES + counts + head.1, rows }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.pack.serialized_len()
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.rows.len() - 1
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     pub fn memory_usage(&self) -> usize {
-        size_of::<Self>() + self.pack.memory_usage()
+        size_of::<Self>() + self.rows.memory_usage()
     }
 
-    /// The head's fields, and how many there are.
-    fn head(&self) -> (Iter<'_>, usize) {
-        let mut fields = self.pack.iter();
-        let count = count(&mut fields).unwrap_or(0);
-        (fields, count)
+    #[inline]
+    fn head(&self) -> &[u8] {
+        self.rows.get(Position::default()).bytes
     }
 
-    pub fn push(&mut self, id: StreamId, pairs: &[&[u8]]) {
-        let (head, head_count) = self.head();
-        let fields = pairs.iter().step_by(2).map(|field| Element::from(*field));
-        let same = head.take(head_count).eq(fields);
-        let before = self.pack.len();
-        self.pack.push(if same { SAME_FIELDS } else { 0 });
-        self.pack.push(id.ms.wrapping_sub(self.base.ms) as i64);
-        self.pack.push(id.sequence.wrapping_sub(self.base.sequence) as i64);
-        if same {
-            pairs.iter().skip(1).step_by(2).for_each(|value| self.pack.push(*value));
-        } else {
-            self.pack.push((pairs.len() / 2) as i64);
-            pairs.iter().for_each(|element| self.pack.push(*element));
+    pub fn heads_fields(&self) -> impl Iterator<Item = Element<'_>> {
+        scalars(self.head())
+    }
+
+    /// `pairs` alternates fields and values.
+    pub fn push(&mut self, id: StreamId, pairs: &[Element]) {
+        let is_same = self.heads_fields().eq(pairs.iter().step_by(2).copied());
+        let (label, first, step) = if is_same { (SAME_FIELDS, 1, 2) } else { (OWN_FIELDS, 0, 1) };
+        let mut row = Draft::default();
+        self.distance_to(id).into_iter().for_each(|part| row.push(Element::Int(part)));
+        pairs.iter().skip(first).step_by(step).for_each(|&element| row.push(element));
+        self.rows.insert(self.rows.end(), label, [&row.0]);
+        let counts = match is_same {
+            true => listpack_bytes(3 + pairs.len() / 2),
+            false => listpack_bytes(4 + pairs.len()) + listpack_bytes(pairs.len() / 2),
+        };
+        self.bytes += listpack_bytes(label.into()) + row.1 + counts;
+        (self.last, self.appended) = (id, self.appended + 1);
+    }
+
+    pub fn distance_to(&self, id: StreamId) -> [i64; 2] {
+        [id.ms.wrapping_sub(self.base.ms), id.sequence.wrapping_sub(self.base.sequence)]
+            .map(u64::cast_signed)
+    }
+
+    #[inline]
+    fn entry<'a>(&self, head: &'a [u8], Row { label, bytes: mut own }: Row<'a>) -> Entry<'a> {
+        let mut beyond =
+            |base: u64| base.wrapping_add_signed(scalar::take(&mut own).as_int().unwrap_or(0));
+        let id = StreamId { ms: beyond(self.base.ms), sequence: beyond(self.base.sequence) };
+        Entry { id, shared_fields: (label == SAME_FIELDS).then_some(head), own }
+    }
+
+    /// The first entry for whose id `is_before` is false.
+    #[inline]
+    fn seek(&self, is_before: impl Fn(StreamId) -> bool) -> Position {
+        match (is_before(self.base), is_before(self.last)) {
+            (false, _) => self.rows.seek(1),
+            (_, true) => self.rows.end(),
+            _ => self
+                .rows
+                .partition_point(self.rows.seek(1), |row| is_before(self.entry(&[], row).id)),
         }
-        self.pack.push((self.pack.len() - before) as i64);
-        self.last = id;
-        self.len += 1;
-        self.appended += 1;
     }
 
-    /// The entry at `offset`; `None` at the end, or if it is malformed.
-    fn entry_at(&self, offset: usize) -> Option<Entry<'_>> {
-        let mut own = self.pack.iter_from(offset);
-        let flags = integer(&mut own)?;
-        let id = StreamId {
-            ms: self.base.ms.wrapping_add_signed(integer(&mut own)?),
-            sequence: self.base.sequence.wrapping_add_signed(integer(&mut own)?),
-        };
-        let (shared_fields, field_count, prefix, stored) = if flags & SAME_FIELDS != 0 {
-            let (fields, count) = self.head();
-            (Some(fields), count, 3, count)
-        } else {
-            let count = count(&mut own)?;
-            (None, count, 4, count.checked_mul(2).filter(|&stored| stored < self.pack.len())?)
-        };
-        let mut after = self.pack.iter_from(self.pack.skip(own.offset(), stored));
-        (count(&mut after)? == prefix + stored).then(|| Entry {
-            id,
-            field_count,
-            deleted: flags & DELETED != 0,
-            shared_fields,
-            own,
-            offsets: offset..after.offset(),
-            elements: prefix + stored + 1,
-        })
+    #[inline]
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> {
+        self.between(StreamId::MIN, StreamId::MAX)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        std::iter::successors(self.entry_at(self.body), |entry| self.entry_at(entry.offsets.end))
-    }
-
-    pub fn entries_backwards(&self) -> impl Iterator<Item = Entry<'_>> {
-        let ending_at = |end: usize| {
-            let mut elements = self.pack.iter_between(self.body..end);
-            let count = elements.next_back()?.as_int()?;
-            elements.nth_back(count as usize - 1)?;
-            self.entry_at(elements.back_offset())
-        };
-        std::iter::successors(ending_at(self.pack.end()), move |entry| {
-            ending_at(entry.offsets.start)
-        })
+    /// The entries from `first` to `last`, both included.
+    #[inline]
+    pub fn between(
+        &self,
+        first: StreamId,
+        last: StreamId,
+    ) -> impl DoubleEndedIterator<Item = Entry<'_>> {
+        let (start, head) = (self.seek(|id| id < first), self.head());
+        let end = if first <= last { self.seek(|id| id <= last) } else { start };
+        self.rows.iter_between(start..end).map(move |row| self.entry(head, row))
     }
 
     /// Removes the entry with this id, if there is one.
     pub fn remove(&mut self, id: StreamId) -> bool {
-        let found = self.entries().find(|entry| entry.id >= id).filter(|entry| entry.id == id);
-        let Some(Entry { offsets, elements, .. }) = found else { return false };
-        self.pack.remove(offsets.start, elements);
-        self.len -= 1;
-        true
+        let (start, end) = (self.seek(|other| other < id), self.seek(|other| other <= id));
+        self.rows.remove(start, end.index - start.index);
+        start != end
     }
 
-    /// Removes the entries with these ids, which ascend and are all there, in one pass.
+    /// Removes the entries with these ids, which ascend and are all there.
     pub fn remove_all(&mut self, ids: &[StreamId]) {
-        let ranges: Vec<_> = {
-            let mut entries = self.entries();
-            ids.iter()
-                .filter_map(|&id| Some(entries.find(|entry| entry.id == id)?.offsets))
-                .collect()
-        };
-        self.pack.remove_ranges(&ranges);
-        self.len -= ranges.len();
-    }
-
-    /// The listpack as a file holds it.
-    pub fn to_stored(&self) -> Listpack {
-        let mut stored: Listpack = [self.len as i64, 0].into_iter().collect();
-        stored.append(&self.pack);
-        stored
-    }
-
-    /// Takes over a listpack from a file; `None` if it is not a well-formed node.
-    pub fn from_stored(base: StreamId, mut pack: Listpack) -> Option<Self> {
-        let mut head = pack.iter();
-        let (len, deleted, fields) = (count(&mut head)?, count(&mut head)?, count(&mut head)?);
-        if fields >= pack.len() || head.nth(fields)?.as_int()? != 0 {
-            return None;
+        let mut present = self.entries().zip(1..);
+        let index_of = |&id| Some(present.find(|(entry, _)| entry.id == id)?.1);
+        let indexes: SmallVec<[usize; 16]> = ids.iter().filter_map(index_of).collect();
+        drop(present);
+        for run in indexes.chunk_by(|a, b| a + 1 == *b).rev() {
+            self.rows.remove(self.rows.seek(run[0]), run.len());
         }
-        pack.remove(0, 2);
-        let body = pack.skip(0, fields + 2);
-        let mut node = Self { base, last: base, len, appended: 0, pack, body };
-
-        let (mut last, mut end, mut live, mut removed) = (None, body, 0, Vec::new());
-        for entry in node.entries() {
-            if entry.id < base || Some(entry.id) <= last {
-                return None;
-            }
-            (last, end) = (Some(entry.id), entry.offsets.end);
-            if entry.deleted {
-                removed.push(entry.offsets);
-            } else if entry.field_count == 0 || entry.id == StreamId::MIN {
-                // XADD makes no such entry, so it could not move with its slot.
-                return None;
-            } else {
-                live += 1;
-            }
-        }
-        if (end, live, removed.len()) != (node.pack.end(), len, deleted) {
-            return None;
-        }
-        node.pack.remove_ranges(&removed);
-        Some(Self { last: last?, appended: len + deleted, ..node })
     }
 }

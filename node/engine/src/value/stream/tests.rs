@@ -100,11 +100,20 @@ fn a_damaged_node_is_refused_or_reads_the_same_both_ways() {
         let offset = pack.seek(random.usize(..pack.len()));
         pack.replace(offset, *random.choice(&[-1, 0, 1, 2, 3, 5, i64::MAX]).unwrap());
         if let Some(node) = Node::from_stored(node.base, pack) {
-            let mut backwards = owned(node.entries_backwards());
+            let mut backwards = owned(node.entries().rev());
             backwards.reverse();
-            assert_eq!((owned(node.entries()), node.len), (backwards.clone(), backwards.len()));
+            assert_eq!((owned(node.entries()), node.len()), (backwards.clone(), backwards.len()));
         }
     }
+}
+
+#[test]
+fn a_node_knows_its_size_in_a_file() {
+    let mut stream = numbered(3);
+    let pairs: [&[u8]; 4] = [b"other", &[b'v'; 300], b"f", b"-70000"];
+    stream.append(StreamId { ms: 9000, sequence: 5 }, &pairs, NodeLimits { entries: 0, bytes: 0 });
+    let (node, counts) = (&stream.nodes()[0], 4);
+    assert_eq!(node.bytes + counts, node.to_stored().serialized_len());
 }
 
 #[test]

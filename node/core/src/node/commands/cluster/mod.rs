@@ -8,7 +8,7 @@ mod slots;
 use std::time::Duration;
 
 use slotwise_engine::{Args, Error, Outcome};
-use slotwise_wire::command::CommandId;
+use slotwise_wire::command::{CommandId, Spec};
 use slotwise_wire::resp::Reply;
 
 use super::deferred::answer_later;
@@ -147,23 +147,23 @@ fn carry_out(request: &mut Request) -> Outcome {
     Ok(())
 }
 
-pub fn changes_topology_only(node: &Node, transaction: &[Queued]) -> bool {
+pub fn changes_topology_only(node: &Node, transaction: &Queued) -> bool {
     node.cluster.is_some()
-        && !transaction.is_empty()
-        && transaction.iter().all(|(spec, _)| planner(spec.id).is_some())
+        && transaction.len() > 0
+        && transaction.specs().all(|spec| planner(spec.id).is_some())
 }
 
 /// Runs such a transaction, as `redis-cli --cluster fix` sends it. Each command is a commit of its
 /// own, so other clients can see the steps between.
-pub fn change_in_turn(node: &mut Node, session: &mut Session, transaction: Vec<Queued>) {
+pub fn change_in_turn(node: &mut Node, session: &mut Session, transaction: Queued) {
     let mut caller = Session::internal(Kind::Internal);
     (caller.user, caller.endpoints) = (session.user.clone(), session.endpoints);
     answer_later(node, session, async move |node| {
         let mut replies = Reply::default();
         replies.array(transaction.len());
-        for command in &transaction {
+        for (spec, argv) in transaction.iter() {
             let outcome = async {
-                node.with(|node| plan_step(node, &mut caller, command))?.finish(node).await
+                node.with(|node| plan_step(node, &mut caller, spec, &argv))?.finish(node).await
             };
             match outcome.await {
                 Ok(status) => replies.simple(status),
@@ -177,9 +177,8 @@ pub fn change_in_turn(node: &mut Node, session: &mut Session, transaction: Vec<Q
     });
 }
 
-fn plan_step(node: &mut Node, session: &mut Session, (spec, words): &Queued) -> Plan {
-    let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
-    node.acl.authorize(session, spec, &argv, Place::Exec)?;
-    let (args, context) = (Args::new(&argv, 2), Context::new(Origin::Exec, node.mode(0)));
+fn plan_step(node: &mut Node, session: &mut Session, spec: &'static Spec, argv: &[&[u8]]) -> Plan {
+    node.acl.authorize(session, spec, argv, Place::Exec)?;
+    let (args, context) = (Args::new(argv, 2), Context::new(Origin::Exec, node.mode(0)));
     planner(spec.id).ok_or(Error::SYNTAX)?(&mut Request { node, session, spec, args, context })
 }

@@ -86,13 +86,9 @@ impl<'a> Host<'a> {
         let mut context =
             self.node.context_within(self.context, Origin::Script(self.run), self.stand_in);
         context.mode.propagation = propagation;
-        // The slot check and the command then share one hashing of the key.
-        let key = argv.get(usize::from(spec.first_key)).filter(|_| spec.first_key > 0);
-        self.node.db.hint(key.map(|key| (self.node.db.selected(), *key, self.node.db.locate(key))));
-        if let Ok(Err(error)) = self.node.run(context, self.stand_in, spec, argv) {
+        if let Ok(Err(error)) = self.node.run_step(context, self.stand_in, spec, argv) {
             self.last_error = Some(error);
         }
-        self.node.db.hint(None);
     }
 
     #[cold]

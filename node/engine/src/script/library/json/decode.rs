@@ -1,5 +1,7 @@
 //! `cjson.decode`.
 
+use Token::*;
+
 use super::{ARRAY_MARK, MAX_DEPTH, Switch, expect_one_argument, settings};
 use crate::script::lua::{Lua, Raised};
 
@@ -8,24 +10,46 @@ pub fn decode(lua: Lua) -> Result<i32, Raised> {
     let mut decoder = Decoder { lua, input: lua.bytes_argument(1)?, at: 0, token_start: 0 };
     let first = decoder.token();
     decoder.value(first, 0)?;
-    decoder.expect(END, "the end")?;
+    decoder.expect(End, "the end")?;
     Ok(1)
 }
 
-/// A token goes by the name that error messages give it. A scalar is pushed as it is read.
-type Token = &'static str;
+/// A scalar is pushed as it is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Token {
+    ObjectBegin,
+    ObjectEnd,
+    ArrayBegin,
+    ArrayEnd,
+    Colon,
+    Comma,
+    Text,
+    Number,
+    Boolean,
+    Null,
+    End,
+    Invalid(&'static str),
+}
 
-const OBJECT_BEGIN: Token = "T_OBJ_BEGIN";
-const OBJECT_END: Token = "T_OBJ_END";
-const ARRAY_BEGIN: Token = "T_ARR_BEGIN";
-const ARRAY_END: Token = "T_ARR_END";
-const COLON: Token = "T_COLON";
-const COMMA: Token = "T_COMMA";
-const STRING: Token = "T_STRING";
-const NUMBER: Token = "T_NUMBER";
-const BOOLEAN: Token = "T_BOOLEAN";
-const NULL: Token = "T_NULL";
-const END: Token = "T_END";
+impl Token {
+    /// What error messages call it.
+    fn name(self) -> &'static str {
+        match self {
+            ObjectBegin => "T_OBJ_BEGIN",
+            ObjectEnd => "T_OBJ_END",
+            ArrayBegin => "T_ARR_BEGIN",
+            ArrayEnd => "T_ARR_END",
+            Colon => "T_COLON",
+            Comma => "T_COMMA",
+            Text => "T_STRING",
+            Number => "T_NUMBER",
+            Boolean => "T_BOOLEAN",
+            Null => "T_NULL",
+            End => "T_END",
+            Invalid(fault) => fault,
+        }
+    }
+}
 
 struct Decoder<'a> {
     lua: Lua<'a>,
@@ -36,7 +60,7 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     fn unexpected(&self, expected: &str, found: Token) -> Raised {
-        let position = self.token_start + 1;
+        let (position, found) = (self.token_start + 1, found.name());
         self.lua
             .error(format_args!("Expected {expected} but found {found} at character {position}"))
     }
@@ -50,8 +74,8 @@ impl Decoder<'_> {
     fn value(&mut self, token: Token, depth: usize) -> Result<(), Raised> {
         let lua = self.lua;
         match token {
-            STRING | NUMBER | BOOLEAN | NULL => return lua.check_memory(0),
-            OBJECT_BEGIN | ARRAY_BEGIN => {}
+            Text | Number | Boolean | Null => return lua.check_memory(0),
+            ObjectBegin | ArrayBegin => {}
             _ => return Err(self.unexpected("value", token)),
         }
         let depth = depth + 1;
@@ -62,7 +86,7 @@ impl Decoder<'_> {
             )));
         }
         lua.push_table(0, 0);
-        if token == ARRAY_BEGIN { self.array(depth) } else { self.object(depth) }?;
+        if token == ArrayBegin { self.array(depth) } else { self.object(depth) }?;
         lua.check_memory(0)
     }
 
@@ -73,7 +97,7 @@ impl Decoder<'_> {
             self.lua.set_metatable(-2);
         }
         let mut index = 0;
-        self.members(ARRAY_END, "comma or array end", |decoder, token| {
+        self.members(ArrayEnd, "comma or array end", |decoder, token| {
             decoder.value(token, depth)?;
             index += 1;
             decoder.lua.set_index(-2, index);
@@ -82,11 +106,11 @@ impl Decoder<'_> {
     }
 
     fn object(&mut self, depth: usize) -> Result<(), Raised> {
-        self.members(OBJECT_END, "comma or object end", |decoder, key| {
-            if key != STRING {
+        self.members(ObjectEnd, "comma or object end", |decoder, key| {
+            if key != Text {
                 return Err(decoder.unexpected("object key string", key));
             }
-            decoder.expect(COLON, "colon")?;
+            decoder.expect(Colon, "colon")?;
             let token = decoder.token();
             decoder.value(token, depth)?;
             decoder.lua.set_pair();
@@ -108,7 +132,7 @@ impl Decoder<'_> {
         loop {
             member(self, token)?;
             match self.token() {
-                COMMA => token = self.token(),
+                Comma => token = self.token(),
                 other if other == end => return Ok(()),
                 other => return Err(self.unexpected(separator, other)),
             }
@@ -116,26 +140,28 @@ impl Decoder<'_> {
     }
 
     fn token(&mut self) -> Token {
-        self.at +=
-            self.input[self.at..].iter().take_while(|byte| b" \t\r\n".contains(byte)).count();
+        self.at += self.input[self.at..]
+            .iter()
+            .take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n'))
+            .count();
         self.token_start = self.at;
         let rest = &self.input[self.at..];
         let (token, length) = match rest {
-            [] | [0, ..] => (END, 0),
-            [b'{', ..] => (OBJECT_BEGIN, 1),
-            [b'}', ..] => (OBJECT_END, 1),
-            [b'[', ..] => (ARRAY_BEGIN, 1),
-            [b']', ..] => (ARRAY_END, 1),
-            [b':', ..] => (COLON, 1),
-            [b',', ..] => (COMMA, 1),
+            [] | [0, ..] => (End, 0),
+            [b'{', ..] => (ObjectBegin, 1),
+            [b'}', ..] => (ObjectEnd, 1),
+            [b'[', ..] => (ArrayBegin, 1),
+            [b']', ..] => (ArrayEnd, 1),
+            [b':', ..] => (Colon, 1),
+            [b',', ..] => (Comma, 1),
             [b'"', ..] => return self.string(),
             _ if rest.starts_with(b"true") || rest.starts_with(b"false") => {
                 self.lua.push_boolean(rest[0] == b't');
-                (BOOLEAN, if rest[0] == b't' { 4 } else { 5 })
+                (Boolean, if rest[0] == b't' { 4 } else { 5 })
             }
             _ if rest.starts_with(b"null") => {
                 self.lua.push_null();
-                (NULL, 4)
+                (Null, 4)
             }
             _ => return self.number(),
         };
@@ -146,7 +172,8 @@ impl Decoder<'_> {
     /// Unless told otherwise, this also takes `nan`, `inf`, hexadecimal and a leading `+` or zero.
     fn number(&mut self) -> Token {
         let rest = &self.input[self.at..];
-        let in_number = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+        let in_number =
+            |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
         let text = str::from_utf8(&rest[..rest.iter().take_while(in_number).count()]).unwrap_or("");
         let (sign, size) = text.strip_prefix('-').map_or((1.0, text), |size| (-1.0, size));
         let standard =
@@ -160,10 +187,10 @@ impl Decoder<'_> {
             Some(number) => {
                 self.lua.push_number(number);
                 self.at += text.len();
-                NUMBER
+                Number
             }
-            None if matches!(rest[0], b'-' | b'0'..=b'9') => "invalid number",
-            None => "invalid token",
+            None if matches!(rest[0], b'-' | b'0'..=b'9') => Invalid("invalid number"),
+            None => Invalid("invalid token"),
         }
     }
 
@@ -181,7 +208,7 @@ impl Decoder<'_> {
                     }
                     self.lua.push_bytes(if text.is_empty() { &rest[..plain] } else { &text });
                     self.at += 1;
-                    return STRING;
+                    return Text;
                 }
                 [b'\\', b'u', ..] => self.unicode_escape().ok_or("invalid unicode escape code"),
                 [b'\\', code, ..] => {
@@ -201,7 +228,7 @@ impl Decoder<'_> {
                 }
                 Err(fault) => {
                     self.token_start = self.at;
-                    return fault;
+                    return Invalid(fault);
                 }
             }
         }

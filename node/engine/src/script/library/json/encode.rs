@@ -1,5 +1,7 @@
 //! `cjson.encode`.
 
+use slotwise_wire::number::Digits;
+
 use super::{ARRAY_MARK, MAX_DEPTH, Switch, expect_one_argument, settings};
 use crate::script::library::array_extent;
 use crate::script::lua::{Lua, Raised, Type};
@@ -57,7 +59,10 @@ impl Encoder<'_> {
 
     fn quote(&mut self, text: &[u8]) {
         self.out.push(b'"');
-        for &byte in text {
+        let is_escaped = |byte: &u8| matches!(byte, b'"' | b'\\' | b'/' | ..32 | 127);
+        let (plain, rest) = text.split_at(text.iter().position(is_escaped).unwrap_or(text.len()));
+        self.out.extend_from_slice(plain);
+        for &byte in rest {
             match byte {
                 b'"' | b'\\' | b'/' => self.out.extend([b'\\', byte]),
                 8 | 9 | 10 | 12 | 13 => self.out.extend([b'\\', b"btn fr"[usize::from(byte) - 8]]),
@@ -134,8 +139,18 @@ impl Encoder<'_> {
 /// Writes a finite number as C's `%g` does with that many significant digits.
 fn write_general(out: &mut Vec<u8>, number: f64, digits: usize) {
     let whole = number as i64;
-    if whole != 0 && whole as f64 == number && whole.unsigned_abs() < 10u64.pow(digits as u32) {
+    if (whole as f64).to_bits() == number.to_bits()
+        && whole.unsigned_abs() < 10u64.pow(digits as u32)
+    {
         return out.extend(itoa::Buffer::new().format(whole).bytes());
+    }
+    // A short decimal, such as a price, is its own rounding.
+    if (1e-4..10f64.powi(digits as i32)).contains(&number.abs())
+        && let shortest = Digits::of_f64(number)
+        && shortest.len() <= digits
+        && !shortest.contains(&b'e')
+    {
+        return out.extend_from_slice(&shortest);
     }
     fn trimmed(text: &str) -> &str {
         if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }

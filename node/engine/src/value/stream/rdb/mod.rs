@@ -1,6 +1,7 @@
-//! Streams: their nodes as they are in memory, then the counters, then each group with its pending
+//! Streams: their nodes, then the counters, then each group with its pending
 //! entries and its consumers.
 
+mod node;
 mod read;
 #[cfg(test)]
 mod tests;
