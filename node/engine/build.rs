@@ -1,11 +1,14 @@
-//! Compiles Lua 5.1, with the one change that `hash_whole_strings.h` makes.
+//! Compiles Lua 5.1, with the changes of `hash_whole_strings.h` and `numbers.rs`.
 
 use std::env;
 
 fn main() {
     const HEADER: &str = "src/script/lua/hash_whole_strings.h";
     println!("cargo::rerun-if-changed={HEADER}");
-    let flags = format!("{} -include {HEADER}", env::var("CFLAGS").unwrap_or_default());
+    let flags = format!(
+        "{} -include {HEADER} -Dstrtod=slotwise_strtod",
+        env::var("CFLAGS").unwrap_or_default()
+    );
     #[expect(unsafe_code, reason = "lua-src takes flags only from the environment")]
     // SAFETY: there is no other thread.
     unsafe {

@@ -89,7 +89,9 @@ def main() -> int:
     options = parser.parse_args()
     total = 0
     with ExitStack() as stack:
-        bench = Bench(stack, options.slotwise.resolve(), options.redis.resolve(), options.io_threads)
+        bench = Bench(
+            stack, options.slotwise.resolve(), options.redis.resolve(), options.io_threads
+        )
         for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
             seed = options.seed + number
             stages = [("reply", bench.play(seed, min(ROUND_LENGTH, options.count - sent)))]

@@ -63,6 +63,21 @@ impl Served {
         Err((Error::new(&error), error.spec()))
     }
 
+    /// Prefetches the first key of each of several connections' input. Input that does not start with
+    /// a request merely gains nothing.
+    pub fn prefetch_firsts<'a>(db: &Db, inputs: impl Iterator<Item = (&'a [u8], Outlined<'a>)>) {
+        let (mut lookups, mut argv) = (Lookups::new(), Argv::new());
+        for (input, mut outlined) in inputs.filter(|(input, _)| input.starts_with(b"*")) {
+            argv.clear();
+            if outlined.take(input, &mut argv).is_none() {
+                RequestParser::new(input.len()).parse(input, &mut argv).ok();
+            }
+            let spec = argv.first().and_then(|name| command::lookup(name));
+            spec.and_then(|spec| look_ahead(db, spec, &argv, &mut lookups));
+        }
+        db.prefetch(&lookups);
+    }
+
     /// Parses a batch from `start` on and prefetches its keys. Returns what ended the batch.
     #[inline]
     pub fn prepare<'a>(
@@ -88,13 +103,7 @@ impl Served {
             };
             let words = &argv[first..];
             let spec = command::resolve(words).ok().filter(|spec| self.serves(spec.id));
-            let first_key = spec.and_then(|spec| {
-                let position = spec.first_key_position(words)?;
-                let locator = db.locate(words[position]);
-                db.prefetch_table(locator);
-                lookups.push((locator, member_of(spec.id, words)));
-                Some(Located { position, locator, database: db.selected() })
-            });
+            let first_key = spec.and_then(|spec| look_ahead(db, spec, words, &mut lookups));
             batch.push(Prepared { words: first..argv.len(), end, spec, first_key });
             if batch.len() == PREFETCH_BATCH {
                 break Ok(Parsed::Request { len: end - start });
@@ -106,4 +115,19 @@ impl Served {
         }
         stop
     }
+}
+
+/// Locates a request's first key, and takes the first step of its look-up.
+#[inline(always)]
+fn look_ahead<'a>(
+    db: &Db,
+    spec: &Spec,
+    words: &[&'a [u8]],
+    lookups: &mut Lookups<'a>,
+) -> Option<Located> {
+    let position = spec.first_key_position(words)?;
+    let locator = db.locate(words[position]);
+    db.prefetch_table(locator);
+    lookups.push((locator, member_of(spec.id, words)));
+    Some(Located { position, locator, database: db.selected() })
 }

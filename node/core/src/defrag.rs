@@ -10,20 +10,27 @@ use crate::platform::Moment;
 
 /// The rest after a pass, as a multiple of its work, so that this takes 3% of a core at most.
 const REST: u32 = 32;
+/// A node that runs so many commands between two looks rests within a pass too, so that they are
+/// not slowed for long.
+const BUSY_COMMANDS: u64 = 1000;
+const STRETCH: Duration = Duration::from_millis(3);
 
 #[derive(Default)]
 pub struct Defrag {
     pass: Option<Pass>,
-    /// When the last pass ended, and how long the rest after it is.
+    /// When the latest rest began, and how long it is.
     rest: (Moment, Duration),
     /// The stranded bytes that a pass has failed to recover.
     residue: usize,
+    commands_before: u64,
+    is_busy: bool,
 }
 
 #[derive(Default)]
 struct Pass {
     place: Compaction,
     stranded_before: usize,
+    /// What it has yet to rest for.
     work: Duration,
 }
 
@@ -33,18 +40,25 @@ fn worthwhile() -> usize {
 }
 
 impl Defrag {
-    pub fn consider(&mut self, now: Moment) {
+    /// `commands` is how many the node has run in all.
+    pub fn consider(&mut self, now: Moment, commands: u64) {
+        let before = std::mem::replace(&mut self.commands_before, commands);
+        self.is_busy = commands.saturating_sub(before) > BUSY_COMMANDS;
         let stranded = slab::stranded_bytes();
         self.residue = self.residue.min(stranded);
-        let is_rested = now.since(self.rest.0) >= self.rest.1;
-        if stranded - self.residue > worthwhile() && is_rested {
+        if stranded - self.residue > worthwhile() && self.is_rested(now) {
             self.pass.get_or_insert(Pass { stranded_before: stranded, ..Pass::default() });
         }
     }
 
-    /// True if more remains.
+    fn is_rested(&self, now: Moment) -> bool {
+        now.since(self.rest.0) >= self.rest.1
+    }
+
+    /// True if more is to be done at once.
     pub fn advance(&mut self, db: &mut Db, slice: &Slice, now: Moment) -> bool {
-        let Some(pass) = &mut self.pass else { return false };
+        let is_rested = self.is_rested(now);
+        let Some(pass) = self.pass.as_mut().filter(|_| is_rested) else { return false };
         let before = slice.elapsed();
         let goes_on = slice.repeat(|| db.compact(&mut pass.place));
         pass.work += slice.elapsed() - before;
@@ -56,6 +70,10 @@ impl Defrag {
                 self.residue = stranded;
             }
             (self.rest, self.pass) = ((now, pass.work * REST), None);
+        } else if self.is_busy && pass.work >= STRETCH {
+            self.rest = (now, STRETCH * REST);
+            pass.work -= STRETCH;
+            return false;
         }
         goes_on
     }

@@ -195,10 +195,11 @@ SETS = [
     Workload(
         "Sets of 500 integers",
         {
-            "SISMEMBER likes:<skewed:2000> <any:500>00": 3,
-            "SREM likes:<skewed:2000> <any:1:500>00; SADD likes:<skewed:2000> <any:1:500>00": 1,
+            "SISMEMBER likes:<skewed:2000> 7<any:500>": 3,
+            "SREM likes:<skewed:2000> 7<any:500>; SADD likes:<skewed:2000> 7<any:500>": 1,
         },
-        {"SADD likes:<serial:%:2000> 1<serial:/:2000>00": 1_000_000},
+        {"SADD likes:<serial:%:2000> 7<serial:/:2000>": 1_000_000},
+        shape="Sets of 500 integers",
     ),
 ]
 LEADERBOARDS = collections(

@@ -40,7 +40,7 @@ impl Node {
         self.stats.sample(self.clock.now(), self.sessions.output_bytes());
         self.peak_memory = self.peak_memory.max(self.platform.system.used_memory());
         if self.config.activedefrag {
-            self.defrag.consider(self.clock.now());
+            self.defrag.consider(self.clock.now(), self.stats.commands_processed);
         }
         self.tend_storage();
         self.tend_replication();

@@ -41,7 +41,7 @@ impl Node {
                 && is_queued(spec)
             {
                 transaction.queue(spec, argv);
-                session.reply.simple("QUEUED");
+                session.reply.raw(b"+QUEUED\r\n");
                 return Ok(Ok(()));
             }
             context.tracked = Tracked::begin(session, spec);

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::task::Waker;
 
 use slotwise_engine::Error;
+pub use slotwise_engine::db::PREFETCH_BATCH;
 use slotwise_wire::resp::{Argv, Outlined, Parsed, ProtocolError, is_http};
 
 use super::entrance::Dispatched;
 use super::{Handle, Node};
-use crate::batch::{Batch, Prepared};
+use crate::batch::{Batch, Prepared, Served};
 use crate::cluster::Cluster;
 use crate::platform::{Endpoints, Outlet};
 use crate::session::{Closing, Kind, Session, SessionId};
@@ -68,6 +69,12 @@ impl Turn {
 }
 
 impl Handle {
+    /// Lets the cache misses overlap of up to [`PREFETCH_BATCH`] connections that are about to take
+    /// turns with these inputs. It expects them to be in the database that was used last.
+    pub fn prefetch<'a>(&self, inputs: impl Iterator<Item = (&'a [u8], Outlined<'a>)>) {
+        self.inspect(|node| Served::prefetch_firsts(&node.db, inputs));
+    }
+
     /// `waker` is woken when the session needs another turn.
     #[inline]
     pub fn take_turn(&self, id: SessionId, waker: &Waker, input: Input) -> Turn {

@@ -5,7 +5,7 @@ use crate::Error;
 use crate::value::{Str, Variant};
 
 impl Db {
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, key: &[u8]) -> Locator {
         let (hinted, locator) = self.hint;
         if hinted == (key.as_ptr().addr(), key.len(), self.selected) {

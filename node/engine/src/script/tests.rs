@@ -245,3 +245,13 @@ fn every_byte_of_a_long_string_counts_towards_its_hash() {
         for _, i in pairs(t) do order = order .. i end return order";
     assert_eq!(eval(&mut ScriptCache::default(), script), "364817925");
 }
+
+#[test]
+fn numbers_read_as_in_c() {
+    let script = "local read = '' for _, text in ipairs{'1.5', '-0', '.5', '5.', ' 7 ', '1e2', '0x10', \
+        '1-', '-', '.', '', '1.2.3'} do read = read .. tostring(tonumber(text)) .. ',' end return read";
+    assert_eq!(
+        eval(&mut ScriptCache::default(), script),
+        "1.5,-0,0.5,5,7,100,16,nil,nil,nil,nil,nil,"
+    );
+}

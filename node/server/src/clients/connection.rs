@@ -1,13 +1,13 @@
 //! A connection: it reads when its session may take more, and gives the session its turns.
 
-use std::cell::Cell;
+use std::cell::{Cell, Ref};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use slotwise_core::{Handle, Input, Next, Node, SessionId};
 
-use super::io_thread::{News, ToNode};
+use super::io_thread::{News, Received, ToNode};
 use super::line::Line;
 use super::mailbox::Bell;
 
@@ -38,11 +38,28 @@ impl Connection {
         self.waker.wake_by_ref();
     }
 
-    /// A turn with new input, if there is any.
+    /// Reads. A long input gets its turn at once, while it is in the shared buffer.
     #[inline]
-    pub fn take_input(&self, node: &Handle, buffer: &mut Vec<u8>) -> Option<Next> {
-        let mut cx = Context::from_waker(&self.waker);
-        self.line.with_input(&mut cx, (buffer, self.read_size.get()), |it| self.take_turn(node, it))
+    pub fn fetch(&self, node: &Handle, buffer: &mut Vec<u8>) -> Option<Next> {
+        let bytes =
+            self.line.fetch(&mut Context::from_waker(&self.waker), buffer, self.read_size.get())?;
+        Some(self.take_turn(node, Input::Bytes(bytes, Default::default())))
+    }
+
+    #[inline]
+    pub fn received(&self) -> Option<Ref<'_, Received>> {
+        self.line.received()
+    }
+
+    /// A turn with what has been received, if the session wants it.
+    #[inline]
+    pub fn take_received(&self, node: &Handle) -> Option<Next> {
+        let received = (self.read_size.get() > 0).then(|| self.line.take_received())??;
+        let input = match &received.bytes[..] {
+            [] => Input::Ended,
+            bytes => Input::Bytes(bytes, received.outline.requests()),
+        };
+        Some(self.take_turn(node, input))
     }
 
     #[inline]

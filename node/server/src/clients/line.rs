@@ -1,22 +1,25 @@
 //! The way between a session and its socket, which is on this thread or on an I/O thread.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use slotwise_core::Input;
 use slotwise_core::platform::Outlet;
 use slotwise_transport::net::Socket;
+use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 
 use super::io_thread::{News, Received, Remote};
 use super::reading::read;
 
+/// More than this is likely a pipeline, whose keys are prefetched together anyway.
+const FEW_BYTES: usize = 256;
+
 #[derive(Default)]
 pub struct Line {
     end: RefCell<End>,
-    /// What an I/O thread has read, until the session wants it.
+    /// What has been read, until the session wants it.
     received: RefCell<Option<Received>>,
 }
 
@@ -54,21 +57,33 @@ impl Line {
         }
     }
 
-    /// Gives `run` up to about `size` bytes, if any have come.
+    /// Reads up to `size` bytes from a socket that is here. It keeps them if they are few, and
+    /// otherwise gives them.
     #[inline]
-    pub fn with_input<T>(
+    pub fn fetch<'a>(
         &self,
         cx: &mut Context,
-        (buffer, size): (&mut Vec<u8>, usize),
-        run: impl FnOnce(Input) -> T,
-    ) -> Option<T> {
-        let received = self.received.borrow_mut().take_if(|_| size > 0);
-        let (bytes, outlined) = match (&received, &mut *self.end.borrow_mut()) {
-            (Some(received), _) => (&received.bytes[..], received.outline.requests()),
-            (None, End::Here(socket)) => (read(socket, cx, buffer, size)?, Default::default()),
-            (None, _) => return None,
-        };
-        Some(run(if bytes.is_empty() { Input::Ended } else { Input::Bytes(bytes, outlined) }))
+        buffer: &'a mut Vec<u8>,
+        size: usize,
+    ) -> Option<&'a [u8]> {
+        let (end, received) = (&mut *self.end.borrow_mut(), &mut *self.received.borrow_mut());
+        let (End::Here(socket), None) = (end, &received) else { return None };
+        let bytes = read(socket, cx, buffer, size)?;
+        if bytes.len() > FEW_BYTES {
+            return Some(bytes);
+        }
+        *received = Some(Received { bytes: SmallVec::from_slice(bytes), ..Received::default() });
+        None
+    }
+
+    #[inline]
+    pub fn received(&self) -> Option<Ref<'_, Received>> {
+        Ref::filter_map(self.received.borrow(), Option::as_ref).ok()
+    }
+
+    #[inline]
+    pub fn take_received(&self) -> Option<Received> {
+        self.received.take()
     }
 
     /// If not, the waker is woken or news comes when there is some, of up to `size` bytes.

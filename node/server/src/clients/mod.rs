@@ -6,13 +6,14 @@ mod line;
 mod mailbox;
 mod ports;
 mod reading;
+mod round;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use slotmap::SlotMap;
-use slotwise_core::{Handle, Input, Next, Node};
+use slotwise_core::{Handle, Node};
 use slotwise_transport::net::descriptors::Refusals;
 use slotwise_transport::net::{Listener, Socket};
 use tokio::task::coop::unconstrained;
@@ -25,9 +26,7 @@ use connection::Connection;
 use io_thread::{IoThread, Remote, ToNode};
 use line::{End, Line};
 use mailbox::{Bell, Mailbox, Token};
-
-/// The most connections whose replies wait for each other's requests.
-const ROUND: usize = 128;
+use round::Round;
 
 pub struct Clients {
     listeners: Vec<Listener>,
@@ -99,29 +98,13 @@ impl Clients {
         prepare().inspect_err(|error| tracing::warn!(%error, "a client gets no I/O thread")).ok()
     }
 
-    /// First all requests run, and then the replies leave that had to wait for the writes among
-    /// them. So one write to each replica, and one to the append-only file, serves the round.
     async fn serve_in_rounds(self: Rc<Self>, node: Handle) {
-        let (mut batch, mut due, mut buffer) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unfinished = Vec::new();
+        let (mut batch, mut due, mut round) = (Vec::new(), Vec::new(), Round::new(node));
         loop {
             self.mailbox.take(&mut batch).await;
             due.extend(batch.drain(..).filter_map(|message| self.deliver(message)));
-            for round in due.chunks(ROUND) {
-                for entry @ (token, connection) in round {
-                    match connection.take_input(&node, &mut buffer) {
-                        Some(Next::Wait) => {}
-                        Some(Next::Close) => self.forget(*token),
-                        Some(Next::Again) | None => unfinished.push(entry.clone()),
-                    }
-                }
-                for (token, connection) in unfinished.drain(..) {
-                    match connection.take_turn(&node, Input::Nothing) {
-                        Next::Wait => {}
-                        Next::Close => self.forget(token),
-                        Next::Again => connection.wake(),
-                    }
-                }
+            for connections in due.chunks(Round::LARGEST) {
+                round.serve(connections, |token| drop(self.connections.borrow_mut().remove(token)));
                 self.post_orders();
             }
             due.clear();
@@ -133,10 +116,6 @@ impl Clients {
         let connection = self.connections.borrow().get(token)?.clone();
         connection.hear(news);
         Some((token, connection))
-    }
-
-    fn forget(&self, token: Token) {
-        self.connections.borrow_mut().remove(token);
     }
 
     fn post_orders(&self) {

@@ -263,7 +263,7 @@ pub fn write_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
-#[inline]
+#[inline(always)]
 pub fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
     let digit = |number: usize| b'0' + (number % 10) as u8;
     match number {
@@ -271,18 +271,20 @@ pub fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
         10..100 => {
             out.extend_from_slice(&[marker, digit(number / 10), digit(number), b'\r', b'\n'])
         }
-        100..1000 => {
-            let [hundreds, tens] = [number / 100, number / 10].map(digit);
-            out.extend_from_slice(&[marker, hundreds, tens, digit(number), b'\r', b'\n'])
-        }
         _ => write_long_header(out, marker, number),
     }
 }
 
-fn write_long_header(out: &mut Vec<u8>, marker: u8, number: usize) {
-    out.push(marker);
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-    out.extend_from_slice(b"\r\n");
+fn write_long_header(out: &mut Vec<u8>, marker: u8, mut number: usize) {
+    let digits = number.ilog10() as usize + 1;
+    let (mut line, start) = ([marker; 24], out.len());
+    for digit in line[1..=digits].iter_mut().rev() {
+        (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+    }
+    line[digits + 1..digits + 3].copy_from_slice(b"\r\n");
+    // A copy of a fixed size is quicker than an exact one.
+    out.extend_from_slice(&line);
+    out.truncate(start + digits + 3);
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@
 #![allow(unsafe_code)]
 
 mod frame;
+mod numbers;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -163,7 +164,7 @@ impl<'a> Lua<'a> {
     }
 
     /// Fails if the interpreter, with `extra` bytes more, is over its memory limit.
-    #[inline]
+    #[inline(always)]
     pub fn check_memory(self, extra: usize) -> Result<(), Raised> {
         let context = self.context();
         if context.used.get().saturating_add(extra) <= context.limit {

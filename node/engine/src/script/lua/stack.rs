@@ -93,7 +93,7 @@ impl<'a> Lua<'a> {
         self.make_room(8)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn type_at(self, slot: i32) -> Type {
         let slot = self.absolute(slot);
         match api!(self.lua_type(slot)) {

@@ -1,6 +1,7 @@
 //! `cjson.decode`.
 
 use Token::*;
+use slotwise_wire::number::parse_i64;
 
 use super::{ARRAY_MARK, MAX_DEPTH, Switch, expect_one_argument, settings};
 use crate::script::lua::{Lua, Raised};
@@ -172,6 +173,14 @@ impl Decoder<'_> {
     /// Unless told otherwise, this also takes `nan`, `inf`, hexadecimal and a leading `+` or zero.
     fn number(&mut self) -> Token {
         let rest = &self.input[self.at..];
+        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        if let ([b',' | b']' | b'}', ..], Some(whole)) =
+            (&rest[digits..], parse_i64(&rest[..digits]))
+        {
+            self.lua.push_number(whole as f64);
+            self.at += digits;
+            return Number;
+        }
         let in_number =
             |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
         let text = str::from_utf8(&rest[..rest.iter().take_while(in_number).count()]).unwrap_or("");
@@ -199,7 +208,10 @@ impl Decoder<'_> {
         self.at += 1;
         loop {
             let rest = &self.input[self.at..];
-            let plain = memchr::memchr3(b'"', b'\\', 0, rest).unwrap_or(rest.len());
+            // Most strings are too short to repay the set-up of `memchr`.
+            let short = rest.iter().take(16).position(|byte| matches!(byte, b'"' | b'\\' | 0));
+            let plain =
+                short.or_else(|| memchr::memchr3(b'"', b'\\', 0, rest)).unwrap_or(rest.len());
             self.at += plain;
             let escaped = match rest[plain..] {
                 [b'"', ..] => {
