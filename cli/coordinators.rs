@@ -138,7 +138,7 @@ pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
 /// Returns the nodes that could not be told.
 async fn inform(topology: &Topology) -> Vec<String> {
     let tell = |address: Address| {
-        let update = Update { topology: Some(topology.clone()) };
+        let update = Update::from(topology.clone());
         let call = async move {
             anyhow::Ok(NodeClient::new(channel(&address).await?).inform(update).await?)
         };

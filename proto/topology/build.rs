@@ -8,7 +8,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .compile_fds(protox::compile(["control.proto"], ["../schema"])?)?;
 
     let ordered = ["NodeId", "Process", "Position", "SlotRange"];
-    let builder = ordered.iter().fold(messages(), |builder, name| {
+    let builder = messages().extern_path(".slotwise.topology.v1.Users", "crate::Users");
+    let builder = ordered.iter().fold(builder, |builder, name| {
         let path = format!(".slotwise.topology.v1.{name}");
         builder.type_attribute(path, "#[derive(PartialOrd, Ord)]")
     });

@@ -116,6 +116,27 @@ fn users_are_set_once_and_hold_on_every_node_across_restarts() {
     }
 }
 
+/// So many that verdicts leave the topology out.
+#[test]
+fn many_users_are_each_in_force_when_the_reply_comes_and_reach_every_node() {
+    let cluster = Cluster::up("--shards 2");
+    let mut clients = [cluster.primary(1), cluster.primary(2)];
+    for number in 0..120 {
+        let name = format!("user{}", number % 100);
+        let rule = format!("~key{number}");
+        clients[number % 2].expect(&[
+            (&format!("ACL SETUSER {name} on >pw +get {rule}"), "OK"),
+            (&format!("ACL DRYRUN {name} GET key{number}"), "OK"),
+        ]);
+    }
+    clients[0].expect(&[("ACL DELUSER user50", "1"), ("ACL DRYRUN user0 GET key0", "OK")]);
+    let list = clients[0].text("ACL LIST");
+    assert_eq!(list.matches("~key").count(), 119);
+    for port in cluster.ports.first..cluster.ports.first + 4 {
+        wait_until("the same users", || Client::connect(port).text("ACL LIST") == list);
+    }
+}
+
 #[test]
 fn passwords_reach_no_log_monitor_or_slow_log() {
     let node = Node::start("--requirepass hunter2 --slowlog-log-slower-than 0 --loglevel debug");

@@ -3,21 +3,20 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_channel::mpsc;
 use futures_util::{FutureExt, StreamExt};
-use prost::Message as _;
 use slotwise_coordinator::{Action, Coordinator};
 use slotwise_core::Failure;
 use slotwise_core::platform::first_of;
-use slotwise_topology::{Change, Process, Topology};
+use slotwise_topology::{Change, Process};
 use slotwise_transport::control::{LogRecord, RaftEnvelope, Report, Verdict};
 
 use crate::network::Host;
 use crate::node;
 use crate::scheduler::Thread;
+use crate::updates::Streams;
 use crate::world::{Drift, Sabotage, World};
 
 const LOG_LIMIT: u64 = 8;
@@ -40,7 +39,6 @@ pub struct Load {
     pub reports: u64,
     pub syncs: u64,
     pub topologies: u64,
-    /// As if every node were sent every topology.
     pub bytes_to_nodes: u64,
     /// Real time, which decides nothing.
     pub busy: Duration,
@@ -61,7 +59,7 @@ struct Driver {
     index: usize,
     host: Rc<CoordinatorHost>,
     machine: Coordinator,
-    published: Arc<Topology>,
+    streams: Streams,
     proposers: BTreeMap<u64, (Host, mpsc::UnboundedSender<Verdict>)>,
     proposals: u64,
 }
@@ -93,8 +91,8 @@ impl World {
         let (thread, (inputs, received)) = (Thread::on(me), mpsc::unbounded());
         host.running.replace(Some((thread.clone(), inputs)));
         let (world, scheduler) = (self.clone(), self.scheduler.clone());
-        let (published, proposers, proposals) = Default::default();
-        let driver = Driver { world, index, host, machine, published, proposers, proposals };
+        let (streams, proposers, proposals) = Default::default();
+        let driver = Driver { world, index, host, machine, streams, proposers, proposals };
         self.scheduler.spawn(&thread, async move {
             if let Err(error) = driver.run(received).await {
                 scheduler.finish(Err(format!("{me:?}: {error:#}")));
@@ -204,8 +202,8 @@ impl Driver {
                 {
                     wish.version = shard.version;
                 }
-                // A real stream would have delivered this already, or does on reconnecting.
-                self.inform(node::index_of(report.identity.process.node));
+                // A real node reconnects by itself if its stream has broken.
+                self.inform(node::index_of(report.identity.process.node))?;
                 self.host.load.borrow_mut().reports += 1;
                 self.machine.handle_report(now, report);
             }
@@ -230,11 +228,11 @@ impl Driver {
             }
             Action::Publish(topology) => {
                 load.topologies += 1;
-                load.bytes_to_nodes += (topology.encoded_len() * world.nodes.len()) as u64;
+                drop(load);
                 world.promises.borrow_mut().published(world.scheduler.unix_time(), &topology)?;
                 world.note_survivors();
-                self.published = topology;
-                (0..world.nodes.len()).for_each(|node| self.inform(node));
+                self.streams.publish(topology);
+                (0..world.nodes.len()).try_for_each(|node| self.inform(node))?;
             }
             Action::Probe(process, _) if world.refuses(me, process) => {
                 let node = Host::Node(node::index_of(process.node));
@@ -252,8 +250,12 @@ impl Driver {
         Ok(())
     }
 
-    fn inform(&self, node: usize) {
-        let topology = node::Input::Topology(self.published.clone());
-        self.world.send_to_node(Host::Coordinator(self.index), node, topology);
+    fn inform(&mut self, node: usize) -> anyhow::Result<()> {
+        let Some(running) = self.world.nodes[node].running() else { return Ok(()) };
+        if let Some(packet) = self.streams.update(node, &running.control_thread)? {
+            self.host.load.borrow_mut().bytes_to_nodes += packet.bytes as u64;
+            self.world.send_update(Host::Coordinator(self.index), node, packet);
+        }
+        Ok(())
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! `scheduler`, `network`, `socket` and `disk` are the simulated machines. A `server` is a node's
 //! core on them, a `node` adds its control thread, and the `world` holds those and the
-//! `coordinator`s. A `story` inflicts `faults` on it while its `clients` work, and `promises` says
-//! what each failover may lose.
+//! `coordinator`s, which send them `updates`. A `story` inflicts `faults` on it while its `clients`
+//! work, and `promises` says what each failover may lose.
 //!
 //! `SLOTWISE_SEEDS=0..1000` chooses the seeds. A range of one seed also prints what happened.
 
@@ -20,6 +20,7 @@ mod scheduler;
 mod server;
 mod socket;
 mod story;
+mod updates;
 mod world;
 
 use std::ops::Range;

@@ -22,6 +22,7 @@ use crate::disk::Files;
 use crate::network::Host;
 use crate::scheduler::{Thread, Time};
 use crate::server::{Launch, Server};
+use crate::updates::Packet;
 use crate::world::{Drift, Sabotage, World};
 
 const STALL_TIMEOUT: Duration = Duration::from_millis(1500);
@@ -92,6 +93,12 @@ impl NodeHost {
     pub fn runs(&self, process: Process) -> bool {
         self.running.borrow().is_some() && self.identity.borrow().process == process
     }
+
+    fn post(&self, input: Input) {
+        if let Some(running) = &*self.running.borrow() {
+            running.link.post(input);
+        }
+    }
 }
 
 impl World {
@@ -154,10 +161,13 @@ impl World {
 
     pub fn send_to_node(self: &Rc<Self>, from: Host, index: usize, input: Input) {
         let world = self.clone();
+        self.network.send(from, Host::Node(index), move || world.nodes[index].post(input));
+    }
+
+    pub fn send_update(self: &Rc<Self>, from: Host, index: usize, packet: Packet) {
+        let world = self.clone();
         self.network.send(from, Host::Node(index), move || {
-            if let Some(running) = &*world.nodes[index].running.borrow() {
-                running.link.post(input);
-            }
+            packet.arrive().into_iter().for_each(|it| world.nodes[index].post(Input::Topology(it)));
         });
     }
 

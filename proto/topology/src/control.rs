@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use prost::Message;
+
 pub use generated::*;
 /// What one primary asks of another while slots move.
 pub use generated::{Errand as MoveRequest, errand as move_request};
@@ -18,13 +20,32 @@ pub type Time = Duration;
 /// A node repeats its report this often, which tells the coordinators that it is alive.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A smaller topology costs less to send again than to wait for.
+const ABRIDGED_FROM_BYTES: usize = 4096;
+
+impl From<Topology> for Update {
+    fn from(topology: Topology) -> Self {
+        Update { topology: Some(topology), delta: None }
+    }
+}
+
 impl Verdict {
     pub fn new(topology: Topology, outcome: Result<(), Refusal>) -> Self {
         let refusal = outcome.err().map(|refusal| match refusal {
             Refusal::Outdated => verdict::Refusal::Outdated(Empty {}),
             Refusal::Invalid(reason) => verdict::Refusal::Invalid(reason),
         });
-        Verdict { topology, refusal }
+        Verdict { topology, refusal, is_abridged: None }
+    }
+
+    /// Leaves out a large topology, for a proposer that gets it on its stream.
+    pub fn abridged(self) -> Self {
+        if self.topology.encoded_len() < ABRIDGED_FROM_BYTES {
+            return self;
+        }
+        let Topology { cluster_id, revision, .. } = self.topology;
+        let topology = Topology { cluster_id, revision, ..Topology::default() };
+        Verdict { topology, is_abridged: Some(true), ..self }
     }
 
     pub fn outcome(&self) -> Result<(), Refusal> {

@@ -7,6 +7,7 @@ mod change;
 mod colocation;
 pub mod control;
 mod databases;
+mod delta;
 mod events;
 mod group;
 #[expect(hidden_glob_reexports, reason = "as for `change`")]
@@ -24,7 +25,7 @@ mod users;
 use std::time::Duration;
 
 pub use change::Refusal;
-pub use generated::{User, Users};
+pub use delta::{DeltaCache, Mismatch, UpdateReader, UpdateWriter};
 pub use generated::{
     change::Kind as ChangeKind, database_change::Step as DatabaseStep, failover::Cause,
     handover::Kind as HandoverKind, regroup::Step as RegroupStep, reshard::Mode,
@@ -33,6 +34,7 @@ pub use generated::{
 pub use levels::{Feature, LEVEL};
 pub use names::{CONTROL_PORT_OFFSET, InvalidName};
 pub use sentinel::check_sentinel_name;
+pub use users::Users;
 
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/slotwise.topology.v1.rs"));

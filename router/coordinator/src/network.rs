@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise_topology::{Address, ChangeKind, Topology};
+use slotwise_topology::{Address, ChangeKind, DeltaCache, Topology, UpdateWriter};
 use slotwise_transport::control::Routes;
 use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::coordinator_server::{self, CoordinatorServer};
@@ -74,6 +74,7 @@ pub struct Service {
     pub topology: watch::Receiver<Arc<Topology>>,
     /// Empty on a member that joined later.
     pub founders: Vec<Address>,
+    pub deltas: DeltaCache,
 }
 
 impl Service {
@@ -97,20 +98,25 @@ impl Service {
         mut reports: Streaming<Report>,
         updates: &mpsc::Sender<Result<Update, Status>>,
     ) -> Result<(), Status> {
-        let mut node = None;
+        let (mut node, mut writer) = (None, None);
         self.topology.mark_changed();
         loop {
             tokio::select! {
                 report = reports.message() => {
                     let Some(report) = report? else { return Ok(()) };
                     self.require_cluster(report.cluster_id)?;
-                    node = Some(report.identity.process.node);
+                    if node.replace(report.identity.process.node).is_none() && report.takes_deltas() {
+                        writer = Some(UpdateWriter::new(self.deltas.clone()));
+                    }
                     self.inbox.post(Input::Report(report));
                 }
                 Ok(()) = self.topology.changed(), if node.is_some() => {
                     let topology = Arc::clone(&self.topology.borrow_and_update());
                     if node.is_some_and(|id| topology.node(id).is_some() || topology.has_removed(id)) {
-                        let update = Update { topology: Some(Topology::clone(&topology)) };
+                        let update = match &mut writer {
+                            Some(writer) => writer.write(&topology),
+                            None => Topology::clone(&topology).into(),
+                        };
                         updates.send(Ok(update)).await.map_err(|_| Status::cancelled("detached"))?;
                     }
                 }
@@ -134,14 +140,15 @@ impl coordinator_server::Coordinator for Service {
     }
 
     async fn propose(&self, request: Request<Proposal>) -> Answer<Verdict> {
-        let Proposal { cluster_id, mut change } = request.into_inner();
+        let Proposal { cluster_id, mut change, is_attached } = request.into_inner();
         self.require_cluster(cluster_id)?;
         if let Some(ChangeKind::Regroup(regroup)) = &mut change.kind {
             regroup.founders.clone_from(&self.founders);
         }
         let (answer, verdict) = oneshot::channel();
         self.inbox.post(Input::Propose(change, answer));
-        verdict.await.map(Response::new).map_err(|_| Status::unavailable("not the leader"))
+        let verdict = verdict.await.map_err(|_| Status::unavailable("not the leader"))?;
+        Ok(Response::new(if is_attached == Some(true) { verdict.abridged() } else { verdict }))
     }
 
     async fn describe(&self, _: Request<Empty>) -> Answer<CoordinatorState> {
@@ -157,6 +164,15 @@ impl coordinator_server::Coordinator for Service {
         self.require_cluster(request.into_inner().cluster_id)?;
         let topologies = WatchStream::new(self.topology.clone());
         Ok(Response::new(Box::pin(topologies.map(|topology| Ok(Topology::clone(&topology))))))
+    }
+
+    type FollowStream = BoxStream<Update>;
+
+    async fn follow(&self, request: Request<Watching>) -> Answer<Self::FollowStream> {
+        self.require_cluster(request.into_inner().cluster_id)?;
+        let topologies = WatchStream::new(self.topology.clone());
+        let mut writer = UpdateWriter::new(self.deltas.clone());
+        Ok(Response::new(Box::pin(topologies.map(move |topology| Ok(writer.write(&topology))))))
     }
 
     async fn consent(&self, request: Request<Streaming<RaftEnvelope>>) -> Answer<Empty> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use anyhow::Context;
-use slotwise_topology::{Address, Change, Process, Topology};
+use slotwise_topology::{Address, Change, DeltaCache, Process, Topology};
 use slotwise_transport::control::{self, CoordinatorState, RaftEnvelope, Report, Verdict, unix_ms};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
@@ -83,7 +83,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         founders.clone(),
         topology.clone(),
     ));
-    let service = Service { inbox: inbox.clone(), topology, founders: founders.clone() };
+    let deltas = DeltaCache::default();
+    let service = Service { inbox: inbox.clone(), topology, founders: founders.clone(), deltas };
     let (runtime, waiting, links) = (Handle::current(), HashMap::new(), HashMap::new());
     let driver =
         Driver { machine, log, start, own, founders, links, published, waiting, inbox, runtime };

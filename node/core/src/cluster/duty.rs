@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use slotwise_topology::{Position, Process, Shard, SlotRange, Topology};
+use slotwise_topology::{Position, Process, Shard, SlotRange, Topology, Users};
 use slotwise_wire::slot::SlotSet;
 
 use super::Cluster;
@@ -25,7 +25,7 @@ impl Cluster {
     /// Takes the topology of some orders. `None` if nothing in them is new.
     pub fn adopt(&mut self, me: Process, serial: u64, topology: Arc<Topology>) -> Option<News> {
         if std::mem::replace(&mut self.me, me) != me {
-            self.users_version = 0;
+            self.users = Users::default();
         }
         if serial == self.serial && Arc::ptr_eq(&topology, &self.topology) {
             return None;

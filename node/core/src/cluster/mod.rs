@@ -13,7 +13,7 @@ mod users;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use slotwise_topology::{Process, Shard, Topology};
+use slotwise_topology::{Process, Shard, Topology, Users};
 use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
@@ -46,8 +46,8 @@ pub struct Cluster {
     term: Option<(u64, u64)>,
 
     prefers_hostnames: bool,
-    /// Of the topology's users, as far as they are applied.
-    users_version: u64,
+    /// The topology's, as far as they are applied.
+    users: Users,
     control: Rc<dyn Control>,
     clock: Clock,
     moves: Moves,
@@ -69,7 +69,7 @@ impl Cluster {
             serial: 0,
             term: None,
             prefers_hostnames: config.cluster_preferred_endpoint_type,
-            users_version: 0,
+            users: Users::default(),
             control,
             clock,
             moves: Moves::default(),

@@ -13,13 +13,13 @@ impl Cluster {
 
     /// Whether the cluster's word on this user overrides the node's configuration.
     pub fn is_shared_user(&self, name: &[u8]) -> bool {
-        self.topology.users.iter().flat_map(|shared| &shared.users).any(|user| user.name == name)
+        self.topology.users.iter().flat_map(Users::iter).any(|user| user.name == name)
     }
 
-    /// The topology's users, if they have changed since the last call.
+    /// The topology's users that have changed since the last call.
     pub fn take_new_users(&mut self) -> Option<Edits> {
-        let shared = self.topology.users.as_ref().filter(|it| it.version != self.users_version)?;
-        self.users_version = shared.version;
+        let shared = self.topology.users.as_ref().filter(|it| it.version != self.users.version)?;
+        let applied = std::mem::replace(&mut self.users, shared.clone());
         let user = |topology::User { name, rules }: &topology::User| {
             let locked_out = User::new(name, false).ok().filter(|_| !rules.is_empty())?;
             let user = locked_out.clone().changed(rules, false).inspect_err(|problem| {
@@ -27,7 +27,7 @@ impl Cluster {
             });
             Some(user.unwrap_or(locked_out))
         };
-        Some(shared.users.iter().map(|shared| (shared.name.clone(), user(shared))).collect())
+        Some(shared.changed_since(&applied).map(|new| (new.name.clone(), user(new))).collect())
     }
 
     /// The change that makes these edits on every node, unless another has come first.
@@ -36,7 +36,6 @@ impl Cluster {
             name,
             rules: user.map(|user| user.rules()).unwrap_or_default(),
         };
-        let users = edits.into_iter().map(shared).collect();
-        ChangeKind::SetUsers(Users { version: self.users_version, users }).into()
+        ChangeKind::SetUsers(Users::new(self.users.version, edits.into_iter().map(shared))).into()
     }
 }

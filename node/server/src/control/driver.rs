@@ -91,7 +91,7 @@ impl Driver {
         match input {
             Input::Topology(topology) => {
                 self.is_informed |= topology.revision >= self.member.topology().revision;
-                self.member.handle_topology(now(), Arc::new(topology));
+                self.member.handle_topology(now(), topology);
                 self.link_to_coordinators();
             }
             Input::StartAfresh(answer) => drop(answer.send(self.start_afresh())),

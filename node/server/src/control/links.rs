@@ -1,6 +1,6 @@
 //! The streams that a node keeps open: to every coordinator, and to its primary.
 
-use slotwise_topology::{Address, Identity};
+use slotwise_topology::{Address, Identity, UpdateReader};
 use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{self, Backoff, LeaseGrant, Report};
@@ -18,13 +18,15 @@ pub async fn to_coordinator(
     let (mut backoff, mut complaint) = (Backoff::default(), String::new());
     loop {
         let attachment = async {
-            let reports = WatchStream::new(report.clone()).filter_map(|report| report);
+            let reports = WatchStream::new(report.clone())
+                .filter_map(|report| Some(Report { takes_deltas: Some(true), ..report? }));
             let mut client = CoordinatorClient::new(control::channel(&address).await?);
             let mut updates = client.attach(reports).await?.into_inner();
+            let mut reader = UpdateReader::default();
             while let Some(update) = updates.message().await? {
                 complaint.clear();
-                if let Some(topology) = update.topology {
-                    mailbox.learn(topology).await;
+                if let Some(topology) = reader.read(update)? {
+                    mailbox.post(Input::Topology(topology)).await;
                 }
             }
             anyhow::Ok(())

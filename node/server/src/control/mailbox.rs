@@ -1,19 +1,25 @@
 //! How the node's thread, and the gRPC service, reach the control thread's driver.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use slotwise_core::member::{Observation, Orders};
 use slotwise_core::platform::Vitals;
 use slotwise_topology::{Change, NodeId, Process, Topology};
-use slotwise_transport::control::{Coordinators, LeaseGrant, LeaseRequest, NodeState, Verdict};
+use slotwise_transport::control::{
+    Coordinators, LeaseGrant, LeaseRequest, NodeState, Proposal, Verdict,
+};
 use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 
 use super::lease::Lease;
 
+/// How long a change may take to arrive on the node's streams after its verdict has.
+const STREAM_PATIENCE: Duration = Duration::from_millis(50);
+
 pub enum Input {
-    Topology(Topology),
+    Topology(Arc<Topology>),
     Observation(Observation, Vitals),
     /// A replica has opened its lease link.
     Linked(NodeId, mpsc::Sender<Result<LeaseRequest, Status>>),
@@ -54,7 +60,7 @@ impl Mailbox {
 
     /// Passes on a topology that came with an answer, which may be ahead of the coordinators' push.
     pub async fn learn(&self, topology: Topology) {
-        self.post(Input::Topology(topology)).await;
+        self.post(Input::Topology(Arc::new(topology))).await;
     }
 
     /// After an error the change may still be committed.
@@ -64,8 +70,27 @@ impl Mailbox {
             self.post(Input::Local(change, answer)).await;
             return verdict.await.context("cannot write the node's state file");
         }
-        let coordinators = self.coordinators.borrow().clone();
-        Ok(coordinators.propose(self.cluster_id(), change).await?)
+        let (coordinators, cluster_id) = (self.coordinators(), self.cluster_id());
+        let proposal = Proposal { cluster_id, change, is_attached: Some(true) };
+        let verdict = coordinators.submit(proposal).await?;
+        if !verdict.is_abridged() {
+            return Ok(verdict);
+        }
+        let has_change =
+            |it: &Topology| it.cluster_id == cluster_id && it.revision >= verdict.topology.revision;
+        let topology = match self.await_topology(has_change).await {
+            Some(topology) => Some(topology),
+            None => coordinators.leaders_topology(cluster_id).await.filter(has_change),
+        };
+        let topology = topology.context("the coordinators did not send the new topology")?;
+        Ok(Verdict::new(topology, verdict.outcome()))
+    }
+
+    async fn await_topology(&self, is_awaited: impl Fn(&Topology) -> bool) -> Option<Topology> {
+        let mut orders = self.orders.clone();
+        let arrival = orders.wait_for(|orders| is_awaited(&orders.topology));
+        let orders = tokio::time::timeout(STREAM_PATIENCE, arrival).await.ok()?.ok()?;
+        Some(Topology::clone(&orders.topology))
     }
 
     pub async fn save(&self) -> anyhow::Result<()> {

@@ -65,8 +65,7 @@ impl node_server::Node for Service {
 
     async fn enlist(&self, request: Request<Enlistment>) -> Answer<Update> {
         self.refresh_if_alone().await;
-        let topology = Some(self.mailbox.enlist(request.into_inner()).await?);
-        Ok(Response::new(Update { topology }))
+        Ok(Response::new(self.mailbox.enlist(request.into_inner()).await?.into()))
     }
 
     async fn inform(&self, request: Request<Update>) -> Answer<Empty> {
@@ -103,7 +102,7 @@ impl node_server::Node for Service {
         require_cluster(&self.mailbox, request.get_ref().cluster_id)?;
         let topology =
             self.ask_engine(|responder| Call::Migrate(request.into_inner(), responder)).await?;
-        Ok(Response::new(Update { topology }))
+        Ok(Response::new(Update { topology, delta: None }))
     }
 
     /// Answers once the engine has delivered, so the sender's bounded queue takes the strain.

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Channel, Proposal, Verdict, Watching, channel};
-use slotwise_topology::{Address, Change};
+use super::{Backoff, Channel, Empty, Proposal, Verdict, Watching, channel};
+use slotwise_topology::{Address, Change, Topology};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 const GLANCE: Duration = Duration::from_millis(200);
@@ -42,12 +42,23 @@ impl Coordinators {
     /// After an error the change may still be committed. Since it may also be sent twice, a verdict
     /// of [`Refusal::Outdated`] can mean that it was: look at the topology.
     pub async fn propose(&self, cluster_id: u64, change: Change) -> Result<Verdict, ProposeError> {
-        let proposal = Proposal { cluster_id, change };
-        let remembered = self.leader.lock().ok().and_then(|mut leader| leader.take());
-        if let Some(client) = remembered
-            && let Ok(verdict) = self.attempt(client, &proposal).await
-        {
-            return Ok(verdict);
+        self.submit(Proposal { cluster_id, change, is_attached: None }).await
+    }
+
+    /// The whole topology of the coordinator that gave the last verdict.
+    pub async fn leaders_topology(&self, cluster_id: u64) -> Option<Topology> {
+        let mut leader = self.leader.lock().ok()?.clone()?;
+        let state = tokio::time::timeout(ATTEMPT_TIMEOUT, leader.describe(Empty {})).await;
+        Some(state.ok()?.ok()?.into_inner().topology).filter(|it| it.cluster_id == cluster_id)
+    }
+
+    /// As [`Self::propose`].
+    pub async fn submit(&self, proposal: Proposal) -> Result<Verdict, ProposeError> {
+        if let Some(client) = self.leader.lock().ok().and_then(|leader| leader.clone()) {
+            match self.attempt(client, &proposal).await {
+                Ok(verdict) => return Ok(verdict),
+                Err(_) => drop(self.leader.lock().map(|mut leader| leader.take())),
+            }
         }
         let (start, mut backoff) = (Instant::now(), Backoff::default());
         let mut addresses = self.addresses.clone();
@@ -77,7 +88,7 @@ impl Coordinators {
             }
             // The leader may be a member that joined after our list was made.
             for channel in reached {
-                let group = group_known_to(channel, cluster_id).await.unwrap_or_default();
+                let group = group_known_to(channel, proposal.cluster_id).await.unwrap_or_default();
                 addresses.retain(|known| !group.contains(known));
                 addresses.extend(group);
             }

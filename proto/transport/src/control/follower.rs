@@ -4,11 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use tokio_stream::StreamExt;
+use tonic::codegen::BoxStream;
 use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Watching, channel};
-use slotwise_topology::{Address, Topology};
+use super::{Backoff, Update, Watching, channel};
+use slotwise_topology::{Address, Topology, UpdateReader};
 
 /// Keeps the newest topology that any source has given it. It stays with the first cluster that it
 /// sees and never goes back to an earlier revision, so a lagging source does no harm.
@@ -62,10 +64,18 @@ impl Follower {
     async fn listen(&self, coordinator: &Address) -> Result<(), Status> {
         let Ok(channel) = channel(coordinator).await else { return Ok(()) };
         let watching = Watching { cluster_id: self.topology.borrow().cluster_id };
-        let mut topologies = CoordinatorClient::new(channel).watch(watching).await?.into_inner();
-        while let Some(topology) = topologies.message().await? {
+        let (mut client, mut reader) = (CoordinatorClient::new(channel), UpdateReader::default());
+        let mut updates: BoxStream<Update> = match client.follow(watching).await {
+            // Version 0.1 sends only whole topologies.
+            Err(status) if status.code() == Code::Unimplemented => {
+                Box::pin(client.watch(watching).await?.into_inner().map(|it| it.map(Update::from)))
+            }
+            updates => Box::pin(updates?.into_inner()),
+        };
+        while let Some(update) = updates.try_next().await? {
             self.attached.send_if_modified(|attached| attached.insert(coordinator.clone()));
-            self.offer(Arc::new(topology));
+            let topology = reader.read(update).map_err(|it| Status::data_loss(it.to_string()))?;
+            topology.into_iter().for_each(|topology| self.offer(topology));
         }
         Ok(())
     }
