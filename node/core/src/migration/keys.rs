@@ -9,7 +9,7 @@ use slotwise_wire::slot::Slot;
 
 use super::state::Receipt;
 use super::{
-    Durably, Hold, PAUSE, Room, Site, Store, apply, ask, await_replicas, deposed, until,
+    Durably, Hold, PAUSE, Room, Site, Store, View, apply, ask, await_replicas, deposed, until,
     when_serving,
 };
 use crate::failure::{Failure, FailureKind};
@@ -192,21 +192,29 @@ pub async fn fetch(site: &impl Site, slot: Slot, keys: Keys) -> Fetched {
 }
 
 /// On the target of a migration that a tool such as `redis-cli` runs, which knows only database 0.
-pub(super) async fn fetch_later_databases(site: &impl Site, slot: Slot) -> Result<(), Failure> {
-    let source = site.look(|view| {
+/// False if none of the slots is in such a migration.
+pub(super) async fn fetch_later_databases(
+    site: &impl Site,
+    slots: impl Iterator<Item = Slot>,
+) -> Result<bool, Failure> {
+    let source_of = |view: View, slot: Slot| {
         let number = slot.number().into();
         // We may not have heard yet that the source has opened the migration.
         let is_due = view.is_importing(slot)
             && view.topology.has(Feature::Databases)
             && view.topology.reshard_of(number).is_none();
         view.topology.owner(number).filter(|_| is_due).map(|owner| owner.id)
-    });
-    let Some(source) = source else { return Ok(()) };
-    let fetch = Fetch { slot: slot.number().into(), keys: Vec::new(), database: Some(1) };
-    match ask(site, source, move_request::Kind::Fetch(fetch)).await {
-        Err(failure) if failure.kind() == FailureKind::Unimplemented => Ok(()),
-        outcome => outcome,
+    };
+    let mut has_fetched = false;
+    for slot in slots {
+        let Some(source) = site.look(|view| source_of(view, slot)) else { continue };
+        let fetch = Fetch { slot: slot.number().into(), keys: Vec::new(), database: Some(1) };
+        match ask(site, source, move_request::Kind::Fetch(fetch)).await {
+            Err(failure) if failure.kind() != FailureKind::Unimplemented => return Err(failure),
+            _ => has_fetched = true,
+        }
     }
+    Ok(has_fetched)
 }
 
 /// The source's side of [`fetch`].

@@ -127,10 +127,22 @@ pub(super) async fn claim(
     epoch: u64,
     slot_move: SlotMove,
 ) -> Result<(), Failure> {
-    await_vacancy(site, epoch, &slot_move.slots).await?;
-    for slot in SlotRange::each(&slot_move.slots) {
-        fetch_later_databases(site, slot).await?;
+    let slots = || SlotRange::each(&slot_move.slots);
+    // A migration is opened only once its target has made way.
+    if !site.look(|view| slots().all(|slot| view.is_arriving(slot))) {
+        await_vacancy(site, epoch, &slot_move.slots).await?;
     }
+    let outcome = take_over(site, epoch, slot_move.clone()).await;
+    // Few slots have keys in later databases, so the source is asked for them only if it refuses.
+    if outcome.as_ref().is_err_and(Failure::is_refusal)
+        && fetch_later_databases(site, slots()).await?
+    {
+        return take_over(site, epoch, slot_move).await;
+    }
+    outcome
+}
+
+async fn take_over(site: &impl Site, epoch: u64, slot_move: SlotMove) -> Result<(), Failure> {
     // The source has deleted these keys, so a snapshot from before must not be all that there is.
     match site.look(|view| ends_job(view.topology, &slot_move)) {
         true => site.persist(Durably::InAnyFile).await?,
@@ -160,7 +172,6 @@ pub(super) async fn release<S: Site>(
     epoch: u64,
     slot_move: SlotMove,
 ) -> Result<(), Failure> {
-    let _hold = hold(site, epoch, &slot_move.slots).await?;
     // Asked anew for each proposal: while we wait for an answer, the slots may leave and come back.
     let step = |store: &S::Store| {
         let has_keys = |&slot: &Slot| !store.keys_in(slot, 0, 1).names.is_empty();
@@ -174,6 +185,9 @@ pub(super) async fn release<S: Site>(
             step_within(store.view(), epoch, Step::YieldSlots(slot_move.clone()))
         }
     };
+    // Refuses before it waits for the slots: a transfer that holds them would wait for the caller.
+    when_serving(site, epoch, |store| Some(step(store))).await??;
+    let _hold = hold(site, epoch, &slot_move.slots).await?;
     if site.with(|store| step(store))?.is_none() {
         return Ok(());
     }

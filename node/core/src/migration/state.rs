@@ -212,9 +212,13 @@ impl<'a> View<'a> {
     }
 
     pub fn is_importing(self, slot: Slot) -> bool {
+        self.is_arriving(slot) || self.moves.expected.contains_key(&slot)
+    }
+
+    /// Whether a migration of `slot` to our shard is open.
+    pub(super) fn is_arriving(self, slot: Slot) -> bool {
         let migration = self.topology.migration(slot.number().into());
         migration.is_some_and(|open| open.target == self.shard.id)
-            || self.moves.expected.contains_key(&slot)
     }
 
     /// Where `slot` is going, if it is leaving our shard key by key.

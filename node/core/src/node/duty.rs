@@ -15,9 +15,11 @@ use crate::platform::{Control, Vitals, first_of};
 const OBSERVATION_INTERVAL: Duration = Duration::from_millis(100);
 /// While a handover waits for us.
 const URGENT_INTERVAL: Duration = Duration::from_millis(1);
+/// While topologies follow each other closely and leave the duty as it is.
+const BUSY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub async fn run(node: Handle, control: Rc<dyn Control>) {
-    let mut had_lease = false;
+    let (mut had_lease, mut reported) = (false, None);
     loop {
         let orders = control.orders();
         let serial = orders.serial;
@@ -28,8 +30,18 @@ pub async fn run(node: Handle, control: Rc<dyn Control>) {
                 if had_lease { "has a lease" } else { "has no lease, so a primary's replies wait" };
             tracing::debug!("this node {news}");
         }
-        let interval = node.inspect(|node| interval(node, serial));
-        node.report().await;
+        let (mut interval, now) =
+            (node.inspect(|node| interval(node, serial)), node.runtime().now());
+        let state = (serial, had_lease, interval);
+        match reported.filter(|&(last, _)| last == state).map(|(_, at)| now.since(at)) {
+            Some(age) if age < BUSY_INTERVAL && BUSY_INTERVAL < interval => {
+                interval = BUSY_INTERVAL - age;
+            }
+            _ => {
+                reported = Some((state, now));
+                node.report().await;
+            }
+        }
         let pause = async {
             node.runtime().sleep(interval).await;
             // After a long command, the acknowledgements that came meanwhile are read first.
@@ -92,6 +104,7 @@ impl Node {
     /// Takes the new topology at once, and the new duty if it can.
     pub(super) fn obey(&mut self, Orders { me, serial, duty, topology }: Orders) {
         if let Some(news) = self.cluster_mut().adopt(me, serial, topology) {
+            let is_new_duty = !self.cluster().obeys(serial);
             self.db.lay_out(self.cluster().databases());
             self.dismiss_sessions(&news);
             self.refresh_users();
@@ -101,7 +114,9 @@ impl Node {
             if self.replication.is_primary() && self.cluster().has_replicas() {
                 self.replication.keep_history();
             }
-            self.acknowledge_primary();
+            if is_new_duty || self.cluster().needs_eager_acks() {
+                self.acknowledge_primary();
+            }
             if news.is_deposed || news.may_have_lost_slots {
                 self.redirect_waiting_sessions(&news);
             }

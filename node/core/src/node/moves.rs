@@ -83,17 +83,19 @@ impl Handle {
     pub(super) async fn adopt(&self, topology: Topology) {
         let Topology { cluster_id, revision, .. } = topology;
         let (control, me) = self.inspect(|node| (node.cluster().control(), node.cluster().me()));
-        control.learn(topology).await;
-        self.until(|node| {
+        let is_adopted = |node: &Node| {
             let ours = node.cluster().topology();
             let is_known = match ours.cluster_id == cluster_id {
                 true => ours.revision >= revision,
                 // Unless we are about to join, the node has moved on to another life.
                 false => ours.cluster_id != 0,
             };
-            (is_known || node.cluster().me() != me).then_some(())
-        })
-        .await;
+            is_known || node.cluster().me() != me
+        };
+        if !self.inspect(is_adopted) {
+            control.learn(topology).await;
+            self.until(|node| is_adopted(node).then_some(())).await;
+        }
     }
 }
 
