@@ -2,7 +2,10 @@
 
 use std::convert::Infallible;
 use std::fs;
+use std::future::poll_fn;
+use std::pin::Pin;
 
+use hyper::body::Body as _;
 use hyper::{Request, Response};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::TcpListenerStream;
@@ -19,6 +22,15 @@ fn lone_header() -> Body {
     Body::new(String::from("\0\x3f\0\0\0"))
 }
 
+/// Some routes answer at once, and fail in their stream.
+async fn code_of(mut response: Response<Body>) -> Code {
+    if let Some(status) = Status::from_header_map(response.headers()) {
+        return status.code();
+    }
+    let frame = poll_fn(|context| Pin::new(response.body_mut()).poll_frame(context)).await;
+    Status::from_header_map(frame.unwrap().unwrap().trailers_ref().unwrap()).unwrap().code()
+}
+
 #[tokio::test]
 async fn a_length_that_a_request_declares_takes_no_memory() {
     let cluster = Cluster::up("--shards 1 --replicas 0");
@@ -33,11 +45,8 @@ async fn a_length_that_a_request_declares_takes_no_memory() {
             .header("authorization", format!("Bearer {SECRET}"));
         let channel = endpoint.connect().await.unwrap();
         let response = channel.oneshot(request.body(lone_header()).unwrap()).await.unwrap();
-        // This one answers at once, and fails in its stream.
-        if !route.ends_with("/Attach") {
-            let code = Status::from_header_map(response.headers()).unwrap().code();
-            assert!(matches!(code, Code::Internal | Code::OutOfRange), "{route}: {code}");
-        }
+        let code = code_of(response).await;
+        assert!(matches!(code, Code::Internal | Code::OutOfRange), "{route}: {code}");
         assert!(address_space() < before + (512 << 20), "{route}");
     }
     cluster.primary(1).expect(&[("ACL SETUSER ann", "OK")]);

@@ -151,6 +151,19 @@ impl coordinator_server::Coordinator for Service {
         Ok(Response::new(if is_attached == Some(true) { verdict.abridged() } else { verdict }))
     }
 
+    type ProposeEachStream = BoxStream<Verdict>;
+
+    async fn propose_each(
+        &self,
+        request: Request<Streaming<Proposal>>,
+    ) -> Answer<Self::ProposeEachStream> {
+        let service = Arc::new(self.clone());
+        Ok(Response::new(Box::pin(request.into_inner().then(move |proposal| {
+            let service = Arc::clone(&service);
+            async move { Ok(service.propose(Request::new(proposal?)).await?.into_inner()) }
+        }))))
+    }
+
     async fn describe(&self, _: Request<Empty>) -> Answer<CoordinatorState> {
         let (answer, state) = oneshot::channel();
         self.inbox.post(Input::Describe(answer));

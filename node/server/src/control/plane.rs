@@ -10,9 +10,11 @@ use slotwise_core::platform::{Control, Task, Vitals, first_of};
 use slotwise_topology::{Address, Change, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{
-    Channel, Empty, Enlistment, MoveRequest, NodeState, Publication, Verdict, channel,
+    CallStream, Channel, Empty, Enlistment, MoveRequest, NodeState, Publication, Update, Verdict,
+    channel,
 };
 use tokio::sync::watch;
+use tonic::{Response, Status};
 
 use super::mailbox::Mailbox;
 use super::relay::Relay;
@@ -22,8 +24,28 @@ pub struct Plane {
     mailbox: Mailbox,
     /// Remembers which orders have been taken.
     orders: RefCell<watch::Receiver<Orders>>,
-    peers: Rc<RefCell<HashMap<Address, Channel>>>,
+    peers: Rc<RefCell<HashMap<Address, Peer>>>,
     relay: RefCell<Relay>,
+}
+
+/// The way to another primary, for moving slots.
+#[derive(Clone)]
+struct Peer {
+    client: NodeClient<Channel>,
+    requests: CallStream<MoveRequest, Update>,
+}
+
+impl Peer {
+    fn new(channel: Channel) -> Peer {
+        Peer { client: NodeClient::new(channel), requests: CallStream::default() }
+    }
+
+    async fn call(mut self, request: MoveRequest) -> Result<Update, Status> {
+        match self.requests.call(&request, |stream| self.client.migrate_each(stream)).await {
+            Some(answer) => answer,
+            None => self.client.migrate(request).await.map(Response::into_inner),
+        }
+    }
 }
 
 impl Plane {
@@ -96,17 +118,12 @@ impl Control for Plane {
         let (address, peers) = (node.clone(), self.peers.clone());
         Box::pin(async move {
             let known = peers.borrow().get(&address).cloned();
-            let channel = match known {
-                Some(channel) => channel,
-                None => dial(&address).await?,
+            let peer = match known {
+                Some(peer) => peer,
+                None => Peer::new(dial(&address).await?),
             };
-            peers.borrow_mut().insert(address, channel.clone());
-            Ok(NodeClient::new(channel)
-                .migrate(request)
-                .await
-                .map_err(failure_of)?
-                .into_inner()
-                .topology)
+            peers.borrow_mut().insert(address, peer.clone());
+            Ok(peer.call(request).await.map_err(failure_of)?.topology)
         })
     }
 

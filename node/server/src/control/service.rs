@@ -1,5 +1,6 @@
 //! The node's gRPC service.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use slotwise_transport::control::node_server::{self, NodeServer};
@@ -8,7 +9,9 @@ use slotwise_transport::control::{
     Update, Weighing, Weights,
 };
 use tokio::sync::{mpsc, oneshot};
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::calls::{Call, Responder};
@@ -22,6 +25,7 @@ const REPORT_LIMIT: Duration = Duration::from_millis(500);
 
 type Answer<T> = Result<Response<T>, Status>;
 
+#[derive(Clone)]
 pub struct Service {
     pub mailbox: Mailbox,
     pub calls: mpsc::Sender<Call>,
@@ -103,6 +107,19 @@ impl node_server::Node for Service {
         let topology =
             self.ask_engine(|responder| Call::Migrate(request.into_inner(), responder)).await?;
         Ok(Response::new(Update { topology, delta: None }))
+    }
+
+    type MigrateEachStream = BoxStream<Update>;
+
+    async fn migrate_each(
+        &self,
+        request: Request<Streaming<MoveRequest>>,
+    ) -> Answer<Self::MigrateEachStream> {
+        let service = Arc::new(self.clone());
+        Ok(Response::new(Box::pin(request.into_inner().then(move |request| {
+            let service = Arc::clone(&service);
+            async move { Ok(service.migrate(Request::new(request?)).await?.into_inner()) }
+        }))))
     }
 
     /// Answers once the engine has delivered, so the sender's bounded queue takes the strain.

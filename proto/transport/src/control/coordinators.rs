@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tonic::{Code, Status};
+use tonic::{Code, Response, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Channel, Empty, Proposal, Verdict, Watching, channel};
+use super::{Backoff, CallStream, Channel, Empty, Proposal, Verdict, Watching, channel};
 use slotwise_topology::{Address, Change, Topology};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -27,7 +27,26 @@ pub enum ProposeError {
 /// A client of the coordinator group that remembers who led last.
 pub struct Coordinators {
     addresses: Vec<Address>,
-    leader: Mutex<Option<CoordinatorClient<Channel>>>,
+    leader: Mutex<Option<Connection>>,
+}
+
+#[derive(Clone)]
+struct Connection {
+    client: CoordinatorClient<Channel>,
+    proposals: CallStream<Proposal, Verdict>,
+}
+
+impl Connection {
+    fn new(channel: Channel) -> Self {
+        Connection { client: CoordinatorClient::new(channel), proposals: CallStream::default() }
+    }
+
+    async fn propose(&mut self, proposal: &Proposal) -> Result<Verdict, Status> {
+        match self.proposals.call(proposal, |stream| self.client.propose_each(stream)).await {
+            Some(verdict) => verdict,
+            None => self.client.propose(proposal.clone()).await.map(Response::into_inner),
+        }
+    }
 }
 
 impl Coordinators {
@@ -47,15 +66,15 @@ impl Coordinators {
 
     /// The whole topology of the coordinator that gave the last verdict.
     pub async fn leaders_topology(&self, cluster_id: u64) -> Option<Topology> {
-        let mut leader = self.leader.lock().ok()?.clone()?;
+        let mut leader = self.leader.lock().ok()?.clone()?.client;
         let state = tokio::time::timeout(ATTEMPT_TIMEOUT, leader.describe(Empty {})).await;
         Some(state.ok()?.ok()?.into_inner().topology).filter(|it| it.cluster_id == cluster_id)
     }
 
     /// As [`Self::propose`].
     pub async fn submit(&self, proposal: Proposal) -> Result<Verdict, ProposeError> {
-        if let Some(client) = self.leader.lock().ok().and_then(|leader| leader.clone()) {
-            match self.attempt(client, &proposal).await {
+        if let Some(leader) = self.leader.lock().ok().and_then(|leader| leader.clone()) {
+            match self.attempt(leader, &proposal).await {
                 Ok(verdict) => return Ok(verdict),
                 Err(_) => drop(self.leader.lock().map(|mut leader| leader.take())),
             }
@@ -67,7 +86,7 @@ impl Coordinators {
             for address in &addresses {
                 let Ok(channel) = channel(address).await else { continue };
                 reached.push(channel.clone());
-                match self.attempt(CoordinatorClient::new(channel), &proposal).await {
+                match self.attempt(Connection::new(channel), &proposal).await {
                     Ok(verdict) => return Ok(verdict),
                     Err(status)
                         if matches!(
@@ -99,15 +118,15 @@ impl Coordinators {
 
     async fn attempt(
         &self,
-        mut client: CoordinatorClient<Channel>,
+        mut connection: Connection,
         proposal: &Proposal,
     ) -> Result<Verdict, Status> {
-        let call = tokio::time::timeout(ATTEMPT_TIMEOUT, client.propose(proposal.clone()));
+        let call = tokio::time::timeout(ATTEMPT_TIMEOUT, connection.propose(proposal));
         let verdict = call.await.map_err(|_| Status::deadline_exceeded("no answer"))??;
         if let Ok(mut leader) = self.leader.lock() {
-            *leader = Some(client);
+            *leader = Some(connection);
         }
-        Ok(verdict.into_inner())
+        Ok(verdict)
     }
 
     fn list(&self) -> String {

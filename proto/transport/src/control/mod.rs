@@ -1,5 +1,6 @@
 //! The control plane's gRPC services, from `schema/control.proto`, and how to call them.
 
+mod call_stream;
 mod coordinators;
 mod dial;
 mod follower;
@@ -7,6 +8,7 @@ mod guard;
 mod serve;
 mod whole_messages;
 
+pub use call_stream::CallStream;
 pub use coordinators::{Coordinators, ProposeError};
 pub use dial::{Backoff, Channel, channel, is_refused};
 pub use follower::{Follower, refusal_in};

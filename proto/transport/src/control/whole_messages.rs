@@ -19,7 +19,7 @@ fn longest_message(route: &str) -> usize {
         // These carry users' values.
         Some("Node/Migrate" | "Node/Relay") => 1 << 30,
         // A proposal must still fit in the Raft message that copies it.
-        Some("Coordinator/Propose") => 3 << 20,
+        Some("Coordinator/Propose" | "Coordinator/ProposeEach") => 3 << 20,
         _ => 4 << 20,
     }
 }
