@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tonic::{Code, Status};
+use tonic::{Code, Response, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Channel, Proposal, Verdict, Watching, channel};
-use slotwise_topology::{Address, Change};
+use super::{Backoff, CallStream, Channel, Empty, Proposal, Verdict, Watching, channel};
+use slotwise_topology::{Address, Change, Topology};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
 const GLANCE: Duration = Duration::from_millis(200);
@@ -27,7 +27,26 @@ pub enum ProposeError {
 /// A client of the coordinator group that remembers who led last.
 pub struct Coordinators {
     addresses: Vec<Address>,
-    leader: Mutex<Option<CoordinatorClient<Channel>>>,
+    leader: Mutex<Option<Connection>>,
+}
+
+#[derive(Clone)]
+struct Connection {
+    client: CoordinatorClient<Channel>,
+    proposals: CallStream<Proposal, Verdict>,
+}
+
+impl Connection {
+    fn new(channel: Channel) -> Self {
+        Connection { client: CoordinatorClient::new(channel), proposals: CallStream::default() }
+    }
+
+    async fn propose(&mut self, proposal: &Proposal) -> Result<Verdict, Status> {
+        match self.proposals.call(proposal, |stream| self.client.propose_each(stream)).await {
+            Some(verdict) => verdict,
+            None => self.client.propose(proposal.clone()).await.map(Response::into_inner),
+        }
+    }
 }
 
 impl Coordinators {
@@ -42,12 +61,23 @@ impl Coordinators {
     /// After an error the change may still be committed. Since it may also be sent twice, a verdict
     /// of [`Refusal::Outdated`] can mean that it was: look at the topology.
     pub async fn propose(&self, cluster_id: u64, change: Change) -> Result<Verdict, ProposeError> {
-        let proposal = Proposal { cluster_id, change };
-        let remembered = self.leader.lock().ok().and_then(|mut leader| leader.take());
-        if let Some(client) = remembered
-            && let Ok(verdict) = self.attempt(client, &proposal).await
-        {
-            return Ok(verdict);
+        self.submit(Proposal { cluster_id, change, is_attached: None }).await
+    }
+
+    /// The whole topology of the coordinator that gave the last verdict.
+    pub async fn leaders_topology(&self, cluster_id: u64) -> Option<Topology> {
+        let mut leader = self.leader.lock().ok()?.clone()?.client;
+        let state = tokio::time::timeout(ATTEMPT_TIMEOUT, leader.describe(Empty {})).await;
+        Some(state.ok()?.ok()?.into_inner().topology).filter(|it| it.cluster_id == cluster_id)
+    }
+
+    /// As [`Self::propose`].
+    pub async fn submit(&self, proposal: Proposal) -> Result<Verdict, ProposeError> {
+        if let Some(leader) = self.leader.lock().ok().and_then(|leader| leader.clone()) {
+            match self.attempt(leader, &proposal).await {
+                Ok(verdict) => return Ok(verdict),
+                Err(_) => drop(self.leader.lock().map(|mut leader| leader.take())),
+            }
         }
         let (start, mut backoff) = (Instant::now(), Backoff::default());
         let mut addresses = self.addresses.clone();
@@ -56,7 +86,7 @@ impl Coordinators {
             for address in &addresses {
                 let Ok(channel) = channel(address).await else { continue };
                 reached.push(channel.clone());
-                match self.attempt(CoordinatorClient::new(channel), &proposal).await {
+                match self.attempt(Connection::new(channel), &proposal).await {
                     Ok(verdict) => return Ok(verdict),
                     Err(status)
                         if matches!(
@@ -77,7 +107,7 @@ impl Coordinators {
             }
             // The leader may be a member that joined after our list was made.
             for channel in reached {
-                let group = group_known_to(channel, cluster_id).await.unwrap_or_default();
+                let group = group_known_to(channel, proposal.cluster_id).await.unwrap_or_default();
                 addresses.retain(|known| !group.contains(known));
                 addresses.extend(group);
             }
@@ -88,15 +118,15 @@ impl Coordinators {
 
     async fn attempt(
         &self,
-        mut client: CoordinatorClient<Channel>,
+        mut connection: Connection,
         proposal: &Proposal,
     ) -> Result<Verdict, Status> {
-        let call = tokio::time::timeout(ATTEMPT_TIMEOUT, client.propose(proposal.clone()));
+        let call = tokio::time::timeout(ATTEMPT_TIMEOUT, connection.propose(proposal));
         let verdict = call.await.map_err(|_| Status::deadline_exceeded("no answer"))??;
         if let Ok(mut leader) = self.leader.lock() {
-            *leader = Some(client);
+            *leader = Some(connection);
         }
-        Ok(verdict.into_inner())
+        Ok(verdict)
     }
 
     fn list(&self) -> String {
