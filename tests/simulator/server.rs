@@ -13,7 +13,7 @@ use slotwise_core::platform::{
     BlockingStream, Control, CpuTime, HostMemory, Moment, Network, Platform, Runtime, Stream,
     System, Task,
 };
-use slotwise_core::{Handle, Input, Next, Setup};
+use slotwise_core::{Handle, Input, Next, Replies, Setup};
 use slotwise_wire::resp::Outline;
 use tracing::level_filters::LevelFilter;
 
@@ -103,6 +103,7 @@ async fn serve(core: Handle, machine: Rc<Machine>, socket: Socket) {
     let id = core
         .with(|node| node.connect(Socket::endpoints(), socket.clone()))
         .expect("there is room for every client");
+    let replies = if id.0.is_multiple_of(3) { Replies::InNextTurn } else { Replies::AtOnce };
     let (mut received, mut read_size, mut has_ended) = (Vec::new(), 0, false);
     loop {
         let next = poll_fn(|cx| {
@@ -112,14 +113,14 @@ async fn serve(core: Handle, machine: Rc<Machine>, socket: Socket) {
                 let read =
                     may_read.then(|| socket.poll_take(Some(cx.waker()), &mut received, read_size));
                 // Every other connection has its requests parsed ahead, as by an I/O thread.
-                let outline = Outline::of(if id.0 % 2 == 0 { &received } else { &[] });
+                let outline = Outline::of(if id.0.is_multiple_of(2) { &received } else { &[] });
                 let input = match read {
                     Some(Poll::Ready(0)) => Input::Ended,
                     Some(Poll::Ready(_)) => Input::Bytes(&received, outline.requests()),
                     _ => Input::Nothing,
                 };
                 has_ended |= matches!(input, Input::Ended);
-                let turn = core.take_turn(id, cx.waker(), input);
+                let turn = core.take_turn(id, cx.waker(), input, replies);
                 read_size = turn.read_size;
                 match turn.next {
                     Next::Wait if read_size > 0 && !has_ended && socket.is_readable(cx.waker()) => {

@@ -34,7 +34,9 @@ mod watch;
 
 pub use acl::ClusterSecret;
 pub use failure::{Failure, FailureKind};
-pub use node::{Figures, Handle, Input, Next, Node, PREFETCH_BATCH, Setup, Turn, VisitorRights};
+pub use node::{
+    Figures, Handle, Input, Next, Node, PREFETCH_BATCH, Replies, Setup, Turn, VisitorRights,
+};
 pub use observation::stats::Stats;
 pub use replication::ReplicaLag;
 pub use session::SessionId;

@@ -147,8 +147,8 @@ RATE_LIMITERS = [
     Workload(
         "Rate limit, sliding window",
         {
-            f"MULTI; ZREMRANGEBYSCORE {WINDOW} 0 <serial:-:20000>; ZADD {WINDOW} <serial> <text:12:12>;"
-            f"ZCARD {WINDOW}; EXPIRE {WINDOW} 60; EXEC": 1
+            f"MULTI; ZREMRANGEBYSCORE {WINDOW} 0 <serial:-:20000>;"
+            f"ZADD {WINDOW} <serial> <text:12:12>; ZCARD {WINDOW}; EXPIRE {WINDOW} 60; EXEC": 1
         },
     ),
     Workload(

@@ -56,7 +56,8 @@ impl Cluster {
         self.has_lease = self.control.has_lease();
     }
 
-    /// The short way, for the keys of one slot that is simply ours. If false, [`Cluster::route`] decides.
+    /// The short way, for the keys of one slot that is simply ours. If false,
+    /// [`Cluster::route`] decides.
     #[inline(always)]
     pub fn serves_plainly(
         &self,

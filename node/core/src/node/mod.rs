@@ -29,7 +29,7 @@ use slotwise_engine::db::{EventClass, Events, Eviction, Expiry, Mode, Propagatio
 
 pub use handle::Handle;
 pub use setup::Setup;
-pub use turns::{Input, Next, PREFETCH_BATCH, Turn};
+pub use turns::{Input, Next, PREFETCH_BATCH, Replies, Turn};
 pub use visitors::{Figures, VisitorRights};
 
 use crate::acl::Acl;

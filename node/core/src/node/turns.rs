@@ -29,6 +29,8 @@ const TURN: usize = 256 * 1024;
 /// The output after which a turn ends. It leaves while it is still in the cache, and in bursts that
 /// TCP does not stop to pace.
 const TURN_OUTPUT: usize = 64 * 1024;
+/// Longer replies are worth sending while they are still in the cache.
+const SHORT: usize = 4096;
 /// What a router's link may hold beyond the limit for one client.
 const SHARED_INPUT: usize = 16 << 20;
 const PROTECTED: &str = "DENIED This node is in protected mode: it has no password, so it serves \
@@ -42,6 +44,15 @@ pub enum Input<'a> {
     Bytes(&'a [u8], Outlined<'a>),
     /// The peer has stopped sending.
     Ended,
+}
+
+/// When the replies to a turn's requests leave, if nothing holds them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Replies {
+    AtOnce,
+    /// A write to a socket displaces the commands' code from the processor's caches. So among
+    /// many short turns, it is quicker for all commands to run first.
+    InNextTurn,
 }
 
 /// What a connection is to do after a turn.
@@ -77,13 +88,13 @@ impl Handle {
 
     /// `waker` is woken when the session needs another turn.
     #[inline]
-    pub fn take_turn(&self, id: SessionId, waker: &Waker, input: Input) -> Turn {
+    pub fn take_turn(&self, id: SessionId, waker: &Waker, input: Input, replies: Replies) -> Turn {
         self.for_connection(|node| {
             let Some(mut session) = node.sessions.check_out(id) else {
                 return Turn::without_input(Next::Close);
             };
             session.waker.clone_from(waker);
-            let turn = node.serve(&mut session, input);
+            let turn = node.serve(&mut session, input, replies);
             match turn.next {
                 Next::Close => node.remove_session(session),
                 _ => node.sessions.check_in(session),
@@ -134,7 +145,7 @@ impl Node {
         self.monitors.remove(session);
     }
 
-    fn serve(&mut self, session: &mut Session, input: Input) -> Turn {
+    fn serve(&mut self, session: &mut Session, input: Input, replies: Replies) -> Turn {
         if session.is_timed_out() {
             self.time_out(session);
         }
@@ -166,7 +177,9 @@ impl Node {
             self.sessions.trade_reply_buffer(session);
             self.run_input(session, received, outlined);
             // The other ready connections go first, so that one write and one fsync serve all.
-            if self.has_unpublished() {
+            if self.has_unpublished()
+                || (replies == Replies::InNextTurn && session.unsent() <= SHORT)
+            {
                 return Turn::without_input(Next::Again);
             }
             if !self.release_replies(session) {
@@ -193,7 +206,7 @@ impl Node {
     }
 
     /// Writes what the outlet takes. False if the output may not leave yet.
-    #[inline]
+    #[inline(always)]
     fn release_replies(&mut self, session: &mut Session) -> bool {
         self.publish();
         self.sessions.close_if_overflowed(session);

@@ -82,6 +82,7 @@ impl Session {
     }
 
     /// Writes what the outlet takes, and returns how much that was.
+    #[inline(always)]
     pub(super) fn write(&mut self) -> usize {
         let start = self.sent;
         while let (Some(outlet), unsent @ [_, ..]) = (&self.outlet, &self.reply.bytes[self.sent..])

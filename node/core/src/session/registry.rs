@@ -212,7 +212,7 @@ impl Sessions {
     }
 
     /// Writes what the outlet of a checked-out session takes.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, session: &mut Session) {
         let written = session.write();
         self.output_bytes += written as u64;

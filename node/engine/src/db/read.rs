@@ -19,8 +19,8 @@ impl Db {
         Locator::new(self.seed.hash(key), self.slot_of(key))
     }
 
-    /// Saves the next command locating this very slice in that database again. The caller must withdraw the hint
-    /// before the slice's memory can change.
+    /// Saves the next command locating this very slice in that database again. The caller must
+    /// withdraw the hint before the slice's memory can change.
     #[inline]
     pub fn hint(&mut self, located: Option<(usize, &[u8], Locator)>) {
         self.hint = located.map_or_else(Default::default, |(database, key, locator)| {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 
-use slotwise_core::{Handle, Input, Next, Node, SessionId};
+use slotwise_core::{Handle, Input, Next, Node, Replies, SessionId};
 
 use super::io_thread::{News, Received, ToNode};
 use super::line::Line;
@@ -43,7 +43,7 @@ impl Connection {
     pub fn fetch(&self, node: &Handle, buffer: &mut Vec<u8>) -> Option<Next> {
         let bytes =
             self.line.fetch(&mut Context::from_waker(&self.waker), buffer, self.read_size.get())?;
-        Some(self.take_turn(node, Input::Bytes(bytes, Default::default())))
+        Some(self.take_turn(node, Input::Bytes(bytes, Default::default()), Replies::AtOnce))
     }
 
     #[inline]
@@ -53,18 +53,19 @@ impl Connection {
 
     /// A turn with what has been received, if the session wants it.
     #[inline]
-    pub fn take_received(&self, node: &Handle) -> Option<Next> {
+    pub fn take_received(&self, node: &Handle, replies: Replies) -> Option<Next> {
         let received = (self.read_size.get() > 0).then(|| self.line.take_received())??;
+        let replies = if self.line.is_here() { replies } else { Replies::AtOnce };
         let input = match &received.bytes[..] {
             [] => Input::Ended,
             bytes => Input::Bytes(bytes, received.outline.requests()),
         };
-        Some(self.take_turn(node, input))
+        Some(self.take_turn(node, input, replies))
     }
 
-    #[inline]
-    pub fn take_turn(&self, node: &Handle, input: Input) -> Next {
-        let turn = node.take_turn(self.session, &self.waker, input);
+    #[inline(always)]
+    pub fn take_turn(&self, node: &Handle, input: Input, replies: Replies) -> Next {
+        let turn = node.take_turn(self.session, &self.waker, input, replies);
         self.read_size.set(turn.read_size);
         if turn.next == Next::Close {
             self.line.close();

@@ -43,6 +43,11 @@ impl Line {
     }
 
     #[inline]
+    pub fn is_here(&self) -> bool {
+        matches!(*self.end.borrow(), End::Here(_))
+    }
+
+    #[inline]
     pub fn hear(&self, news: News) {
         let end = &mut *self.end.borrow_mut();
         let End::Away(remote) = end else { return };

@@ -4,11 +4,14 @@
 
 use std::rc::Rc;
 
-use slotwise_core::{Handle, Input, Next, PREFETCH_BATCH};
+use slotwise_core::{Handle, Input, Next, PREFETCH_BATCH, Replies};
 use smallvec::SmallVec;
 
 use super::connection::Connection;
 use super::mailbox::Token;
+
+/// So few connections gain nothing from going in step.
+const FEW: usize = 2;
 
 pub struct Round {
     node: Handle,
@@ -29,16 +32,19 @@ impl Round {
         for ((_, connection), outcome) in connections.iter().zip(&mut outcomes) {
             *outcome = connection.fetch(node, &mut self.buffer);
         }
+        let replies = if connections.len() > FEW { Replies::InNextTurn } else { Replies::AtOnce };
         let batches = connections.chunks(PREFETCH_BATCH).zip(outcomes.chunks_mut(PREFETCH_BATCH));
         for (batch, outcomes) in batches {
             prefetch(node, batch);
             for ((_, connection), outcome) in batch.iter().zip(outcomes) {
-                *outcome = outcome.or_else(|| connection.take_received(node));
+                *outcome = outcome.or_else(|| connection.take_received(node, replies));
             }
         }
         for ((token, connection), outcome) in connections.iter().zip(outcomes) {
             let next = match outcome {
-                Some(Next::Again) | None => connection.take_turn(node, Input::Nothing),
+                Some(Next::Again) | None => {
+                    connection.take_turn(node, Input::Nothing, Replies::AtOnce)
+                }
                 Some(next) => next,
             };
             match next {
@@ -53,7 +59,7 @@ impl Round {
 fn prefetch(node: &Handle, batch: &[(Token, Rc<Connection>)]) {
     let inputs: SmallVec<[_; PREFETCH_BATCH]> =
         batch.iter().filter_map(|(_, it)| it.received()).collect();
-    if inputs.len() > 2 {
+    if inputs.len() > FEW {
         node.prefetch(inputs.iter().map(|it| (&it.bytes[..], it.outline.requests())));
     }
 }

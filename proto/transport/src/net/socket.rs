@@ -188,7 +188,7 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    #[inline]
+    #[inline(always)]
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -237,6 +237,7 @@ impl Wire {
     }
 }
 
+#[inline]
 fn pending_if_blocked<T>(outcome: io::Result<T>) -> Poll<io::Result<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Poll::Pending,
@@ -260,15 +261,16 @@ impl AsyncRead for Wire {
 }
 
 impl AsyncWrite for Wire {
-    #[inline]
+    /// A socket nearly always has room, so the runtime is asked only when it has none.
+    #[inline(always)]
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        match self.is_direct {
-            false => Pin::new(&mut self.tcp).poll_write(cx, bytes),
-            true => pending_if_blocked(SockRef::from(&self.tcp).send(bytes)),
+        match pending_if_blocked(SockRef::from(&self.tcp).send(bytes)) {
+            Poll::Pending if !self.is_direct => Pin::new(&mut self.tcp).poll_write(cx, bytes),
+            outcome => outcome,
         }
     }
 

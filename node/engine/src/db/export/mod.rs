@@ -1,10 +1,11 @@
 //! Copying slots to another node while commands go on changing them.
 //!
-//! The slots take turns, in one database after another. Changes to one whose turn is yet to come do not matter, and those to one
-//! that is done are passed on. The slot in between is copied as it was when its turn came, for the
-//! write barrier sends a key ahead before it changes. Its changes follow afterwards, since one command may
-//! read any other key of the slot. A command across slots or databases cannot be repeated there, as the other node
-//! may lack some of its keys, so the keys that it wrote are sent again whole.
+//! The slots take turns, in one database after another. Changes to one whose turn is yet to come do
+//! not matter, and those to one that is done are passed on. The slot in between is copied as it was
+//! when its turn came, for the write barrier sends a key ahead before it changes. Its changes
+//! follow afterwards, since one command may read any other key of the slot. A command across slots
+//! or databases cannot be repeated there, as the other node may lack some of its keys, so the keys
+//! that it wrote are sent again whole.
 
 #[cfg(test)]
 mod tests;
