@@ -46,9 +46,14 @@ def main() -> None:
             systems.append(System(name, (str(binary.absolute()),)))
     plan = figures.Plan(systems, arguments.rounds, arguments.only)
     for suite in arguments.suites:
+        measured = []
         for figure in SUITES[suite](plan):
             print(f"{figure.group}: {report.row(figure)}", flush=True)
             figures.update(arguments.results, [figure])
+            measured.append(figure)
+        for title, members in report.grouped(measured).items():
+            for line in report.mean_row(members):
+                print(f"{title}: {line}", flush=True)
     if arguments.publish:
         names, measured = [system.name for system in systems], figures.read(arguments.results)
         if any(len(figure.values) != len(names) for figure in measured):

@@ -4,6 +4,7 @@ import html
 import itertools
 import re
 from pathlib import Path
+from statistics import geometric_mean
 
 from .figures import Figure
 
@@ -28,6 +29,13 @@ def row(figure: Figure) -> str:
     return f"| {' | '.join(cells)} | {ratio}{' (worse)' if is_loss(figure) else ''} |"
 
 
+def mean_row(members: list[Figure]) -> list[str]:
+    """For a group of speeds. Each counts against whichever peer is better at it."""
+    ratios = [it.ratio for it in members if it.ratio and it.more_is_better]
+    blanks = " |" * len(members[0].values)
+    return [f"| Geometric mean |{blanks} {geometric_mean(ratios):.2f}× |"] if ratios[2:] else []
+
+
 def grouped(figures: list[Figure]) -> dict[str, list[Figure]]:
     titles = dict.fromkeys(figure.group for figure in figures)
     return {title: [it for it in figures if it.group == title] for title in titles}
@@ -38,6 +46,7 @@ def table(names: list[str], figures: list[Figure]) -> str:
     lines.append("|---" + "|--:" * (len(names) + 1) + "|")
     for title, members in grouped(figures).items():
         lines += [f"| **{title}** |{' |' * (len(names) + 1)}", *map(row, members)]
+        lines += mean_row(members)
     return "".join(f"{line}\n" for line in lines)
 
 

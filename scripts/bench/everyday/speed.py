@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from statistics import geometric_mean
 
 from ..figures import Figure, Plan
 from ..systems import cpu_seconds
@@ -31,7 +30,6 @@ def empty(traffic: Traffic) -> None:
 
 
 def run(plan: Plan) -> Iterator[Figure]:
-    figures = []
     with ExitStack() as stack:
         servers = [stack.enter_context(shard(system)) for system in plan.systems]
         for workload in (it for it in WORKLOADS if plan.wants(it.name)):
@@ -40,11 +38,6 @@ def run(plan: Plan) -> Iterator[Figure]:
                 traffic.fill()
                 await_replica(traffic.server)
             for group, rates in zip(GROUPS.values(), plan.medians(turns, measure), strict=True):
-                figures.append(Figure(group, workload.name, "{:,.0f}k", rates, more_is_better=True))
-                yield figures[-1]
+                yield Figure(group, workload.name, "{:,.0f}k", rates, more_is_better=True)
             for traffic in turns:
                 empty(traffic)
-    for group in GROUPS.values():
-        ratios = [it.ratio for it in figures if it.group == group and it.ratio]
-        if ratios:
-            print(f"{group}: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
