@@ -131,7 +131,8 @@ fn a_change_sends_under_4_mb_to_2000_nodes() {
     let death = Reachability { process: identity(0).process, down: true };
     let user =
         User { name: "ann".into(), rules: vec!["on".into(), vec![b'#'; 65], "+@all".into()] };
-    let changes: [(_, &dyn Fn(&Topology) -> Change); _] = [
+    type Proposal<'a> = &'a dyn Fn(&Topology) -> Change;
+    let changes: [(_, Proposal); _] = [
         ("a node is down", &other(ChangeKind::Reachability(death))),
         ("a failover begins", &step(0, Step::BeginFailover(failover))),
         ("it ends", &step(0, Step::Appoint(Appointment { primary, in_sync: vec![], position }))),
