@@ -3,6 +3,9 @@
 #[path = "../examples/waiting_room/room.rs"]
 mod room;
 
+use std::io::Write;
+use std::net::Shutdown;
+
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
 use crate::support::{Client, Cluster, Node, wait_until};
@@ -63,6 +66,28 @@ fn a_runaway_script_gives_busy_until_it_is_killed_even_from_a_new_connection() {
     assert!(runner.read_text().starts_with("ERR Script killed by user"));
     assert_eq!(runner.read_text(), "next");
     assert!(other.text("SCRIPT KILL").starts_with("NOTBUSY"));
+}
+
+#[test]
+fn clients_that_come_and_go_beside_a_busy_script_leave_room_for_its_killer() {
+    for threads in [1, 2] {
+        let options = format!("--io-threads {threads} --maxclients 5 --busy-reply-threshold 10");
+        let node = Node::start(&options);
+        let mut runner = node.client();
+        runner.send("EVAL 'while true do end' 0");
+        await_busy(&mut node.client());
+        for visit in 0..20 {
+            let mut socket = node.socket();
+            socket.write_all([b"PING\r\n", b"QUIT\r\n"][visit % 2]).unwrap();
+            if visit % 2 == 0 {
+                socket.shutdown(Shutdown::Write).unwrap();
+            }
+            let reply = std::io::read_to_string(socket).unwrap();
+            assert!(reply.starts_with(["-BUSY", "+OK"][visit % 2]), "{reply}");
+        }
+        assert_eq!(node.client().text("SCRIPT KILL"), "OK");
+        assert!(runner.read_text().contains("killed"));
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::Shutdown;
 
 use nix::sys::signal::Signal::SIGKILL;
@@ -53,6 +53,38 @@ fn a_subscriber_that_does_not_read_meets_its_limit() {
 }
 
 #[test]
+fn a_socket_that_is_kept_for_its_last_replies_counts_as_a_client() {
+    let node = Node::start(&format!("{THREADS} --maxclients 3"));
+    let mut admin = node.client();
+    admin.expect(&[(&format!("SET large {}", "v".repeat(32 << 20)), "OK")]);
+    let mut readers = Vec::new();
+    // Whether the thread holds any output at the moment of the kill is a matter of chance.
+    wait_until("a refusal", || {
+        let mut reader = node.socket();
+        reader.write_all(b"GET large\r\n").unwrap();
+        let mut first = [0];
+        let is_served = reader.read(&mut first).is_ok() && first == *b"$";
+        readers.push(reader);
+        wait_until("a full socket", || !is_served || has_stalled(&mut admin));
+        admin.text("CLIENT KILL TYPE normal");
+        !is_served
+    });
+    assert_eq!(admin.info("connected_clients"), "1");
+    drop(readers);
+    wait_until("room", || {
+        let (mut socket, mut first) = (node.socket(), [0]);
+        socket.write_all(b"PING\r\n").and_then(|()| socket.read(&mut first)).is_ok()
+            && first == *b"+"
+    });
+}
+
+/// Whether no output but its own has left between two looks.
+fn has_stalled(admin: &mut Client) -> bool {
+    let before = admin.figure("total_net_output_bytes");
+    admin.figure("total_net_output_bytes") - before < 64 << 10
+}
+
+#[test]
 fn what_was_acknowledged_is_on_the_replica_after_a_kill() {
     let mut primary = Node::start(THREADS);
     let (replica, mut client) = (primary.replica(""), primary.client());
@@ -85,6 +117,9 @@ fn their_number_can_change_under_open_connections() {
         clients.extend((0..3).map(|_| node.client()));
         clients.iter_mut().for_each(|client| client.expect(&[("PING", "PONG")]));
     }
+    let counts = [0, 1, 2, 3].map(|number| clients[0].info(&format!("io_thread_{number}")));
+    assert_eq!(counts, ["clients=4", "clients=4", "clients=1", "clients=1"]);
+    assert!(clients[4].text("CLIENT INFO").contains(" io-thread=1"));
     #[cfg(target_os = "linux")]
     {
         let threads = std::fs::read_dir(format!("/proc/{}/task", node.pid())).unwrap().flatten();

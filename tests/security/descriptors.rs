@@ -60,6 +60,21 @@ fn idle_connections_do_not_shut_out_a_coordinators_members() {
 }
 
 #[test]
+fn io_threads_do_not_take_a_nodes_descriptors_for_files() {
+    let (ports, directory) = (Ports::claim(), tempfile::tempdir().unwrap());
+    let options = format!("--port {} --dir {}", ports.first, directory.path().display());
+    let _node = Limited::start(&format!("node {options} --io-threads 15"), ports.first);
+    let mut client = Client::connect(ports.first);
+    let idle = idle_connections(ports.first);
+    assert_last_is_refused(&idle);
+    client.expect(&[
+        ("CONFIG GET maxclients", "maxclients 8"),
+        ("CONFIG SET io-threads 16", "ERR CONFIG SET failed (possibly related to argument 'io-t*"),
+        ("SAVE", "OK"),
+    ]);
+}
+
+#[test]
 fn idle_clients_do_not_shut_out_a_routers_links() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     let (port, entry) = (cluster.ports.first + 98, cluster.ports.first);

@@ -44,6 +44,18 @@ fn rights_hold_in_commands_scripts_and_transactions() {
 }
 
 #[test]
+fn a_right_that_a_transaction_gives_up_is_gone_for_the_rest_of_it() {
+    let node = Node::start("");
+    let mut client = node.client();
+    client.expect(&[
+        ("MULTI", "OK"),
+        ("ACL SETUSER default -get", "QUEUED"),
+        ("GET key", "QUEUED"),
+        ("EXEC", "OK NOPERM ACLs rules changed*"),
+    ]);
+}
+
+#[test]
 fn a_change_reaches_clients_that_are_waiting() {
     let node = Node::start("");
     let mut admin = node.client();

@@ -222,7 +222,7 @@ impl System for Machine {
         self.scheduler.random().fill(bytes);
     }
 
-    fn allow_clients(&self, _: usize) -> Result<(), usize> {
+    fn allow_clients(&self, _: usize, _: usize) -> Result<(), usize> {
         Ok(())
     }
 

@@ -25,7 +25,8 @@ pub fn run(args: Vec<String>) -> Result<()> {
     if let names @ [_, ..] = &config.inert_names()[..] {
         tracing::warn!("these options have no effect in Slotwise: {}", names.join(", "));
     }
-    if let Err(allowed) = allow_clients(config.maxclients) {
+    if let Err(allowed) = allow_clients(config.maxclients, config.io_threads) {
+        anyhow::ensure!(allowed > 0, "`ulimit -n` is too low for so many io-threads; raise it");
         tracing::warn!("maxclients is lowered to {allowed}, since `ulimit -n` allows no more");
         config.maxclients = allowed;
     }

@@ -62,6 +62,13 @@ impl Acl {
         session.user = self.users.get(DEFAULT).cloned();
     }
 
+    /// Gives a running session the rights that its user has now.
+    pub fn refresh_rights(&self, session: &mut Session) {
+        if let Some(user) = session.user.as_ref().and_then(|old| self.users.get(&old.name)) {
+            session.user = Some(user.clone());
+        }
+    }
+
     pub fn secret(&self) -> Option<&ClusterSecret> {
         self.secret.as_ref()
     }

@@ -153,12 +153,7 @@ impl Node {
             Input::Bytes(bytes, outlined) => (bytes, outlined),
             Input::Nothing => Default::default(),
             Input::Ended => {
-                // A peer that has only stopped sending still gets the replies that are ready.
-                session.close(if session.suspension.is_some() {
-                    Closing::Now
-                } else {
-                    Closing::AfterReply
-                });
+                end_input(session);
                 Default::default()
             }
         };
@@ -240,19 +235,42 @@ impl Node {
     }
 
     /// A turn beside a busy script. What it leaves undone is for the connection's next turn.
-    pub fn take_direct_turn(&mut self, id: SessionId, received: &[u8]) {
+    pub fn take_direct_turn(&mut self, id: SessionId, input: Input) -> Next {
         self.publish();
-        let Some(mut session) = self.sessions.check_out(id) else { return };
-        if !received.is_empty() {
-            self.stats.input_bytes += received.len() as u64;
-            self.run_input(&mut session, received, Outlined::default());
-            session.waker.wake_by_ref();
+        let Some(mut session) = self.sessions.check_out(id) else { return Next::Wait };
+        match input {
+            Input::Nothing => {}
+            Input::Bytes(received, outlined) => {
+                self.stats.input_bytes += received.len() as u64;
+                self.run_input(&mut session, received, outlined);
+                session.waker.wake_by_ref();
+            }
+            // The next read finds the end again.
+            Input::Ended if session.has_backlog => {
+                self.run_input(&mut session, &[], Outlined::default())
+            }
+            Input::Ended => end_input(&mut session),
         }
-        let has_replies = session.kind == Kind::Normal && session.unsent() > 0;
+        let is_client = session.kind == Kind::Normal;
+        let has_replies = is_client && session.unsent() > 0;
         if has_replies && session.closing != Closing::Now && self.may_reply(&mut session) {
             self.sessions.send_now(&mut session);
         }
+        // Otherwise those that come and go would fill `maxclients`, and keep `SCRIPT KILL` out.
+        let is_over = match session.closing {
+            Closing::No => false,
+            Closing::AfterReply => session.unsent() == 0,
+            Closing::Now => true,
+        };
+        if is_client && is_over {
+            self.remove_session(session);
+            return Next::Close;
+        }
+        if session.closing != Closing::No {
+            session.waker.wake_by_ref();
+        }
         self.sessions.check_in(session);
+        Next::Wait
     }
 
     /// Runs earlier input and then `received`, and keeps what is left over.
@@ -386,4 +404,9 @@ impl Node {
         self.reply_error(session, &Error::new(format_args!("ERR {error}")));
         session.close(Closing::AfterReply);
     }
+}
+
+/// A peer that has only stopped sending still gets the replies that are ready.
+fn end_input(session: &mut Session) {
+    session.close(if session.suspension.is_some() { Closing::Now } else { Closing::AfterReply });
 }

@@ -23,6 +23,11 @@ pub trait Outlet {
     /// The same while the runtime is not turning; `WouldBlock` stands for `Pending`.
     fn write_now(&self, bytes: &[u8]) -> io::Result<usize>;
 
+    /// The number of the I/O thread that has the socket. The node's own thread is 0.
+    fn io_thread(&self) -> usize {
+        0
+    }
+
     /// From now on, what has been written survives the process.
     fn stop_buffering(&self) {}
 }

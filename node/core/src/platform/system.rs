@@ -41,7 +41,7 @@ pub trait System {
     fn fill_randomly(&self, bytes: &mut [u8]);
 
     /// Makes room for this many connections, or says how many there is room for.
-    fn allow_clients(&self, count: usize) -> Result<(), usize>;
+    fn allow_clients(&self, count: usize, io_threads: usize) -> Result<(), usize>;
 
     fn set_log_level(&self, level: Option<LevelFilter>);
 

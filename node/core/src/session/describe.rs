@@ -38,6 +38,10 @@ impl Session {
         Tracker::redirection(self.tracker.as_ref())
     }
 
+    pub fn io_thread(&self) -> usize {
+        self.outlet.as_ref().map_or(0, |outlet| outlet.io_thread())
+    }
+
     /// One line of `CLIENT LIST`.
     pub fn describe(&self, now: Moment) -> String {
         let seconds_since = |moment| now.since(moment).as_secs();
@@ -74,6 +78,7 @@ impl Session {
             ("resp", &if self.reply.is_resp3() { 3 } else { 2 }),
             ("lib-name", &self.library_name),
             ("lib-ver", &self.library_version),
+            ("io-thread", &self.io_thread()),
         ];
         fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
     }

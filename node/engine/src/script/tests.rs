@@ -175,6 +175,7 @@ fn what_a_script_piles_into_its_arguments_is_freed_when_it_ends() {
 fn the_bundled_libraries_answer_as_in_redis() {
     check(
         r#"return cjson.encode({1, {}, {a='/\127\n'}, 0.1, 1e15, 2^53, 1e-5, cjson.null}) => [1,{},{"a":"\/\u007f\n"},0.1,1e+15,9.007199254741e+15,1e-05,null]
+        return cjson._NAME .. cjson._VERSION => cjson2.1.0
         return cjson.encode({[1]=1, [4]=2}) => [1,null,null,2]
         cjson.encode({[1]=1, [20]=2}) => ~excessively sparse array
         return cjson.decode('{"a": [1, -2e1, "x\\ud83d\\ude00\\"y", true]}').a => *4 :1 :-20 x😀"y :1

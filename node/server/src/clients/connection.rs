@@ -56,11 +56,7 @@ impl Connection {
     pub fn take_received(&self, node: &Handle, replies: Replies) -> Option<Next> {
         let received = (self.read_size.get() > 0).then(|| self.line.take_received())??;
         let replies = if self.line.is_here() { replies } else { Replies::AtOnce };
-        let input = match &received.bytes[..] {
-            [] => Input::Ended,
-            bytes => Input::Bytes(bytes, received.outline.requests()),
-        };
-        Some(self.take_turn(node, input, replies))
+        Some(self.take_turn(node, input(&received), replies))
     }
 
     #[inline(always)]
@@ -78,9 +74,21 @@ impl Connection {
     }
 
     /// A turn beside a busy script.
-    pub fn take_direct_turn(&self, node: &mut Node) {
-        let received =
-            if node.takes_input(self.session) { self.line.read_now() } else { Vec::new() };
-        node.take_direct_turn(self.session, &received);
+    pub fn take_direct_turn(&self, node: &mut Node) -> Next {
+        let received = node.takes_input(self.session).then(|| self.line.read_now()).flatten();
+        let next =
+            node.take_direct_turn(self.session, received.as_ref().map_or(Input::Nothing, input));
+        if next == Next::Close {
+            self.line.close();
+        }
+        next
+    }
+}
+
+#[inline]
+fn input(received: &Received) -> Input<'_> {
+    match &received.bytes[..] {
+        [] => Input::Ended,
+        bytes => Input::Bytes(bytes, received.outline.requests()),
     }
 }

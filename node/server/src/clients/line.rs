@@ -7,7 +7,6 @@ use std::task::{Context, Poll};
 
 use slotwise_core::platform::Outlet;
 use slotwise_transport::net::Socket;
-use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 
 use super::io_thread::{News, Received, Remote};
@@ -77,7 +76,7 @@ impl Line {
         if bytes.len() > FEW_BYTES {
             return Some(bytes);
         }
-        *received = Some(Received { bytes: SmallVec::from_slice(bytes), ..Received::default() });
+        *received = Some(Received::unparsed(bytes));
         None
     }
 
@@ -103,23 +102,23 @@ impl Line {
         false
     }
 
-    /// Reads while the runtime is not turning. An end or a failure is left for a later read to find.
-    pub fn read_now(&self) -> Vec<u8> {
+    /// Reads while the runtime is not turning.
+    pub fn read_now(&self) -> Option<Received> {
         const SIZE: usize = 4096;
-        let received = self.received.borrow_mut().take_if(|it| !it.bytes.is_empty());
-        match (received, &mut *self.end.borrow_mut()) {
-            (Some(received), _) => return received.bytes.into_vec(),
-            (None, End::Here(socket)) => {
+        self.take_received().or_else(|| match &mut *self.end.borrow_mut() {
+            End::Here(socket) => {
                 let mut buffer = [0; SIZE];
-                let len = socket.read_now(&mut buffer).unwrap_or(0);
-                return buffer[..len].to_vec();
+                match socket.read_now(&mut buffer) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => None,
+                    read => Some(Received::unparsed(&buffer[..read.unwrap_or(0)])),
+                }
             }
-            (None, End::Away(remote)) if self.received.borrow().is_none() => {
-                remote.ask_for_input(SIZE)
+            End::Away(remote) => {
+                remote.ask_for_input(SIZE);
+                None
             }
-            (None, _) => {}
-        }
-        Vec::new()
+            End::Closed => None,
+        })
     }
 }
 
@@ -141,6 +140,10 @@ impl Outlet for Line {
             End::Away(remote) => Ok(remote.write(bytes)),
             End::Closed => Err(ErrorKind::NotConnected.into()),
         }
+    }
+
+    fn io_thread(&self) -> usize {
+        if let End::Away(remote) = &*self.end.borrow() { remote.thread_number() } else { 0 }
     }
 
     fn stop_buffering(&self) {

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use slotmap::SlotMap;
-use slotwise_core::{Handle, Node};
+use slotwise_core::{Handle, Next, Node};
 use slotwise_transport::net::descriptors::Refusals;
 use slotwise_transport::net::{Listener, Socket};
 use tokio::task::coop::unconstrained;
@@ -65,6 +65,11 @@ impl Clients {
     }
 
     fn add(&self, node: &mut Node, mut socket: Socket) {
+        let lingering: usize = self.threads.borrow().iter().map(|it| it.lingering()).sum();
+        if lingering > 0 && self.connections.borrow().len() + lingering >= node.config().maxclients
+        {
+            return self.refusals.refuse(socket, Refusals::TOO_MANY_CLIENTS);
+        }
         // This fails only on a dead connection, which its first read reports.
         socket.keep_alive(node.config().tcp_keepalive).ok();
         let thread = self.next_thread(node.config().io_threads - 1, &mut socket);
@@ -132,7 +137,7 @@ impl Clients {
         // Whatever the news calls for beyond a direct turn is left to a later round.
         let addressees = self.mailbox.take_now().into_iter().filter_map(|it| self.deliver(it));
         addressees.for_each(|(_, connection)| connection.wake());
-        self.connections.borrow().values().for_each(|connection| connection.take_direct_turn(node));
+        self.connections.borrow_mut().retain(|_, it| it.take_direct_turn(node) != Next::Close);
         self.post_orders();
     }
 }

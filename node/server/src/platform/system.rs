@@ -17,6 +17,8 @@ use crate::logging;
 
 /// Descriptors for gRPC, HTTP, files and links, beyond those for clients.
 const RESERVED_DESCRIPTORS: u64 = 512;
+/// What an I/O thread's runtime needs to wait for sockets.
+const DESCRIPTORS_PER_THREAD: u64 = 4;
 
 pub struct ThisProcess {
     counter: Counter,
@@ -80,8 +82,8 @@ impl System for ThisProcess {
         rand::thread_rng().fill_bytes(bytes);
     }
 
-    fn allow_clients(&self, count: usize) -> Result<(), usize> {
-        allow_clients(count)
+    fn allow_clients(&self, count: usize, io_threads: usize) -> Result<(), usize> {
+        allow_clients(count, io_threads)
     }
 
     fn set_log_level(&self, level: Option<LevelFilter>) {
@@ -95,12 +97,14 @@ impl System for ThisProcess {
 }
 
 /// Raises the limit on open files for `clients`, or says how many it allows.
-pub fn allow_clients(clients: usize) -> Result<(), usize> {
+pub fn allow_clients(clients: usize, io_threads: usize) -> Result<(), usize> {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return Ok(()) };
-    let raised = (clients as u64 + RESERVED_DESCRIPTORS).clamp(soft, hard);
+    let for_threads = DESCRIPTORS_PER_THREAD * (io_threads as u64 - 1);
+    let raised = (clients as u64 + for_threads + RESERVED_DESCRIPTORS).clamp(soft, hard);
     let limit = setrlimit(Resource::RLIMIT_NOFILE, raised, hard).map_or(soft, |()| raised);
     // Under a low limit the other ports take fewer connections too.
-    let allowed = (limit - RESERVED_DESCRIPTORS.min(limit / 2)) as usize;
+    let room = limit - RESERVED_DESCRIPTORS.min(limit / 2);
+    let allowed = room.saturating_sub(for_threads) as usize;
     if allowed >= clients { Ok(()) } else { Err(allowed) }
 }
 

@@ -55,7 +55,10 @@ pub(super) fn check(request: Request<()>) -> Result<Request<()>, Status> {
         None => "this process has no cluster secret, so it serves only its own machine",
     };
     static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
-    if let Ok(mut warned) = WARNED.lock()
+    // An operator's command calls without the secret first, and then asks the node for it.
+    let is_routine = security.secret.is_some() && offered.is_none();
+    if !is_routine
+        && let Ok(mut warned) = WARNED.lock()
         && warned.is_none_or(|time| time.elapsed() > WARNING_INTERVAL)
     {
         *warned = Some(Instant::now());

@@ -77,10 +77,12 @@ fn set(Request { node, session, args, .. }: &mut Request) -> Outcome {
         }
         new.resolve_dir(&*node.platform.disk).map_err(|error| failure("dir", error))?;
     }
-    node.platform
-        .system
-        .allow_clients(new.maxclients)
-        .map_err(|allowed| failure("maxclients", format!("`ulimit -n` allows {allowed}")))?;
+    node.platform.system.allow_clients(new.maxclients, new.io_threads).map_err(
+        |allowed| match new.io_threads > node.config.io_threads {
+            true => failure("io-threads", format!("`ulimit -n` then allows maxclients {allowed}")),
+            false => failure("maxclients", format!("`ulimit -n` allows {allowed}")),
+        },
+    )?;
     let sets_password = seen.iter().any(|name| name == "requirepass");
     if sets_password && node.cluster.as_ref().is_some_and(|cluster| cluster.is_shared_user(DEFAULT))
     {

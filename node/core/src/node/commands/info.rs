@@ -10,16 +10,17 @@ use crate::node::Node;
 use crate::node::request::Request;
 use crate::observation::report::Report;
 use crate::platform::CpuTime;
-use crate::session::{Session, Suspension, Topic};
+use crate::session::{Kind, Session, Suspension, Topic};
 use crate::snapshot::Purpose;
 
 type Section = fn(&Node, &Session, &mut Report);
 
-const SECTIONS: [(&str, Section); 13] = [
+const SECTIONS: [(&str, Section); 14] = [
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
     ("Persistence", persistence),
+    ("Threads", threads),
     ("Stats", stats),
     ("Replication", |node, _, report| node.replication.report(&node.config, report)),
     ("CPU", cpu),
@@ -55,7 +56,7 @@ pub fn info_text(node: &Node, session: &Session, words: &[&[u8]]) -> String {
     report.into_text()
 }
 
-fn server(node: &Node, _: &Session, report: &mut Report) {
+fn server(node: &Node, asking: &Session, report: &mut Report) {
     let uptime = node.clock.since(node.started).as_secs();
     report.add("redis_version", slotwise_engine::REDIS_VERSION);
     report.add("slotwise_version", env!("CARGO_PKG_VERSION"));
@@ -64,7 +65,7 @@ fn server(node: &Node, _: &Session, report: &mut Report) {
     report.add("arch_bits", usize::BITS);
     report.add("process_id", node.platform.system.process_id());
     report.add("run_id", &node.run_id);
-    report.add("io_threads_active", u8::from(node.config.io_threads > 1));
+    report.add("io_threads_active", u8::from(clients_by_thread(node, asking).len() > 1));
     report.add("tcp_port", node.config.main_port());
     report.add("server_time_usec", node.clock.unix_micros());
     report.add("uptime_in_seconds", uptime);
@@ -98,6 +99,23 @@ fn clients(node: &Node, asking: &Session, report: &mut Report) {
     report.add("total_watched_keys", node.watchers.key_count());
     report.add("total_blocking_keys", node.waiters.key_count());
     report.add("total_blocking_keys_on_nokey", even_if_gone.len());
+}
+
+fn threads(node: &Node, asking: &Session, report: &mut Report) {
+    for (number, clients) in clients_by_thread(node, asking).into_iter().enumerate() {
+        report.add(format!("io_thread_{number}"), format_args!("clients={clients}"));
+    }
+}
+
+/// With the threads that `io-threads` no longer asks for, while they have clients.
+fn clients_by_thread(node: &Node, asking: &Session) -> Vec<usize> {
+    let mut counts = vec![0; node.config.io_threads];
+    for session in node.sessions.iter().chain([asking]).filter(|it| it.kind != Kind::Internal) {
+        let number = session.io_thread();
+        counts.resize(counts.len().max(number + 1), 0);
+        counts[number] += 1;
+    }
+    counts
 }
 
 fn memory(node: &Node, asking: &Session, report: &mut Report) {

@@ -52,6 +52,9 @@ fn exec(Request { node, session, context, .. }: &mut Request) -> Outcome {
             let context = node.context_within(context, Origin::Exec, session);
             // An error is one of the replies.
             let _ = node.run_step(context, session, spec, &argv);
+            if matches!(spec.id, CommandId::AclSetuser | CommandId::AclLoad) {
+                node.acl.refresh_rights(session);
+            }
         }
         session.in_exec = false;
     }

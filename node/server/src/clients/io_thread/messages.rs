@@ -35,10 +35,16 @@ pub enum News {
 }
 
 /// Empty at the end of the stream.
-#[derive(Default)]
 pub struct Received {
     pub bytes: SmallVec<[u8; 88]>,
     pub outline: Outline,
+}
+
+impl Received {
+    #[inline]
+    pub fn unparsed(bytes: &[u8]) -> Received {
+        Received { bytes: SmallVec::from_slice(bytes), outline: Outline::default() }
+    }
 }
 
 impl From<Token> for ToThread {

@@ -8,6 +8,7 @@ mod worker;
 use std::cell::RefCell;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use slotwise_transport::net::Socket;
 use tokio::runtime::{Builder, Handle};
@@ -18,22 +19,31 @@ pub use remote::Remote;
 
 use super::mailbox::{Mailbox, Token};
 use messages::{Order, ToThread};
+use worker::Lingering;
 
 pub struct IoThread {
+    number: usize,
     runtime: Handle,
     mailbox: Arc<Mailbox<ToThread>>,
     /// They are posted together, so that the thread is woken once for all.
     orders: RefCell<Vec<ToThread>>,
+    lingering: Lingering,
 }
 
 impl IoThread {
     pub fn start(number: usize, node: Arc<Mailbox<ToNode>>) -> io::Result<IoThread> {
         let (mailbox, runtime) =
             (Arc::default(), Builder::new_current_thread().enable_all().build()?);
-        let (handle, work) = (runtime.handle().clone(), worker::work(Arc::clone(&mailbox), node));
+        let (handle, lingering) = (runtime.handle().clone(), Lingering::default());
+        let work = worker::work(Arc::clone(&mailbox), node, lingering.clone());
         let thread = std::thread::Builder::new().name(format!("io-{number}"));
         thread.spawn(move || runtime.block_on(runtime.spawn(unconstrained(work))))?;
-        Ok(IoThread { runtime: handle, mailbox, orders: RefCell::default() })
+        Ok(IoThread { number, runtime: handle, mailbox, orders: RefCell::default(), lingering })
+    }
+
+    /// The sockets that it keeps open for the last replies of sessions that have ended.
+    pub fn lingering(&self) -> usize {
+        self.lingering.load(Ordering::Relaxed)
     }
 
     /// Has this thread watch the socket, instead of the present one.

@@ -37,6 +37,10 @@ impl Remote {
         }
     }
 
+    pub fn thread_number(&self) -> usize {
+        self.thread.number
+    }
+
     #[inline]
     pub fn ask_for_input(&mut self, size: usize) {
         if !self.is_returning && !std::mem::replace(&mut self.is_reading, true) {

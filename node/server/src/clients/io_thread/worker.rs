@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -19,6 +20,9 @@ use crate::clients::reading::read;
 /// How long the last replies of a session that has ended wait for a client that does not read.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// How many connections wait for that.
+pub type Lingering = Arc<AtomicUsize>;
+
 struct Connection {
     socket: Box<Socket>,
     bell: Arc<Bell<ToThread>>,
@@ -34,7 +38,11 @@ enum Ending {
     Close(Pin<Box<Sleep>>),
 }
 
-pub async fn work(orders: Arc<Mailbox<ToThread>>, node: Arc<Mailbox<ToNode>>) {
+pub async fn work(
+    orders: Arc<Mailbox<ToThread>>,
+    node: Arc<Mailbox<ToNode>>,
+    lingering: Lingering,
+) {
     let mut connections = HashMap::<Token, Connection>::default();
     let (mut batch, mut news, mut buffer) = (Vec::new(), Vec::new(), Vec::new());
     loop {
@@ -45,13 +53,20 @@ pub async fn work(orders: Arc<Mailbox<ToThread>>, node: Arc<Mailbox<ToNode>>) {
                 continue;
             }
             let Some(connection) = connections.get_mut(&token) else { continue };
+            let was_closing = connection.is_closing();
             connection.obey(order);
             if connection.is_done() {
+                if was_closing {
+                    lingering.fetch_sub(1, Ordering::Relaxed);
+                }
                 let done = connections.remove(&token);
                 if let Some(Connection { socket, ending: Some(Ending::Return), .. }) = done {
                     news.push(ToNode(token, News::Returned(socket)));
                 }
                 continue;
+            }
+            if connection.is_closing() && !was_closing {
+                lingering.fetch_add(1, Ordering::Relaxed);
             }
             if connection.owes_confirmation && connection.unsent.is_empty() {
                 connection.owes_confirmation = false;
@@ -106,6 +121,10 @@ impl Connection {
                 Poll::Pending => return self.unsent = bytes.to_vec(),
             }
         }
+    }
+
+    fn is_closing(&self) -> bool {
+        matches!(self.ending, Some(Ending::Close(_)))
     }
 
     fn is_done(&mut self) -> bool {

@@ -79,6 +79,11 @@ pub fn push(lua: Lua) {
     push_library(lua, FUNCTIONS);
     lua.push_null();
     lua.set_field(-2, "null");
+    // Some libraries tell cjson from other modules by these.
+    for (name, value) in [("_NAME", "cjson"), ("_VERSION", "2.1.0")] {
+        lua.push_bytes(value.as_bytes());
+        lua.set_field(-2, name);
+    }
 }
 
 fn settings<'a>(lua: Lua<'a>) -> &'a Settings {
