@@ -39,6 +39,11 @@ fn worthwhile() -> usize {
     (slab::used_bytes() / 128).max(256 << 10)
 }
 
+/// The same on a busy node, whose commands will soon fill a few gaps anyway.
+fn worthwhile_when_busy() -> usize {
+    4 * worthwhile()
+}
+
 impl Defrag {
     /// `commands` is how many the node has run in all.
     pub fn consider(&mut self, now: Moment, commands: u64) {
@@ -46,7 +51,8 @@ impl Defrag {
         self.is_busy = commands.saturating_sub(before) > BUSY_COMMANDS;
         let stranded = slab::stranded_bytes();
         self.residue = self.residue.min(stranded);
-        if stranded - self.residue > worthwhile() && self.is_rested(now) {
+        let least = if self.is_busy { worthwhile_when_busy() } else { worthwhile() };
+        if stranded - self.residue > least && self.is_rested(now) {
             self.pass.get_or_insert(Pass { stranded_before: stranded, ..Pass::default() });
         }
     }

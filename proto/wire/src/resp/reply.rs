@@ -271,8 +271,18 @@ pub fn write_header(out: &mut Vec<u8>, marker: u8, number: usize) {
         10..100 => {
             out.extend_from_slice(&[marker, digit(number / 10), digit(number), b'\r', b'\n'])
         }
+        100..100_000 => write_word_header(out, marker, number as u32),
         _ => write_long_header(out, marker, number),
     }
+}
+
+/// Built in a register: bytes that were just stored one by one are slow to load together.
+fn write_word_header(out: &mut Vec<u8>, marker: u8, number: u32) {
+    let unused = u32::from(number < 10_000) + u32::from(number < 1000);
+    let [a, b, c, d, e] = [10_000, 1000, 100, 10, 1].map(|unit| b'0' + (number / unit % 10) as u8);
+    let line = u64::from_le_bytes([a, b, c, d, e, b'\r', b'\n', 0]) >> (8 * unused);
+    out.extend_from_slice(&(line << 8 | u64::from(marker)).to_le_bytes());
+    out.truncate(out.len() - unused as usize);
 }
 
 fn write_long_header(out: &mut Vec<u8>, marker: u8, mut number: usize) {
@@ -290,6 +300,16 @@ fn write_long_header(out: &mut Vec<u8>, marker: u8, mut number: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_header_has_every_digit_of_its_number() {
+        let edges = (0..19).flat_map(|power| [10usize.pow(power) - 1, 10usize.pow(power)]);
+        for number in edges.chain([123, 4567, 89_012, usize::MAX]) {
+            let mut out = b"x".to_vec();
+            write_header(&mut out, b':', number);
+            assert_eq!(String::from_utf8(out).unwrap(), format!("x:{number}\r\n"));
+        }
+    }
 
     fn sample(protocol: Protocol) -> String {
         let mut reply = Reply::new(protocol);
