@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::fingerprint;
 use super::rows::{self, Position, Rows};
 use super::scalar::{self, Encoded, FLAG};
-use crate::Element;
+use crate::{Element, Listpack};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PackedMap(Rows);
@@ -18,6 +18,12 @@ fn decode(mut row: &[u8]) -> (Element<'_>, Element<'_>) {
 }
 
 impl PackedMap {
+    /// With about enough room for the pairs in `listpack`. A row takes a byte less than its pair.
+    #[inline]
+    pub fn with_room_for(listpack: &Listpack) -> PackedMap {
+        PackedMap(Rows::with_capacity(listpack.end() - listpack.len() / 2 + 1))
+    }
+
     /// The inverse of [`Rows::as_bytes`], for bytes that came from a map.
     #[inline]
     pub fn from_bytes(bytes: &[u8]) -> PackedMap {

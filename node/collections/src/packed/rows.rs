@@ -43,6 +43,11 @@ pub struct Iter<'a> {
 }
 
 impl Rows {
+    #[inline]
+    pub fn with_capacity(bytes: usize) -> Rows {
+        Rows(Buffer::with_capacity(bytes))
+    }
+
     /// The inverse of [`Rows::as_bytes`], for bytes that came from it.
     #[inline]
     pub fn from_bytes(bytes: &[u8]) -> Rows {

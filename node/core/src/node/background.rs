@@ -39,7 +39,7 @@ impl Node {
         self.clock.synchronise();
         self.stats.sample(self.clock.now(), self.sessions.output_bytes());
         self.peak_memory = self.peak_memory.max(self.platform.system.used_memory());
-        if self.config.activedefrag {
+        if self.config.activedefrag && self.loading.is_none() {
             self.defrag.consider(self.clock.now(), self.stats.commands_processed);
         }
         self.tend_storage();

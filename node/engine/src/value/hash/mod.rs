@@ -108,13 +108,14 @@ impl Hash {
     pub fn from_listpack(listpack: Listpack, limits: &Limits) -> Hash {
         let fits = listpack.len() / 2 <= limits.hash_max_listpack_entries
             && listpack.end() <= MAX_PACKED_BYTES;
-        let (mut elements, mut map) = (listpack.iter(), PackedMap::default());
+        let mut elements = listpack.iter();
         let pairs = std::iter::from_fn(|| elements.next_pair());
         if !fits {
             return Hash::Table(table_of(
                 pairs.map(|(name, value)| Field::lasting(name.text(), value)),
             ));
         }
+        let mut map = PackedMap::with_room_for(&listpack);
         pairs.for_each(|(name, value)| map.push(&name.text(), value));
         Hash::Packed(map)
     }
