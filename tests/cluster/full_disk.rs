@@ -3,8 +3,20 @@
 use std::fs::{self, File};
 
 use nix::sys::signal::Signal;
+use slotwise_admin::cluster::describe_node;
+use slotwise_transport::security::{Secret, Security};
 
-use crate::support::{Client, Cluster, Node, wait_until};
+use crate::support::{Client, Cluster, Node, SECRET, wait_until};
+
+/// The cluster hears of a change up to a tenth of a second after `INFO` shows it.
+fn await_disk_report(node: &Node, is_failing: bool) {
+    Security { secret: Some(Secret::new(SECRET)), ..Security::default() }.install();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    wait_until("the node to report its disk", || {
+        let state = runtime.block_on(describe_node(node.address().parse().unwrap()));
+        state.is_ok_and(|state| state.disk_is_failing() == is_failing)
+    });
+}
 
 /// Adds a replica to the first shard, and fills its disk.
 fn add_replica_with_full_disk(cluster: &Cluster, persistence: &str) -> Node {
@@ -22,6 +34,7 @@ fn add_replica_with_full_disk(cluster: &Cluster, persistence: &str) -> Node {
         replica.client().expect(&[("BGSAVE", "Background*")]);
         replica.await_info("rdb_last_bgsave_status", "err");
     }
+    await_disk_report(&replica, true);
     replica
 }
 
@@ -46,6 +59,7 @@ fn a_replica_whose_disk_is_full_refuses_a_switchover_until_it_has_room() {
             replica.client().expect(&[("SAVE", "OK")]);
         }
         replica.await_info("aof_last_write_status", "ok");
+        await_disk_report(&replica, false);
         cluster.settle();
         cluster.operate("failover");
         replica.client().expect(&[("INCR b", "3")]);
