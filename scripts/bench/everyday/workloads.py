@@ -46,7 +46,7 @@ def cache(size: str, least: int, most: int, keys: int) -> Workload:
         f"Cache of {size} values",
         {f"GET page:<skewed:{keys}>": 9, f"SET page:<skewed:{keys}> {write}": 1},
         {f"SET page:<serial> {write}": keys},
-        shape=f"Strings of {size} with a deadline",
+        shape=f"{size} strings with a deadline",
     )
 
 
@@ -82,7 +82,7 @@ SESSIONS = [
         "Sessions renewed as they are read",
         {"GETEX session:<skewed:500000> EX 1800": 1},
         {"SET session:<serial> <text:200:400> EX 1800": 500_000},
-        shape="Strings of 300 bytes with a deadline",
+        shape="300-byte strings with a deadline",
     ),
     Workload(
         "Renewing deadlines",
