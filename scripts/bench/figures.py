@@ -42,11 +42,17 @@ class Plan:
     def medians(
         self, subjects: Sequence[Subject], measure: Callable[[Subject], Sequence[float]]
     ) -> list[list[float]]:
-        """For each thing that `measure` returns, each subject's median. Subjects take turns."""
-        turns = [[measure(subject) for subject in subjects] for _ in range(self.rounds)]
-        columns = (zip(*runs, strict=True) for runs in zip(*turns, strict=True))
-        by_subject = [[median(samples) for samples in things] for things in columns]
-        return [list(thing) for thing in zip(*by_subject, strict=True)]
+        return medians(subjects, measure, self.rounds)
+
+
+def medians(
+    subjects: Sequence[Subject], measure: Callable[[Subject], Sequence[float]], rounds: int
+) -> list[list[float]]:
+    """For each thing that `measure` returns, each subject's median. Subjects take turns."""
+    turns = [[measure(subject) for subject in subjects] for _ in range(rounds)]
+    columns = (zip(*runs, strict=True) for runs in zip(*turns, strict=True))
+    by_subject = [[median(samples) for samples in things] for things in columns]
+    return [list(thing) for thing in zip(*by_subject, strict=True)]
 
 
 def read(path: Path) -> list[Figure]:

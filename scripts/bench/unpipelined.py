@@ -5,13 +5,14 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
-from statistics import median
 
 from ..harness.resp import Connection
 from ..harness.servers import Server, free_port
 from .everyday.traffic import Traffic, Workload
 from .failover import wait_for
+from .figures import medians
 from .systems import VALUE, System, cpu_seconds, node
 
 KEYS = 1_000_000
@@ -75,12 +76,9 @@ def main() -> None:
         for server in servers.values():
             Traffic(server, GET).fill()
         for workload in (GET, SET):
-            turns = [
-                [microseconds(server, workload) for server in servers.values()]
-                for _ in range(arguments.rounds)
-            ]
-            for name, runs in zip(servers, zip(*turns, strict=True), strict=True):
-                engine, whole = map(median, zip(*runs, strict=True))
+            measure = partial(microseconds, workload=workload)
+            engines, wholes = medians(list(servers.values()), measure, arguments.rounds)
+            for name, engine, whole in zip(servers, engines, wholes, strict=True):
                 print(f"{workload.name}, {name}: {whole:.2f} µs, {engine:.2f} on the first thread")
 
 
