@@ -58,7 +58,7 @@ fn handshakes_and_discovery_have_the_forms_that_clients_parse() {
             ("CLIENT SETINFO LIB-VER 7.8.0.RELEASE/abc", "OK"),
             (
                 "CLIENT MAINT_NOTIFICATIONS ON moving-endpoint-type internal-ip",
-                "ERR unknown subcommand*",
+                "OK",
             ),
             ("CLIENT GETNAME", "app"),
             ("READONLY", "OK"),

@@ -5,6 +5,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let messages = || tonic_prost_build::configure().build_client(false).build_server(false);
     messages()
         .extern_path(".slotwise.topology.v1", "crate")
+        .type_attribute(".slotwise.control.v1.ClientName", "#[derive(PartialOrd, Ord)]")
         .compile_fds(protox::compile(["control.proto"], ["../schema"])?)?;
 
     let ordered = ["NodeId", "Process", "Position", "SlotRange"];

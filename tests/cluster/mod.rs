@@ -20,6 +20,7 @@ mod reshard_jobs;
 mod resharding;
 mod routing;
 mod split_slots;
+mod steering;
 mod switchover;
 mod up;
 mod waiting_room;

@@ -27,6 +27,7 @@ mod replication;
 mod scripting;
 mod session;
 mod snapshot;
+mod steering;
 mod tracking;
 mod user;
 mod wakeup;

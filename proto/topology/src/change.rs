@@ -62,6 +62,9 @@ impl Topology {
             Some(ChangeKind::Upgrade(upgrade)) => (self.upgrade(upgrade)?, None),
             Some(ChangeKind::Colocate(change)) => (self.colocate(change)?, None),
             Some(ChangeKind::Database(change)) => (self.change_database(change)?, None),
+            Some(ChangeKind::SlowClients(slow)) => {
+                (self.name_slow_clients(slow)?, Some(slow.shard))
+            }
             None => return invalid("this version does not know the change"),
         };
         self.revision += 1;

@@ -20,6 +20,9 @@ pub type Time = Duration;
 /// A node repeats its report this often, which tells the coordinators that it is alive.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How long a new primary waits for the clients of the old one.
+pub const STRAGGLER_PATIENCE: Duration = Duration::from_secs(10);
+
 /// A smaller topology costs less to send again than to wait for.
 const ABRIDGED_FROM_BYTES: usize = 4096;
 

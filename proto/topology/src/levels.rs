@@ -15,13 +15,16 @@ pub enum Feature {
     SentinelName,
     /// The terms between a router and a node that version 0.1 lacks.
     RouterTerms,
+    /// A new primary sends back the commands that other nodes send to it on a detour.
+    Detours,
+    SlowClients,
 }
 
 impl Feature {
     fn level(self) -> u32 {
         match self {
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
-            Feature::RouterTerms => 1,
+            Feature::RouterTerms | Feature::Detours | Feature::SlowClients => 1,
         }
     }
 }

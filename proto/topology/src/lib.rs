@@ -4,6 +4,7 @@
 
 #[expect(hidden_glob_reexports, reason = "what prost puts under this name is renamed below")]
 mod change;
+mod clients;
 mod colocation;
 pub mod control;
 mod databases;
@@ -25,6 +26,7 @@ mod users;
 use std::time::Duration;
 
 pub use change::Refusal;
+pub use clients::{DRILL_CLIENT, SLOW_CLIENTS};
 pub use delta::{DeltaCache, Mismatch, UpdateReader, UpdateWriter};
 pub use generated::{
     change::Kind as ChangeKind, database_change::Step as DatabaseStep, failover::Cause,

@@ -45,6 +45,15 @@ impl SlotRange {
         set
     }
 
+    /// Of two sets.
+    pub fn intersection(one: &[SlotRange], other: &[SlotRange]) -> Vec<SlotRange> {
+        let shared = one.iter().flat_map(|range| {
+            let from = other.partition_point(|it| it.last < range.first);
+            other[from..].iter().map_while(|it| range.overlap(*it))
+        });
+        shared.collect()
+    }
+
     pub fn any_contains(set: &[SlotRange], slot: u32) -> bool {
         set.iter().any(|range| range.contains(slot))
     }

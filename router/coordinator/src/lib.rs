@@ -11,6 +11,7 @@ mod process;
 mod sentinel;
 mod start;
 mod store;
+mod stragglers;
 mod wire;
 
 pub use machine::{Action, Coordinator, MemberId, ProposalId};

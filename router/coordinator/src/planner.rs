@@ -13,6 +13,8 @@ use slotwise_topology::{
 };
 use slotwise_transport::control::{Accusation, Candidacy, REPORT_INTERVAL, Report, Time};
 
+use crate::stragglers::Stragglers;
+
 const DOWN_AFTER: Duration = REPORT_INTERVAL.saturating_mul(3);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 /// How late a node may be marked down.
@@ -37,6 +39,7 @@ pub struct Planner {
     leading_since: Option<Time>,
     /// The revision of the last plan and when it goes stale, unless there has been news since.
     planned: Option<(u64, Time)>,
+    stragglers: Stragglers,
 }
 
 impl Planner {
@@ -44,8 +47,13 @@ impl Planner {
         Planner { new_cluster_id, ..Planner::default() }
     }
 
-    pub fn handle_report(&mut self, now: Time, report: Report) {
+    pub fn handle_report(&mut self, now: Time, mut report: Report, topology: &Topology) {
         let process = report.identity.process;
+        if let Some((roster, node)) = report.roster.take().zip(topology.node(process.node))
+            && report.cluster_id == topology.cluster_id
+        {
+            self.stragglers.handle_roster(now, node.shard, &roster);
+        }
         let known = self.reports.get(&process.node).map(|(_, known)| known.identity.process);
         if known.is_none() {
             self.reports.retain(|_, (heard, _)| now < *heard + FORGET_AFTER);
@@ -100,6 +108,9 @@ impl Planner {
             if let Some(change) = self.next_step(shard, &draft, now) {
                 adopt(&mut draft, change.into());
             }
+        }
+        for finding in self.stragglers.take_findings(now) {
+            adopt(&mut draft, ChangeKind::SlowClients(finding).into());
         }
         let shards = unsettled.iter().filter_map(|&id| draft.shard(id));
         plan.probes = shards.filter_map(|shard| self.probe(shard, &draft, now)).collect();

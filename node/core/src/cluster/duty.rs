@@ -191,6 +191,6 @@ impl Cluster {
         });
         let latest = |(process, _)| Some((process, replication.acknowledged_by(process)?.0));
         let acknowledged = replication.acknowledgements().filter_map(latest).collect();
-        Observation { serial: self.serial, position, acknowledged, disk_is_failing }
+        Observation { serial: self.serial, position, acknowledged, disk_is_failing, roster: None }
     }
 }

@@ -40,8 +40,10 @@ impl Cluster {
 
     /// Closes the sessions whose commands have run, if nobody can say whether the effects will last.
     pub fn void_replies(&self, sessions: &mut Sessions) {
-        let is_unanswered =
-            |session: &&mut Session| session.routing.needs_lease && session.unsent() > 0;
+        let is_unanswered = |session: &&mut Session| {
+            (session.routing.needs_lease && session.unsent() > 0)
+                || session.detour.as_ref().is_some_and(|detour| detour.has_run())
+        };
         sessions.iter_mut().filter(is_unanswered).for_each(|session| session.close(Closing::Now));
     }
 }

@@ -234,6 +234,10 @@ settings! {
     /// Whether clients are sent to hostnames, where nodes announce them.
     cluster_preferred_endpoint_type: bool = "ip", OneOf(&[("ip", false), ("hostname", true)]), AtStart;
     cluster_slot_stats_enabled: bool = "no", YesNo, Live;
+    /// Whether clients that ask for it are told of failovers and moves.
+    cluster_client_notifications: bool = "yes", YesNo, Live;
+    /// Whether ioredis is told of a failover by a redirection.
+    cluster_client_redirections: bool = "yes", YesNo, Live;
     availability_zone: String = "", Text, AtStart;
     coordinators: String = "", Text, AtStart;
     /// After this many seconds without progress, the node stops renewing its leases.

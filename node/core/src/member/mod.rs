@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use slotwise_topology::control::{
-    Candidacy, LeaseGrant, LeaseRequest, REPORT_INTERVAL, Report, Time,
+    Candidacy, LeaseGrant, LeaseRequest, REPORT_INTERVAL, Report, Roster, Time,
 };
 use slotwise_topology::{Address, Identity, NodeId, Position, Process, Shard, Topology};
 
@@ -58,6 +58,8 @@ pub struct Observation {
     pub acknowledged: Vec<(Process, u64)>,
     /// As a primary it would refuse writes.
     pub disk_is_failing: bool,
+    /// `None` unless it leads.
+    pub roster: Option<Roster>,
 }
 
 #[derive(Debug)]
@@ -265,7 +267,10 @@ impl Member {
         report.candidacy = shard.and_then(|shard| self.candidacy(now, shard));
         if now >= self.next_report || self.report.as_ref() != Some(&report) {
             self.next_report = now + REPORT_INTERVAL;
-            actions.push(Action::Report(self.report.insert(report).clone().into()));
+            // The roster is never urgent, so it waits for a report that is due anyway.
+            let roster = self.engine.roster.clone();
+            let report = Report { roster, ..self.report.insert(report).clone() };
+            actions.push(Action::Report(report.into()));
         }
         actions
     }

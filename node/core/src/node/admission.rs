@@ -120,7 +120,9 @@ impl Node {
         session: &mut Session,
         command: Command,
     ) -> Result<(), Refusal> {
+        session.steered.is_tied_to_node |= lists_keys(command.spec);
         cluster.route(self.data(), session, command).map_err(|refusal| {
+            let refusal = self.steering.turn_back(session, cluster.me().node, refusal);
             explain(cluster, session, command, &refusal);
             cluster.dismiss_if_misled(session, command.flags, refusal)
         })
@@ -251,6 +253,11 @@ impl Node {
             && !self.replication.is_primary()
             && !self.replication.link_is_up()
     }
+}
+
+fn lists_keys(spec: &Spec) -> bool {
+    use CommandId::{ClusterGetkeysinslot, Keys, Randomkey, Scan};
+    matches!(spec.id, ClusterGetkeysinslot | Keys | Randomkey | Scan)
 }
 
 /// The slot stands for the key, which may be a secret.

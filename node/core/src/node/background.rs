@@ -7,6 +7,7 @@ use slotwise_collections::slab;
 
 use super::request::Origin;
 use super::{Handle, Node};
+use crate::cluster::Cluster;
 use crate::observation::delays::Delay;
 use crate::pause::Reason;
 use crate::platform::first_of;
@@ -44,6 +45,10 @@ impl Node {
         }
         self.tend_storage();
         self.tend_replication();
+        self.steering.tick(&mut self.sessions, self.clock.now());
+        if self.cluster.as_ref().is_some_and(Cluster::is_serving) {
+            self.clients.call_roll();
+        }
         if self.pause.has_client_pause_run_out(self.clock.unix_millis()) {
             self.end_pause(Reason::Client);
         }

@@ -62,7 +62,10 @@ impl Handle {
 fn observe(node: &Node) -> (Observation, Vitals) {
     let (cluster, keys) = (node.cluster(), node.db.total_key_count());
     let loaded_keys = node.loading.is_none().then_some(keys);
-    let observation = cluster.observe(&node.replication, loaded_keys, node.check_disk().is_err());
+    let observation = Observation {
+        roster: matches!(cluster.duty(), Duty::Lead { .. }).then(|| node.clients.roster().clone()),
+        ..cluster.observe(&node.replication, loaded_keys, node.check_disk().is_err())
+    };
     let databases = 0..node.db.database_count();
     let key_counts = KeyCounts {
         revision: cluster.topology().revision,
@@ -103,7 +106,7 @@ impl Node {
 
     /// Takes the new topology at once, and the new duty if it can.
     pub(super) fn obey(&mut self, Orders { me, serial, duty, topology }: Orders) {
-        if let Some(news) = self.cluster_mut().adopt(me, serial, topology) {
+        if let Some(news) = self.cluster_mut().adopt(me, serial, topology.clone()) {
             let is_new_duty = !self.cluster().obeys(serial);
             self.db.lay_out(self.cluster().databases());
             self.dismiss_sessions(&news);
@@ -120,6 +123,7 @@ impl Node {
             if news.is_deposed || news.may_have_lost_slots {
                 self.redirect_waiting_sessions(&news);
             }
+            self.steering.adopt(&topology, me.node, &mut self.sessions, self.clock.now());
             self.heed_replicas();
             self.work.wake();
         }
@@ -158,6 +162,7 @@ impl Node {
                     );
                     let offset = self.replication.offset();
                     self.cluster_mut().begin_leading(offset);
+                    self.clients.begin_leading(*epoch);
                 }
             }
         }

@@ -9,6 +9,7 @@ use super::request::{Context, Handler, NodeHandler, Origin, Request};
 use crate::batch::{Prepared, Served};
 use crate::clock::Slice;
 use crate::observation::delays::Delay;
+use crate::observation::stats::error_code;
 use crate::pubsub::changes_subscriptions;
 use crate::refusal::Refusal;
 use crate::replay::Target;
@@ -155,6 +156,9 @@ impl Node {
     pub(super) fn reply_error(&mut self, session: &mut Session, error: &Error) {
         self.stats.count_error(error.text());
         session.reply.error(error.text());
+        if session.kind == Kind::Normal && self.cluster.is_some() {
+            self.clients.activity_of(session).note_error(error_code(error.text()));
+        }
         if session.kind == Kind::Replay {
             session.failure.get_or_insert(error.clone());
         }

@@ -6,6 +6,7 @@ mod admission;
 mod background;
 mod changes;
 mod commands;
+mod detours;
 mod duty;
 mod entrance;
 mod follower;
@@ -39,6 +40,7 @@ use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::defrag::Defrag;
+use crate::observation::clients::Clients;
 use crate::observation::delays::{Delay, Delays};
 use crate::observation::hot_keys::HotKeys;
 use crate::observation::monitor::Monitors;
@@ -53,6 +55,7 @@ use crate::replication::Replication;
 use crate::scripting::Scripting;
 use crate::session::{Session, Sessions};
 use crate::snapshot::Snapshots;
+use crate::steering::Steering;
 use crate::tracking::Tracking;
 use crate::wakeup::Wakeup;
 use crate::watch::Watchers;
@@ -85,8 +88,10 @@ pub struct Node {
     defrag: Defrag,
     /// `None` on a standalone node.
     cluster: Option<Cluster>,
+    steering: Steering,
 
     stats: Stats,
+    clients: Clients,
     monitors: Monitors,
     slowlog: Slowlog,
     delays: Delays,
@@ -146,6 +151,7 @@ impl Node {
         self.acl.configure(config);
         self.sessions.configure(config);
         self.replication.configure(config);
+        self.steering.configure(config);
         self.delays.set_threshold(config.latency_monitor_threshold);
         self.slot_meter.configure(config.cluster_slot_stats_enabled);
         self.platform.system.set_log_level(config.loglevel);

@@ -13,12 +13,14 @@ use crate::batch::Served;
 use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::config::{self, Config, User};
+use crate::observation::clients::Clients;
 use crate::observation::delays::Delays;
 use crate::persistence::{AppendOnly, Loading, Saves};
 use crate::platform::{Control, Platform};
 use crate::replication::Replication;
 use crate::session::Sessions;
 use crate::snapshot::Snapshots;
+use crate::steering::Steering;
 
 pub struct Setup {
     pub config: Config,
@@ -76,7 +78,9 @@ fn assemble(setup: Setup, users: Vec<User>, this: Weak<RefCell<Node>>) -> Node {
         loading: Some(Loading::new(clock.now())),
         defrag: Default::default(),
         cluster: control.map(|control| Cluster::new(control, clock.clone(), &config)),
+        steering: Steering::new(&config),
         stats: Default::default(),
+        clients: Clients::new(clock.clone()),
         monitors: Default::default(),
         slowlog: Default::default(),
         delays: Delays::new(clock.clone()),

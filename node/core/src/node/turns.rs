@@ -9,7 +9,7 @@ pub use slotwise_engine::db::PREFETCH_BATCH;
 use slotwise_wire::resp::{Argv, Outlined, Parsed, ProtocolError, is_http};
 
 use super::entrance::Dispatched;
-use super::{Handle, Node};
+use super::{Handle, Node, detours};
 use crate::batch::{Batch, Prepared, Served};
 use crate::cluster::Cluster;
 use crate::platform::{Endpoints, Outlet};
@@ -284,17 +284,29 @@ impl Node {
             );
             return self.sessions.close_for_output(session);
         }
-        let before = self.stats.commands_processed;
-        if session.input.is_empty() {
+        let (before, written) = (self.stats.commands_processed, session.write_offset);
+        let first_reply = session.reply.bytes.len();
+        if session.detour.is_some() {
+            session.input.extend_from_slice(received);
+            if detours::advance(self, session) {
+                self.run_backlog(session, &[]);
+            }
+        } else if self.steering.concerns(session) && detours::begin(self, session, received) {
+            // It has been answered.
+        } else if session.input.is_empty() {
             let used = self.run_requests(session, received, outlined);
             session.input.extend_from_slice(&received[used..]);
         } else {
-            let mut input = mem::take(&mut session.input);
-            input.extend_from_slice(received);
-            let used = self.run_requests(session, &input, Outlined::default());
-            input.drain(..used);
-            if !input.is_empty() || input.capacity() <= KEPT_CAPACITY {
-                session.input = input;
+            self.run_backlog(session, received);
+        }
+        if let Some(cluster) = &self.cluster {
+            let now = self.clock.now();
+            if self.steering.concerns(session) {
+                self.steering.attend(session, first_reply, cluster.me().node, now);
+            }
+            if session.routing.needs_lease {
+                let has_written = session.write_offset != written;
+                self.clients.activity_of(session).note_commands(now, has_written);
             }
         }
         if !received.is_empty() {
@@ -324,8 +336,18 @@ impl Node {
         }
     }
 
+    fn run_backlog(&mut self, session: &mut Session, received: &[u8]) {
+        let mut input = mem::take(&mut session.input);
+        input.extend_from_slice(received);
+        let used = self.run_requests(session, &input, Outlined::default());
+        input.drain(..used);
+        if !input.is_empty() || input.capacity() <= KEPT_CAPACITY {
+            session.input = input;
+        }
+    }
+
     /// Runs the whole requests at the start of `input`, and returns the bytes that they took.
-    fn run_requests(
+    pub(super) fn run_requests(
         &mut self,
         session: &mut Session,
         input: &[u8],

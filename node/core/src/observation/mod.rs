@@ -1,5 +1,6 @@
 //! What a node records about its own work, for operators.
 
+pub mod clients;
 pub mod delays;
 mod histogram;
 pub mod hot_keys;

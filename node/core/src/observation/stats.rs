@@ -62,10 +62,7 @@ impl Stats {
     /// Counts an error reply under the code that starts its `text`.
     pub fn count_error(&mut self, text: &str) {
         self.error_replies += 1;
-        let is_code = |code: &&str| {
-            code.len() <= 32 && code.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
-        };
-        let code = text.split_once(' ').map(|(code, _)| code).filter(is_code).unwrap_or("ERR");
+        let code = error_code(text);
         if self.errors.len() < MAX_ERROR_CODES || self.errors.contains_key(code) {
             *self.errors.entry(code.into()).or_default() += 1;
         }
@@ -148,4 +145,12 @@ impl Stats {
                 .for_each(|number| reply.integer(number as i64));
         }
     }
+}
+
+/// The first word of an error, unless a script has made up something that is no code.
+pub fn error_code(text: &str) -> &str {
+    let is_code = |code: &&str| {
+        code.len() <= 32 && code.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
+    };
+    text.split_once(' ').map(|(code, _)| code).filter(is_code).unwrap_or("ERR")
 }

@@ -1,9 +1,11 @@
 //! A session: all that a client's commands have set up, and the replies that have yet to leave.
 
+mod activity;
 mod describe;
 mod modes;
 mod output;
 mod registry;
+mod steered;
 mod transaction;
 
 use std::future::poll_fn;
@@ -16,11 +18,13 @@ use slotwise_wire::resp::routed::BLOCKED;
 use slotwise_wire::resp::{Reply, RequestParser};
 use slotwise_wire::tracking::Tracker;
 
+pub use activity::Activity;
 pub use modes::{
     Awaited, Blocked, Fetch, Handshake, ReplyMode, Routed, Routing, Subscribed, Suspension, Topic,
     Watch, Watched,
 };
 pub use registry::Sessions;
+pub use steered::{Detour, Stage, Steered};
 pub use transaction::{Queued, Transaction, is_queued};
 
 use crate::config::Permission;
@@ -83,6 +87,10 @@ pub struct Session {
     /// Sent `ASKING`, which lasts for one command or transaction.
     pub asking: bool,
     pub routing: Routing,
+    pub steered: Steered,
+    pub detour: Option<Box<Detour>>,
+    /// Its client's, once that has been looked up by its names.
+    pub activity: Option<Rc<Activity>>,
     /// Is a router's connection.
     pub routed: Option<Routed>,
     pub no_touch: bool,
@@ -136,6 +144,9 @@ impl Session {
             wants_redirection: false,
             asking: false,
             routing: Routing::default(),
+            steered: Steered::default(),
+            detour: None,
+            activity: None,
             routed: None,
             no_touch: false,
             no_evict: false,
@@ -187,6 +198,11 @@ impl Session {
 
     pub fn is_blocked(&self) -> bool {
         matches!(self.suspension, Some(Suspension::Blocked(_) | Suspension::Awaiting(_)))
+    }
+
+    /// To be called when it has said more about itself.
+    pub fn reintroduce(&mut self) {
+        (self.activity, self.steered.attended) = (None, 0);
     }
 
     pub fn is_local(&self) -> bool {

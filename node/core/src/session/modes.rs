@@ -21,6 +21,8 @@ pub enum Suspension {
     Awaiting(Awaited),
     /// Something else will call `Session::resume_with`.
     Deferred,
+    /// An earlier command is on its way back.
+    Detour,
 }
 
 /// `CLIENT REPLY`.

@@ -19,8 +19,8 @@ pub enum CommandId {
     ClusterSlotStats, ClusterSlots, Readonly,
     Readwrite,
 
-    Auth, Client, ClientCaching, ClientGetname, ClientGetredir, ClientHelp, ClientId, ClientInfo,
-    ClientKill, ClientList, ClientNoEvict, ClientNoTouch, ClientPause, ClientReply, ClientSetinfo,
+    Auth, Client, ClientActivity, ClientCaching, ClientGetname, ClientGetredir, ClientHelp, ClientId, ClientInfo,
+    ClientKill, ClientList, ClientMaintNotifications, ClientNoEvict, ClientNoTouch, ClientPause, ClientReply, ClientSetinfo,
     ClientSetname, ClientTracking, ClientTrackinginfo, ClientUnblock, ClientUnpause, Echo, Hello,
     Ping, Quit, Reset, Select,
 

@@ -3,6 +3,7 @@
 mod error_code;
 mod frame;
 mod hello;
+pub mod maintenance;
 mod outline;
 mod reply;
 mod request;

@@ -183,7 +183,7 @@ impl Coordinator {
     }
 
     pub fn handle_report(&mut self, now: Time, report: Report) {
-        self.planner.handle_report(now, report);
+        self.planner.handle_report(now, report, &self.ledger.topology);
     }
 
     pub fn handle_node_refused(&mut self, process: Process) {

@@ -1,5 +1,6 @@
 //! What is wrong, how we know, and what to do about it. Each rule reads the overview and nothing else.
 
+mod clients;
 mod cluster;
 mod keys;
 mod load;
@@ -69,6 +70,7 @@ impl Notes<'_> {
 pub fn diagnose(overview: &Overview) -> Vec<Finding> {
     let mut findings = Vec::new();
     cluster::examine(overview, &mut findings);
+    clients::examine(overview, &mut findings);
     for (node, view) in overview.views() {
         let notes = &mut Notes { subject: node.address().to_string(), findings: &mut findings };
         cluster::silence(view, notes);

@@ -2,7 +2,7 @@
 
 use slotwise_engine::{Args, Error, Keyword, Outcome};
 use slotwise_wire::command::CommandId;
-use slotwise_wire::resp::label;
+use slotwise_wire::resp::{label, maintenance};
 
 use crate::node::request::{NodeHandler, Request};
 use crate::pause::Reason;
@@ -10,11 +10,13 @@ use crate::session::{Closing, ReplyMode, Session, SessionId};
 
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
     Some(match id {
+        CommandId::ClientActivity => activity,
         CommandId::ClientGetname => getname,
         CommandId::ClientId => id_of,
         CommandId::ClientInfo => info,
         CommandId::ClientKill => kill,
         CommandId::ClientList => list,
+        CommandId::ClientMaintNotifications => maint_notifications,
         CommandId::ClientNoEvict => |request| switch(request, |session| &mut session.no_evict),
         CommandId::ClientNoTouch => |request| switch(request, |session| &mut session.no_touch),
         CommandId::ClientPause => pause,
@@ -42,6 +44,7 @@ fn getname(Request { session, .. }: &mut Request) -> Outcome {
 /// CLIENT SETNAME name
 fn setname(Request { session, args, .. }: &mut Request) -> Outcome {
     session.name = label(args.bytes()?, "Client names")?;
+    session.reintroduce();
     session.reply.ok();
     Ok(())
 }
@@ -55,8 +58,29 @@ fn setinfo(Request { session, args, .. }: &mut Request) -> Outcome {
         _ => return Err(format!("ERR Unrecognized option '{word}'").into()),
     };
     *field = label(args.bytes()?, &word.to_string())?;
+    session.reintroduce();
     session.reply.ok();
     Ok(())
+}
+
+/// CLIENT MAINT_NOTIFICATIONS ON [MOVING-ENDPOINT-TYPE type] | OFF
+fn maint_notifications(Request { node, session, args, .. }: &mut Request) -> Outcome {
+    session.steered.has_opted = true;
+    if node.mode_name() != "cluster" || !node.config.cluster_client_notifications {
+        // In the words of Redis, after which every library carries on.
+        return Err("ERR unknown subcommand 'MAINT_NOTIFICATIONS'. Try CLIENT HELP.".into());
+    }
+    let request = maintenance::parse_request(args.rest(), session.reply.is_resp3())?;
+    session.steered.takes_notifications = request.is_some();
+    session.reintroduce();
+    session.reply.ok();
+    Ok(())
+}
+
+/// CLIENT ACTIVITY
+fn activity(Request { node, session, .. }: &mut Request) -> Outcome {
+    node.cluster.as_ref().ok_or("ERR This instance has cluster support disabled")?;
+    node.clients.show(session)
 }
 
 /// CLIENT NO-EVICT ON | OFF, and NO-TOUCH

@@ -85,6 +85,8 @@ fn reset(Request { node, session, .. }: &mut Request) -> Outcome {
     node.acl.sign_out(session);
     session.name.clear();
     session.routed = None;
+    session.steered.takes_notifications = false;
+    session.reintroduce();
     session.reply.simple("RESET");
     Ok(())
 }
@@ -130,6 +132,7 @@ fn hello(Request { node, session, args, .. }: &mut Request) -> Outcome {
         session.name = name;
     }
     session.reply.protocol = protocol.unwrap_or(session.reply.protocol);
+    session.reintroduce();
     let role = if node.replication.is_replica() { "replica" } else { "master" };
     Hello::answer(&mut session.reply, session.id.0, node.mode_name(), Some(role));
     Ok(())

@@ -7,6 +7,8 @@ commands! {
         : "[username] password" "Logs this connection in.";
     Client "client" -2 "2.4.0" []
         : "" "Groups the commands about connections.";
+    ClientActivity "client|activity" 2 "7.4.0" [ADMIN NOSCRIPT LOADING STALE] acl[CONNECTION] tips[RANDOM]
+        : "" "Lists a cluster node's clients by library, name and host, with their times and errors. Slotwise only.";
     ClientCaching "client|caching" 3 "6.0.0" [NOSCRIPT LOADING STALE] acl[CONNECTION]
         : "<YES | NO>" "Decides whether the next command's keys are tracked.";
     ClientGetname "client|getname" 2 "2.6.9" [NOSCRIPT LOADING STALE] acl[CONNECTION]
@@ -25,6 +27,8 @@ commands! {
           "Closes the connections that match.";
     ClientList "client|list" -2 "2.4.0" [ADMIN NOSCRIPT LOADING STALE] acl[CONNECTION] tips[RANDOM]
         : "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id...]" "Describes connections, one per line.";
+    ClientMaintNotifications "client|maint_notifications" -3 "7.4.0" [NOSCRIPT LOADING STALE] acl[CONNECTION]
+        : "<ON [MOVING-ENDPOINT-TYPE type] | OFF>" "Asks a cluster node or a router for pushes that tell of failovers, moves and stops.";
     ClientNoEvict "client|no-evict" 3 "7.0.0" [ADMIN NOSCRIPT LOADING STALE] acl[CONNECTION]
         : "<ON | OFF>" "Exempts this connection from client eviction.";
     ClientNoTouch "client|no-touch" 3 "7.2.0" [NOSCRIPT LOADING STALE] acl[CONNECTION]

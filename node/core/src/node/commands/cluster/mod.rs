@@ -94,6 +94,7 @@ fn asking(Request { session, .. }: &mut Request) -> Outcome {
 fn read_mode(Request { session, spec, .. }: &mut Request) -> Outcome {
     session.reads_replicas = spec.id == CommandId::Readonly;
     session.wants_redirection = !session.reads_replicas;
+    session.reintroduce();
     session.reply.ok();
     Ok(())
 }
