@@ -56,10 +56,7 @@ fn handshakes_and_discovery_have_the_forms_that_clients_parse() {
             ("CLIENT ID", &field("id").as_integer().unwrap().to_string()),
             ("client setinfo lib-name go-redis(,go1.25)", "OK"),
             ("CLIENT SETINFO LIB-VER 7.8.0.RELEASE/abc", "OK"),
-            (
-                "CLIENT MAINT_NOTIFICATIONS ON moving-endpoint-type internal-ip",
-                "OK",
-            ),
+            ("CLIENT MAINT_NOTIFICATIONS ON moving-endpoint-type internal-ip", "OK"),
             ("CLIENT GETNAME", "app"),
             ("READONLY", "OK"),
             ("ECHO \"\\x00tracer\"", "\0tracer"),
