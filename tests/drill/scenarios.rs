@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{attempt, command, complaint, drill, steps};
+use super::{attempt, command, complaint, drill, passed, steps};
 
 const SAFE: &str = "--replicas 2 --durability replicated";
 
@@ -113,6 +113,40 @@ fn a_lagging_replica_loses_writes_unless_they_are_replicated() {
     assert!(report["shards"][0]["writes"]["lost"].as_u64() > Some(0), "{report:#}");
     assert_eq!(report["shards"][0]["linearizable"], false);
     assert_flawless(&drill("lagging-replica --durability replicated"));
+}
+
+/// What the timeline says of one kind of step, on any shard.
+fn texts<'a>(report: &'a Value, step: &str) -> Vec<&'a str> {
+    let moments = report["timeline"].as_array().unwrap().iter().filter(|it| it["step"] == step);
+    moments.map(|moment| moment["text"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_lost_host_is_noticed_only_by_its_silence_and_costs_no_replicated_write() {
+    let report = drill(&format!("lose-host {SAFE}"));
+    let roles = texts(&report, "fault").into_iter().map(|text| text.split(' ').nth(1).unwrap());
+    assert_eq!(Vec::from_iter(roles), ["primary", "replica", "coordinator"]);
+    assert_failed_over(&report);
+    assert_flawless(&report);
+    assert!(report["shards"][0]["outage_ms"].as_f64() > Some(400.0), "{report:#}");
+}
+
+#[test]
+fn every_primary_of_a_lost_zone_is_replaced() {
+    let ports = crate::support::Ports::claim();
+    let options = "lose-zone --json --shards 4 --failure-timeout 500ms --rate 100";
+    let report = passed(command(&format!("{options} --port {}", ports.first)).output().unwrap());
+    let faults = texts(&report, "fault");
+    let count = |role| faults.iter().filter(|text| text.contains(role)).count();
+    assert_eq!(["primary", "replica", "coordinator"].map(count), [2, 1, 1], "{faults:?}");
+    assert!(texts(&report, "promotion").len() >= 2, "{report:#}");
+    assert_failed_over(&report);
+}
+
+#[test]
+fn a_shape_that_cannot_survive_a_lost_host_or_zone_is_refused() {
+    assert!(complaint(command("lose-host --shards 1").output().unwrap()).contains("--shards 2"));
+    assert!(complaint(attempt("lose-zone -- --availability-zone x")).contains("assigns the zones"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod chaos;
 mod client;
 pub mod existing;
 mod history;
+mod hosts;
 mod mixed;
 pub mod network;
 pub mod report;

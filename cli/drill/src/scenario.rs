@@ -5,8 +5,8 @@ use slotwise_topology::ShardId;
 use tokio::time::sleep;
 
 use super::chaos::{self, Chaos};
-use super::reshard;
 use super::stage::{Direction, Stage};
+use super::{hosts, reshard};
 
 /// The shard that suffers. The others must not notice.
 const VICTIM: ShardId = 1;
@@ -35,6 +35,10 @@ pub enum Scenario {
     OneWayPartition,
     /// Hold back a primary's replication stream, then lose the primary
     LaggingReplica,
+    /// Lose a host with a primary, a replica of another shard and the leading coordinator
+    LoseHost,
+    /// Lose one of three zones, with its nodes and the leading coordinator
+    LoseZone,
     /// Hand every shard to a replica and back
     Switchover,
     /// Restart every node and coordinator in turn
@@ -48,7 +52,10 @@ pub enum Scenario {
 impl Scenario {
     pub fn cuts_the_network(self) -> bool {
         use Scenario::*;
-        matches!(self, IsolatePrimary | OneWayPartition | LaggingReplica | Chaos)
+        matches!(
+            self,
+            IsolatePrimary | OneWayPartition | LaggingReplica | LoseHost | LoseZone | Chaos
+        )
     }
 
     pub fn is_random(self) -> bool {
@@ -86,6 +93,8 @@ impl Scenario {
                 stage.expose(&stage.session.workload.shards()).await?;
                 stage.kill(&Vec::from_iter(0..stage.coordinators().end)).await;
             }
+            Scenario::LoseHost => hosts::lose_host(stage, VICTIM).await?,
+            Scenario::LoseZone => hosts::lose_zone(stage, VICTIM).await?,
             Scenario::Switchover => stage.session.switch_every_shard().await?,
             Scenario::RollingRestart => {
                 for process in 0..stage.coordinators().end {

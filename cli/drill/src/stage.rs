@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
 use slotwise_admin::cluster::POLL_INTERVAL;
 use slotwise_admin::local::{Child, LocalCluster};
-use slotwise_topology::{NodeId, ShardId};
+use slotwise_topology::{Node, NodeId, ShardId};
 use slotwise_transport::control::NodeState;
 use tokio::time::{sleep, timeout};
 
@@ -32,6 +32,8 @@ pub enum Direction {
 enum Condition {
     Frozen,
     Stopped,
+    /// Stopped, on a host that drops every packet.
+    Lost,
 }
 
 pub struct Stage<'a> {
@@ -83,6 +85,12 @@ impl<'a> Stage<'a> {
             }
         };
         timeout(patience, search).await.ok().context("the coordinators elected no leader")
+    }
+
+    /// What the topology says of a node.
+    pub fn member(&self, process: ProcessIndex) -> Option<&Node> {
+        let address = &self.local.layout.nodes.get(process)?.announced;
+        self.session.cluster.topology.nodes.iter().find(|node| node.address() == address)
     }
 
     /// Where clients reach a node.
@@ -165,6 +173,18 @@ impl<'a> Stage<'a> {
             self.child(process).wait().await;
             self.mark_stopped(process).await;
         }
+    }
+
+    /// Ends all at once as their host would by failing: no peer or client is told.
+    pub async fn lose(&mut self, processes: &[ProcessIndex]) -> anyhow::Result<()> {
+        processes.iter().for_each(|&process| self.announce(process, "lose"));
+        self.network.lose(processes).await?;
+        processes.iter().for_each(|&process| self.child(process).signal(Signal::SIGKILL));
+        for &process in processes {
+            self.child(process).wait().await;
+            self.harmed.insert(process, Condition::Lost);
+        }
+        Ok(())
     }
 
     /// Sends SIGTERM, and waits for a clean end.
@@ -270,9 +290,12 @@ impl<'a> Stage<'a> {
             let verb = if condition == Condition::Frozen { "thaw" } else { "start" };
             let text = format!("{verb} {}", self.child(process).name);
             self.session.note(Step::Heal, self.shard_of(process), text);
+            if condition == Condition::Lost {
+                self.network.reboot(process).await?;
+            }
             match condition {
                 Condition::Frozen => self.child(process).signal(Signal::SIGCONT),
-                Condition::Stopped => {
+                Condition::Stopped | Condition::Lost => {
                     self.network.open(process)?;
                     self.child(process).start()?;
                 }
@@ -313,9 +336,7 @@ impl<'a> Stage<'a> {
     }
 
     fn shard_of(&self, process: ProcessIndex) -> Option<ShardId> {
-        let address = &self.local.layout.nodes.get(process)?.announced;
-        let mut nodes = self.session.cluster.topology.nodes.iter();
-        nodes.find(|node| node.address() == address).map(|node| node.shard)
+        self.member(process).map(|node| node.shard)
     }
 
     fn announce(&mut self, process: ProcessIndex, verb: &str) {

@@ -12,13 +12,13 @@ use tokio::time::sleep;
 
 use super::CALM;
 use super::chaos::Chaos;
-use super::mixed;
 use super::network::{self, FORWARDER_OFFSET, Network};
 use super::report::Evidence;
 use super::scenario::Scenario;
 use super::session::Session;
 use super::stage::Stage;
 use super::workload::Plan;
+use super::{hosts, mixed};
 
 /// Where to look for free ports, a block at a time.
 const USUAL_PORTS: std::ops::Range<u16> = 8001..9001;
@@ -106,6 +106,22 @@ impl Drill<'_> {
             self.scenario != Scenario::KillDuringReshard || self.setup.shards > 1,
             "slots need a second shard to move to"
         );
+        ensure!(
+            self.scenario != Scenario::LoseHost || self.setup.shards > 1,
+            "the lost host has members of two shards, and one shard would not survive that; use \
+             --shards 2 or more"
+        );
+        ensure!(
+            self.scenario != Scenario::LoseZone
+                || !self
+                    .setup
+                    .node_options
+                    .iter()
+                    .any(|it| it.eq_ignore_ascii_case(hosts::ZONE_OPTION)),
+            "with every node in one zone no shard would survive; leave out {}, as this drill \
+             assigns the zones",
+            hosts::ZONE_OPTION
+        );
         let kind = self.setup.network(self.scenario)?;
         let mut layout = self.setup.layout(kind)?;
         let remote = (kind == network::Kind::Namespaces).then_some(["--protected-mode", "no"]);
@@ -117,6 +133,9 @@ impl Drill<'_> {
         let places = layout.nodes.iter().chain(&layout.coordinators).cloned().collect();
         let mut network = Network::new(kind, places).await?;
         let mut local = LocalCluster::new(layout, directory);
+        if self.scenario == Scenario::LoseZone {
+            hosts::assign_zones(&mut local);
+        }
         for (process, child) in local.nodes.iter_mut().chain(&mut local.coordinators).enumerate() {
             child.launcher = network.launcher(process);
             network.open(process)?;

@@ -28,7 +28,7 @@ pub enum Kind {
 }
 
 /// One end of a connection. The drill's own looks at the cluster and its pinned clients are nobody,
-/// so no cut applies to them.
+/// so no cut applies to them. Only a lost host is silent to them too.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Party {
     /// Nodes are counted first, then coordinators.
@@ -126,6 +126,26 @@ impl Network {
         if let Network::Forwarders(forwarders) = self {
             forwarders.close(process).await;
         }
+    }
+
+    /// Drops every packet to and from these processes, whoever the other end is.
+    pub async fn lose(&mut self, processes: &[usize]) -> anyhow::Result<()> {
+        match self {
+            Network::Direct => anyhow::bail!("this network cannot lose a host"),
+            Network::Forwarders(forwarders) => forwarders.lose(processes),
+            Network::Namespaces(namespaces) => namespaces.lose(processes).await,
+        }
+    }
+
+    /// Brings back the host of a lost process, which has forgotten its connections. The process is
+    /// then as after [`Self::close`].
+    pub async fn reboot(&mut self, process: usize) -> anyhow::Result<()> {
+        match self {
+            Network::Direct => {}
+            Network::Forwarders(forwarders) => forwarders.reboot(process).await,
+            Network::Namespaces(namespaces) => namespaces.reboot(process).await?,
+        }
+        Ok(())
     }
 
     /// Replaces all earlier cuts.

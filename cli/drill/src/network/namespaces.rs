@@ -41,6 +41,8 @@ pub fn enter_sandbox() -> anyhow::Result<()> {
 
 pub struct Namespaces {
     places: Vec<Place>,
+    cuts: Vec<Cut>,
+    lost: Vec<usize>,
 }
 
 impl Namespaces {
@@ -48,32 +50,40 @@ impl Namespaces {
         let mut script = format!(
             "mount -t tmpfs tmpfs /run
              ip link set lo up
-             ip link add hub type bridge
+             ip link add hub address 02:00:00:00:00:01 type bridge
              ip address add {DRILL}/24 dev hub
              ip address add {CLIENTS}/24 dev hub
              ip link set hub up
              nft list ruleset
              "
         );
-        for process in 0..places.len() {
-            let (name, address) = (format!("host{process}"), host(process));
-            script += &format!(
-                "ip netns add {name}
-                 ip link add {name} type veth peer name wire netns {name}
-                 ip link set {name} master hub up
-                 ip -n {name} address add {address}/24 dev wire
-                 ip -n {name} link set wire up
-                 ip -n {name} link set lo up
-                 "
-            );
-        }
+        script.extend((0..places.len()).map(host_script));
         let built = run(&["sh", "-e"], &script).await;
         built.context("cannot build the namespaces, which takes iproute2 and nftables")?;
-        Ok(Namespaces { places })
+        Ok(Namespaces { places, cuts: Vec::new(), lost: Vec::new() })
+    }
+
+    pub async fn impose(&mut self, cuts: &[Cut]) -> anyhow::Result<()> {
+        self.cuts = cuts.into();
+        self.filter().await
+    }
+
+    pub async fn lose(&mut self, processes: &[usize]) -> anyhow::Result<()> {
+        self.lost.extend(processes);
+        self.filter().await
+    }
+
+    /// The namespace is replaced, or its kernel would go on to send what the process had written.
+    pub async fn reboot(&mut self, process: usize) -> anyhow::Result<()> {
+        let removal = format!("ip link delete host{process}\nip netns delete host{process}\n");
+        let script = removal + &host_script(process);
+        run(&["sh", "-e"], &script).await.context("cannot replace a namespace")?;
+        self.lost.retain(|&other| other != process);
+        self.filter().await
     }
 
     /// Packets are dropped on the bridge, so that their sender gets no hint of it.
-    pub async fn impose(&self, cuts: &[Cut]) -> anyhow::Result<()> {
+    async fn filter(&self) -> anyhow::Result<()> {
         let address = |party| match party {
             Party::Process(process) => host(process),
             Party::Clients => CLIENTS,
@@ -87,7 +97,10 @@ impl Namespaces {
             };
             format!("ip saddr {} ip daddr {} {port} drop\n", address(from), address(to))
         };
-        let rules: String = cuts.iter().map(rule).collect();
+        let silence =
+            |&process: &usize| format!("ip saddr {0} drop\nip daddr {0} drop\n", host(process));
+        let rules: String =
+            self.cuts.iter().map(rule).chain(self.lost.iter().map(silence)).collect();
         let ruleset = format!(
             "flush ruleset
              table bridge drill {{
@@ -99,6 +112,20 @@ impl Namespaces {
         );
         run(&["nft", "-f", "-"], &ruleset).await.context("cannot set the packet filter")
     }
+}
+
+/// A host keeps its hardware address through a reboot, as its neighbours remember that.
+fn host_script(process: usize) -> String {
+    let (name, address) = (format!("host{process}"), host(process));
+    format!(
+        "ip netns add {name}
+         ip link add {name} type veth peer name wire address 02:00:00:00:01:{process:02x} netns {name}
+         ip link set {name} master hub up
+         ip -n {name} address add {address}/24 dev wire
+         ip -n {name} link set wire up
+         ip -n {name} link set lo up
+         "
+    )
 }
 
 async fn run(argv: &[&str], input: &str) -> anyhow::Result<()> {
