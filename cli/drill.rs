@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use slotwise_admin::formation::Policy;
+use slotwise_drill::application::Command;
 use slotwise_drill::report::{
-    Evidence, MIXED_COLUMNS, Report, SHARD_COLUMNS, Subject, TIMELINE_COLUMNS,
+    CLIENT_COLUMNS, Evidence, MIXED_COLUMNS, Report, SHARD_COLUMNS, Subject, TIMELINE_COLUMNS,
 };
 use slotwise_drill::{Chaos, Drill, History, Scenario, Setup, WorkloadKind, existing, network};
 use slotwise_topology::{Address, Settings};
@@ -48,7 +49,7 @@ pub struct Arguments {
     /// Fixes the choices of chaos or kill-during-reshard [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Operations per second on each shard [default: 1000, or 50 for the mixed workload]
+    /// Operations per second on each shard [default: 1000, 200 with --run or --step, 50 if mixed]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(20..=2000))]
     rate: Option<u32>,
     /// Print JSON
@@ -68,13 +69,25 @@ struct SetupOptions {
     /// What the clients send. The mixed workload needs no scenario, and runs under chaos [default: lists]
     #[arg(long)]
     workload: Option<WorkloadKind>,
+    /// Run your application too, with the cluster's address in $REDIS_URL, and report how it follows
+    #[arg(long, value_name = "COMMAND")]
+    run: Option<String>,
+    /// Let the command of --run end by itself, instead of stopping it after the heal
+    #[arg(long, requires = "run")]
+    wait: bool,
+    /// Fail if a client of --run, or else the drill's own, takes longer from the fault to a write
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "TIME")]
+    within: Option<Duration>,
+    /// Wait for Enter before each fault
+    #[arg(long)]
+    step: bool,
     /// Primaries, which share the slots
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
     shards: u16,
     /// Replicas per shard
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=20))]
     replicas: u16,
-    /// Send the workload through a router, as clients that know nothing of slots would
+    /// Send the workload or --run through a router, as clients that know nothing of slots would
     #[arg(long)]
     router: bool,
     /// The first of 100 ports to use [default: free ones from 8001]
@@ -96,7 +109,20 @@ impl SetupOptions {
         let SetupOptions { shards, replicas, router, port, dashboard_port, network, .. } = *self;
         let node_options = self.node_options.clone();
         let workload = self.workload.unwrap_or(WorkloadKind::Lists);
-        Setup { workload, shards, replicas, router, port, dashboard_port, network, node_options }
+        let command = |line| Command { line, is_awaited: self.wait, limit: self.within };
+        let (application, is_stepped) = (self.run.clone().map(command), self.step);
+        Setup {
+            workload,
+            shards,
+            replicas,
+            router,
+            port,
+            dashboard_port,
+            network,
+            node_options,
+            application,
+            is_stepped,
+        }
     }
 }
 
@@ -153,7 +179,9 @@ impl Arguments {
     }
 
     fn rate(&self) -> u32 {
-        self.rate.unwrap_or(if self.is_mixed() { 50 } else { 1000 })
+        // An application needs the processor, and a pause may be long.
+        let lists = if self.setup.run.is_some() || self.setup.step { 200 } else { 1000 };
+        self.rate.unwrap_or(if self.is_mixed() { 50 } else { lists })
     }
 
     /// Also refuses the options that would have no effect.
@@ -167,6 +195,11 @@ impl Arguments {
         ensure!(
             !self.is_mixed() || (self.report.is_none() && self.history.is_none()),
             "--report and --history are for the workload of lists; use --json"
+        );
+        let SetupOptions { run, within, step, .. } = &self.setup;
+        ensure!(
+            !self.is_mixed() || (run.is_none() && within.is_none() && !step),
+            "--run, --within and --step are not for the mixed workload"
         );
         ensure!(
             self.cluster.is_none() || self.scenario.is_none_or(|it| it == Scenario::Switchover),
@@ -222,6 +255,7 @@ impl Arguments {
             subject.seed = scenario.is_random().then_some(seed);
             subject.replicas = Some(setup.replicas);
             subject.router = setup.router;
+            subject.within_ms = self.setup.within.map(|it| it.as_micros() as f64 / 1000.0);
             subject.network = Some(setup.network(scenario)?);
             let settings = policy.applied_to(Settings::default());
             subject.failure_timeout_ms = Some(settings.failure_timeout_ms);
@@ -259,6 +293,12 @@ fn print(report: &Report) {
         Some(rows) => table(MIXED_COLUMNS, rows),
         None => table(SHARD_COLUMNS, report.shard_rows()),
     }
+    let clients = report.client_rows();
+    if !clients.is_empty() {
+        say("");
+        table(CLIENT_COLUMNS, clients);
+    }
+    report.advice().iter().for_each(|advice| say(format!("\n{advice}")));
     let colour = if report.passed { Colour::Green } else { Colour::Red };
     say(format!("\n{}", paint(&report.verdict(), colour)));
     if let Some(logs) = &report.logs {

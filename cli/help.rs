@@ -24,6 +24,7 @@ const EXAMPLES: &[&str] = &[
     "recover-coordinators --address 10.0.0.1:7101 --dir coordinator",
     "failover --shard 2",
     "drill kill-primary",
+    "drill freeze-primary --run ./application --within 2s",
     "drill chaos --seed 7 --duration 2m --durability replicated --report drill.html",
     "drill --observe --cluster 127.0.0.1:6379",
     "keyslot 'sessions:{film}:waiting' 'seat:{film}:12'",

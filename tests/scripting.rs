@@ -19,12 +19,21 @@ fn await_busy(client: &mut Client) {
 #[test]
 fn the_waiting_room_example_admits_everybody_once_and_in_order() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
-    // This node does not hold the room, so the announcements have to cross the cluster.
+    // This node does not hold the room, so the client has to find it.
     let elsewhere = (1..=2)
         .map(|shard| cluster.shard(shard).primary)
         .find(|&port| Client::connect(port).text("EXISTS {film}").starts_with("MOVED"));
-    let announced = room::run(&format!("127.0.0.1:{}", elsewhere.unwrap()), 500).unwrap();
-    assert_eq!(announced, Vec::from_iter((0..500).map(room::name)));
+    let admitted = room::run(&format!("127.0.0.1:{}", elsewhere.unwrap()), 500).unwrap();
+    assert_eq!(admitted, Vec::from_iter((0..500).map(room::name)));
+}
+
+#[test]
+fn what_a_script_publishes_reaches_the_other_shards() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let mut listener = cluster.primary(2);
+    listener.expect(&[("SUBSCRIBE news", "subscribe news 1")]);
+    cluster.primary(1).text("EVAL \"redis.call('PUBLISH', 'news', 'hello')\" 1 b");
+    assert_eq!(listener.read_text(), "message news hello");
 }
 
 #[test]

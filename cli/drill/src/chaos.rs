@@ -61,6 +61,7 @@ pub async fn play(
         (stage.session.workload.shards(), stage.session.failure_timeout());
     let mut left = faults.unwrap_or(u32::MAX);
     while left > 0 && start.elapsed() < duration {
+        stage.session.cue("inject up to three random faults").await?;
         stage.expose(&shards).await?;
         let (leader, mut bereaved) = (stage.leader().await?, Vec::new());
         // Faults that meet in one shard are the ones that find things.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use slotwise_admin::slot_map::completed;
+use slotwise_topology::DRILL_CLIENT;
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep, timeout};
@@ -149,7 +150,8 @@ impl Worker {
         pinned: bool,
     ) -> (Option<Client>, Advice) {
         // Under a Sentinel name, a former primary would otherwise answer a read from its copy.
-        let greeting = connection.is_none().then(|| vec!["READWRITE"]);
+        let greeting = [vec!["READWRITE"], vec!["CLIENT", "SETNAME", DRILL_CLIENT]];
+        let mut commands = if connection.is_none() { greeting.into() } else { Vec::new() };
         let connection = match connection {
             None => timeout(CONNECT_PATIENCE, self.dialer.connect(&node))
                 .await
@@ -164,10 +166,7 @@ impl Worker {
             Kind::Write => vec!["RPUSH", key, &value],
             Kind::Read => vec!["LLEN", key],
         };
-        let commands: Vec<_> = [greeting, asking.then(|| vec!["ASKING"]), Some(command)]
-            .into_iter()
-            .flatten()
-            .collect();
+        commands.extend(asking.then(|| vec!["ASKING"]).into_iter().chain([command]));
         let replies = timeout(REPLY_PATIENCE, connection.pipeline(&commands)).await;
         let reply = replies.ok().and_then(|replies| replies.ok()?.pop());
         let advice = self.conclude(id, &node, reply.as_ref());

@@ -28,6 +28,10 @@ impl Clock {
         self.start.elapsed().as_micros() as Micros
     }
 
+    pub fn unix_micros(&self, at: Micros) -> u64 {
+        self.start_unix_ms * 1000 + at
+    }
+
     /// The end of that millisecond, so that no effect seems to come before its cause. `None` if it
     /// was before the drill.
     pub fn at_unix_ms(&self, unix_ms: u64) -> Option<Micros> {

@@ -2,11 +2,14 @@
 //!
 //! `workload` and its `client`s make a `history`, which `audit` checks and `report` presents. A
 //! `session` adds the coordinators' view, and a `stage` the means to harm a `throwaway` cluster.
-//! `mixed` puts commands of every family, and a model to judge them by, on that stage.
+//! `mixed` puts commands of every family, and a model to judge them by, on that stage, and
+//! `application` a user's own program.
 
+pub mod application;
 mod audit;
 mod chaos;
 mod client;
+mod cue;
 pub mod existing;
 mod history;
 mod hosts;

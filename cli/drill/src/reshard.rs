@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use slotwise_topology::{ChangeKind, Mode, ReshardOrders, ShardId, SlotMove, SlotRange};
+use slotwise_topology::{
+    ChangeKind, DRILL_CLIENT, Mode, ReshardOrders, ShardId, SlotMove, SlotRange,
+};
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::Slot;
@@ -48,6 +50,7 @@ pub async fn play(stage: &mut Stage<'_>, Chaos { seed, faults, .. }: Chaos) -> a
     let rounds = VICTIMS.into_iter().cycle().zip([Mode::Atomic, Mode::Keys].into_iter().cycle());
     for (victim, mode) in rounds.take(faults.map_or(2 * VICTIMS.len(), |it| it as usize)) {
         let moment = TRANSIT.mul_f64(random.gen_range(0.0..1.25));
+        stage.session.cue("move slots, and kill a party to the move").await?;
         interrupt_move(stage, slots, mode, victim, moment).await?;
         cargo.inspect(&mut owner_of(stage, slots).await?).await?;
     }
@@ -96,7 +99,9 @@ async fn owner_of(stage: &Stage<'_>, slots: SlotRange) -> anyhow::Result<Client>
     let shard = owner(slots.first).filter(|&id| slots.slots().all(|slot| owner(slot) == Some(id)));
     let primary = shard.and_then(|shard| topology.primary_of(shard));
     let primary = primary.with_context(|| format!("slots {slots} do not have one owner"))?;
-    Ok(Dialer::of_member().connect(&primary.address().to_string()).await?)
+    let mut owner = Dialer::of_member().connect(&primary.address().to_string()).await?;
+    owner.ask(&["CLIENT", "SETNAME", DRILL_CLIENT]).await?;
+    Ok(owner)
 }
 
 /// Keys that only travel. Each holds its name, padded.

@@ -1,6 +1,7 @@
 //! The faults that a drill can rehearse, and what the cluster must do meanwhile.
 
 use anyhow::ensure;
+use clap::ValueEnum;
 use slotwise_topology::ShardId;
 use tokio::time::sleep;
 
@@ -8,10 +9,7 @@ use super::chaos::{self, Chaos};
 use super::stage::{Direction, Stage};
 use super::{hosts, reshard};
 
-/// The shard that suffers. The others must not notice.
-const VICTIM: ShardId = 1;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Scenario {
     /// Kill a primary
     KillPrimary,
@@ -69,20 +67,37 @@ impl Scenario {
         }
     }
 
+    /// `None` for those that announce each of their faults themselves.
+    fn opening_fault(self) -> Option<String> {
+        use Scenario::*;
+        let is_series = matches!(self, Switchover | RollingRestart | KillDuringReshard | Chaos);
+        let help = self.to_possible_value().filter(|_| !is_series)?.get_help()?.to_string();
+        Some(help[..1].to_lowercase() + &help[1..])
+    }
+
     pub async fn play(self, stage: &mut Stage<'_>, chaos: Chaos) -> anyhow::Result<()> {
+        // The shard that suffers. The others must not notice.
+        let application = stage.session.application.as_ref();
+        let victim = application.and_then(|it| it.busiest_shard()).unwrap_or(1);
+        if let Some(fault) = self.opening_fault() {
+            stage.session.cue(&fault).await?;
+        }
         match self {
             Scenario::KillPrimary
             | Scenario::FreezePrimary
             | Scenario::KillLeader
             | Scenario::RestartEmpty
             | Scenario::IsolatePrimary
-            | Scenario::LaggingReplica => lose_primary(stage, self, Direction::Both).await?,
-            Scenario::OneWayPartition => {
-                lose_primary(stage, self, Direction::Outbound).await?;
-                stage.recover().await?;
-                lose_primary(stage, self, Direction::Inbound).await?;
+            | Scenario::LaggingReplica => {
+                lose_primary(stage, victim, self, Direction::Both).await?
             }
-            Scenario::KillReplica => kill_replica(stage).await?,
+            Scenario::OneWayPartition => {
+                lose_primary(stage, victim, self, Direction::Outbound).await?;
+                stage.recover().await?;
+                stage.session.cue("drop all that is sent to its successor").await?;
+                lose_primary(stage, victim, self, Direction::Inbound).await?;
+            }
+            Scenario::KillReplica => kill_replica(stage, victim).await?,
             Scenario::LoseCoordinators => {
                 stage.kill(&Vec::from_iter(stage.coordinators())).await;
                 sleep(2 * stage.session.failure_timeout()).await;
@@ -93,11 +108,12 @@ impl Scenario {
                 stage.expose(&stage.session.workload.shards()).await?;
                 stage.kill(&Vec::from_iter(0..stage.coordinators().end)).await;
             }
-            Scenario::LoseHost => hosts::lose_host(stage, VICTIM).await?,
-            Scenario::LoseZone => hosts::lose_zone(stage, VICTIM).await?,
+            Scenario::LoseHost => hosts::lose_host(stage, victim).await?,
+            Scenario::LoseZone => hosts::lose_zone(stage, victim).await?,
             Scenario::Switchover => stage.session.switch_every_shard().await?,
             Scenario::RollingRestart => {
                 for process in 0..stage.coordinators().end {
+                    stage.session.cue("restart the next process").await?;
                     stage.stop(process).await?;
                     stage.recover().await?;
                 }
@@ -111,12 +127,13 @@ impl Scenario {
 
 async fn lose_primary(
     stage: &mut Stage<'_>,
+    victim: ShardId,
     how: Scenario,
     direction: Direction,
 ) -> anyhow::Result<()> {
-    stage.expose(&[VICTIM]).await?;
-    let (leader, primary) = (stage.leader().await?, stage.primary(VICTIM)?);
-    let before = stage.session.shard(VICTIM)?.primary.node;
+    stage.expose(&[victim]).await?;
+    let (leader, primary) = (stage.leader().await?, stage.primary(victim)?);
+    let before = stage.session.shard(victim)?.primary.node;
     match how {
         Scenario::FreezePrimary => stage.freeze(primary),
         Scenario::KillLeader => stage.kill(&[leader, primary]).await,
@@ -129,36 +146,36 @@ async fn lose_primary(
             stage.heal().await?;
         }
         Scenario::LaggingReplica => {
-            stage.starve(primary, &stage.replicas(VICTIM)?).await?;
+            stage.starve(primary, &stage.replicas(victim)?).await?;
             sleep(stage.session.failure_timeout().min(std::time::Duration::from_secs(1)) / 2).await;
             stage.kill(&[primary]).await;
         }
         _ => stage.kill(&[primary]).await,
     }
     let failure = "got no new primary";
-    stage.session.await_shard(VICTIM, failure, |shard| shard.primary.node != before).await?;
-    await_service(stage).await
+    stage.session.await_shard(victim, failure, |shard| shard.primary.node != before).await?;
+    await_service(stage, victim).await
 }
 
-async fn kill_replica(stage: &mut Stage<'_>) -> anyhow::Result<()> {
-    let before = stage.session.shard(VICTIM)?.clone();
-    stage.kill(&stage.replicas(VICTIM)?[..1]).await;
+async fn kill_replica(stage: &mut Stage<'_>, victim: ShardId) -> anyhow::Result<()> {
+    let before = stage.session.shard(victim)?.clone();
+    stage.kill(&stage.replicas(victim)?[..1]).await;
     let failure = "did not give up its dead replica";
     stage
         .session
-        .await_shard(VICTIM, failure, |it| it.in_sync.len() < before.in_sync.len())
+        .await_shard(victim, failure, |it| it.in_sync.len() < before.in_sync.len())
         .await?;
-    await_service(stage).await?;
-    let is_unchanged = stage.session.shard(VICTIM)?.primary == before.primary;
-    ensure!(is_unchanged, "the death of a replica cost shard {VICTIM} its primary");
+    await_service(stage, victim).await?;
+    let is_unchanged = stage.session.shard(victim)?.primary == before.primary;
+    ensure!(is_unchanged, "the death of a replica cost shard {victim} its primary");
     Ok(())
 }
 
 /// With one member gone, every shard must serve, unless it needs a replica and has none.
-async fn await_service(stage: &mut Stage<'_>) -> anyhow::Result<()> {
+async fn await_service(stage: &mut Stage<'_>, victim: ShardId) -> anyhow::Result<()> {
     let may_write = !stage.session.cluster.topology.settings.is_replicated()
-        || stage.replicas(VICTIM)?.len() > 1;
+        || stage.replicas(victim)?.len() > 1;
     let mut shards = stage.session.workload.shards();
-    shards.retain(|&shard| shard != VICTIM || may_write);
+    shards.retain(|&shard| shard != victim || may_write);
     stage.session.await_progress(&shards).await
 }

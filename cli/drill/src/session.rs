@@ -11,6 +11,8 @@ use slotwise_topology::{Shard, ShardId};
 use slotwise_wire::slot::Slot;
 use tokio::time::{sleep, timeout};
 
+use super::application::Application;
+use super::cue;
 use super::history::Micros;
 use super::report::Evidence;
 use super::timeline::{Chronicle, Entry, Step};
@@ -25,6 +27,9 @@ pub struct Session {
     /// The times in which asynchronous replication allows a shard to lose what it acknowledges.
     pub at_risk: Vec<(ShardId, Range<Micros>)>,
     pub patience: Duration,
+    pub application: Option<Application>,
+    /// Each fault waits for Enter.
+    pub is_stepped: bool,
     acts: Vec<Entry>,
     chronicle: Chronicle,
     earlier_events: usize,
@@ -44,7 +49,18 @@ impl Session {
         let workload = Workload::start(plan, map, |slot| owner(slot).map(|shard| shard.id));
         let (at_risk, acts, earlier_events) = (Vec::new(), Vec::new(), chronicle.len());
         let patience = PATIENCE + 10 * cluster.topology.settings.failure_timeout();
-        Session { cluster, workload, at_risk, patience, acts, chronicle, earlier_events }
+        let (application, is_stepped) = (None, false);
+        Session {
+            cluster,
+            workload,
+            at_risk,
+            patience,
+            application,
+            is_stepped,
+            acts,
+            chronicle,
+            earlier_events,
+        }
     }
 
     pub fn failure_timeout(&self) -> Duration {
@@ -57,6 +73,30 @@ impl Session {
 
     pub fn shard(&self, id: ShardId) -> anyhow::Result<&Shard> {
         self.cluster.topology.shard(id).with_context(|| format!("shard {id} has disappeared"))
+    }
+
+    /// To be called before each fault, or each round of them. `fault` completes "Press Enter to".
+    pub async fn cue(&mut self, fault: &str) -> anyhow::Result<()> {
+        if self.is_stepped {
+            cue::await_enter(fault).await?;
+        }
+        if self.faults() == 0 {
+            self.application.iter().for_each(Application::forget_errors);
+        }
+        Ok(())
+    }
+
+    /// Gives the application its time to follow the changes of primary so far.
+    pub async fn await_application(&mut self) {
+        let Some(mut application) = self.application.take() else { return };
+        application.await_followers(&self.timeline().await, &self.workload.clock).await;
+        self.application = Some(application);
+    }
+
+    async fn timeline(&mut self) -> Vec<Entry> {
+        self.chronicle.absorb(self.cluster.events().await.unwrap_or_default());
+        let events = self.chronicle.entries(self.earlier_events, &self.workload.clock);
+        self.acts.iter().cloned().chain(events).collect()
     }
 
     /// Puts an act on the timeline. Call it just before the act.
@@ -113,9 +153,11 @@ impl Session {
                     |shard: &Shard| shard.in_sync.iter().any(|it| it.node == successor);
                 self.await_shard(id, "did not get its replica in sync", is_in_sync).await?;
                 let text = format!("switch over to {}", self.cluster.topology.name(successor));
+                self.cue(&text).await?;
                 self.note(Step::Fault, Some(id), text);
                 failover::hand_over(&mut self.cluster, id, Some(successor), false).await?;
                 self.await_progress(&[id]).await?;
+                self.await_application().await;
             }
         }
         Ok(())
@@ -123,12 +165,17 @@ impl Session {
 
     /// `outcome` is that of the scenario, whose failure is a broken promise too.
     pub async fn finish(mut self, outcome: anyhow::Result<()>) -> Evidence {
-        self.chronicle.absorb(self.cluster.events().await.unwrap_or_default());
+        let (timeline, mut failures) = (self.timeline().await, Vec::new());
         let patience = if outcome.is_ok() { self.patience } else { PATIENCE / 6 };
-        let mut timeline = self.acts;
-        timeline.extend(self.chronicle.entries(self.earlier_events, &self.workload.clock));
+        let clock = self.workload.clock;
+        failures.extend(outcome.err());
         let mut evidence = Evidence::of(self.workload, patience).await;
-        evidence.failures.splice(..0, outcome.err().map(|error| format!("{error:#}")));
+        if let Some(application) = self.application {
+            let (clients, outcome) = application.finish(&timeline, &clock).await;
+            evidence.clients = Some(clients);
+            failures.extend(outcome.err());
+        }
+        evidence.failures.splice(..0, failures.iter().map(|error| format!("{error:#}")));
         evidence.timeline.extend(timeline);
         Evidence { at_risk: Some(self.at_risk), ..evidence }
     }

@@ -306,6 +306,7 @@ impl<'a> Stage<'a> {
 
     /// Undoes every fault, and demands a whole cluster that serves.
     pub async fn recover(&mut self) -> anyhow::Result<()> {
+        self.session.await_application().await;
         self.heal().await?;
         let settled = tokio::select! {
             settled = self.session.settle() => settled,

@@ -1,5 +1,6 @@
 //! Starts a cluster for one drill, and removes it afterwards.
 
+use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -11,6 +12,7 @@ use slotwise_transport::client::Dialer;
 use tokio::time::sleep;
 
 use super::CALM;
+use super::application::{Application, Command};
 use super::chaos::Chaos;
 use super::network::{self, FORWARDER_OFFSET, Network};
 use super::report::Evidence;
@@ -43,6 +45,10 @@ pub struct Setup {
     pub dashboard_port: Option<u16>,
     pub network: Option<network::Kind>,
     pub node_options: Vec<String>,
+    /// A user's own, beside the workload. It is then this that `router` is about.
+    pub application: Option<Command>,
+    /// Each fault waits for Enter.
+    pub is_stepped: bool,
 }
 
 impl Setup {
@@ -57,13 +63,13 @@ impl Setup {
         ensure!(
             !(self.has_router() || self.dashboard_port.is_some())
                 || self.network != Some(network::Kind::Namespaces),
-            "--router, --workload mixed and --dashboard-port do not work with --network namespaces"
+            "--router, --run, --workload mixed and --dashboard-port do not work with --network namespaces"
         );
         Ok(self.network.unwrap_or(usual))
     }
 
     fn has_router(&self) -> bool {
-        self.router || self.workload == WorkloadKind::Mixed
+        self.router || self.workload == WorkloadKind::Mixed || self.application.is_some()
     }
 
     fn layout(&self, kind: network::Kind) -> anyhow::Result<Layout> {
@@ -132,6 +138,7 @@ impl Drill<'_> {
             options.map(String::from).chain(self.setup.node_options.clone()).collect();
         let places = layout.nodes.iter().chain(&layout.coordinators).cloned().collect();
         let mut network = Network::new(kind, places).await?;
+        let onlookers = self.setup.application.as_ref().and_then(|_| network.expect_application());
         let mut local = LocalCluster::new(layout, directory);
         if self.scenario == Scenario::LoseZone {
             hosts::assign_zones(&mut local);
@@ -151,7 +158,7 @@ impl Drill<'_> {
         }
         let mut interruptions = Interruptions::new()?;
         let evidence = tokio::select! {
-            evidence = self.perform(&mut local, &mut network, directory) => evidence,
+            evidence = self.perform(&mut local, &mut network, onlookers, directory) => evidence,
             () = interruptions.next() => Err(anyhow::anyhow!("interrupted")),
         };
         local.kill().await;
@@ -162,15 +169,18 @@ impl Drill<'_> {
         &self,
         local: &mut LocalCluster,
         network: &mut Network,
+        onlookers: Option<Ipv4Addr>,
         directory: &Path,
     ) -> anyhow::Result<Evidence> {
         let cluster = local.start(self.policy).await?;
         let entry = &local.layout.nodes[0].announced;
+        // The nodes could not tell the workload from an application behind the same router.
+        let router_port = local.layout.router_port.filter(|_| self.setup.application.is_none());
         let plan = Plan {
             entry: entry.to_string(),
             roaming: Dialer { source: network.client_address(), ..Dialer::of_member() },
-            pinned: Dialer::of_member(),
-            router: local.layout.router_port.map(|port| format!("{}:{port}", entry.host).into()),
+            pinned: Dialer { source: onlookers, ..Dialer::of_member() },
+            router: router_port.map(|port| format!("{}:{port}", entry.host).into()),
             rate: self.rate,
         };
         if self.setup.workload == WorkloadKind::Mixed {
@@ -181,7 +191,19 @@ impl Drill<'_> {
             let outcome = mixed::play(&mut stage, cast, self.chaos, &mut summary).await;
             return Ok(Evidence { mixed: Some(summary), ..session.finish(outcome).await });
         }
+        // It goes first, as it may begin by emptying the cluster.
+        let application = match &self.setup.application {
+            None => None,
+            Some(command) => {
+                let (layout, topology) = (&local.layout, &cluster.topology);
+                Some(
+                    Application::start(command, layout, self.setup.router, topology, &plan.pinned)
+                        .await?,
+                )
+            }
+        };
         let mut session = Session::start(cluster, plan).await?;
+        (session.application, session.is_stepped) = (application, self.setup.is_stepped);
         session.settle().await?;
         sleep(CALM).await;
         let mut stage = Stage::new(&mut session, local, network);

@@ -37,6 +37,7 @@ impl Step {
     }
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub at: Micros,
     pub step: Step,
@@ -60,8 +61,8 @@ impl Chronicle {
         self.0.len()
     }
 
-    pub fn entries(self, skip: usize, clock: &Clock) -> impl Iterator<Item = Entry> {
-        self.0.into_iter().skip(skip).map(|Event { unix_ms, kind, shard, text }| {
+    pub fn entries(&self, skip: usize, clock: &Clock) -> impl Iterator<Item = Entry> {
+        self.0.iter().skip(skip).cloned().map(|Event { unix_ms, kind, shard, text }| {
             let step = match kind.as_str() {
                 "failing-over" => Step::Detection,
                 "switching-over" => Step::Handover,

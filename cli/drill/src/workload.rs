@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use slotwise_admin::slot_map::Assignment;
+use slotwise_topology::DRILL_CLIENT;
 use slotwise_transport::client::{Client, Dialer};
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::Slot;
@@ -166,6 +167,7 @@ impl Workload {
         loop {
             let attempt = async {
                 let mut client = self.dialer.connect(&scout.owner("").await?).await.ok()?;
+                client.call(&["CLIENT", "SETNAME", DRILL_CLIENT]).await.ok()?;
                 Some((read_list(&mut client, key).await?, client))
             };
             if let Some((stored, mut client)) = attempt.await {

@@ -19,16 +19,19 @@ use tokio::task::JoinSet;
 use super::{Cut, Party};
 
 pub const CLIENTS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+/// Where the drill calls from when no cut is to apply, while an application has the usual address.
+pub const ONLOOKERS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 3);
 
 pub fn source(process: usize) -> Ipv4Addr {
     Ipv4Addr::new(127, 0, 1, process as u8 + 1)
 }
 
 /// Everyone calls a process at the same port, so callers are known by where they call from.
-fn caller(source: IpAddr) -> Option<Party> {
+fn caller(source: IpAddr, may_be_application: bool) -> Option<Party> {
     let IpAddr::V4(source) = source else { return None };
     match source.octets() {
         [127, 0, 1, number] => Some(Party::Process(number.checked_sub(1)?.into())),
+        [127, 0, 0, 1] if may_be_application => Some(Party::Clients),
         _ => (source == CLIENTS).then_some(Party::Clients),
     }
 }
@@ -39,6 +42,7 @@ pub struct Forwarders {
     lost: watch::Sender<Vec<Party>>,
     /// For each process, unless it has ended.
     ports: Vec<Option<Ports>>,
+    has_application: bool,
 }
 
 struct Ports {
@@ -51,7 +55,12 @@ struct Ports {
 impl Forwarders {
     pub fn new(places: Vec<Place>) -> Self {
         let ports = places.iter().map(|_| None).collect();
-        Forwarders { places, cuts: watch::Sender::default(), lost: watch::Sender::default(), ports }
+        let (cuts, lost) = Default::default();
+        Forwarders { places, cuts, lost, ports, has_application: false }
+    }
+
+    pub fn expect_application(&mut self) {
+        self.has_application = true;
     }
 
     pub fn open(&mut self, process: usize) -> anyhow::Result<()> {
@@ -75,6 +84,7 @@ impl Forwarders {
                 callee,
                 behind,
                 is_data,
+                serves_application: is_data && self.has_application,
                 cuts: self.cuts.subscribe(),
                 lost: self.lost.subscribe(),
                 life: ports.life.subscribe(),
@@ -131,6 +141,7 @@ struct Gate {
     /// The port on which the callee really listens.
     behind: u16,
     is_data: bool,
+    serves_application: bool,
     cuts: watch::Receiver<Vec<Cut>>,
     lost: watch::Receiver<Vec<Party>>,
     life: watch::Receiver<()>,
@@ -148,7 +159,9 @@ impl Gate {
     async fn accept(self, listener: Arc<TcpListener>) {
         loop {
             if let Ok((socket, peer)) = listener.accept().await {
-                tokio::spawn(self.clone().forward(socket, caller(peer.ip())));
+                tokio::spawn(
+                    self.clone().forward(socket, caller(peer.ip(), self.serves_application)),
+                );
             }
         }
     }

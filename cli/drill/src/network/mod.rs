@@ -104,6 +104,14 @@ impl Network {
         }
     }
 
+    /// Makes connections from the usual address those of [`Party::Clients`], and returns the address
+    /// for those to which no cut applies. To be called before any process is opened.
+    pub fn expect_application(&mut self) -> Option<Ipv4Addr> {
+        let Network::Forwarders(forwarders) = self else { return None };
+        forwarders.expect_application();
+        Some(forwarders::ONLOOKERS)
+    }
+
     /// The command through which a process must be started.
     pub fn launcher(&self, process: usize) -> Vec<String> {
         match self {

@@ -10,13 +10,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::application::ClientReport;
 use super::audit::{Audit, audit};
 use super::history::{ListHistory, Micros};
 use super::mixed::Summary;
 use super::network;
 use super::timeline::{Entry, Step, changes_of_writer};
 use super::workload::{Recording, Workload};
-pub use text::{MIXED_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
+pub use text::{CLIENT_COLUMNS, MIXED_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
 
 /// All that a drill leaves behind.
 #[derive(Default)]
@@ -30,6 +31,8 @@ pub struct Evidence {
     pub failures: Vec<String>,
     /// In the place of lists, for the mixed workload.
     pub(crate) mixed: Option<Summary>,
+    /// Those of a user's application, if there was one.
+    pub(crate) clients: Option<Vec<ClientReport>>,
 }
 
 impl Evidence {
@@ -61,6 +64,9 @@ pub struct Subject {
     pub failure_timeout_ms: Option<u64>,
     pub network: Option<network::Kind>,
     pub router: bool,
+    /// The longest that the application, or without one the workload, may go without a primary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within_ms: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +82,8 @@ pub struct Report {
     timeline: Vec<Moment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mixed: Option<Summary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clients: Option<Vec<ClientReport>>,
     /// Kept after a failure.
     pub logs: Option<PathBuf>,
 }
@@ -135,6 +143,9 @@ impl Report {
             shard.writes.add(&audit);
             shards.push(shard);
         }
+        if let Some(limit) = subject.within_ms {
+            broken.extend(missed_limits(limit, evidence.clients.as_deref(), &shards));
+        }
         let mut entries: Vec<_> = evidence.timeline.iter().collect();
         entries.sort_by_key(|entry| entry.at);
         let moment = |&&Entry { at, step, shard, ref text }: &&Entry| Moment {
@@ -154,6 +165,7 @@ impl Report {
             shards,
             timeline,
             mixed: evidence.mixed.clone(),
+            clients: evidence.clients.clone(),
             logs: None,
         }
     }
@@ -168,6 +180,29 @@ impl Writes {
         self.unknown_applied += audit.unknown_applied;
         self.refused += audit.refused;
     }
+}
+
+fn missed_limits(
+    limit: f64,
+    clients: Option<&[ClientReport]>,
+    shards: &[ShardReport],
+) -> Vec<String> {
+    let Some(clients) = clients else {
+        let late = shards.iter().filter(|shard| shard.outage_ms > limit);
+        let describe = |it: &ShardReport| {
+            format!("shard {} was out for {} ms, more than {limit} ms", it.shard, it.outage_ms)
+        };
+        return late.map(describe).collect();
+    };
+    let concerned = Vec::from_iter(clients.iter().filter(|client| client.changes_of_primary > 0));
+    if concerned.is_empty() {
+        return vec!["--within had nothing to measure, as no client's primary changed".into()];
+    }
+    let miss = |ClientReport { label, followed_ms, .. }: &ClientReport| match *followed_ms {
+        None => Some(format!("{label} never reached the new primary")),
+        Some(ms) => (ms > limit).then(|| format!("{label} took {ms} ms, more than {limit} ms")),
+    };
+    concerned.into_iter().filter_map(miss).collect()
 }
 
 fn broken_promises(

@@ -3,7 +3,7 @@
 use html_escape::encode_safe;
 
 use super::chart::{COLOURS, Measure, chart};
-use super::text::{SHARD_COLUMNS, TIMELINE_COLUMNS};
+use super::text::{CLIENT_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
 use super::{Evidence, Report, ShardReport};
 
 impl Report {
@@ -20,6 +20,11 @@ impl Report {
             .map(|it| format!("<span class='mark {it}'>{it}</span>"));
         let legend: String = self.shards.iter().map(shard).chain(marks).collect();
         let shards = table(SHARD_COLUMNS, self.shard_rows());
+        let clients = self.clients.as_ref().map_or(String::new(), |_| {
+            let advice = self.advice().into_iter().map(|it| format!("<p>{}</p>", encode_safe(&it)));
+            let rows = table(CLIENT_COLUMNS, self.client_rows());
+            format!("<h2>The application</h2>{rows}{}", String::from_iter(advice))
+        });
         let timeline = table(TIMELINE_COLUMNS, self.timeline_rows());
         let (style, outcome) =
             (include_str!("page.css"), if self.passed { "passed" } else { "failed" });
@@ -28,7 +33,7 @@ impl Report {
              <meta name='viewport' content='width=device-width,initial-scale=1'>\
              <title>Drill {scenario}</title><style>{style}</style>\
              <h1>Drill {scenario}</h1><p class='setting'>{setting}</p>\
-             <p class='verdict {outcome}'>{verdict}</p>{shards}\
+             <p class='verdict {outcome}'>{verdict}</p>{shards}{clients}\
              <h2>Acknowledged writes per second</h2>{throughput}<p class='legend'>{legend}</p>\
              <h2>Slowest acknowledgement, in milliseconds</h2>{latency}\
              <h2>Timeline</h2>{timeline}</html>\n"

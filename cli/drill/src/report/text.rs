@@ -1,8 +1,11 @@
 //! The report in words and tables, for the terminal and the page.
 
 use super::{Moment, Report, ShardReport, Subject, Summary};
+use crate::application::{ClientReport, Departure};
 
 pub const TIMELINE_COLUMNS: [&str; 4] = ["TIME", "SHARD", "STEP", "DETAIL"];
+pub const CLIENT_COLUMNS: [&str; 5] =
+    ["CLIENT", "FOLLOWED AFTER", "LEFT OLD PRIMARY", "REDIRECTIONS", "ERRORS"];
 pub const MIXED_COLUMNS: [&str; 2] = ["WHAT", "COUNT"];
 /// The timeline of the mixed workload is shown only after a failure, and only its end.
 const LAST_MOMENTS: usize = 40;
@@ -63,6 +66,17 @@ impl Report {
         self.shards.iter().map(ShardReport::row).collect()
     }
 
+    /// Those of a user's application.
+    pub fn client_rows(&self) -> Vec<[String; 5]> {
+        self.clients.iter().flatten().map(client_row).collect()
+    }
+
+    /// A sentence or two for each client that was slow.
+    pub fn advice(&self) -> Vec<String> {
+        let line = |it: &ClientReport| Some(format!("{}: {}", it.label, it.advice.as_ref()?));
+        self.clients.iter().flatten().filter_map(line).collect()
+    }
+
     pub(super) fn setting(&self) -> String {
         let Subject { cluster, seed, replicas, durability, failure_timeout_ms, .. } = &self.subject;
         let parts = [
@@ -100,6 +114,19 @@ impl Report {
             ),
         }
     }
+}
+
+fn client_row(client: &ClientReport) -> [String; 5] {
+    let (followed, left) = match (client.left_old_primary, client.followed_ms) {
+        (None, _) => ("its primaries stayed".into(), "-"),
+        (Some(Departure::Never), _) | (_, None) => ("never".into(), "no"),
+        (Some(Departure::ByItself), Some(ms)) => (format!("{ms:.1} ms"), "yes"),
+        (Some(Departure::AfterHeal), Some(ms)) => (format!("{ms:.1} ms"), "only after the heal"),
+    };
+    let errors =
+        Vec::from_iter(client.errors.iter().map(|(code, count)| format!("{count} {code}")));
+    let errors = if errors.is_empty() { "0".into() } else { errors.join(", ") };
+    [client.label.clone(), followed, left.into(), client.redirections.to_string(), errors]
 }
 
 fn mixed_verdict(summary: &Summary) -> String {
