@@ -1,5 +1,5 @@
-//! With `slotwise up` running: `cargo run --example waiting_room [HOST:PORT]`.
-//! Under `slotwise drill kill-primary --run`, it takes the address from the environment.
+//! With `slotwise up` running: `cargo run --example waiting_room [HOST:PORT,...]`.
+//! Under `slotwise drill kill-primary --run`, it takes the addresses from the environment.
 
 mod room;
 
@@ -8,10 +8,10 @@ use anyhow::{Context, ensure};
 const PEOPLE: usize = 10_000;
 
 fn main() -> anyhow::Result<()> {
-    let address = std::env::args().nth(1).or(std::env::var("SLOTWISE_ADDRESS").ok());
-    let address = address.unwrap_or("127.0.0.1:7001".into());
-    let admitted = room::run(&address, PEOPLE)
-        .with_context(|| format!("cannot use a cluster at {address}; is `slotwise up` running?"))?;
+    let nodes = std::env::args().nth(1).or(std::env::var("SLOTWISE_NODES").ok());
+    let nodes = nodes.unwrap_or("127.0.0.1:7001,127.0.0.1:7002".into());
+    let admitted = room::run(&nodes, PEOPLE)
+        .with_context(|| format!("cannot use a cluster at {nodes}; is `slotwise up` running?"))?;
     let in_order = admitted.iter().cloned().eq((0..PEOPLE).map(room::name));
     ensure!(in_order, "someone was admitted twice, out of turn or not at all");
     println!("{PEOPLE} people were admitted, each once and in the order in which they came.");

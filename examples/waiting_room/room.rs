@@ -19,11 +19,11 @@ const CAPACITY: usize = 25;
 const USHERS: usize = 4;
 const SALE: Duration = Duration::from_millis(2);
 
-/// Takes `people` through the room of the cluster that has a node at `address`, and returns their
+/// Takes `people` through the room of the cluster that has nodes at `addresses`, and returns their
 /// names in the order of their admission.
-pub fn run(address: &str, people: usize) -> RedisResult<Vec<String>> {
+pub fn run(addresses: &str, people: usize) -> RedisResult<Vec<String>> {
     // By default this library waits more than a second before it tries again.
-    let cluster = ClusterClient::builder([format!("redis://{address}")])
+    let cluster = ClusterClient::builder(addresses.split(',').map(|it| format!("redis://{it}")))
         .connection_timeout(Duration::from_millis(250))
         .response_timeout(Duration::from_millis(250))
         .min_retry_wait(10)

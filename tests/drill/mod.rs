@@ -1,5 +1,6 @@
 //! `slotwise drill`, and through it the promises of docs/guarantees.md.
 
+mod application;
 mod existing;
 mod mixed;
 mod scenarios;

@@ -83,6 +83,7 @@ fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
     let Tally { transactions, scripts, blocking, across_slots, unknown, .. } = requests;
     let counts = [failovers, moves, transactions, scripts, blocking, across_slots, unknown];
     let is_harsh = counts.iter().all(|&count| count >= seeds().count() as u64 / 2);
+    assert!(requests.detours >= seeds().count() as u64 / 20, "too few detours were taken");
     assert!(is_harsh, "the faults or the workload are too mild");
 }
 

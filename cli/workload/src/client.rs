@@ -245,7 +245,7 @@ fn code(error: &str) -> &str {
 }
 
 /// Whether the error comes from running the command, as `WRONGTYPE` does.
-fn is_answer(error: &str) -> bool {
+pub fn is_answer(error: &str) -> bool {
     code(error) != "UNKNOWN" && !REFUSALS.contains(&code(error))
 }
 

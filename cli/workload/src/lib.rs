@@ -10,6 +10,7 @@ mod ballast;
 mod census;
 mod client;
 mod contents;
+mod detours;
 mod environment;
 mod generator;
 mod group;

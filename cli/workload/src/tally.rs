@@ -21,6 +21,8 @@ pub struct Tally {
     pub confirmed_by_wait: u64,
     /// How often a failover set a group of keys back, as far as the guarantees allow.
     pub allowed_losses: u64,
+    /// Commands that a node sent to a new primary and back, to tell their client of it.
+    pub detours: u64,
 }
 
 impl Tally {
@@ -54,5 +56,6 @@ impl AddAssign for Tally {
         self.routed += other.routed;
         self.confirmed_by_wait += other.confirmed_by_wait;
         self.allowed_losses += other.allowed_losses;
+        self.detours += other.detours;
     }
 }

@@ -1,12 +1,13 @@
 //! All the groups: started, run side by side, and compared with every node.
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use fastrand::Rng;
-use futures_util::future::try_join_all;
+use futures_util::future::{Either, select, try_join_all};
 use slotwise_wire::database::Databases;
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::{Slot, SlotSet};
@@ -15,6 +16,7 @@ use crate::ballast::Ballast;
 use crate::census::{Census, Depth, Shard};
 use crate::client::{Client, Style, connect_in};
 use crate::contents::{Brief, Normalizer};
+use crate::detours::take_detours;
 use crate::environment::{Address, Connection, Environment};
 use crate::group::Group;
 use crate::keys::{self, Database, Family, Names};
@@ -58,6 +60,8 @@ pub struct Workload<E: Environment> {
     plan: Rc<Plan>,
     normalizer: Normalizer,
     groups: Vec<Group<E>>,
+    random: Rng,
+    detours: u64,
 }
 
 impl<E: Environment> Workload<E> {
@@ -82,13 +86,14 @@ impl<E: Environment> Workload<E> {
                 Group::new(environment, plan, names, normalizer, style, random.fork()).await?,
             );
         }
-        let workload = Workload { environment, plan, normalizer, groups };
+        let workload =
+            Workload { environment, plan, normalizer, groups, random: random.fork(), detours: 0 };
         workload.load_ballast(random).await?;
         Ok(workload)
     }
 
     pub fn tally(&self) -> Tally {
-        let mut sum = Tally::default();
+        let mut sum = Tally { detours: self.detours, ..Tally::default() };
         self.groups.iter().for_each(|group| sum += group.tally());
         sum
     }
@@ -107,7 +112,13 @@ impl<E: Environment> Workload<E> {
                 }
             }
         });
-        try_join_all(runs).await.map(drop)
+        let tags = keys::tags(self.plan.busy_slots);
+        let places = (&self.plan.nodes[..], &tags[..]);
+        let detours = take_detours(environment, places, &mut self.random, &mut self.detours);
+        match select(try_join_all(runs), pin!(detours)).await {
+            Either::Left((outcome, _)) => outcome.map(drop),
+            Either::Right((Err(fault), _)) => Err(fault),
+        }
     }
 
     /// Closes the clients' connections. They open new ones when they need them.

@@ -58,7 +58,7 @@ impl Drop for Process {
     }
 }
 
-fn environment(layout: &Layout, is_routed: bool) -> [(&'static str, String); 7] {
+fn environment(layout: &Layout, is_routed: bool) -> [(&'static str, String); 6] {
     let list = |places: &[Place]| {
         Vec::from_iter(places.iter().map(|place| place.announced.to_string())).join(",")
     };
@@ -69,7 +69,6 @@ fn environment(layout: &Layout, is_routed: bool) -> [(&'static str, String); 7] 
         ("REDIS_URL", format!("{scheme}://{host}:{port}")),
         ("SLOTWISE_HOST", host.clone()),
         ("SLOTWISE_PORT", port.to_string()),
-        ("SLOTWISE_ADDRESS", format!("{host}:{port}")),
         ("SLOTWISE_NODES", list(&layout.nodes)),
         ("SLOTWISE_ROUTER", format!("{host}:{router}")),
         ("SLOTWISE_SENTINELS", list(&layout.coordinators)),

@@ -47,6 +47,7 @@ impl Report {
             ("  confirmed by WAIT", requests.confirmed_by_wait),
             ("requests refused", requests.refused),
             ("requests of unknown outcome", requests.unknown),
+            ("detours after a failover", requests.detours),
             ("rounds", acts.rounds),
             ("  near maxmemory", acts.rounds_near_maxmemory),
             ("faults and planned changes", self.faults as u64),

@@ -38,8 +38,8 @@ pub struct Steering {
     by_name: bool,
     topology: Arc<Topology>,
     changed_at: Moment,
-    /// The topology whose moves have been announced.
-    announced: Arc<Topology>,
+    /// The topology before the moves that have yet to be announced.
+    before_moves: Option<Arc<Topology>>,
     tenures: Tenures,
     /// Rises whenever there is something new for sessions to be given as they send commands.
     serial: u64,
@@ -64,7 +64,7 @@ impl Steering {
             by_name: config.cluster_preferred_endpoint_type,
             topology: Arc::default(),
             changed_at: Moment::default(),
-            announced: Arc::default(),
+            before_moves: None,
             tenures: Tenures::default(),
             serial: 1,
             latest: None,
@@ -82,7 +82,10 @@ impl Steering {
         let old = std::mem::replace(&mut self.topology, new.clone());
         self.changed_at = now;
         if old.cluster_id != new.cluster_id {
-            (self.announced, self.tenures) = (new.clone(), Tenures::default());
+            (self.before_moves, self.tenures) = (None, Tenures::default());
+        } else if self.before_moves.is_none() && Announcement::of_moves(&old, new, false).is_some()
+        {
+            self.before_moves = Some(old.clone());
         }
         self.tenures.update(new, self.by_name, now);
         if old.cluster_id == new.cluster_id && old.epoch != new.epoch {
@@ -131,11 +134,10 @@ impl Steering {
     /// To be called about ten times a second.
     pub fn tick(&mut self, sessions: &mut Sessions, now: Moment) {
         self.failovers.retain(|&(_, at)| now.since(at) < 2 * RECENT);
-        if !Arc::ptr_eq(&self.announced, &self.topology) && now.since(self.changed_at) >= SETTLED {
-            let before = std::mem::replace(&mut self.announced, self.topology.clone());
-            if let Some(moves) = Announcement::of_moves(&before, &self.topology, self.by_name) {
-                self.announce(moves, sessions, now);
-            }
+        if let Some(before) = self.before_moves.take_if(|_| now.since(self.changed_at) >= SETTLED)
+            && let Some(moves) = Announcement::of_moves(&before, &self.topology, self.by_name)
+        {
+            self.announce(moves, sessions, now);
         }
         if let Some(latest @ Latest { reminder: None, .. }) = &mut self.latest
             && now.since(latest.at) >= REMINDER_AFTER
