@@ -10,6 +10,7 @@ mod doctor;
 mod drill;
 mod events;
 mod failover;
+mod fault;
 mod help;
 mod keyslot;
 mod membership;
@@ -21,6 +22,7 @@ mod roles;
 mod router;
 mod sentinel_name;
 mod status;
+mod supervisor;
 mod transfers;
 mod up;
 
@@ -69,6 +71,8 @@ enum Command {
     RecoverCoordinators(coordinators::RecoverArguments),
     /// Rehearse a failure, and check that the promises hold
     Drill(drill::Arguments),
+    /// Kill, freeze, isolate or heal processes of a cluster that `up` runs
+    Fault(fault::Arguments),
     /// Show the slot of each key, and who owns it
     Keyslot(keyslot::Arguments),
     /// Load RDB files, or follow a live Redis until cut-over
@@ -94,7 +98,7 @@ fn main() -> ExitCode {
 fn command_line() -> clap::Command {
     // A node's options are Redis's, so it has only the variables.
     let with_credentials = |command: clap::Command| match command.get_name() {
-        "node" | "completions" => command,
+        "node" | "fault" | "completions" => command,
         _ => credentials::Arguments::augment_args(command),
     };
     Command::command().mut_subcommands(|command| help::with_examples(with_credentials(command)))
@@ -105,7 +109,8 @@ fn parse() -> anyhow::Result<Command> {
     let matches = command_line().get_matches();
     let variables =
         || credentials::Arguments::augment_args(clap::Command::new("")).get_matches_from([""]);
-    let own = matches.subcommand().filter(|(name, _)| !["node", "completions"].contains(name));
+    let own =
+        matches.subcommand().filter(|(name, _)| !["node", "fault", "completions"].contains(name));
     if let Some(("up", own)) = own {
         // The variable may be set for the sake of other commands.
         anyhow::ensure!(
@@ -138,6 +143,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::RemoveCoordinator(arguments) => block_on(coordinators::remove(arguments)),
         Command::RecoverCoordinators(arguments) => block_on(coordinators::recover(arguments)),
         Command::Drill(arguments) => block_on(drill::run(arguments)),
+        Command::Fault(arguments) => block_on(fault::run(arguments)),
         Command::Import(arguments) => block_on(transfers::import::run(arguments)),
         Command::Backup(arguments) => transfers::backup::backup(arguments),
         Command::Restore(arguments) => transfers::backup::restore(arguments),

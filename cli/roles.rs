@@ -7,10 +7,11 @@ use anyhow::Context;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slotwise_admin::interruptions::Interruptions;
-use slotwise_admin::local::{NODE_OPTIONS, SUPERVISED};
+use slotwise_admin::local::{NODE_OPTIONS, PARTITION, SUPERVISED};
 use slotwise_coordinator::Origin;
 use slotwise_server::LogFormat;
 use slotwise_topology::Address;
+use slotwise_transport::net::Partition;
 use tracing::level_filters::LevelFilter;
 
 #[derive(clap::Args)]
@@ -91,7 +92,7 @@ impl Monitoring {
 }
 
 pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Result<()> {
-    stop_with_supervisor();
+    obey_supervisor();
     if let Ok(options) = std::env::var(NODE_OPTIONS) {
         configuration.extend(serde_json::from_str::<Vec<String>>(&options).context(NODE_OPTIONS)?);
     }
@@ -120,7 +121,7 @@ pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> 
 
 /// Runs a server that may be stopped at any moment, until it fails or is told to stop.
 pub async fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    stop_with_supervisor();
+    obey_supervisor();
     crate::credentials::require_certificate()?;
     let mut interruptions = Interruptions::new()?;
     tokio::select! {
@@ -129,10 +130,13 @@ pub async fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::
     }
 }
 
-fn stop_with_supervisor() {
+/// Takes on the partitions that a supervisor orders, and stops when that ends.
+fn obey_supervisor() {
     if std::env::var_os(SUPERVISED).is_some() {
-        std::thread::spawn(|| {
-            io::copy(&mut io::stdin(), &mut io::sink()).ok();
+        let impose = |line: String| line.parse().into_iter().for_each(Partition::impose);
+        std::env::var(PARTITION).into_iter().for_each(impose);
+        std::thread::spawn(move || {
+            io::stdin().lines().map_while(Result::ok).for_each(impose);
             kill(Pid::this(), Signal::SIGTERM)
         });
     }

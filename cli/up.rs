@@ -8,15 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use slotwise_admin::interruptions::Interruptions;
+use slotwise_admin::local::fault_socket::FaultSocket;
 use slotwise_admin::local::{Layout, LocalCluster};
 use slotwise_topology::Topology;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 
 use crate::output::{Colour, list, paint, say, table};
 use crate::policy::PolicyOptions;
 use crate::roles::Monitoring;
 use crate::sentinel_name::SentinelName;
+use crate::supervisor::{Restart, parse_restart, supervise};
 
 /// The port below the coordinators' is kept for the router.
 const MOST_NODES: u32 = Layout::COORDINATOR_OFFSET as u32 - 1;
@@ -61,19 +62,6 @@ pub struct Arguments {
     /// Options for every node, such as `-- --maxmemory 1gb`
     #[arg(last = true, value_name = "NODE-OPTION")]
     node_options: Vec<String>,
-}
-
-#[derive(Clone, Copy)]
-enum Restart {
-    After(Duration),
-    Never,
-}
-
-fn parse_restart(text: &str) -> Result<Restart, humantime::DurationError> {
-    match text.eq_ignore_ascii_case("never") {
-        true => Ok(Restart::Never),
-        false => humantime::parse_duration(text).map(Restart::After),
-    }
 }
 
 /// What the directory remembers, so that a resumed cluster has the same processes.
@@ -203,6 +191,9 @@ async fn serve(
     let slow = format!("Still starting; `slotwise status --cluster {entry}` shows how far it is.");
     let mut ready = remarking(cluster.start(arguments.policy.into()), slow).await?;
     arguments.sentinel_name.apply(&mut ready).await?;
+    // Some shared folders cannot hold a socket, which is no reason to refuse a cluster.
+    let socket = FaultSocket::bind(&arguments.dir)
+        .inspect_err(|error| say(format!("`slotwise fault` cannot work in this --dir: {error}")));
     print_shards(&ready.topology);
     say(format!("\nCoordinators: {}", list(ready.coordinators.addresses(), ", ")));
     if let Some(name) = &ready.topology.sentinel_name {
@@ -219,7 +210,7 @@ async fn serve(
         entry.port
     ));
     say("Ctrl-C saves and stops; the same command resumes.");
-    supervise(cluster, arguments.restart_after).await
+    supervise(cluster, arguments.restart_after, socket.ok()).await
 }
 
 fn print_shards(topology: &Topology) {
@@ -229,40 +220,4 @@ fn print_shards(topology: &Topology) {
         [shard.id.to_string(), list(&shard.slots, ","), topology.name(shard.primary.node), replicas]
     });
     table(["SHARD", "SLOTS", "PRIMARY", "REPLICAS"], rows);
-}
-
-async fn supervise(cluster: &mut LocalCluster, restart: Restart) -> anyhow::Result<()> {
-    let mut deaths = signal(SignalKind::child())?;
-    let mut due: Vec<Option<Instant>> = cluster.children().map(|_| None).collect();
-    loop {
-        for (child, due) in cluster.children().zip(&mut due) {
-            if let Some(status) = child.take_exit() {
-                say(format!(
-                    "{} ended ({status}); its log is {}",
-                    child.name,
-                    child.log().display()
-                ));
-                let gave_up = status.code().is_some_and(|code| code != 0);
-                if gave_up {
-                    say(format!("  {}", child.last_log_line()));
-                }
-                if let Restart::After(pause) = restart {
-                    // One that ended with an error will probably meet it again.
-                    *due = Instant::now().checked_add(if gave_up {
-                        pause.max(A_WHILE)
-                    } else {
-                        pause
-                    });
-                }
-            }
-            if due.take_if(|due| *due <= Instant::now()).is_some() {
-                child.start().unwrap_or_else(|error| say(format!("{error:#}")));
-            }
-        }
-        let next = due.iter().flatten().min().copied();
-        tokio::select! {
-            _ = deaths.recv() => {}
-            () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
-        }
-    }
 }

@@ -7,6 +7,7 @@ mod counting;
 mod cross_slot;
 mod databases;
 mod failover;
+mod faults;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod interruptions;

@@ -108,8 +108,7 @@ impl Drill<'_> {
         );
         ensure!(
             self.scenario != Scenario::LoseHost || self.setup.shards > 1,
-            "the lost host has members of two shards, and one shard would not survive that; use \
-             --shards 2 or more"
+            "the lost host needs a replica of another shard; use --shards 2 or more"
         );
         ensure!(
             self.scenario != Scenario::LoseZone

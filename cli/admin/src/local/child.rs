@@ -9,7 +9,10 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use slotwise_transport::net::Partition;
+use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::time::timeout;
 
 use crate::credentials;
 
@@ -17,6 +20,10 @@ use crate::credentials;
 pub const SUPERVISED: &str = "SLOTWISE_SUPERVISED";
 /// More options for such a node, as a JSON array. They may hold passwords, so they are no arguments.
 pub const NODE_OPTIONS: &str = "SLOTWISE_NODE_OPTIONS";
+/// The [`Partition`] that such a child starts in. Each later one is a line on its standard input.
+pub const PARTITION: &str = "SLOTWISE_PARTITION";
+/// Only the pipe of a frozen child ever fills up.
+const PIPE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A run of this binary in a directory of its own, which also gets its `log` and `pid` files.
 pub struct Child {
@@ -26,6 +33,7 @@ pub struct Child {
     pub launcher: Vec<String>,
     pub arguments: Vec<String>,
     node_options: Vec<String>,
+    partition: Partition,
     /// Holds the pipe to its standard input, so it stops even if we are killed.
     process: Option<tokio::process::Child>,
 }
@@ -38,6 +46,7 @@ impl Child {
             launcher: Vec::new(),
             arguments,
             node_options: Vec::new(),
+            partition: Partition::default(),
             process: None,
         }
     }
@@ -59,6 +68,7 @@ impl Child {
             .args(&self.arguments)
             .current_dir(&self.directory)
             .env(SUPERVISED, "1")
+            .env(PARTITION, self.partition.to_string())
             .env(NODE_OPTIONS, serde_json::to_string(&self.node_options)?)
             // These paths may be relative to our directory; the child gets their contents.
             .env_remove("SLOTWISE_SECRET_FILE")
@@ -91,6 +101,25 @@ impl Child {
         if let Some(pid) = self.process.as_ref().and_then(tokio::process::Child::id) {
             kill(Pid::from_raw(pid as i32), signal).ok();
         }
+    }
+
+    /// Until its exit has been reported.
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// Replaces its partition, for this run and later ones.
+    pub async fn impose(&mut self, partition: Partition) -> anyhow::Result<()> {
+        let pipe = self.process.as_mut().and_then(|process| process.stdin.as_mut());
+        if let Some(pipe) = pipe.filter(|_| partition != self.partition) {
+            // A write fails only if the child has just ended.
+            timeout(PIPE_PATIENCE, pipe.write_all(format!("{partition}\n").as_bytes()))
+                .await
+                .with_context(|| format!("{} takes no more orders; heal it first", self.name))?
+                .ok();
+        }
+        self.partition = partition;
+        Ok(())
     }
 
     /// Reports an exit once.

@@ -1,6 +1,8 @@
 //! A cluster of real processes on this machine.
 
 mod child;
+pub mod fault_socket;
+mod faults;
 
 use std::net::TcpListener;
 use std::path::Path;
@@ -8,8 +10,10 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use nix::sys::signal::Signal;
 use slotwise_topology::{Address, Node};
+use slotwise_transport::net::Partition;
 
-pub use child::{Child, NODE_OPTIONS, SUPERVISED};
+pub use child::{Child, NODE_OPTIONS, PARTITION, SUPERVISED};
+pub use faults::{Action, Faults};
 
 use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
 use crate::credentials;
@@ -191,6 +195,9 @@ impl LocalCluster {
     pub async fn stop(&mut self) -> anyhow::Result<()> {
         self.children().for_each(|child| child.signal(Signal::SIGCONT));
         stop_all(self.coordinators.iter_mut().chain(&mut self.router).collect()).await.ok();
+        for node in &mut self.nodes {
+            node.impose(Partition::default()).await.ok();
+        }
         let (mut primaries, mut replicas) = (Vec::new(), Vec::new());
         for (child, place) in self.nodes.iter_mut().zip(&self.layout.nodes) {
             match describe_node(place.bound.clone()).await.is_ok_and(|state| state.serving) {

@@ -44,7 +44,10 @@ pub async fn channel(address: &Address) -> Result<Channel, Error> {
 
 /// Whether the host is there and says that nothing listens on the control port.
 pub async fn is_refused(address: &Address) -> bool {
-    let attempt = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address.control()));
+    let attempt = tokio::time::timeout(CONNECT_TIMEOUT, async {
+        net::partition::await_both_ways(address.control().1).await;
+        TcpStream::connect(address.control()).await
+    });
     matches!(attempt.await, Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused)
 }
 

@@ -2,6 +2,7 @@
 
 mod blocking;
 pub mod descriptors;
+pub(crate) mod partition;
 mod socket;
 mod tls;
 
@@ -14,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 pub use blocking::Blocking;
+pub use partition::Partition;
 pub use socket::{SOURCE_VARIABLE, Socket};
 pub use tls::{ClientCertificates, Port, Tls, TlsFiles};
 

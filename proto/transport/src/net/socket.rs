@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_rustls::{Accept, TlsAcceptor, TlsStream};
 
-use super::Tls;
+use super::{Tls, partition};
 
 /// A drill gives each of its processes an address to connect from, to tell their traffic apart.
 pub const SOURCE_VARIABLE: &str = "SLOTWISE_SOURCE_ADDRESS";
@@ -40,6 +40,8 @@ struct Wire {
     tcp: TcpStream,
     /// Goes to the kernel whatever the runtime believes about readiness.
     is_direct: bool,
+    /// The port that this process called, unless it accepted the connection.
+    called: Option<u16>,
 }
 
 impl Socket {
@@ -53,7 +55,8 @@ impl Socket {
         port: u16,
         tls: Option<&Tls>,
     ) -> io::Result<Socket> {
-        let wire = Wire::new(match source {
+        partition::await_both_ways(port).await;
+        let tcp = match source {
             None => TcpStream::connect((host, port)).await?,
             Some(source) => {
                 let socket = TcpSocket::new_v4()?;
@@ -61,7 +64,8 @@ impl Socket {
                 let server = lookup_host((host, port)).await?.find(|it| it.is_ipv4());
                 socket.connect(server.ok_or(ErrorKind::NotFound)?).await?
             }
-        });
+        };
+        let wire = Wire::new(tcp, Some(port));
         let Some(tls) = tls else { return Ok(Socket(State::Plain(wire))) };
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
         Ok(Socket(State::secure(tls.connector().connect(name, wire).await?.into())))
@@ -69,8 +73,8 @@ impl Socket {
 
     pub(super) fn accepted(tcp: TcpStream, tls: Option<&TlsAcceptor>) -> Socket {
         Socket(match tls {
-            None => State::Plain(Wire::new(tcp)),
-            Some(tls) => State::Greeting(Box::new(tls.accept(Wire::new(tcp)))),
+            None => State::Plain(Wire::new(tcp, None)),
+            Some(tls) => State::Greeting(Box::new(tls.accept(Wire::new(tcp, None)))),
         })
     }
 
@@ -230,10 +234,28 @@ impl Drop for Socket {
 }
 
 impl Wire {
-    fn new(tcp: TcpStream) -> Wire {
+    fn new(tcp: TcpStream, called: Option<u16>) -> Wire {
         // This fails only on a dead connection, which its first read reports.
         tcp.set_nodelay(true).ok();
-        Wire { tcp, is_direct: false }
+        Wire { tcp, is_direct: false, called }
+    }
+
+    #[inline]
+    fn poll_may_send(&self, cx: &mut Context) -> Poll<()> {
+        self.called.map_or(Poll::Ready(()), |port| partition::poll_outbound(port, cx))
+    }
+
+    #[inline]
+    fn poll_may_receive(&self, cx: &mut Context) -> Poll<()> {
+        self.called.map_or(Poll::Ready(()), |port| partition::poll_inbound(port, cx))
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        if let Some(port) = self.called {
+            partition::delay_close(port, SockRef::from(&self.tcp));
+        }
     }
 }
 
@@ -252,6 +274,7 @@ impl AsyncRead for Wire {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
+        ready!(self.poll_may_receive(cx));
         if !self.is_direct {
             return Pin::new(&mut self.tcp).poll_read(cx, buffer);
         }
@@ -268,6 +291,7 @@ impl AsyncWrite for Wire {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_may_send(cx));
         match pending_if_blocked(SockRef::from(&self.tcp).send(bytes)) {
             Poll::Pending if !self.is_direct => Pin::new(&mut self.tcp).poll_write(cx, bytes),
             outcome => outcome,
@@ -279,6 +303,7 @@ impl AsyncWrite for Wire {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        ready!(self.poll_may_send(cx));
         Pin::new(&mut self.tcp).poll_shutdown(cx)
     }
 }
