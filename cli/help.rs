@@ -11,6 +11,7 @@ const EXAMPLES: &[&str] = &[
     "node --port 7001 --cluster-enabled yes --coordinators 10.0.0.1:7101,10.0.0.2:7101,10.0.0.3:7101",
     "coordinator --peers 10.0.0.1:7101,10.0.0.2:7101,10.0.0.3:7101 --member 1 --bind 10.0.0.1",
     "router --cluster 10.0.0.1:7001 --port 6379",
+    "router --cluster 10.0.0.1:7001 --drain-timeout 20s --successor routers.example.com:7100",
     "create 10.0.0.1:7001 10.0.0.2:7001 10.0.0.2:7002 10.0.0.1:7002",
     "status --cluster 10.0.0.1:7001",
     "events --shard 2 --last 10",

@@ -116,18 +116,18 @@ pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> 
     let listen = (bind, control_port.unwrap_or(own.control().1));
     let sentinel_port = port.unwrap_or(own.port as u16);
     let options = slotwise_coordinator::Options { origin, listen, sentinel_port, directory: dir };
-    serve(slotwise_coordinator::run(options)).await
-}
-
-/// Runs a server that may be stopped at any moment, until it fails or is told to stop.
-pub async fn serve(server: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    obey_supervisor();
-    crate::credentials::require_certificate()?;
-    let mut interruptions = Interruptions::new()?;
+    let mut interruptions = prepare_to_serve()?;
     tokio::select! {
-        failure = server => failure,
+        failure = slotwise_coordinator::run(options) => failure,
         () = interruptions.next() => Ok(()),
     }
+}
+
+/// What a coordinator or router does first. Returns the orders to stop.
+pub fn prepare_to_serve() -> anyhow::Result<Interruptions> {
+    obey_supervisor();
+    crate::credentials::require_certificate()?;
+    Ok(Interruptions::new()?)
 }
 
 /// Takes on the partitions that a supervisor orders, and stops when that ends.

@@ -7,9 +7,10 @@ use clap::builder::BoolishValueParser;
 use slotwise_proxy::{Budgets, Options};
 use slotwise_topology::Address;
 use slotwise_wire::colocation::Colocation;
+use tokio::sync::Notify;
 
 use crate::colocate;
-use crate::roles::{Monitoring, serve};
+use crate::roles::{Monitoring, prepare_to_serve};
 
 const SMALLEST_BUFFER: u64 = 1 << 20;
 
@@ -30,6 +31,12 @@ pub struct Arguments {
     /// How long a request waits for a shard that does not answer
     #[arg(long, default_value = "10s", value_parser = parse_timeout, value_name = "TIME")]
     hold_timeout: Duration,
+    /// How long clients get to finish after SIGTERM or Ctrl-C; a second signal ends it at once
+    #[arg(long, default_value = "10s", value_parser = humantime::parse_duration, value_name = "TIME")]
+    drain_timeout: Duration,
+    /// Another router, to which clients with maintenance notifications are sent when this one stops
+    #[arg(long, value_parser = parse_successor, value_name = "HOST:PORT")]
+    successor: Option<String>,
     /// Where reads go, unless a client says READONLY or READWRITE
     #[arg(long, value_enum, ignore_case = true, default_value = "primary")]
     read_from: Source,
@@ -69,6 +76,12 @@ fn parse_timeout(text: &str) -> anyhow::Result<Duration> {
     Ok(timeout)
 }
 
+fn parse_successor(text: &str) -> anyhow::Result<String> {
+    let Address { host, port, .. } = text.parse()?;
+    anyhow::ensure!(!host.contains(':'), "node-redis cannot read an IPv6 address; give a name");
+    Ok(format!("{host}:{port}"))
+}
+
 fn parse_buffer(text: &str) -> anyhow::Result<usize> {
     let bytes =
         slotwise_server::parse_size(text.trim()).context("write a size such as 64mb or 1gb")?;
@@ -83,12 +96,18 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     }
     let colocated_prefixes = arguments.colocate.as_deref().map(colocate::tidy);
     Colocation::of(colocated_prefixes.as_deref().unwrap_or_default())?;
-    serve(slotwise_proxy::run(Options {
+    anyhow::ensure!(
+        arguments.successor.is_none() || arguments.drain_timeout >= Duration::from_secs(2),
+        "--successor needs a --drain-timeout of 2s or more, for clients to move in"
+    );
+    let options = Options {
         listen: (arguments.bind, arguments.port),
         http_port: arguments.monitoring.http_port,
         coordinators: arguments.coordinators,
         seeds: arguments.cluster,
         hold_timeout: arguments.hold_timeout,
+        drain_timeout: arguments.drain_timeout,
+        successor: arguments.successor,
         reads_replicas: arguments.read_from == Source::Replica,
         colocated_prefixes,
         protected_mode: arguments.protected_mode,
@@ -98,8 +117,17 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
             node: arguments.node_buffer,
             total: arguments.total_buffer,
         },
-    }))
-    .await
+    };
+    let (mut interruptions, stop) = (prepare_to_serve()?, Notify::new());
+    let second_signal = async {
+        interruptions.next().await;
+        stop.notify_one();
+        interruptions.next().await;
+    };
+    tokio::select! {
+        outcome = slotwise_proxy::run(options, stop.notified()) => outcome,
+        () = second_signal => Ok(()),
+    }
 }
 
 #[test]

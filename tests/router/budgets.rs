@@ -8,7 +8,7 @@ use crate::support::{Cluster, memory_figure, wait_until};
 const MB: usize = 1 << 20;
 
 impl Router {
-    fn socket(&self) -> TcpStream {
+    pub(super) fn socket(&self) -> TcpStream {
         TcpStream::connect(("127.0.0.1", self.port)).unwrap()
     }
 

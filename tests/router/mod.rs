@@ -6,6 +6,7 @@ mod caching;
 mod commands;
 mod connections;
 mod databases;
+mod drain;
 mod failover;
 mod limits;
 mod load;

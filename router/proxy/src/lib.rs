@@ -9,6 +9,7 @@ mod call;
 mod client;
 mod commands;
 mod discovery;
+mod drain;
 mod frames;
 mod nodes;
 mod prefixes;
@@ -32,6 +33,10 @@ pub struct Options {
     pub seeds: Vec<Address>,
     /// How long a request waits for a shard that does not answer.
     pub hold_timeout: Duration,
+    /// How long the clients get to finish once the router is told to stop.
+    pub drain_timeout: Duration,
+    /// Where clients are then told to go, as `host:port`.
+    pub successor: Option<String>,
     /// Whether connections start as if they had sent `READONLY`.
     pub reads_replicas: bool,
     /// In place of the cluster's.

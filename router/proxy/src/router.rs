@@ -21,6 +21,7 @@ use tokio::task::{LocalSet, spawn_local};
 
 use crate::buffer::READ_SIZE;
 use crate::client::{Client, ClientKey, Clients};
+use crate::drain::Drain;
 use crate::nodes::Nodes;
 use crate::scripts::Scripts;
 use crate::{Options, discovery, prefixes, web};
@@ -29,6 +30,8 @@ use crate::{Options, discovery, prefixes, web};
 const TICK: Duration = Duration::from_millis(25);
 /// How often clients are checked against the limits that take time to pass.
 const CLIENT_TICK: Duration = Duration::from_millis(500);
+/// The most connections that the kernel keeps for a listener.
+const LONGEST_BACKLOG: usize = 4096;
 
 pub type Shared = Rc<RefCell<Router>>;
 
@@ -48,6 +51,8 @@ pub struct Router {
     pub buffered: usize,
     /// What every socket is read into.
     pub scratch: Box<[u8]>,
+    /// Once it has been told to stop.
+    pub drain: Option<Drain>,
     pub stats: Stats,
     pub started: Instant,
     pub run_id: String,
@@ -64,8 +69,9 @@ pub struct Stats {
     pub over_budget: u64,
 }
 
-/// Serves until it is dropped. It keeps nothing that matters.
-pub async fn run(mut options: Options) -> anyhow::Result<()> {
+/// Serves until `stop`, and then drains its clients. It keeps nothing that matters, so it may also
+/// be dropped.
+pub async fn run(mut options: Options, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     options.max_clients = descriptors::for_clients(options.max_clients);
     let (host, port) = &options.listen;
     let listener = TcpListener::bind(&options.listen)
@@ -94,6 +100,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
             no_colocation: Colocation::default(),
             buffered: 0,
             scratch: vec![0; READ_SIZE].into(),
+            drain: None,
             stats: Stats::default(),
             started: Instant::now(),
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
@@ -108,24 +115,60 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
     if let Some(listener) = web_listener {
         tasks.spawn_local(web::serve(router.clone(), Listener::new(listener, Port::Web)));
     }
-    tasks.spawn_local(accept(router, Listener::new(listener, Port::Clients)));
-    tasks.await;
+    let serve = async {
+        accept(&router, Listener::new(listener, Port::Clients), stop).await;
+        drain(&router).await;
+    };
+    tasks.run_until(serve).await;
     Ok(())
 }
 
-async fn accept(router: Shared, listener: Listener) {
+async fn accept(router: &Shared, listener: Listener, stop: impl Future<Output = ()>) {
     let refusals = Refusals::default();
-    loop {
-        let (socket, peer) = listener.accept().await;
+    let serve = |socket, peer| {
         let mut state = router.borrow_mut();
         state.stats.connections += 1;
         if state.clients.len() >= state.options.max_clients {
             state.stats.rejected_connections += 1;
             refusals.refuse(socket, Refusals::TOO_MANY_CLIENTS);
-            continue;
+            return;
         }
         let (key, router) = (state.admit(socket, peer), router.clone());
         spawn_local(poll_fn(move |cx| router.borrow_mut().poll_client(key, cx)));
+    };
+    tokio::pin!(stop);
+    loop {
+        tokio::select! {
+            (socket, peer) = listener.accept() => serve(socket, peer),
+            () = &mut stop => break,
+        }
+    }
+    // Closing the listener would reset the connections that wait in it.
+    for socket in std::iter::from_fn(|| listener.accept_now().ok()).take(LONGEST_BACKLOG) {
+        if let Ok(peer) = socket.tcp().and_then(|it| it.peer_addr()) {
+            serve(socket, peer);
+        }
+    }
+}
+
+/// Returns once every client has gone, or at the timeout.
+async fn drain(router: &Shared) {
+    let options = Rc::clone(&router.borrow().options);
+    let drain = Drain::start(options.drain_timeout);
+    tracing::info!(clients = router.borrow().clients.len(), "draining");
+    router.borrow_mut().drain = Some(drain);
+    for client in router.borrow_mut().clients.values_mut().flatten() {
+        client.tell_to_move(drain, options.successor.as_deref());
+    }
+    let departures = async {
+        while !router.borrow().clients.is_empty() {
+            router.borrow().clients.values().flatten().for_each(|it| it.waker.wake_by_ref());
+            tokio::time::sleep(TICK).await;
+        }
+    };
+    if tokio::time::timeout(options.drain_timeout, departures).await.is_err() {
+        let clients = router.borrow().clients.len();
+        tracing::warn!(clients, "closing the clients that did not finish within --drain-timeout");
     }
 }
 

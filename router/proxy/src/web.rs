@@ -19,6 +19,7 @@ fn answer(router: &Router, visit: &Visit) -> Page {
     let (is_lost, obstacle) = (router.nodes.map.routes.is_empty(), router.obstacle());
     match visit.path.as_str() {
         "/healthz" => Page::verdict(None),
+        "/readyz" if router.drain.is_some() => Page::verdict(Some("it is stopping")),
         "/readyz" => Page::verdict(obstacle.as_deref().or(is_lost.then_some("no topology yet"))),
         "/metrics" => gather(router).into(),
         _ => Page::not_found(),

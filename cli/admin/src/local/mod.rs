@@ -132,7 +132,10 @@ impl LocalCluster {
         let coordinators = (1..).zip(&layout.coordinators).map(coordinator).collect();
         let router = layout.router_port.map(|port| {
             let (host, peers) = (&layout.nodes[0].bound.host, peers(&layout.nodes[0]));
-            let line = format!("router --bind {host} --port {port} --coordinators {peers}");
+            // Ctrl-C should not have to wait for a client.
+            let line = format!(
+                "router --bind {host} --port {port} --coordinators {peers} --drain-timeout 1s"
+            );
             Child::new(format!("router {host}:{port}"), directory.join("router"), words(line))
         });
         LocalCluster { layout, nodes, coordinators, router }

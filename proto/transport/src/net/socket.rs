@@ -2,10 +2,12 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::net::Ipv4Addr;
+use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker, ready};
 
+use nix::libc;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
@@ -97,6 +99,15 @@ impl Socket {
             0 => socket.set_keepalive(false),
             _ => socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(time)),
         }
+    }
+
+    /// Whether the peer's machine has yet to acknowledge something. Only Linux tells.
+    #[expect(unsafe_code, reason = "no crate of ours wraps this request")]
+    pub fn has_undelivered_bytes(&self) -> bool {
+        let (Ok(tcp), mut bytes) = (self.tcp(), 0 as libc::c_int) else { return false };
+        // SAFETY: the descriptor is open, and this request writes one integer.
+        unsafe { libc::ioctl(tcp.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+        bytes > 0
     }
 
     /// Ready if a read may find something.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use slotwise_wire::resp::{Argv, Parsed, is_http};
 
-use super::{AuthState, Client, ClientKey, Session};
+use super::{AuthState, Client, ClientKey, Farewell, Session};
 use crate::buffer::{self, READ_SIZE};
 use crate::call::encode;
 use crate::commands::Transaction;
@@ -51,6 +51,12 @@ impl Client {
 
 impl Session<'_> {
     fn take_turn(&mut self, cx: &mut Context) {
+        if self.router.drain.is_some() {
+            if let Farewell::Closing(last_heard) = self.client.farewell {
+                return self.linger(last_heard, cx);
+            }
+            self.end_blocking_command();
+        }
         self.pass_on_replies();
         self.poll_subscriptions(cx);
         self.client.write(cx, self.router.nodes.now);
@@ -68,6 +74,9 @@ impl Session<'_> {
         }
         if self.client.has_backlog && self.may_take() {
             cx.waker().wake_by_ref();
+        }
+        if self.router.drain.is_some_and(|drain| self.close_if_quiet(drain, cx)) {
+            return;
         }
         let client = &mut *self.client;
         let is_done = client.is_leaving || (client.has_input_ended && !client.has_backlog);

@@ -1,7 +1,9 @@
 //! A client: its buffers, its calls in order, and all that its commands have set up.
 
 mod connection;
+mod farewell;
 mod limits;
+mod moving;
 mod queue;
 mod resend;
 mod silence;
@@ -19,10 +21,12 @@ use slotwise_transport::net::Socket;
 use slotwise_wire::command::Spec;
 use slotwise_wire::resp::{Reply, RequestParser};
 
+pub use moving::Movable;
 pub use silence::ReplyMode;
 pub use subscriptions::{Kind, Subscriptions};
 pub use tracking::{Tracking, invalidate};
 
+use self::farewell::Farewell;
 use crate::buffer::Buffer;
 use crate::call::{Bytes, Call, LinkKind, State};
 use crate::commands::{Transaction, Watch, Written};
@@ -71,6 +75,8 @@ pub struct Client {
     /// Takes no more requests, and closes after its outstanding replies.
     pub is_leaving: bool,
     is_gone: bool,
+    farewell: Farewell,
+    pub movable: Option<Movable>,
     /// Its share of [`Router::buffered`].
     pub counted: usize,
 
@@ -141,6 +147,8 @@ impl Client {
             output: Buffer::default(),
             is_leaving: false,
             is_gone: false,
+            farewell: Farewell::NotYet,
+            movable: None,
             counted: 0,
             calls: VecDeque::new(),
             first: 0,

@@ -116,6 +116,9 @@ impl Session<'_> {
     /// Whether the client's next request may be taken now.
     #[inline]
     pub(super) fn may_take(&mut self) -> bool {
+        if self.router.drain.is_some_and(|drain| self.has_had_its_time(drain)) {
+            return false;
+        }
         let (client, router) = (&mut *self.client, &*self.router);
         if client.is_leaving || client.subscriptions.as_ref().is_some_and(|it| it.is_pending()) {
             return false;

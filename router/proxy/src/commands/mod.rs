@@ -7,6 +7,7 @@ mod handling;
 mod info;
 mod keyspace;
 mod login;
+mod maintenance;
 mod merge;
 mod scripts;
 mod split;
@@ -77,6 +78,7 @@ impl Session<'_> {
                 self.admit_and_run(Request { spec, argv, bytes, is_renamed: false, home }),
             ),
             Err(_) if argv.is_empty() => return true,
+            Err(_) if maintenance::is_request(argv) => (None, maintenance::switch(self, argv)),
             Err(error) => (None, self.refuse(error.to_string())),
         };
         let is_taken = outcome.unwrap_or_else(|error| {
@@ -123,6 +125,9 @@ impl Session<'_> {
         self.client.last_command = Some(spec);
         if self.client.auth != AuthState::Authenticated && !spec.flags.contains(Flags::NO_AUTH) {
             return self.require_admission("NOAUTH Authentication required.");
+        }
+        if !self.client.stays_for(spec) {
+            return Ok(false);
         }
         if self.client.subscriptions.is_some() {
             self.check_subscriber_command(spec)?;

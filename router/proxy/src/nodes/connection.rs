@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use slotwise_topology::Address;
 use slotwise_transport::net::{self, Socket};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::buffer::{self, Buffer, READ_SIZE};
 use crate::frames::{Scanner, elements, integer, is_error, text};
@@ -110,6 +110,14 @@ impl Connection {
     pub fn send(&mut self, cx: &mut Context) -> Result<(), Fault> {
         let Stage::Open(socket) = &mut self.stage else { return Ok(()) };
         self.output.write_to(socket, cx).or(Err(Fault::Closed))
+    }
+
+    /// Sends the end of the stream. Replies still arrive.
+    pub fn send_end(&mut self, cx: &mut Context) {
+        if let Stage::Open(socket) = &mut self.stage {
+            // The next read reports a failure.
+            drop(Pin::new(socket).poll_shutdown(cx));
+        }
     }
 }
 

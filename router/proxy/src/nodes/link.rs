@@ -69,6 +69,7 @@ pub struct Link {
     pub guards_cache: bool,
     /// It closes once nobody needs it, instead of serving again.
     is_spent: bool,
+    has_finished_sending: bool,
     is_abandoned: bool,
     waker: Waker,
 }
@@ -107,6 +108,7 @@ impl Link {
             scripts: Default::default(),
             guards_cache: false,
             is_spent: false,
+            has_finished_sending: false,
             is_abandoned: false,
             waker: Waker::noop().clone(),
         }
@@ -174,6 +176,13 @@ impl Link {
         self.waker.wake_by_ref();
     }
 
+    /// Has the node drop the command that is blocked on it, unless that has its reply. Unlike
+    /// `CLIENT UNBLOCK`, this takes no permission.
+    pub fn finish_sending(&mut self) {
+        self.has_finished_sending = true;
+        self.spend();
+    }
+
     /// Has its task close it.
     pub fn abandon(&mut self) {
         self.is_abandoned = true;
@@ -181,6 +190,10 @@ impl Link {
     }
 
     fn send(&mut self, cx: &mut Context) -> Result<(), Fault> {
+        if self.has_finished_sending {
+            self.connection.send_end(cx);
+            return Ok(());
+        }
         let outcome = self.connection.send(cx);
         if self.connection.is_open() {
             // Part of a write that is still pending may have left, if it is encrypted.
