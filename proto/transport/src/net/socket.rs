@@ -2,16 +2,18 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::net::Ipv4Addr;
+use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker, ready};
 
+use nix::libc;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_rustls::{Accept, TlsAcceptor, TlsStream};
 
-use super::Tls;
+use super::{Tls, partition};
 
 /// A drill gives each of its processes an address to connect from, to tell their traffic apart.
 pub const SOURCE_VARIABLE: &str = "SLOTWISE_SOURCE_ADDRESS";
@@ -40,6 +42,8 @@ struct Wire {
     tcp: TcpStream,
     /// Goes to the kernel whatever the runtime believes about readiness.
     is_direct: bool,
+    /// The port that this process called, unless it accepted the connection.
+    called: Option<u16>,
 }
 
 impl Socket {
@@ -53,7 +57,8 @@ impl Socket {
         port: u16,
         tls: Option<&Tls>,
     ) -> io::Result<Socket> {
-        let wire = Wire::new(match source {
+        partition::await_both_ways(port).await;
+        let tcp = match source {
             None => TcpStream::connect((host, port)).await?,
             Some(source) => {
                 let socket = TcpSocket::new_v4()?;
@@ -61,7 +66,8 @@ impl Socket {
                 let server = lookup_host((host, port)).await?.find(|it| it.is_ipv4());
                 socket.connect(server.ok_or(ErrorKind::NotFound)?).await?
             }
-        });
+        };
+        let wire = Wire::new(tcp, Some(port));
         let Some(tls) = tls else { return Ok(Socket(State::Plain(wire))) };
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
         Ok(Socket(State::secure(tls.connector().connect(name, wire).await?.into())))
@@ -69,8 +75,8 @@ impl Socket {
 
     pub(super) fn accepted(tcp: TcpStream, tls: Option<&TlsAcceptor>) -> Socket {
         Socket(match tls {
-            None => State::Plain(Wire::new(tcp)),
-            Some(tls) => State::Greeting(Box::new(tls.accept(Wire::new(tcp)))),
+            None => State::Plain(Wire::new(tcp, None)),
+            Some(tls) => State::Greeting(Box::new(tls.accept(Wire::new(tcp, None)))),
         })
     }
 
@@ -93,6 +99,15 @@ impl Socket {
             0 => socket.set_keepalive(false),
             _ => socket.set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(time)),
         }
+    }
+
+    /// Whether the peer's machine has yet to acknowledge something. Only Linux tells.
+    #[expect(unsafe_code, reason = "no crate of ours wraps this request")]
+    pub fn has_undelivered_bytes(&self) -> bool {
+        let (Ok(tcp), mut bytes) = (self.tcp(), 0 as libc::c_int) else { return false };
+        // SAFETY: the descriptor is open, and this request writes one integer.
+        unsafe { libc::ioctl(tcp.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) };
+        bytes > 0
     }
 
     /// Ready if a read may find something.
@@ -230,10 +245,28 @@ impl Drop for Socket {
 }
 
 impl Wire {
-    fn new(tcp: TcpStream) -> Wire {
+    fn new(tcp: TcpStream, called: Option<u16>) -> Wire {
         // This fails only on a dead connection, which its first read reports.
         tcp.set_nodelay(true).ok();
-        Wire { tcp, is_direct: false }
+        Wire { tcp, is_direct: false, called }
+    }
+
+    #[inline]
+    fn poll_may_send(&self, cx: &mut Context) -> Poll<()> {
+        self.called.map_or(Poll::Ready(()), |port| partition::poll_outbound(port, cx))
+    }
+
+    #[inline]
+    fn poll_may_receive(&self, cx: &mut Context) -> Poll<()> {
+        self.called.map_or(Poll::Ready(()), |port| partition::poll_inbound(port, cx))
+    }
+}
+
+impl Drop for Wire {
+    fn drop(&mut self) {
+        if let Some(port) = self.called {
+            partition::delay_close(port, SockRef::from(&self.tcp));
+        }
     }
 }
 
@@ -252,6 +285,7 @@ impl AsyncRead for Wire {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
+        ready!(self.poll_may_receive(cx));
         if !self.is_direct {
             return Pin::new(&mut self.tcp).poll_read(cx, buffer);
         }
@@ -268,6 +302,7 @@ impl AsyncWrite for Wire {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        ready!(self.poll_may_send(cx));
         match pending_if_blocked(SockRef::from(&self.tcp).send(bytes)) {
             Poll::Pending if !self.is_direct => Pin::new(&mut self.tcp).poll_write(cx, bytes),
             outcome => outcome,
@@ -279,6 +314,7 @@ impl AsyncWrite for Wire {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        ready!(self.poll_may_send(cx));
         Pin::new(&mut self.tcp).poll_shutdown(cx)
     }
 }
