@@ -1,0 +1,1 @@
+"""Stock cluster clients under failovers: `gaps` times them, and `soak` checks their safety."""

@@ -1,0 +1,1 @@
+"""One small application for each library. `application.py` has their protocol."""
