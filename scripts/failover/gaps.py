@@ -113,7 +113,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         help="default, tuned, or a JSON object to try",
     )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--together", type=int, default=10, help="applications on one cluster")
+    parser.add_argument("--together", type=int, default=len(DEFAULT), help="clients on one cluster")
     end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     return parser.parse_args(sys.argv[1:end]), sys.argv[end + 1 :]
 

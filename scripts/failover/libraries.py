@@ -42,6 +42,18 @@ class Client:
         return [*program, str(port), json.dumps(self.settings)]
 
 
+GO_REDIS_NOTIFIED = {"MaintNotificationsConfig": "auto"}
+REDIS_PY_TUNED = {
+    "socket_timeout": 0.25,
+    "socket_connect_timeout": 0.25,
+    "topology_refresh_min_interval": 0.05,
+}
+NODE_REDIS_REFRESHING = {"topologyRefreshOnReconnectionAttemptStrategy": 50}
+# Pings keep an idle socket from timing out, and by default one that has is never opened again.
+NODE_REDIS_TIMING_OUT = {
+    "defaults": {"pingInterval": 200, "socket": {"socketTimeout": 500, "reconnectStrategy": 100}}
+}
+
 DEFAULT = [
     Client("redis-py"),
     Client("redis-py-asyncio"),
@@ -49,9 +61,35 @@ DEFAULT = [
     Client("node-redis"),
     Client("node-redis", {"useReplicas": True}),
     Client("go-redis"),
+    # Without this, its cluster client asks for notifications and then ignores them.
+    Client("go-redis", GO_REDIS_NOTIFIED),
     Client("jedis"),
     Client("valkey-glide"),
     Client("phpredis"),
     Client("redis-rs"),
 ]
-TUNED: list[Client] = []
+TUNED = [
+    Client("redis-py", REDIS_PY_TUNED),
+    Client("redis-py-asyncio", REDIS_PY_TUNED),
+    Client("ioredis", {"slotsRefreshTimeout": 200, "redisOptions": {"disconnectTimeout": 100}}),
+    Client("node-redis", NODE_REDIS_TIMING_OUT),
+    Client("node-redis", {"useReplicas": True, **NODE_REDIS_REFRESHING}),
+    Client("go-redis", {**GO_REDIS_NOTIFIED, "DialTimeout": "100ms", "ReadTimeout": "250ms"}),
+    Client(
+        "jedis",
+        {"timeoutMillis": 200, "maxAttempts": 20, "maxTotalRetriesDuration": 3000, "maxTotal": 64},
+    ),
+    Client("valkey-glide", {"advanced_config": {"connection_timeout": 250}}),
+    Client("phpredis", {"timeout": 0.25, "read_timeout": 0.25}),
+    Client(
+        "redis-rs",
+        {
+            "user_timeout": 250,
+            "connection_timeout": 100,
+            "response_timeout": 250,
+            "overall_response_timeout": 3000,
+            "min_retry_wait": 10,
+            "max_retry_wait": 100,
+        },
+    ),
+]

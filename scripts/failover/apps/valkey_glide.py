@@ -11,8 +11,8 @@ from .protocol import HOST, PORT, SETTINGS, serve
 glide.Logger.set_logger_config(glide.LogLevel.OFF)
 if seconds := SETTINGS.get("periodic_checks"):
     SETTINGS["periodic_checks"] = glide.PeriodicChecksManualInterval(seconds)
-if milliseconds := SETTINGS.pop("connection_timeout", None):
-    SETTINGS["advanced_config"] = glide.AdvancedGlideClusterClientConfiguration(milliseconds)
+if advanced := SETTINGS.get("advanced_config"):
+    SETTINGS["advanced_config"] = glide.AdvancedGlideClusterClientConfiguration(**advanced)
 configuration = glide.GlideClusterClientConfiguration([glide.NodeAddress(HOST, PORT)], **SETTINGS)
 client = glide.GlideClusterClient.create(configuration)
 # Its core prints every failed command there.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 
 var ctx = context.Background()
 
-// Each setting is a duration, such as "500ms".
+// Settings are durations, such as "500ms", and a mode for MaintNotificationsConfig.
 func connect(port, settings string) *redis.ClusterClient {
 	options := redis.ClusterOptions{Addrs: []string{"127.0.0.1:" + port}}
 	fields := map[string]*time.Duration{
@@ -37,6 +38,10 @@ func connect(port, settings string) *redis.ClusterClient {
 		log.Fatal(err)
 	}
 	for name, value := range values {
+		if name == "MaintNotificationsConfig" {
+			options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.Mode(value)}
+			continue
+		}
 		duration, err := time.ParseDuration(value)
 		if err != nil || fields[name] == nil {
 			log.Fatalf("cannot set %s to %s", name, value)

@@ -8,6 +8,7 @@ use std::{env, io};
 
 use redis::AsyncTypedCommands;
 use redis::cluster::ClusterClient;
+use redis::io::tcp::TcpSettings;
 use tokio::runtime::Runtime;
 
 /// Times in `settings` are in milliseconds.
@@ -21,9 +22,7 @@ fn client(port: &str, settings: &str) -> Result<ClusterClient, Box<dyn Error>> {
             "overall_response_timeout" => builder.overall_response_timeout(Some(time)),
             "min_retry_wait" => builder.min_retry_wait(value),
             "max_retry_wait" => builder.max_retry_wait(value),
-            "max_connection_attempts" => {
-                builder.max_connection_attempts(usize::try_from(value)?.try_into()?)
-            }
+            "user_timeout" => builder.tcp_settings(TcpSettings::default().set_user_timeout(time)),
             _ => return Err(format!("unknown setting {name}").into()),
         };
     }
