@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use nix::sys::signal::Signal::{self, SIGKILL, SIGSTOP};
+use nix::sys::signal::Signal::{self, SIGKILL, SIGSTOP, SIGTERM};
 
 use crate::support::{Client, Cluster, wait_until};
 
@@ -75,10 +75,9 @@ fn survivors_tell_each_library_of_a_frozen_primary_in_its_own_way() {
     python.send("GET b");
     assert_eq!((notification(&mut python), python.read_text()), (told.clone(), "nil".into()));
     python.expect(&[("GET b", "nil")]);
-    go.send("GET b");
-    let (number, transfers) = notification(&mut go);
-    assert_eq!(number & !1, told.0);
-    assert_eq!(transfers, format!("{} {}", told.1, transfer(port, port, "0-8191")));
+    go.send_together(&["GET b", "GET b"]);
+    let transfers = format!("{} {}", told.1, transfer(port, port, "0-8191"));
+    assert_eq!(notification(&mut go), (told.0, transfers));
     left_alone.into_iter().for_each(|mut client| client.expect(&[("GET b", "nil")]));
 }
 
@@ -131,7 +130,7 @@ fn commands_keep_their_order_while_one_of_them_makes_a_detour() {
     let cluster = Cluster::up(TWO_SHARDS);
     let (port, ioredis) = (cluster.shard(1).primary, "ioredis 6.2.0");
     let [mut client, mut unlucky] = [(); 2].map(|()| introduce(port, ioredis, &[]));
-    let mut scanner = introduce(port, ioredis, &[("SCAN 0", "0*")]);
+    let mut scanner = introduce(port, ioredis, &[("CLIENT SETNAME s", "OK"), ("SCAN 0", "0*")]);
     let mut far_end = introduce(cluster.shard(2).replicas[0], ioredis, &[]);
     let (_, new) = fail_over(&cluster, SIGKILL);
     let away = format!("MOVED 8192 127.0.0.1:{new}");
@@ -156,6 +155,22 @@ fn commands_keep_their_order_while_one_of_them_makes_a_detour() {
 
     // The command never comes back, so it never runs, and the others go on.
     unlucky.expect(&[("DEL b", &away), ("LLEN b", "4")]);
+}
+
+#[test]
+fn go_redis_is_redirected_in_place_once_and_never_within_a_watch_or_a_pipeline() {
+    let cluster = Cluster::up(TWO_SHARDS);
+    let (port, go_redis) = (cluster.shard(1).primary, "go-redis(,go1.25) 9.22.0");
+    let [mut client, mut watcher] = [(); 2].map(|()| introduce(port, go_redis, &[]));
+    watcher.expect(&[("WATCH b", "OK")]);
+    // A primary that stops hands over first, and then redirects nobody.
+    cluster.signal_node(cluster.shard(2).primary, SIGTERM);
+    let in_place = format!("MOVED 3300 127.0.0.1:{port}");
+    wait_until("the redirection", || client.text("GET b") == in_place);
+    client.expect(&[("GET b", "nil"), ("EXISTS b", "0")]);
+    watcher.expect(&[("TTL b", "-2"), ("UNWATCH", "OK"), ("TTL b", "-2")]);
+    watcher.send_together(&["STRLEN b", "STRLEN b"]);
+    assert_eq!([watcher.read_text(), watcher.read_text()], ["0", "0"]);
 }
 
 #[test]
@@ -205,8 +220,7 @@ fn events_and_the_doctor_name_a_busy_client_that_did_not_follow() {
     });
     wait_until("the event", || cluster.events().contains("slow-clients"));
     let finding = String::from_utf8(cluster.attempt("doctor --window 100ms").stdout).unwrap();
-    let text =
-        r#"jedis 8.0.0 "checkout" at 127.0.0.1 had not reached the new primary after 10 s"#;
+    let text = r#"jedis 8.0.0 "checkout" at 127.0.0.1 had not reached the new primary after 10 s"#;
     assert!(cluster.events().contains("checkout") && !cluster.events().contains("cron"));
     assert!(finding.contains("slow-client") && finding.contains(text), "{finding}");
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use slotwise_topology::control::ClientName;
 
 /// By the start of the name that a library gives itself, in lower case.
-const SETTINGS: [(&str, &str); 1] = [("redis-py", "x")];
+const SETTINGS: [(&str, &str); 1] = [("jedis", "x")];
 /// Those that the other shards' nodes tell of a failover, and from which version.
 const STEERED: [(&str, &str); 4] =
     [("redis-py", "8.2"), ("ioredis", "6.2"), ("node-redis", "6.4"), ("go-redis", "9.22")];

@@ -236,7 +236,7 @@ settings! {
     cluster_slot_stats_enabled: bool = "no", YesNo, Live;
     /// Whether clients that ask for it are told of failovers and moves.
     cluster_client_notifications: bool = "yes", YesNo, Live;
-    /// Whether ioredis is told of a failover by a redirection.
+    /// Whether ioredis and go-redis are told of a failover by a redirection.
     cluster_client_redirections: bool = "yes", YesNo, Live;
     availability_zone: String = "", Text, AtStart;
     coordinators: String = "", Text, AtStart;

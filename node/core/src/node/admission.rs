@@ -101,7 +101,7 @@ impl Node {
     }
 
     #[inline(always)]
-    fn route(&self, session: &mut Session, command: Command) -> Result<(), Refusal> {
+    fn route(&mut self, session: &mut Session, command: Command) -> Result<(), Refusal> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         if session.routed.is_some() {
             cluster
@@ -110,19 +110,17 @@ impl Node {
         } else if cluster.serves_plainly(&self.db, session, command.spec, command.argv) {
             Ok(())
         } else {
-            self.route_in_full(cluster, session, command)
+            self.route_in_full(session, command)
         }
     }
 
-    fn route_in_full(
-        &self,
-        cluster: &Cluster,
-        session: &mut Session,
-        command: Command,
-    ) -> Result<(), Refusal> {
-        session.steered.is_tied_to_node |= lists_keys(command.spec);
+    fn route_in_full(&mut self, session: &mut Session, command: Command) -> Result<(), Refusal> {
+        if lists_keys(command.spec) {
+            self.clients.activity_of(session).note_listing(self.clock.now());
+        }
+        let cluster = self.cluster();
         cluster.route(self.data(), session, command).map_err(|refusal| {
-            let refusal = self.steering.turn_back(session, cluster.me().node, refusal);
+            let refusal = self.steering.turn_back(session, refusal);
             explain(cluster, session, command, &refusal);
             cluster.dismiss_if_misled(session, command.flags, refusal)
         })

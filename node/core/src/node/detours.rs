@@ -1,24 +1,51 @@
-//! Takes a session through the stages of a [`Detour`].
+//! Answers a request with the redirection that tells of a failover, and takes a session through the
+//! stages of a [`Detour`].
 
 use std::mem;
 use std::time::Duration;
 
+use slotwise_wire::command::Spec;
 use slotwise_wire::resp::{Argv, Outlined, Parsed, RequestParser};
+use slotwise_wire::slot::Slot;
 
 use super::Node;
 use crate::session::{Detour, Session, Stage, Suspension};
-use crate::steering::{may_detour, returned_request};
+use crate::steering::{Redirection, may_redirect, returned_request};
 
 /// Two round trips and a new connection take far less.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// Answers `received` with a redirection, if it is one request and the session is due a detour.
+/// True if `received` is one request, and has been answered with a redirection.
 #[cold]
-pub fn begin(node: &mut Node, session: &mut Session, received: &[u8]) -> bool {
-    let (now, Some(cluster)) = (node.clock.tick(), &node.cluster) else { return false };
-    let Some(redirection) = node.steering.detour_for(session, cluster.me().node, now) else {
+pub fn redirect(node: &mut Node, session: &mut Session, received: &[u8]) -> bool {
+    let now = node.clock.tick();
+    if !node.steering.is_due(session, now) || node.clients.activity_of(session).has_listed_keys(now)
+    {
+        return false;
+    }
+    let Some((spec, slot)) = lone_request(node, session, received) else { return false };
+    let Some(redirection) = node.steering.redirect(session, (received, slot), now) else {
         return false;
     };
+    let (Redirection::InPlace(error) | Redirection::Detour(error)) = &redirection;
+    tracing::debug!(client = session.address(), "telling of a failover by {}", error.text());
+    node.reject(session, Some(spec), error);
+    if let Redirection::Detour(_) = redirection {
+        let stage = Stage::Away { searched: 0 };
+        session.detour = Some(Box::new(Detour { request: received.into(), stage }));
+        session.suspend(Suspension::Detour, Some(node.clock.runtime().sleep(PATIENCE)));
+        // So that it gets a turn if the time runs out.
+        session.has_backlog = true;
+    }
+    true
+}
+
+/// Only one that would run here at once, and that its client would send again.
+fn lone_request(
+    node: &mut Node,
+    session: &mut Session,
+    received: &[u8],
+) -> Option<(&'static Spec, Slot)> {
     let mut argv = Argv::new();
     let parsed = RequestParser::new(received.len()).parse(received, &mut argv);
     let is_alone = parsed == Ok(Parsed::Request { len: received.len() })
@@ -26,28 +53,16 @@ pub fn begin(node: &mut Node, session: &mut Session, received: &[u8]) -> bool {
         && session.input.is_empty()
         && session.unsent() == 0
         && session.is_runnable();
-    let Some(spec) = is_alone.then(|| node.served.resolve(&argv).ok()).flatten() else {
-        return false;
-    };
+    let spec = is_alone.then(|| node.served.resolve(&argv).ok())??;
     node.db.enter(node.mode_for(session));
-    if !may_detour(session, spec, received.len())
-        || node.acl.must_authenticate(session)
-        || node.scripting.is_busy()
-        || !cluster.serves_plainly(&node.db, session, spec, &argv)
-    {
-        return false;
-    }
-    tracing::debug!(client = session.address(), "a detour tells of a failover: {redirection}");
-    node.reject(session, Some(spec), &redirection);
-    // Nothing has run.
-    session.routing.needs_lease = false;
-    session.steered.detoured_at = now;
-    let stage = Stage::Away { searched: 0 };
-    session.detour = Some(Box::new(Detour { request: received.into(), stage }));
-    session.suspend(Suspension::Detour, Some(node.clock.runtime().sleep(PATIENCE)));
-    // So that it gets a turn if the time runs out.
-    session.has_backlog = true;
-    true
+    let would_run = may_redirect(session, spec, received.len())
+        && !node.acl.must_authenticate(session)
+        && !node.scripting.is_busy()
+        && node.cluster().serves_plainly(&node.db, session, spec, &argv);
+    // Nothing has run so far.
+    session.routing.needs_lease &= !would_run;
+    let key = argv[spec.first_key_position(&argv).filter(|_| would_run)?];
+    Some((spec, node.db.slot_of(key)))
 }
 
 /// Runs as much of the session's input as its detour allows. True once that is over.

@@ -291,7 +291,10 @@ impl Node {
             if detours::advance(self, session) {
                 self.run_backlog(session, &[]);
             }
-        } else if self.steering.concerns(session) && detours::begin(self, session, received) {
+        } else if self.cluster.is_some()
+            && self.steering.concerns(session)
+            && detours::redirect(self, session, received)
+        {
             // It has been answered.
         } else if session.input.is_empty() {
             let used = self.run_requests(session, received, outlined);
@@ -299,10 +302,10 @@ impl Node {
         } else {
             self.run_backlog(session, received);
         }
-        if let Some(cluster) = &self.cluster {
+        if self.cluster.is_some() {
             let now = self.clock.now();
             if self.steering.concerns(session) {
-                self.steering.attend(session, first_reply, cluster.me().node, now);
+                self.steering.attend(session, first_reply, now);
             }
             if session.routing.needs_lease {
                 let has_written = session.write_offset != written;

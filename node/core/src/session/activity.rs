@@ -9,6 +9,8 @@ use crate::platform::Moment;
 /// A longer pause ends a run of steady traffic.
 const PAUSE: Duration = Duration::from_millis(500);
 const STEADY_AFTER: Duration = Duration::from_secs(1);
+/// For how long after listing keys a client may be working through the list.
+const LISTING: Duration = Duration::from_secs(60);
 const MOST_ERROR_CODES: usize = 16;
 
 /// The first time since this node became a primary, and the latest.
@@ -24,6 +26,7 @@ pub struct Activity {
     commands: Cell<Option<Span>>,
     writes: Cell<Option<Span>>,
     unbroken_since: Cell<Moment>,
+    listed_keys: Cell<Option<Moment>>,
     errors: RefCell<BTreeMap<String, u64>>,
 }
 
@@ -39,6 +42,15 @@ impl Activity {
         if has_written {
             extend(&self.writes);
         }
+    }
+
+    pub fn note_listing(&self, now: Moment) {
+        self.listed_keys.set(Some(now));
+    }
+
+    /// If so, its commands may be meant for this very node, and it would follow no redirection.
+    pub fn has_listed_keys(&self, now: Moment) -> bool {
+        self.listed_keys.get().is_some_and(|at| now.since(at) < LISTING)
     }
 
     pub fn note_error(&self, code: &str) {

@@ -9,15 +9,13 @@ pub struct Steered {
     /// It has sent `CLIENT MAINT_NOTIFICATIONS`, whatever came of that.
     pub has_opted: bool,
     pub takes_notifications: bool,
-    /// It has listed this node's keys, so its commands may be meant for this very node.
-    pub is_tied_to_node: bool,
     /// The serial up to which it needs no more attention. Its handshake sets this back to zero.
     pub attended: u64,
-    /// The serial of the latest announcement that it was given.
+    /// The number of the latest announcement that it was given.
     pub told: u64,
     /// It ignores the announcements that end the epochs up to this one.
     pub preempted_epoch: u64,
-    pub detoured_at: Moment,
+    pub redirected_at: Moment,
 }
 
 /// One command's trip to a new primary and back, which makes its client reload the slot map.

@@ -1,7 +1,9 @@
 //! The push `SMIGRATED number [[source, target, slots], ...]`.
 
-use slotwise_topology::{Node, NodeId, SlotRange, Topology};
+use slotwise_topology::{SlotRange, Topology};
 use slotwise_wire::resp::{Protocol, Reply};
+
+use super::view::View;
 
 /// What an announcement is about. Its number follows from this alone, so all nodes agree on it.
 #[derive(Clone, Copy)]
@@ -27,20 +29,10 @@ pub struct Announcement {
     is_abandoned: bool,
 }
 
-/// A node as `CLUSTER SLOTS` spells it.
-pub fn endpoint(node: &Node, by_name: bool) -> String {
-    format!("{}:{}", node.endpoint(by_name), node.address().port)
-}
-
 /// How `slots`, which were at `source`, are shared out now.
-pub fn transfers_from(
-    source: &str,
-    slots: &[SlotRange],
-    topology: &Topology,
-    by_name: bool,
-) -> Vec<Transfer> {
-    let transfers = topology.shards.iter().filter_map(|shard| {
-        let target = endpoint(topology.primary_of(shard.id)?, by_name);
+pub fn transfers_from(source: &str, slots: &[SlotRange], view: &View) -> Vec<Transfer> {
+    let transfers = view.topology.shards.iter().filter_map(|shard| {
+        let target = view.endpoint(view.topology.primary_of(shard.id)?);
         let slots = SlotRange::intersection(slots, &shard.slots);
         (!slots.is_empty()).then(|| Transfer { source: source.into(), target, slots })
     });
@@ -54,10 +46,9 @@ impl Announcement {
         transfers: Vec<Transfer>,
         is_abandoned: bool,
     ) -> Announcement {
-        // The lowest bit is kept for a reminder.
         let own = match occasion {
-            Occasion::EndOfEpoch(epoch) => epoch << 2,
-            Occasion::Moves(revision) => revision << 2 | 2,
+            Occasion::EndOfEpoch(epoch) => epoch << 1,
+            Occasion::Moves(revision) => revision << 1 | 1,
         };
         // A client may outlive its cluster. JavaScript's integers have 53 bits.
         let number = (topology.cluster_id % (1 << 13)) << 40 | own;
@@ -65,14 +56,13 @@ impl Announcement {
     }
 
     /// `None` if every slot is with the shard that had it.
-    pub fn of_moves(before: &Topology, now: &Topology, by_name: bool) -> Option<Announcement> {
-        let mut transfers = Vec::new();
+    pub fn of_moves(before: &Topology, view: &View) -> Option<Announcement> {
+        let (now, mut transfers) = (&view.topology, Vec::new());
         for shard in &before.shards {
             if now.shard(shard.id).is_none_or(|it| it.slots != shard.slots)
                 && let Some(source) = now.primary_of(shard.id).or(before.primary_of(shard.id))
             {
-                let source = endpoint(source, by_name);
-                transfers.extend(transfers_from(&source, &shard.slots, now, by_name));
+                transfers.extend(transfers_from(&view.endpoint(source), &shard.slots, view));
             }
         }
         let occasion = Occasion::Moves(now.revision);
@@ -85,14 +75,10 @@ impl Announcement {
     }
 
     /// Adds that one of the sender's slots has gone from the sender to itself.
-    pub fn name_sender(&mut self, topology: &Topology, me: NodeId, by_name: bool) {
-        if let Some((node, shard)) = topology.node(me).zip(topology.shard_of(me)) {
-            let (source, slots) = (endpoint(node, by_name), shard.slots.iter().take(1).copied());
-            self.transfers.push(Transfer {
-                target: source.clone(),
-                source,
-                slots: slots.collect(),
-            });
+    pub fn name_sender(&mut self, view: &View) {
+        if let Some((source, shard)) = view.own_endpoint().zip(view.topology.shard_of(view.me)) {
+            let slots = shard.slots.iter().take(1).copied().collect();
+            self.transfers.push(Transfer { target: source.clone(), source, slots });
         }
     }
 
@@ -101,9 +87,8 @@ impl Announcement {
         self.transfers.retain(|_| self.is_abandoned);
     }
 
-    /// Makes it a reminder.
-    pub fn renumber(&mut self) {
-        self.number |= 1;
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
     pub fn write(&self, reply: &mut Reply) {

@@ -1,4 +1,5 @@
-//! Which commands may go on a [detour](crate::session::Detour), and how one is known on its return.
+//! Which requests may be redirected, and how one is known on its return from a
+//! [detour](crate::session::Detour).
 
 use std::ops::Range;
 
@@ -10,15 +11,19 @@ use crate::session::{ReplyMode, Session};
 /// Less than a network packet, so that it is not the first part of a longer write.
 const LONGEST_REQUEST: usize = 1200;
 
-/// Whether ioredis is sure to repeat a request that has come alone, and the reply to it can be kept
+/// Whether a library is sure to repeat a request that has come alone, and the reply to it can be kept
 /// for later.
-pub fn may_detour(session: &Session, spec: &Spec, len: usize) -> bool {
+pub fn may_redirect(session: &Session, spec: &Spec, len: usize) -> bool {
     let is_plain = spec.flags.intersects(Flags::WRITE | Flags::READONLY | Flags::MAY_REPLICATE)
         && spec.has_keys()
         && !spec.flags.contains(Flags::BLOCKING)
         && spec.id != CommandId::Migrate;
-    // Beside a transaction in one pipeline, it is not repeated.
-    let may_end_pipeline = session.last_command.is_some_and(|last| last.id == CommandId::Exec);
+    // ioredis does not repeat one that shares a pipeline with a transaction, nor go-redis one that
+    // is within its `Watch`.
+    let ends_transaction = |last: &Spec| matches!(last.id, CommandId::Exec | CommandId::Unwatch);
+    let is_near_transaction = session.transaction.is_some()
+        || session.watch.is_some()
+        || session.last_command.is_some_and(ends_transaction);
     let has_plain_replies = session.reply_mode == ReplyMode::On
         && session.tracker.is_none()
         && session.subscribed.is_empty()
@@ -26,8 +31,7 @@ pub fn may_detour(session: &Session, spec: &Spec, len: usize) -> bool {
     is_plain
         && has_plain_replies
         && len <= LONGEST_REQUEST
-        && !(may_end_pipeline || session.asking || session.steered.is_tied_to_node)
-        && session.transaction.is_none()
+        && !(is_near_transaction || session.asking)
         && session.database == 0
 }
 

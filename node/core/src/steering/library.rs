@@ -6,7 +6,7 @@ use crate::session::Session;
 pub enum Library {
     /// Reloads its map on any notification.
     RedisPy,
-    /// Reloads its map on a notification that names its sender.
+    /// Reloads its map on a notification that names its sender, but only if configured to.
     GoRedis,
     /// Edits its map as a notification says, at once. Commands that a live node is redirecting
     /// would be overtaken, so it is told only of a node that no longer answers.

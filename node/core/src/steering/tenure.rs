@@ -3,13 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use slotwise_topology::{NodeId, Process, SlotRange, Topology};
+use slotwise_topology::{NodeId, Process, ShardId, SlotRange, Topology};
 
-use super::announcement::{Announcement, Occasion, endpoint, transfers_from};
+use super::announcement::{Announcement, Occasion, transfers_from};
+use super::view::View;
 use crate::platform::Moment;
 
 pub struct Tenure {
     pub node: NodeId,
+    pub shard: ShardId,
     pub ended: Option<Moment>,
     process: Process,
     endpoint: String,
@@ -32,8 +34,8 @@ pub fn redirects(topology: &Topology, former: Process) -> bool {
 }
 
 impl Tenures {
-    pub fn update(&mut self, topology: &Topology, by_name: bool, now: Moment) {
-        let mut former = std::mem::take(&mut self.0);
+    pub fn update(&mut self, view: &View, now: Moment) {
+        let (topology, mut former) = (&view.topology, std::mem::take(&mut self.0));
         for shard in &topology.shards {
             let (process, epoch, version) = (shard.primary, shard.epoch, shard.version);
             let tenure = match former.remove(&process.node) {
@@ -42,8 +44,8 @@ impl Tenures {
                     let Some(node) = topology.node(process.node) else { continue };
                     let slots = earlier.into_iter().flat_map(|it| it.slots);
                     let slots = SlotRange::merged(slots.chain(shard.slots.iter().copied()));
-                    let (endpoint, node) = (endpoint(node, by_name), node.id());
-                    Tenure { node, ended: None, process, endpoint, epoch, version, slots }
+                    let (endpoint, node, shard) = (view.endpoint(node), node.id(), shard.id);
+                    Tenure { node, shard, ended: None, process, endpoint, epoch, version, slots }
                 }
             };
             self.0.insert(process.node, tenure);
@@ -63,8 +65,8 @@ impl Tenures {
 }
 
 impl Tenure {
-    pub fn announcement(&self, topology: &Topology, by_name: bool) -> Announcement {
-        let transfers = transfers_from(&self.endpoint, &self.slots, topology, by_name);
-        Announcement::new(topology, Occasion::EndOfEpoch(self.epoch), transfers, true)
+    pub fn announcement(&self, view: &View) -> Announcement {
+        let transfers = transfers_from(&self.endpoint, &self.slots, view);
+        Announcement::new(&view.topology, Occasion::EndOfEpoch(self.epoch), transfers, true)
     }
 }

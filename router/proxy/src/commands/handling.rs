@@ -6,8 +6,8 @@ use slotwise_wire::command::{self, CommandId, Flags, Spec};
 
 use super::merge::{self, Merge};
 use super::{
-    Outcome, Request, blocking, clients, connection, info, keyspace, login, scripts, split,
-    tracking, transaction,
+    Outcome, Request, blocking, clients, connection, info, keyspace, login, maintenance, scripts,
+    split, tracking, transaction,
 };
 use crate::client::Session;
 
@@ -99,6 +99,7 @@ fn choose(spec: &Spec) -> Handling {
         ClientGetname | ClientId | ClientInfo | ClientSetinfo | ClientSetname => {
             Special(clients::own)
         }
+        ClientMaintNotifications => Special(maintenance::switch),
         ClientNoEvict => Alone(clients::no_evict),
         ClientReply => Special(clients::reply_mode),
         ClientUnblock => Alone(clients::unblock),

@@ -78,7 +78,6 @@ impl Session<'_> {
                 self.admit_and_run(Request { spec, argv, bytes, is_renamed: false, home }),
             ),
             Err(_) if argv.is_empty() => return true,
-            Err(_) if maintenance::is_request(argv) => (None, maintenance::switch(self, argv)),
             Err(error) => (None, self.refuse(error.to_string())),
         };
         let is_taken = outcome.unwrap_or_else(|error| {
