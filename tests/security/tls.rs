@@ -3,7 +3,7 @@ use std::io::{Read, Write};
 use nix::sys::signal::Signal;
 use slotwise_transport::net::{Blocking, Tls};
 
-use crate::support::{Certificates, Client, Cluster, Node, PATIENCE, wait_until};
+use crate::support::{Certificates, Client, Cluster, Node, PATIENCE, slotwise, wait_until};
 
 fn secure_node(certificates: &Certificates, options: &str) -> Node {
     let mut node = Node::prepare("");
@@ -112,4 +112,26 @@ fn a_cluster_fails_over_and_moves_a_slot_with_tls_and_passwords() {
         .expect(&[(&format!("CLUSTER SETSLOT 3300 NODE {to}"), "OK"), ("GET {b}", "kept")]);
     let backup = cluster.directory.path().join("backup");
     assert_eq!(cluster.operate(&format!("backup {}", backup.display()))["keys"], 1);
+}
+
+#[test]
+fn a_primary_is_isolated_and_a_router_drains_with_tls() {
+    let certificates = Certificates::generate();
+    let tls = certificates.client(Some(&certificates));
+    let mut cluster = Cluster::prepare("--shards 1 --failure-timeout 500ms");
+    cluster.credentials = certificates.options();
+    cluster.resume();
+    let connect = |port| Client::connect_with(port, Some(&tls));
+    let mut successor = connect(cluster.ports.first + 1);
+    let mut isolate = slotwise();
+    isolate.args(["fault", "isolate", "node-1", "--dir"]).arg(cluster.directory.path());
+    assert!(isolate.output().unwrap().status.success());
+    wait_until("a successor", || successor.text("SET promoted yes") == "OK");
+
+    let mut blocked = connect(cluster.router_port());
+    blocked.send("BLPOP jobs 600");
+    wait_until("the client to block", || successor.figure("blocked_clients") == 1);
+    assert!(cluster.stop(Signal::SIGINT));
+    assert_eq!(blocked.read_text(), "nil");
+    assert!(blocked.is_closed());
 }
