@@ -19,7 +19,8 @@ const RUEIDIS: Steps = &[
 const GO_REDIS: Steps = &[
     ("hello 3", HELLO),
     ("select 1", "OK"),
-    ("client maint_notifications on moving-endpoint-type internal-ip", "ERR unknown subcommand*"),
+    // It carries on either way. A router accepts it, and a node with a Sentinel name does not.
+    ("client maint_notifications on moving-endpoint-type internal-ip", "*"),
     ("client setinfo LIB-NAME go-redis(,go1.26.3)", "OK"),
     ("client setinfo LIB-VER 9.22.0", "OK"),
 ];
