@@ -13,7 +13,7 @@ numbered upwards from NUMBER:
     watch     in a WATCH loop, which answers 0 if it gives up after conflicts
 
 For each command it prints `NUMBER UNIX-TIME RESULT`, where the result is the integer reply or an
-error. For an `error` event of a Node.js client, the number is `event`.
+error. An error that belongs to no command has `error-event` or `unhandled-rejection` as its number.
 """
 
 import os
@@ -45,7 +45,7 @@ class Command:
 class Application:
     def __init__(self, client: Client, port: int) -> None:
         self.client = client
-        self.error_events: list[str] = []
+        self.stray_errors: list[tuple[str, str]] = []
         self._unanswered: dict[int, Command] = {}
         self._sent = 0
         self._is_ready = False
@@ -84,8 +84,8 @@ class Application:
         self._is_ready = self._process.stdout.readline() == b"ready\n"
         for line in self._process.stdout:
             number, ended, result = line.decode().strip().split(" ", 2)
-            if number == "event":
-                self.error_events.append(result)
+            if not number.isdigit():
+                self.stray_errors.append((number, result))
                 continue
             command = self._unanswered.pop(int(number))
             if result.isdigit():

@@ -14,7 +14,6 @@ DOUBLED = "doubled"
 LOST = "lost"
 MISANSWERED = "given another command's reply"
 ERROR = "error: "
-ERROR_EVENT = f"{ERROR}`error` event: "
 
 # Which of these a client meets depends on the instant at which the peer went away.
 BROKEN_CONNECTION = re.compile(

@@ -17,17 +17,7 @@ from pathlib import Path
 from ..harness.fleet import address, running_fleet
 from ..harness.resp import Connection, Reply
 from .application import running_applications
-from .audit import (
-    DOUBLED,
-    ERROR,
-    ERROR_EVENT,
-    LOST,
-    MISANSWERED,
-    OPERATIONS,
-    REORDERED,
-    audit,
-    error_kind,
-)
+from .audit import DOUBLED, ERROR, LOST, MISANSWERED, OPERATIONS, REORDERED, audit, error_kind
 from .events import FAILURE_TIMEOUT_SECONDS, SHARDS, Cluster
 from .libraries import DEFAULT, Client
 from .traffic import Traffic, flowing
@@ -66,9 +56,10 @@ def soak(binary: Path, node_options: Sequence[str], arguments: argparse.Namespac
                 print(f"event {event}", file=sys.stderr)
                 history.append((event, subjects | unplanned, traffic))
                 for application in applications:
-                    # With no listener, such an event would end the whole process.
-                    while application.error_events:
-                        finding = ERROR_EVENT + error_kind(application.error_events.pop())
+                    # With no listener, these would end the process, bystanders and all.
+                    while application.stray_errors:
+                        source, message = application.stray_errors.pop()
+                        finding = f"{ERROR}{source}: {error_kind(message)}"
                         tally[application.client][finding, "bystander"].append(event)
 
         def read(tag: str, command: str) -> Reply:

@@ -13,7 +13,9 @@ function answer(number, result) {
   console.log(`${number} ${Date.now() / 1000} ${text}`.replaceAll("\n", " "));
 }
 
-exports.reportErrorEvent = (error) => answer("event", error);
+// Either would end a process that does not listen for it.
+exports.reportErrorEvent = (error) => answer("error-event", error);
+process.on("unhandledRejection", (error) => answer("unhandled-rejection", error));
 
 /** Makes an operation that starts all its commands at once, and awaits none before the next. */
 exports.burst = (send) => (commands) =>
