@@ -16,7 +16,7 @@ from .faults import freeze
 
 SHARDS = 3
 SLOTS = 16384
-FAILURE_TIMEOUT_SECONDS = 0.3
+LONGEST_SECONDS_PAST_TIMEOUT = 0.9
 KINDS = ["kill", "freeze", "switchover", "stop", "atomic move", "move by keys"]
 
 
@@ -40,12 +40,15 @@ class Cluster:
         self._fleet, self._random = fleet, Random(seed)
         self._kinds: list[str] = []
         self._shards: list[Any] = []
+        self._failure_timeout = fleet.operate("status")["failure_timeout_ms"] / 1000
         self.await_health()
 
     def await_health(self) -> set[str]:
         """Returns the tags whose primary has changed since the last call."""
 
         def is_healthy() -> bool:
+            # Each look starts a process, which would otherwise take a core from the nodes.
+            time.sleep(0.05)
             with suppress(CalledProcessError):
                 self._shards = self._fleet.operate("status")["shards"]
                 states = {node["state"] for shard in self._shards for node in shard["nodes"]}
@@ -88,8 +91,8 @@ class Cluster:
 
     def _interrupt(self, kind: str, port: int) -> None:
         process = self._fleet.processes[port]
-        # Some end before the failure timeout, and most well after the failover.
-        seconds = self._random.uniform(0, 4 * FAILURE_TIMEOUT_SECONDS)
+        # Some end before the failure timeout, and the others after the failover.
+        seconds = self._random.uniform(0, self._failure_timeout + LONGEST_SECONDS_PAST_TIMEOUT)
         if kind == "freeze":
             freeze(process.pid)
             time.sleep(seconds)

@@ -18,7 +18,7 @@ from ..harness.fleet import address, running_fleet
 from ..harness.resp import Connection, Reply
 from .application import running_applications
 from .audit import DOUBLED, ERROR, LOST, MISANSWERED, OPERATIONS, REORDERED, audit, error_kind
-from .events import FAILURE_TIMEOUT_SECONDS, SHARDS, Cluster
+from .events import SHARDS, Cluster
 from .libraries import DEFAULT, Client
 from .traffic import Traffic, flowing
 
@@ -37,7 +37,7 @@ def soak(binary: Path, node_options: Sequence[str], arguments: argparse.Namespac
     with running_fleet(binary, arguments.port, nodes, ["--save", "", *node_options]) as fleet:
         fleet.operate(
             f"create {' '.join(map(address, fleet.nodes))} --replicas {arguments.replicas}"
-            f" --durability replicated --failure-timeout {FAILURE_TIMEOUT_SECONDS * 1000:.0f}ms"
+            f" --durability replicated --failure-timeout {arguments.failure_timeout}"
         )
         cluster = Cluster(fleet, arguments.seed)
         history: list[tuple[str, set[str], list[Traffic]]] = []
@@ -109,6 +109,7 @@ def main() -> None:
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
     parser.add_argument("--events", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--failure-timeout", default="300ms")
     parser.add_argument("--replicas", type=int, default=2)
     parser.add_argument(
         "--bystanders-only",
