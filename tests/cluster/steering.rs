@@ -1,8 +1,10 @@
 //! What the surviving nodes tell each kind of client of a failover or a move.
 
+use std::io::{self, Write};
+use std::net::{Shutdown, TcpStream};
 use std::thread;
 
-use nix::sys::signal::Signal::{self, SIGKILL, SIGSTOP, SIGTERM};
+use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 
 use crate::support::{Client, Cluster, wait_until};
 
@@ -138,7 +140,8 @@ fn commands_keep_their_order_while_one_of_them_makes_a_detour() {
     client.send_together(&["DEL b", "DEL {b}2"]);
     assert_eq!([client.read_text(), client.read_text()], ["0", "0"]);
     client.expect(&[("RPUSH b 1", &away)]);
-    far_end.expect(&[("RPUSH b 1", &format!("ASK 3300 127.0.0.1:{port}"))]);
+    let [ask, moved] = ["ASK", "MOVED"].map(|code| format!("{code} 3300 127.0.0.1:{port}"));
+    far_end.expect(&[("RPUSH b 1", &ask), ("RPUSH b 1", &moved)]);
     // An identical command comes first, and a blocking one delays the replies.
     client.send_together(&[
         "RPUSH b 1",
@@ -171,6 +174,19 @@ fn go_redis_is_redirected_in_place_once_and_never_within_a_watch_or_a_pipeline()
     watcher.expect(&[("TTL b", "-2"), ("UNWATCH", "OK"), ("TTL b", "-2")]);
     watcher.send_together(&["STRLEN b", "STRLEN b"]);
     assert_eq!([watcher.read_text(), watcher.read_text()], ["0", "0"]);
+}
+
+#[test]
+fn a_thawed_primary_answers_no_part_of_a_transaction_whose_client_has_left() {
+    let cluster = Cluster::up(TWO_SHARDS);
+    let mut socket = TcpStream::connect(("127.0.0.1", cluster.shard(2).primary)).unwrap();
+    let (old, _) = fail_over(&cluster, SIGSTOP);
+    socket.write_all(b"MULTI\r\nINCR a\r\nEXEC\r\n").unwrap();
+    socket.shutdown(Shutdown::Write).unwrap();
+    cluster.signal_node(old, SIGCONT);
+    // It may hear of its successor first, and then answers all three.
+    let replies = io::read_to_string(socket).unwrap_or_default();
+    assert!(matches!(replies.lines().count(), 0 | 3), "{replies}");
 }
 
 #[test]

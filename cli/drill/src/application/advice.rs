@@ -5,7 +5,33 @@ use std::collections::BTreeMap;
 use slotwise_topology::control::ClientName;
 
 /// By the start of the name that a library gives itself, in lower case.
-const SETTINGS: [(&str, &str); 1] = [("jedis", "x")];
+const SETTINGS: [(&str, &str); 8] = [
+    (
+        "redis-py",
+        "socket_timeout=0.25, socket_connect_timeout=0.25 and topology_refresh_min_interval=0.05.",
+    ),
+    ("ioredis", "slotsRefreshTimeout: 200 and redisOptions: {socketTimeout: 500}."),
+    (
+        "node-redis",
+        "topologyRefreshOnReconnectionAttemptStrategy: 50 for a primary that is killed. It never \
+         leaves a frozen one by itself, so use a router for that.",
+    ),
+    (
+        "go-redis",
+        "DialTimeout to 100 ms and ReadTimeout to 250 ms, and call ReloadState after an error.",
+    ),
+    ("jedis", "timeouts of 200 ms, maxAttempts 20 and maxTotalRetriesDuration 3 s."),
+    (
+        "glide",
+        "connection_timeout to 250. It does not leave a frozen primary, so use a router for that.",
+    ),
+    ("phpredis", "timeout and read_timeout to 0.25."),
+    (
+        "redis-rs",
+        "a TCP user timeout and response_timeout of 250 ms, connection_timeout 100 ms and retry \
+         waits of 10 to 100 ms. It does not leave a frozen primary, so use a router for that.",
+    ),
+];
 /// Those that the other shards' nodes tell of a failover, and from which version.
 const STEERED: [(&str, &str); 4] =
     [("redis-py", "8.2"), ("ioredis", "6.2"), ("node-redis", "6.4"), ("go-redis", "9.22")];
@@ -21,7 +47,7 @@ pub fn advice(client: &ClientName, shards: usize, errors: &BTreeMap<String, u64>
     let find = |table: &[(&str, &'static str)]| {
         table.iter().find(|(name, _)| library.starts_with(name)).map(|&(_, text)| text)
     };
-    let settings = find(&SETTINGS).map_or(IN_GENERAL.into(), |it| format!("Set {it}."));
+    let settings = find(&SETTINGS).map_or(IN_GENERAL.into(), |it| format!("Set {it}"));
     match find(&STEERED) {
         Some(_) if shards == 1 => {
             format!("It uses one shard, so no other could tell it. {settings}")

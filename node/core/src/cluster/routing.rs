@@ -101,6 +101,9 @@ impl Cluster {
             None if has_unnamed_keys(spec, argv) && self.holds_slots_that_scripts_cross() => {
                 Route::Hold(None)
             }
+            None if spec.id == CommandId::Multi && self.holds_transaction(session) => {
+                return Err(Refusal::WAIT);
+            }
             None if !flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE) => return Ok(()),
             None if spec.id == CommandId::Publish => return Ok(()),
             None if self.shard.primary.node != self.me.node => Route::AsReplica,
@@ -125,6 +128,16 @@ impl Cluster {
             }
             Route::Hold(transfer) => Err(Refusal::Hold(transfer)),
         }
+    }
+
+    /// Without a lease its commands would be held. If the client gave up then, an answer to `MULTI`
+    /// alone would keep it from sending the transaction elsewhere. `MULTI` itself never fails.
+    fn holds_transaction(&self, session: &mut Session) -> bool {
+        self.is_leading()
+            && !self.has_lease
+            && session.routed.is_none()
+            && session.transaction.is_none()
+            && !self.is_overdue(session)
     }
 
     fn route_keys(&self, data: Data, demand: &Demand) -> Result<Route, Refusal> {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use slotwise_topology::ShardId;
+
 use crate::platform::Moment;
 
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub struct Steered {
     /// It ignores the announcements that end the epochs up to this one.
     pub preempted_epoch: u64,
     pub redirected_at: Moment,
+    /// The shards to which a command of its has been sent back, each with the epoch that had ended.
+    pub turned_back: Vec<(ShardId, u64)>,
 }
 
 /// One command's trip to a new primary and back, which makes its client reload the slot map.

@@ -27,7 +27,7 @@ use crate::refusal::Refusal;
 use crate::session::{Session, Sessions};
 use announcement::{Announcement, Occasion, Transfer};
 use notifier::Notifier;
-use redirector::Redirector;
+use redirector::{Failover, Redirector};
 use tenure::Tenures;
 use view::View;
 
@@ -79,11 +79,18 @@ impl Steering {
             self.announce_successions(&old, sessions, now);
             sessions.iter_mut().for_each(|session| self.notifier.preempt(&self.view, session));
         }
-        // A node that can speak for itself redirects.
-        for tenure in self.tenures.take_abandoned(new).iter().filter(|it| it.node != me) {
-            self.notifier.announce_abandonment(&self.view, tenure, sessions);
-            self.redirector.note_abandonment(&self.view, tenure, now);
-            self.serial += 1;
+        self.announce_abandonments(sessions, now);
+    }
+
+    fn announce_abandonments(&mut self, sessions: &mut Sessions, now: Moment) {
+        for tenure in self.tenures.take_abandoned(&self.view.topology, now) {
+            if tenure.node == self.view.me {
+                self.notifier.give_way(sessions);
+            } else {
+                self.notifier.announce_abandonment(&self.view, &tenure, sessions);
+                self.redirector.note_abandonment(&self.view, &tenure, now);
+                self.serial += 1;
+            }
         }
     }
 
@@ -98,7 +105,11 @@ impl Steering {
             }
             let is_abandoned = !tenure::redirects(new, before.primary);
             if is_abandoned {
-                self.redirector.note_failover(after.id, now);
+                self.redirector.note_failover(Failover {
+                    shard: after.id,
+                    ended_epoch: before.epoch,
+                    at: now,
+                });
             }
             let transfers = vec![Transfer { source, target, slots: after.slots.clone() }];
             let occasion = Occasion::EndOfEpoch(before.epoch);
@@ -111,6 +122,7 @@ impl Steering {
     /// To be called about ten times a second.
     pub fn tick(&mut self, sessions: &mut Sessions, now: Moment) {
         self.redirector.forget_the_past(now);
+        self.announce_abandonments(sessions, now);
         if let Some(before) = self.before_moves.take_if(|_| now.since(self.changed_at) >= SETTLED)
             && let Some(moves) = Announcement::of_moves(&before, &self.view)
         {
@@ -150,7 +162,7 @@ impl Steering {
     }
 
     /// What becomes of a command that this node refuses.
-    pub fn turn_back(&self, session: &Session, refusal: Refusal) -> Refusal {
+    pub fn turn_back(&self, session: &mut Session, refusal: Refusal) -> Refusal {
         self.redirector.turn_back(&self.view, session, refusal)
     }
 }

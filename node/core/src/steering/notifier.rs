@@ -1,11 +1,16 @@
 //! Who is sent which announcement, and when.
 
+use std::time::Duration;
+
 use super::announcement::{Announcement, Occasion};
 use super::library::Library;
 use super::tenure::Tenure;
 use super::view::{RECENT, View};
 use crate::platform::Moment;
 use crate::session::{Kind, Session, Sessions};
+
+/// For node-redis to connect to a new primary.
+const TIME_TO_FOLLOW: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Notifier {
@@ -26,6 +31,13 @@ impl Notifier {
                 Library::of(session) == Library::NodeRedis && Some(session.created) <= tenure.ended
             });
         }
+    }
+
+    /// For a former primary that the others take for gone. node-redis throws if a redirection from
+    /// here makes it reload its map while it is acting on their announcement.
+    pub fn give_way(&self, sessions: &mut Sessions) {
+        sessions
+            .delay(TIME_TO_FOLLOW, |it| self.may_push(it) && Library::of(it) == Library::NodeRedis);
     }
 
     fn push(

@@ -20,6 +20,8 @@ use crate::session::Session;
 const HEAD_START: Duration = Duration::from_millis(10);
 /// A request is not redirected again for this long, as it may come back on another connection.
 const SPARED_FOR: Duration = Duration::from_millis(100);
+/// The far end of a detour expects one for this much longer than the others begin any.
+const ROUND_TRIP: Duration = Duration::from_millis(500);
 const MOST_SPARED: usize = 1024;
 
 pub enum Redirection {
@@ -29,11 +31,18 @@ pub enum Redirection {
     Detour(Error),
 }
 
+#[derive(Clone, Copy)]
+pub struct Failover {
+    pub shard: ShardId,
+    pub ended_epoch: u64,
+    pub at: Moment,
+}
+
 #[derive(Default)]
 pub struct Redirector {
     pub is_on: bool,
-    /// The shards that have failed over lately, and when.
-    failovers: Vec<(ShardId, Moment)>,
+    /// The latest of each shard, for a while.
+    failovers: Vec<Failover>,
     /// When a former primary of another shard last stopped answering.
     abandoned_at: Option<Moment>,
     /// By checksum.
@@ -41,9 +50,9 @@ pub struct Redirector {
 }
 
 impl Redirector {
-    pub fn note_failover(&mut self, shard: ShardId, now: Moment) {
-        self.failovers.retain(|&(other, _)| other != shard);
-        self.failovers.push((shard, now));
+    pub fn note_failover(&mut self, failover: Failover) {
+        self.failovers.retain(|other| other.shard != failover.shard);
+        self.failovers.push(failover);
     }
 
     pub fn note_abandonment(&mut self, view: &View, tenure: &Tenure, now: Moment) {
@@ -53,23 +62,23 @@ impl Redirector {
     }
 
     pub fn forget_the_past(&mut self, now: Moment) {
-        self.failovers.retain(|&(_, at)| now.since(at) < 2 * RECENT);
+        self.failovers.retain(|failover| now.since(failover.at) < RECENT + ROUND_TRIP);
         self.spared.retain(|_, at| now.since(*at) < SPARED_FOR);
     }
 
     pub fn is_due(&self, view: &View, session: &Session, now: Moment) -> bool {
         let news = match Library::of(session) {
             Library::GoRedis => self.abandoned_at,
-            Library::IoRedis => self.foreign_failover(view).map(|(_, at)| at),
+            Library::IoRedis => self.foreign_failover(view).map(|failover| failover.at),
             _ => None,
         };
         self.is_on
             && news.is_some_and(|at| now.since(at) < RECENT && session.steered.redirected_at < at)
     }
 
-    fn foreign_failover(&self, View { topology, me, .. }: &View) -> Option<(ShardId, Moment)> {
+    fn foreign_failover(&self, View { topology, me, .. }: &View) -> Option<Failover> {
         let own = topology.node(*me).filter(|_| topology.has(Feature::Detours))?.shard;
-        self.failovers.iter().copied().rfind(|&(shard, _)| shard != own)
+        self.failovers.iter().copied().rfind(|failover| failover.shard != own)
     }
 
     pub fn redirect(
@@ -101,7 +110,7 @@ impl Redirector {
     /// ioredis would replace a connection that redirects to itself, and lose what is set up on it.
     /// So it is told the truth about a slot of the shard that has failed over, and goes there.
     fn detour(&self, view: &View) -> Option<Error> {
-        let shard = view.topology.shard(self.foreign_failover(view)?.0)?;
+        let shard = view.topology.shard(self.foreign_failover(view)?.shard)?;
         let primary = view.topology.primary_of(shard.id);
         let primary = primary.filter(|primary| !primary.down && shard.handover.is_none())?;
         let slot = shard.slots.iter().max_by_key(|range| range.count())?.first;
@@ -109,25 +118,34 @@ impl Redirector {
     }
 
     /// The far end of a detour sends the command back with `ASK`, by which its node will know it.
-    pub fn turn_back(&self, view: &View, session: &Session, refusal: Refusal) -> Refusal {
-        let (Refusal::Routing(RoutingCode::Moved, error), Some(shard)) =
-            (&refusal, view.topology.shard_of(view.me))
-        else {
-            return refusal;
-        };
-        // Another node may hear of the failover's end before this one does.
-        let has_failed_over =
-            shard.failover().is_some() || self.failovers.iter().any(|&(id, _)| id == shard.id);
-        let place = error.text().trim_start_matches("MOVED ");
-        let slot = place.split(' ').next().and_then(|slot| slot.parse().ok());
-        let may_be_on_detour = self.is_on
-            && has_failed_over
-            && session.transaction.is_none()
-            && Library::of(session) == Library::IoRedis
-            && slot.is_some_and(|slot| !shard.owns(slot));
-        match may_be_on_detour {
-            true => Refusal::Routing(RoutingCode::Ask, format!("ASK {place}").into()),
-            false => refusal,
+    pub fn turn_back(&self, view: &View, session: &mut Session, refusal: Refusal) -> Refusal {
+        match &refusal {
+            Refusal::Routing(RoutingCode::Moved, error) => {
+                let place = error.text().trim_start_matches("MOVED ");
+                let Some(detour) = self.detour_from(view, session, place) else { return refusal };
+                session.steered.turned_back.retain(|&(_, epoch)| epoch == detour.1);
+                session.steered.turned_back.push(detour);
+                Refusal::Routing(RoutingCode::Ask, format!("ASK {place}").into())
+            }
+            _ => refusal,
         }
+    }
+
+    /// `place` is `slot host:port`. ioredis crashes if the node that an `ASK` names is dead, so it
+    /// gets no more of them than detours need: one for each shard.
+    fn detour_from(&self, view: &View, session: &Session, place: &str) -> Option<(ShardId, u64)> {
+        if !self.is_on || Library::of(session) != Library::IoRedis || session.transaction.is_some()
+        {
+            return None;
+        }
+        let own = view.topology.shard_of(view.me)?;
+        let latest = self.failovers.iter().find(|it| it.shard == own.id);
+        // Another node may hear of the failover's end before this one does.
+        let ended_epoch = own.failover().map(|_| own.epoch).or(latest.map(|it| it.ended_epoch))?;
+        let origin = view.topology.owner(place.split(' ').next()?.parse().ok()?)?;
+        let is_well = origin.handover.is_none() && !view.topology.primary_of(origin.id)?.down;
+        let detour = (origin.id, ended_epoch);
+        let is_first = !session.steered.turned_back.contains(&detour);
+        (origin.id != own.id && is_well && is_first).then_some(detour)
     }
 }

@@ -2,6 +2,7 @@
 //! so it must be told once the node no longer can, which may be long after a switchover or a move.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use slotwise_topology::{NodeId, Process, ShardId, SlotRange, Topology};
 
@@ -9,10 +10,14 @@ use super::announcement::{Announcement, Occasion, transfers_from};
 use super::view::View;
 use crate::platform::Moment;
 
+/// A client that a node has redirected just before it fell silent is still reloading its map.
+const RELOAD: Duration = Duration::from_millis(100);
+
 pub struct Tenure {
     pub node: NodeId,
     pub shard: ShardId,
     pub ended: Option<Moment>,
+    silent_since: Option<Moment>,
     process: Process,
     endpoint: String,
     /// Its latest.
@@ -45,7 +50,17 @@ impl Tenures {
                     let slots = earlier.into_iter().flat_map(|it| it.slots);
                     let slots = SlotRange::merged(slots.chain(shard.slots.iter().copied()));
                     let (endpoint, node, shard) = (view.endpoint(node), node.id(), shard.id);
-                    Tenure { node, shard, ended: None, process, endpoint, epoch, version, slots }
+                    Tenure {
+                        node,
+                        shard,
+                        ended: None,
+                        silent_since: None,
+                        process,
+                        endpoint,
+                        epoch,
+                        version,
+                        slots,
+                    }
                 }
             };
             self.0.insert(process.node, tenure);
@@ -57,9 +72,14 @@ impl Tenures {
     }
 
     /// Those that have ended, and whose nodes no longer answer. Each is given once.
-    pub fn take_abandoned(&mut self, topology: &Topology) -> Vec<Tenure> {
-        let is_abandoned =
-            |_: &NodeId, it: &mut Tenure| it.ended.is_some() && !redirects(topology, it.process);
+    pub fn take_abandoned(&mut self, topology: &Topology, now: Moment) -> Vec<Tenure> {
+        let is_abandoned = |_: &NodeId, tenure: &mut Tenure| {
+            let is_silent = tenure.ended.is_some() && !redirects(topology, tenure.process);
+            tenure.silent_since = is_silent.then(|| tenure.silent_since.unwrap_or(now));
+            tenure
+                .silent_since
+                .is_some_and(|at| Some(at) == tenure.ended || now.since(at) >= RELOAD)
+        };
         self.0.extract_if(.., is_abandoned).map(|(_, tenure)| tenure).collect()
     }
 }
