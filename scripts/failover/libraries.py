@@ -49,9 +49,15 @@ REDIS_PY_TUNED = {
     "topology_refresh_min_interval": 0.05,
 }
 NODE_REDIS_REFRESHING = {"topologyRefreshOnReconnectionAttemptStrategy": 50}
-# Pings keep an idle socket from timing out, and by default one that has is never opened again.
-NODE_REDIS_TIMING_OUT = {
-    "defaults": {"pingInterval": 200, "socket": {"socketTimeout": 500, "reconnectStrategy": 100}}
+IOREDIS_REFRESHING = {
+    "slotsRefreshInterval": 250,
+    "slotsRefreshTimeout": 200,
+    "redisOptions": {"disconnectTimeout": 100},
+}
+GO_REDIS_RELOADING = {
+    "ClusterStateReloadInterval": "250ms",
+    "DialTimeout": "100ms",
+    "ReadTimeout": "250ms",
 }
 
 DEFAULT = [
@@ -68,13 +74,14 @@ DEFAULT = [
     Client("phpredis"),
     Client("redis-rs"),
 ]
+# These help even a client that nobody tells.
 TUNED = [
     Client("redis-py", REDIS_PY_TUNED),
     Client("redis-py-asyncio", REDIS_PY_TUNED),
-    Client("ioredis", {"slotsRefreshTimeout": 200, "redisOptions": {"disconnectTimeout": 100}}),
-    Client("node-redis", NODE_REDIS_TIMING_OUT),
+    Client("ioredis", IOREDIS_REFRESHING),
+    Client("node-redis", NODE_REDIS_REFRESHING),
     Client("node-redis", {"useReplicas": True, **NODE_REDIS_REFRESHING}),
-    Client("go-redis", {**GO_REDIS_NOTIFIED, "DialTimeout": "100ms", "ReadTimeout": "250ms"}),
+    Client("go-redis", GO_REDIS_RELOADING),
     Client(
         "jedis",
         {"timeoutMillis": 200, "maxAttempts": 20, "maxTotalRetriesDuration": 3000, "maxTotal": 64},

@@ -10,7 +10,10 @@ const SETTINGS: [(&str, &str); 8] = [
         "redis-py",
         "socket_timeout=0.25, socket_connect_timeout=0.25 and topology_refresh_min_interval=0.05.",
     ),
-    ("ioredis", "slotsRefreshTimeout: 200 and redisOptions: {socketTimeout: 500}."),
+    (
+        "ioredis",
+        "slotsRefreshInterval: 250, slotsRefreshTimeout: 200 and redisOptions: {disconnectTimeout: 100}.",
+    ),
     (
         "node-redis",
         "topologyRefreshOnReconnectionAttemptStrategy: 50 for a primary that is killed. It never \
@@ -18,7 +21,7 @@ const SETTINGS: [(&str, &str); 8] = [
     ),
     (
         "go-redis",
-        "DialTimeout to 100 ms and ReadTimeout to 250 ms, and call ReloadState after an error.",
+        "ClusterStateReloadInterval and ReadTimeout to 250 ms, and DialTimeout to 100 ms.",
     ),
     ("jedis", "timeouts of 200 ms, maxAttempts 20 and maxTotalRetriesDuration 3 s."),
     (
