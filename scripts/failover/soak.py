@@ -24,6 +24,8 @@ from .traffic import Traffic, flowing
 
 LIBRARIES = ["redis-py", "ioredis", "node-redis", "go-redis"]
 OFF = ["--cluster-client-notifications", "no", "--cluster-client-redirections", "no"]
+# Once a client has moved on, what it had sent to the frozen node comes after its newer commands.
+REORDERED_IN_FREEZE = "reordered in a freeze"
 ROLES = ["bystander", "subject"]
 
 Tally = dict[Client, dict[tuple[str, str], list[str]]]
@@ -68,15 +70,17 @@ def soak(binary: Path, node_options: Sequence[str], arguments: argparse.Namespac
 
         for event, subjects, traffic in history:
             for each in traffic:
-                for occurrence in audit(each, subjects, read):
-                    tally[each.application.client][occurrence].append(event)
+                for finding, role in audit(each, subjects, read):
+                    is_stale = finding == REORDERED and "freeze" in event
+                    label = REORDERED_IN_FREEZE if is_stale else finding
+                    tally[each.application.client][label, role].append(event)
     return tally
 
 
 def print_table(on: Tally, off: Tally) -> None:
     print("| Client | Finding | On: bystander | On: subject | Off: bystander | Off: subject |")
     print("|---|---|--:|--:|--:|--:|")
-    usual = [OPERATIONS, REORDERED, DOUBLED, LOST]
+    usual = [OPERATIONS, REORDERED, REORDERED_IN_FREEZE, DOUBLED, LOST]
     for client in on:
         others = {finding for finding, _ in [*on[client], *off[client]]}.difference(usual)
         for finding in usual + sorted(others):
@@ -88,8 +92,9 @@ def print_table(on: Tally, off: Tally) -> None:
 
 def violations(on: Tally, off: Tally, bystanders_only: bool) -> Iterator[str]:
     for client in on:
+        when_off = {key for it in off if it.library == client.library for key in off[it]}
         for (finding, role), events in on[client].items():
-            roles_when_off = [it for it in ROLES if (finding, it) in off[client]]
+            roles_when_off = [it for it in ROLES if (finding, it) in when_off]
             if finding in (LOST, MISANSWERED):
                 is_harm = True
             elif role == "bystander":

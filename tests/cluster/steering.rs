@@ -177,16 +177,19 @@ fn go_redis_is_redirected_in_place_once_and_never_within_a_watch_or_a_pipeline()
 }
 
 #[test]
-fn a_thawed_primary_answers_no_part_of_a_transaction_whose_client_has_left() {
+fn a_thawed_primary_gives_clients_that_have_left_no_partial_or_late_answers() {
     let cluster = Cluster::up(TWO_SHARDS);
     let mut socket = TcpStream::connect(("127.0.0.1", cluster.shard(2).primary)).unwrap();
+    let mut node = introduce(cluster.shard(2).primary, "node-redis 6.4.0", &[ASKS]);
     let (old, _) = fail_over(&cluster, SIGSTOP);
+    node.send("INCR a");
     socket.write_all(b"MULTI\r\nINCR a\r\nEXEC\r\n").unwrap();
     socket.shutdown(Shutdown::Write).unwrap();
     cluster.signal_node(old, SIGCONT);
     // It may hear of its successor first, and then answers all three.
     let replies = io::read_to_string(socket).unwrap_or_default();
     assert!(matches!(replies.lines().count(), 0 | 3), "{replies}");
+    assert!(node.is_closed());
 }
 
 #[test]

@@ -16,8 +16,8 @@ const SETTINGS: [(&str, &str); 8] = [
     ),
     (
         "node-redis",
-        "topologyRefreshOnReconnectionAttemptStrategy: 50 for a primary that is killed. It never \
-         leaves a frozen one by itself, so use a router for that.",
+        "topologyRefreshOnReconnectionAttemptStrategy: 50 for a primary that is killed. With \
+         useReplicas it is not told, and never leaves a frozen one, so use a router for that.",
     ),
     (
         "go-redis",
@@ -32,7 +32,8 @@ const SETTINGS: [(&str, &str); 8] = [
     (
         "redis-rs",
         "a TCP user timeout and response_timeout of 250 ms, connection_timeout 100 ms and retry \
-         waits of 10 to 100 ms. It does not leave a frozen primary, so use a router for that.",
+         waits of 10 to 100 ms. Make a new connection after an error, or it stays with a frozen \
+         primary, and the synchronous one with a dead one too.",
     ),
 ];
 /// Those that the other shards' nodes tell of a failover, and from which version.
@@ -51,13 +52,12 @@ pub fn advice(client: &ClientName, shards: usize, errors: &BTreeMap<String, u64>
         table.iter().find(|(name, _)| library.starts_with(name)).map(|&(_, text)| text)
     };
     let settings = find(&SETTINGS).map_or(IN_GENERAL.into(), |it| format!("Set {it}"));
-    match find(&STEERED) {
-        Some(_) if shards == 1 => {
-            format!("It uses one shard, so no other could tell it. {settings}")
+    let preface = match find(&STEERED) {
+        Some(_) if shards == 1 && !library.starts_with("node-redis") => {
+            "It uses one shard, so no other could tell it of the failover. ".into()
         }
-        Some(version) => {
-            format!("From version {version} it is told, as it uses another shard. {settings}")
-        }
-        None => settings,
-    }
+        Some(version) => format!("Nodes tell it of a failover from version {version} on. "),
+        None => String::new(),
+    };
+    preface + &settings
 }

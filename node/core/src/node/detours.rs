@@ -33,7 +33,7 @@ pub fn redirect(node: &mut Node, session: &mut Session, received: &[u8]) -> bool
     if let Redirection::Detour(_) = redirection {
         let stage = Stage::Away { searched: 0 };
         session.detour = Some(Box::new(Detour { request: received.into(), stage }));
-        session.suspend(Suspension::Steered, Some(node.clock.runtime().sleep(PATIENCE)));
+        session.suspend(Suspension::Detour, Some(node.clock.runtime().sleep(PATIENCE)));
         // So that it gets a turn if the time runs out.
         session.has_backlog = true;
     }

@@ -211,7 +211,7 @@ impl Node {
                 let is_on_disk = self.aof.has_on_disk(awaited.offset);
                 self.replication.reply_to_wait(&mut session.reply, &awaited, is_on_disk);
             }
-            Some(Suspension::Held | Suspension::Deferred | Suspension::Steered) | None => {}
+            Some(Suspension::Held | Suspension::Deferred | Suspension::Detour) | None => {}
         }
     }
 

@@ -21,8 +21,8 @@ pub enum Suspension {
     Awaiting(Awaited),
     /// Something else will call `Session::resume_with`.
     Deferred,
-    /// Its client is being told of a failover. The session's timer ends that at the latest.
-    Steered,
+    /// An earlier command is on its way back.
+    Detour,
 }
 
 /// `CLIENT REPLY`.

@@ -3,7 +3,6 @@
 
 use std::mem;
 use std::rc::Rc;
-use std::time::Duration;
 
 use slotwise_wire::resp::routed::{Limits, Notice};
 
@@ -164,17 +163,6 @@ impl Sessions {
 
     pub fn hold(&mut self, id: SessionId) {
         self.held.push(id);
-    }
-
-    /// Makes the next commands of some sessions wait, unless they have been answered in part.
-    pub fn delay(&mut self, time: Duration, is_meant: impl Fn(&Session) -> bool) {
-        for session in self.all.values_mut().flatten().filter(|it| is_meant(it)) {
-            if session.unsent() == 0 && matches!(session.suspension, None | Some(Suspension::Held))
-            {
-                session.suspend(Suspension::Steered, Some(self.clock.runtime().sleep(time)));
-                session.waker.wake_by_ref();
-            }
-        }
     }
 
     /// Lets every held command and reply try again.

@@ -84,12 +84,12 @@ impl Steering {
 
     fn announce_abandonments(&mut self, sessions: &mut Sessions, now: Moment) {
         for tenure in self.tenures.take_abandoned(&self.view.topology, now) {
-            if tenure.node == self.view.me {
-                self.notifier.give_way(sessions);
-            } else {
+            if tenure.node != self.view.me {
                 self.notifier.announce_abandonment(&self.view, &tenure, sessions);
                 self.redirector.note_abandonment(&self.view, &tenure, now);
                 self.serial += 1;
+            } else if tenure.ended == Some(now) {
+                self.notifier.dismiss_the_told(&self.view, sessions);
             }
         }
     }
@@ -108,6 +108,7 @@ impl Steering {
                 self.redirector.note_failover(Failover {
                     shard: after.id,
                     ended_epoch: before.epoch,
+                    new_epoch: after.epoch,
                     at: now,
                 });
             }

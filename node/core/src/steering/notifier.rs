@@ -1,16 +1,11 @@
 //! Who is sent which announcement, and when.
 
-use std::time::Duration;
-
 use super::announcement::{Announcement, Occasion};
 use super::library::Library;
 use super::tenure::Tenure;
 use super::view::{RECENT, View};
 use crate::platform::Moment;
-use crate::session::{Kind, Session, Sessions};
-
-/// For node-redis to connect to a new primary.
-const TIME_TO_FOLLOW: Duration = Duration::from_millis(250);
+use crate::session::{Closing, Kind, Session, Sessions};
 
 #[derive(Default)]
 pub struct Notifier {
@@ -33,11 +28,16 @@ impl Notifier {
         }
     }
 
-    /// For a former primary that the others take for gone. node-redis throws if a redirection from
-    /// here makes it reload its map while it is acting on their announcement.
-    pub fn give_way(&self, sessions: &mut Sessions) {
-        sessions
-            .delay(TIME_TO_FOLLOW, |it| self.may_push(it) && Library::of(it) == Library::NodeRedis);
+    /// For a former primary that the others take for gone. They have sent node-redis on, so what it
+    /// left here must fail: if redirected, that would run after its newer commands, and the reload
+    /// of the map would make it throw.
+    pub fn dismiss_the_told(&self, view: &View, sessions: &mut Sessions) {
+        let is_told = |session: &&mut Session| {
+            view.topology.shards.len() > 1
+                && self.may_push(session)
+                && Library::of(session) == Library::NodeRedis
+        };
+        sessions.iter_mut().filter(is_told).for_each(|session| session.close(Closing::Now));
     }
 
     fn push(

@@ -35,6 +35,7 @@ pub enum Redirection {
 pub struct Failover {
     pub shard: ShardId,
     pub ended_epoch: u64,
+    pub new_epoch: u64,
     pub at: Moment,
 }
 
@@ -76,9 +77,12 @@ impl Redirector {
             && news.is_some_and(|at| now.since(at) < RECENT && session.steered.redirected_at < at)
     }
 
+    /// Detours lead only to later epochs, so no two connections can wait for each other.
     fn foreign_failover(&self, View { topology, me, .. }: &View) -> Option<Failover> {
-        let own = topology.node(*me).filter(|_| topology.has(Feature::Detours))?.shard;
-        self.failovers.iter().copied().rfind(|failover| failover.shard != own)
+        let own = topology.shard_of(*me).filter(|_| topology.has(Feature::Detours))?;
+        let latest = self.failovers.iter().copied().max_by_key(|failover| failover.new_epoch)?;
+        let is_current = topology.shard(latest.shard)?.epoch == latest.new_epoch;
+        (is_current && latest.new_epoch > own.epoch).then_some(latest)
     }
 
     pub fn redirect(
