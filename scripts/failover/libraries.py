@@ -49,6 +49,10 @@ REDIS_PY_TUNED = {
     "topology_refresh_min_interval": 0.05,
 }
 NODE_REDIS_REFRESHING = {"topologyRefreshOnReconnectionAttemptStrategy": 50}
+# Pings keep an idle socket from timing out, and by default one that has is never opened again.
+NODE_REDIS_TIMING_OUT = {
+    "defaults": {"pingInterval": 200, "socket": {"socketTimeout": 500, "reconnectStrategy": 100}}
+}
 IOREDIS_REFRESHING = {
     "slotsRefreshInterval": 250,
     "slotsRefreshTimeout": 200,
@@ -79,7 +83,7 @@ TUNED = [
     Client("redis-py", REDIS_PY_TUNED),
     Client("redis-py-asyncio", REDIS_PY_TUNED),
     Client("ioredis", IOREDIS_REFRESHING),
-    Client("node-redis", NODE_REDIS_REFRESHING),
+    Client("node-redis", {**NODE_REDIS_REFRESHING, **NODE_REDIS_TIMING_OUT}),
     Client("node-redis", {"useReplicas": True, **NODE_REDIS_REFRESHING}),
     Client("go-redis", GO_REDIS_RELOADING),
     Client(

@@ -57,6 +57,7 @@ fn survivors_tell_each_library_of_a_frozen_primary_in_its_own_way() {
             .map(|library| introduce(port, library, &[ASKS]));
     let mut at_replica = introduce(first.replicas[0], "", &[ASKS]);
     let left_alone = [
+        introduce(port, "", &[("READONLY", "OK"), ASKS, ("RESET", "RESET")]),
         Client::connect(port),
         introduce(port, "", &[]),
         introduce(port, "redis-py 8.2.1", &[]),
@@ -131,7 +132,9 @@ fn a_replica_uses_up_the_number_that_would_make_node_redis_throw() {
 fn commands_keep_their_order_while_one_of_them_makes_a_detour() {
     let cluster = Cluster::up(TWO_SHARDS);
     let (port, ioredis) = (cluster.shard(1).primary, "ioredis 6.2.0");
-    let [mut client, mut unlucky] = [(); 2].map(|()| introduce(port, ioredis, &[]));
+    let [mut client, mut unlucky, mut leaver] = [(); 3].map(|()| introduce(port, ioredis, &[]));
+    let account = [("ACL SETUSER app on >p ~* +@all -asking", "OK"), ("AUTH app p", "OK")];
+    let mut restricted = introduce(port, ioredis, &account);
     let mut scanner = introduce(port, ioredis, &[("CLIENT SETNAME s", "OK"), ("SCAN 0", "0*")]);
     let mut far_end = introduce(cluster.shard(2).replicas[0], ioredis, &[]);
     let (_, new) = fail_over(&cluster, SIGKILL);
@@ -155,6 +158,12 @@ fn commands_keep_their_order_while_one_of_them_makes_a_detour() {
     scanner.expect(&[("RPUSH {b}2 go", "1")]);
     assert_eq!([(); 4].map(|()| client.read_text()), ["{b}2 go", "OK", "1", "4"]);
     client.expect(&[("LRANGE b 0 -1", "1 1 2 3")]);
+
+    restricted.expect(&[("LLEN b", "4")]);
+    leaver.expect(&[("DEL b", &away)]);
+    leaver.send("SET {b}3 left");
+    drop(leaver);
+    wait_until("the last write of a client", || scanner.text("GET {b}3") == "left");
 
     // The command never comes back, so it never runs, and the others go on.
     unlucky.expect(&[("DEL b", &away), ("LLEN b", "4")]);

@@ -89,6 +89,19 @@ fn a_command_that_ends_early_or_a_limit_with_nothing_to_measure_fails_the_drill(
 }
 
 #[test]
+fn the_command_is_given_the_password() {
+    let ports = Ports::claim();
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    writeln!(file, "p@ss/word").unwrap();
+    let mut drill =
+        prepare(&format!("kill-primary --password-file {}", file.path().display()), &ports);
+    let errors =
+        complaint(drill.args(["--run", "echo $REDIS_URL $SLOTWISE_PASSWORD"]).output().unwrap());
+    let expected = format!("redis://:p%40ss%2Fword@127.0.0.1:{} p@ss/word", ports.first);
+    assert!(errors.contains(&expected), "{errors}");
+}
+
+#[test]
 fn each_fault_of_a_stepped_drill_waits_for_enter() {
     let ports = Ports::claim();
     let mut drill = prepare("one-way-partition --step", &ports);

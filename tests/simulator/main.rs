@@ -108,15 +108,15 @@ fn assert_caught(sabotage: Sabotage, known_seed: u64) {
 
 #[test]
 fn with_leases_that_never_end_two_primaries_acknowledge_writes() {
-    assert_caught(Sabotage::IgnoreLeases, 12);
+    assert_caught(Sabotage::IgnoreLeases, 28);
 }
 
 #[test]
 fn without_the_version_guard_writes_are_lost() {
-    assert_caught(Sabotage::IgnoreVersions, 353);
+    assert_caught(Sabotage::IgnoreVersions, 15);
 }
 
 #[test]
 fn without_incarnations_a_restarted_primary_wipes_its_replicas() {
-    assert_caught(Sabotage::ReuseIncarnations, 2);
+    assert_caught(Sabotage::ReuseIncarnations, 0);
 }

@@ -11,6 +11,7 @@ use slotwise_wire::slot::Slot;
 
 use crate::client::is_answer;
 use crate::environment::{Address, Connection, Environment};
+use crate::keys::Database;
 use crate::request::{Command, command};
 
 const HANDSHAKE: [&str; 3] =
@@ -24,7 +25,7 @@ fn echo(key: &str, mark: &str) -> Command {
 /// Only ends with a fault. `taken` counts the detours.
 pub async fn take_detours<E: Environment>(
     environment: &E,
-    (nodes, tags): (&[Address], &[String]),
+    (nodes, database, tags): (&[Address], Database, &[String]),
     random: &mut Rng,
     taken: &mut u64,
 ) -> anyhow::Result<Infallible> {
@@ -39,7 +40,7 @@ pub async fn take_detours<E: Environment>(
         };
         let Some(mut connection) = connection else { continue };
         let Ok(reply) = connection.exchange(&[echo(&key, "first")]).await else { continue };
-        if is_detour(&reply[0], &key) {
+        if is_detour(&reply[0], database.slot_of(key.as_bytes())) {
             *taken += 1;
             let [second, first, third] = ["second", "first", "third"].map(|it| echo(&key, it));
             let commands = [second, command("ASKING"), first, third];
@@ -61,7 +62,7 @@ async fn introduce<E: Environment>(environment: &E, node: &str) -> Option<E::Con
     Some(connection)
 }
 
-fn is_detour(reply: &Frame, key: &str) -> bool {
-    let own = format!("MOVED {} ", Slot::of(key.as_bytes()));
+fn is_detour(reply: &Frame, slot: Slot) -> bool {
+    let own = format!("MOVED {slot} ");
     matches!(reply, Frame::Error(it) if ErrorCode::of(it) == ErrorCode::Moved && !it.starts_with(&own))
 }

@@ -113,7 +113,7 @@ impl<E: Environment> Workload<E> {
             }
         });
         let tags = keys::tags(self.plan.busy_slots);
-        let places = (&self.plan.nodes[..], &tags[..]);
+        let places = (&self.plan.nodes[..], self.plan.database(0), &tags[..]);
         let detours = take_detours(environment, places, &mut self.random, &mut self.detours);
         match select(try_join_all(runs), pin!(detours)).await {
             Either::Left((outcome, _)) => outcome.map(drop),

@@ -16,8 +16,9 @@ const SETTINGS: [(&str, &str); 8] = [
     ),
     (
         "node-redis",
-        "topologyRefreshOnReconnectionAttemptStrategy: 50 for a primary that is killed. With \
-         useReplicas it is not told, and never leaves a frozen one, so use a router for that.",
+        "topologyRefreshOnReconnectionAttemptStrategy: 50 and defaults: {pingInterval: 200, socket: \
+         {socketTimeout: 500, reconnectStrategy: 100}}. With useReplicas it still does not leave a \
+         frozen primary, so use a router for that.",
     ),
     (
         "go-redis",
@@ -36,11 +37,10 @@ const SETTINGS: [(&str, &str); 8] = [
          primary, and the synchronous one with a dead one too.",
     ),
 ];
-/// Those that the other shards' nodes tell of a failover, and from which version.
-const STEERED: [(&str, &str); 4] =
-    [("redis-py", "8.2"), ("ioredis", "6.2"), ("node-redis", "6.4"), ("go-redis", "9.22")];
-const IN_GENERAL: &str = "Give it a timeout below a second for connecting and for each command, \
-    and have it reload the slot map after one runs out, or point it at a router.";
+/// Those that hear of a failover only in reply to a command on another shard.
+const TOLD_IN_REPLY: [&str; 3] = ["redis-py", "ioredis", "go-redis"];
+const IN_GENERAL: &str = "Give it every address in $SLOTWISE_NODES, and a timeout below a second \
+    for connecting and for each command. Have it reload the slot map after one runs out, or point it at a router.";
 
 /// For a slow client that has used so many shards.
 pub fn advice(client: &ClientName, shards: usize, errors: &BTreeMap<String, u64>) -> String {
@@ -48,16 +48,12 @@ pub fn advice(client: &ClientName, shards: usize, errors: &BTreeMap<String, u64>
         return "The new primary had no replica left to confirm writes. Use --replicas 2.".into();
     }
     let library = client.library.to_lowercase();
-    let find = |table: &[(&str, &'static str)]| {
-        table.iter().find(|(name, _)| library.starts_with(name)).map(|&(_, text)| text)
-    };
-    let settings = find(&SETTINGS).map_or(IN_GENERAL.into(), |it| format!("Set {it}"));
-    let preface = match find(&STEERED) {
-        Some(_) if shards == 1 && !library.starts_with("node-redis") => {
-            "It uses one shard, so no other could tell it of the failover. ".into()
+    let settings = SETTINGS.iter().find(|(name, _)| library.starts_with(name));
+    let settings = settings.map_or(IN_GENERAL.into(), |(_, settings)| format!("Set {settings}"));
+    match shards == 1 && TOLD_IN_REPLY.iter().any(|name| library.starts_with(name)) {
+        true => {
+            format!("It uses one shard, so it has to find the new primary by itself. {settings}")
         }
-        Some(version) => format!("Nodes tell it of a failover from version {version} on. "),
-        None => String::new(),
-    };
-    preface + &settings
+        false => settings,
+    }
 }

@@ -10,7 +10,8 @@ mod watch;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
+use slotwise_admin::credentials::PASSWORD;
 use slotwise_admin::local::Layout;
 use slotwise_topology::{ShardId, Topology};
 use slotwise_transport::client::Dialer;
@@ -66,7 +67,15 @@ impl Application {
         };
         let (start, mut has_remarked) = (Instant::now(), false);
         while application.watch.record().terms.is_empty() {
-            application.pause(POLL_INTERVAL, "without sending a command on a key").await?;
+            application.pause(POLL_INTERVAL).await?;
+            let is_refused = application.watch.record().errors.values().any(|errors| {
+                ["NOAUTH", "WRONGPASS"].iter().any(|&code| errors.contains_key(code))
+            });
+            ensure!(
+                !is_refused || start.elapsed() < REMARK_AFTER,
+                "the command does not log in; with --password-file, $REDIS_URL and ${PASSWORD} \
+                 have the password"
+            );
             if start.elapsed() > START_PATIENCE {
                 bail!(
                     "the command sent nothing for {} s; {}",
@@ -78,15 +87,23 @@ impl Application {
                 eprintln!("Waiting for the command to use a key; {}.", process::HINT);
             }
         }
-        application.pause(WARM_UP, "before the fault, 1.5 s after its first request").await?;
+        application.pause(WARM_UP).await?;
         Ok(application)
     }
 
-    async fn pause(&mut self, time: Duration, when: &str) -> anyhow::Result<()> {
-        match timeout(time, self.process.end()).await {
-            Ok(status) => bail!("the command ended ({}) {when}; {}", status?, process::HINT),
-            Err(_) => Ok(()),
+    async fn pause(&mut self, time: Duration) -> anyhow::Result<()> {
+        let Ok(status) = timeout(time, self.process.end()).await else { return Ok(()) };
+        let status = status?;
+        sleep(4 * POLL_INTERVAL).await;
+        if self.watch.record().terms.is_empty() {
+            bail!(
+                "the command ended ({status}) without sending a command on a key; {}",
+                process::HINT
+            );
         }
+        bail!(
+            "the command ended ({status}) before the fault, which comes 1.5 s after it first uses a key"
+        )
     }
 
     /// The shard that most of its clients write to, or else read from.
@@ -124,12 +141,19 @@ impl Application {
         clock: &Clock,
     ) -> (Vec<ClientReport>, anyhow::Result<()>) {
         self.await_followers_for(LAST_PATIENCE, timeline, clock).await;
-        let status = match self.is_awaited {
+        let had_ended = timeout(Duration::ZERO, self.process.end()).await.is_ok();
+        let status = match self.is_awaited || had_ended {
             true => Some(self.process.end().await),
-            false => timeout(Duration::ZERO, self.process.end()).await.ok(),
+            false => None,
         };
         sleep(2 * POLL_INTERVAL).await;
-        let clients = following::reports(&self.watch.record(), timeline, clock);
+        let mut clients = following::reports(&self.watch.record(), timeline, clock);
+        for client in clients
+            .iter_mut()
+            .filter(|it| had_ended && it.left_old_primary == Some(Departure::Never))
+        {
+            client.advice = Some("The command ended before it had followed.".into());
+        }
         self.process.stop().await;
         let outcome = match status.transpose().context("cannot wait for the command") {
             Ok(Some(status)) if !status.success() => {

@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use slotwise_admin::credentials::PASSWORD;
 use slotwise_admin::local::{Layout, Place};
 use slotwise_transport::security;
 use tokio::process::{Child, Command};
@@ -26,6 +28,7 @@ impl Process {
         let shell = Command::new("sh")
             .args(["-c", line])
             .envs(environment(layout, is_routed))
+            .envs(security::current().password.as_ref().map(|it| (PASSWORD, it.expose())))
             .process_group(0)
             // Ours are for --step and for the report.
             .stdin(Stdio::null())
@@ -65,8 +68,11 @@ fn environment(layout: &Layout, is_routed: bool) -> [(&'static str, String); 6] 
     let (first, router) = (&layout.nodes[0].announced, layout.router_port.unwrap_or_default());
     let (host, port) = (&first.host, if is_routed { router.into() } else { first.port });
     let scheme = if security::current().tls.is_some() { "rediss" } else { "redis" };
+    let login = security::current().password.as_ref().map_or(String::new(), |password| {
+        format!(":{}@", utf8_percent_encode(password.expose(), NON_ALPHANUMERIC))
+    });
     [
-        ("REDIS_URL", format!("{scheme}://{host}:{port}")),
+        ("REDIS_URL", format!("{scheme}://{login}{host}:{port}")),
         ("SLOTWISE_HOST", host.clone()),
         ("SLOTWISE_PORT", port.to_string()),
         ("SLOTWISE_NODES", list(&layout.nodes)),

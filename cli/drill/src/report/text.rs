@@ -1,11 +1,13 @@
 //! The report in words and tables, for the terminal and the page.
 
+use std::collections::BTreeMap;
+
 use super::{Moment, Report, ShardReport, Subject, Summary};
 use crate::application::{ClientReport, Departure};
 
 pub const TIMELINE_COLUMNS: [&str; 4] = ["TIME", "SHARD", "STEP", "DETAIL"];
 pub const CLIENT_COLUMNS: [&str; 5] =
-    ["CLIENT", "FOLLOWED AFTER", "LEFT OLD PRIMARY", "REDIRECTIONS", "ERRORS"];
+    ["CLIENT", "FOLLOWED AFTER", "LEFT OLD PRIMARY", "REDIRECTIONS", "ERROR REPLIES"];
 pub const MIXED_COLUMNS: [&str; 2] = ["WHAT", "COUNT"];
 /// The timeline of the mixed workload is shown only after a failure, and only its end.
 const LAST_MOMENTS: usize = 40;
@@ -72,10 +74,13 @@ impl Report {
         self.clients.iter().flatten().map(client_row).collect()
     }
 
-    /// A sentence or two for each client that was slow.
+    /// A paragraph for each kind of client that was slow.
     pub fn advice(&self) -> Vec<String> {
-        let line = |it: &ClientReport| Some(format!("{}: {}", it.label, it.advice.as_ref()?));
-        self.clients.iter().flatten().filter_map(line).collect()
+        let mut labels = BTreeMap::<&str, Vec<&str>>::new();
+        for client in self.clients.iter().flatten() {
+            client.advice.iter().for_each(|it| labels.entry(it).or_default().push(&client.label));
+        }
+        labels.iter().map(|(advice, labels)| format!("{}: {advice}", labels.join(", "))).collect()
     }
 
     pub(super) fn setting(&self) -> String {
@@ -101,7 +106,7 @@ impl Report {
             return mixed_verdict(summary);
         }
         let (lost, acknowledged) = (self.writes.lost, self.writes.acknowledged);
-        match lost {
+        let verdict = match lost {
             _ if !self.passed => format!("Failed: {}.", self.broken.join("; ")),
             _ if self.subject.scenario == "observe" => {
                 format!("{lost} of {acknowledged} acknowledged writes were lost.")
@@ -113,6 +118,12 @@ impl Report {
                 "Every promise held. {lost} of {acknowledged} acknowledged writes had not reached a \
                  replica and were lost, which --durability replicated prevents."
             ),
+        };
+        match self.passed && !self.advice().is_empty() {
+            true => {
+                verdict + " But the application was slow to follow; --within makes that a failure."
+            }
+            false => verdict,
         }
     }
 }

@@ -2,7 +2,6 @@
 //! stages of a [`Detour`].
 
 use std::mem;
-use std::time::Duration;
 
 use slotwise_wire::command::Spec;
 use slotwise_wire::resp::{Argv, Outlined, Parsed, RequestParser};
@@ -10,10 +9,7 @@ use slotwise_wire::slot::Slot;
 
 use super::Node;
 use crate::session::{Detour, Session, Stage, Suspension};
-use crate::steering::{Redirection, may_redirect, returned_request};
-
-/// Two round trips and a new connection take far less.
-const PATIENCE: Duration = Duration::from_millis(500);
+use crate::steering::{LONGEST_DETOUR, Redirection, may_redirect, returned_request};
 
 /// True if `received` is one request, and has been answered with a redirection.
 #[cold]
@@ -33,7 +29,7 @@ pub fn redirect(node: &mut Node, session: &mut Session, received: &[u8]) -> bool
     if let Redirection::Detour(_) = redirection {
         let stage = Stage::Away { searched: 0 };
         session.detour = Some(Box::new(Detour { request: received.into(), stage }));
-        session.suspend(Suspension::Detour, Some(node.clock.runtime().sleep(PATIENCE)));
+        session.suspend(Suspension::Detour, Some(node.clock.runtime().sleep(LONGEST_DETOUR)));
         // So that it gets a turn if the time runs out.
         session.has_backlog = true;
     }

@@ -13,7 +13,7 @@ use super::{Handle, Node, detours};
 use crate::batch::{Batch, Prepared, Served};
 use crate::cluster::Cluster;
 use crate::platform::{Endpoints, Outlet};
-use crate::session::{Closing, Kind, Session, SessionId};
+use crate::session::{Closing, Kind, Session, SessionId, Suspension};
 
 /// The most that one turn reads, so that other connections get theirs.
 const READ_SIZE: usize = 32 * 1024;
@@ -153,6 +153,11 @@ impl Node {
             Input::Bytes(bytes, outlined) => (bytes, outlined),
             Input::Nothing => Default::default(),
             Input::Ended => {
+                // The command that is away cannot come back, so those behind it need not wait.
+                if matches!(session.suspension, Some(Suspension::Detour)) {
+                    session.resume();
+                    self.run_input(session, &[], Outlined::default());
+                }
                 end_input(session);
                 Default::default()
             }

@@ -2,12 +2,15 @@
 //! [detour](crate::session::Detour).
 
 use std::ops::Range;
+use std::time::Duration;
 
 use slotwise_wire::command::{CommandId, Flags, Spec};
 use slotwise_wire::resp::{Argv, Parsed, RequestParser};
 
 use crate::session::{ReplyMode, Session};
 
+/// A detour takes milliseconds, unless its client stalls or the new primary fails too.
+pub const LONGEST_DETOUR: Duration = Duration::from_secs(2);
 /// Less than a network packet, so that it is not the first part of a longer write.
 const LONGEST_REQUEST: usize = 1200;
 

@@ -18,7 +18,7 @@ use std::time::Duration;
 use slotwise_topology::{NodeId, Topology};
 use slotwise_wire::slot::Slot;
 
-pub use detour::{may_redirect, returned_request};
+pub use detour::{LONGEST_DETOUR, may_redirect, returned_request};
 pub use redirector::Redirection;
 
 use crate::config::Config;

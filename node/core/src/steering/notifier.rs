@@ -101,8 +101,6 @@ impl Notifier {
     }
 }
 
-/// One without a name may be node-redis with `disableClientInfo`.
 fn is_preempted(session: &Session) -> bool {
-    session.reads_replicas
-        && (Library::of(session) == Library::NodeRedis || session.library_name.is_empty())
+    session.reads_replicas && Library::of(session) == Library::NodeRedis
 }

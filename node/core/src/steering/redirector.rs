@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use slotwise_engine::Error;
 use slotwise_topology::{Feature, ShardId};
+use slotwise_wire::command::CommandId;
 use slotwise_wire::slot::Slot;
 
+use super::detour::LONGEST_DETOUR;
 use super::library::Library;
 use super::tenure::Tenure;
 use super::view::{RECENT, View};
@@ -20,8 +22,6 @@ use crate::session::Session;
 const HEAD_START: Duration = Duration::from_millis(10);
 /// A request is not redirected again for this long, as it may come back on another connection.
 const SPARED_FOR: Duration = Duration::from_millis(100);
-/// The far end of a detour expects one for this much longer than the others begin any.
-const ROUND_TRIP: Duration = Duration::from_millis(500);
 const MOST_SPARED: usize = 1024;
 
 pub enum Redirection {
@@ -63,14 +63,16 @@ impl Redirector {
     }
 
     pub fn forget_the_past(&mut self, now: Moment) {
-        self.failovers.retain(|failover| now.since(failover.at) < RECENT + ROUND_TRIP);
+        self.failovers.retain(|failover| now.since(failover.at) < RECENT + LONGEST_DETOUR);
         self.spared.retain(|_, at| now.since(*at) < SPARED_FOR);
     }
 
     pub fn is_due(&self, view: &View, session: &Session, now: Moment) -> bool {
         let news = match Library::of(session) {
             Library::GoRedis => self.abandoned_at,
-            Library::IoRedis => self.foreign_failover(view).map(|failover| failover.at),
+            Library::IoRedis if may_ask(session) => {
+                self.foreign_failover(view).map(|failover| failover.at)
+            }
             _ => None,
         };
         self.is_on
@@ -152,4 +154,12 @@ impl Redirector {
         let is_first = !session.steered.turned_back.contains(&detour);
         (origin.id != own.id && is_well && is_first).then_some(detour)
     }
+}
+
+/// ioredis crashes if its `ASKING` fails.
+fn may_ask(session: &Session) -> bool {
+    session
+        .user
+        .as_ref()
+        .is_none_or(|user| user.check(CommandId::Asking.spec(), &[b"asking"]).is_ok())
 }
