@@ -120,7 +120,7 @@ impl Node {
         }
         let cluster = self.cluster();
         cluster.route(self.data(), session, command).map_err(|refusal| {
-            let refusal = self.steering.turn_back(session, refusal);
+            let refusal = self.steering.turn_back(session, refusal, self.clock.now());
             explain(cluster, session, command, &refusal);
             cluster.dismiss_if_misled(session, command.flags, refusal)
         })

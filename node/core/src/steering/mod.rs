@@ -163,7 +163,7 @@ impl Steering {
     }
 
     /// What becomes of a command that this node refuses.
-    pub fn turn_back(&self, session: &mut Session, refusal: Refusal) -> Refusal {
-        self.redirector.turn_back(&self.view, session, refusal)
+    pub fn turn_back(&self, session: &mut Session, refusal: Refusal, now: Moment) -> Refusal {
+        self.redirector.turn_back(&self.view, session, refusal, now)
     }
 }

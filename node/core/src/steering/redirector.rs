@@ -23,6 +23,10 @@ const HEAD_START: Duration = Duration::from_millis(10);
 /// A request is not redirected again for this long, as it may come back on another connection.
 const SPARED_FOR: Duration = Duration::from_millis(100);
 const MOST_SPARED: usize = 1024;
+/// The detours of busy connections come within this time of the failover.
+const PROMPTLY: Duration = Duration::from_millis(250);
+/// For the news that a primary has crashed.
+const NEWS_DELAY: Duration = Duration::from_millis(100);
 
 pub enum Redirection {
     /// To this very node. The connection has one caller, who waits.
@@ -124,17 +128,34 @@ impl Redirector {
     }
 
     /// The far end of a detour sends the command back with `ASK`, by which its node will know it.
-    pub fn turn_back(&self, view: &View, session: &mut Session, refusal: Refusal) -> Refusal {
+    pub fn turn_back(
+        &self,
+        view: &View,
+        session: &mut Session,
+        refusal: Refusal,
+        now: Moment,
+    ) -> Refusal {
         match &refusal {
             Refusal::Routing(RoutingCode::Moved, error) => {
                 let place = error.text().trim_start_matches("MOVED ");
                 let Some(detour) = self.detour_from(view, session, place) else { return refusal };
+                if self.may_flee_a_crash(session, detour.1, now) {
+                    return Refusal::WAIT;
+                }
                 session.steered.turned_back.retain(|&(_, epoch)| epoch == detour.1);
                 session.steered.turned_back.push(detour);
                 Refusal::Routing(RoutingCode::Ask, format!("ASK {place}").into())
             }
             _ => refusal,
         }
+    }
+
+    /// ioredis also comes here with the commands of a primary that has crashed, and sooner than the
+    /// news of that. So a late one waits for a moment.
+    fn may_flee_a_crash(&self, session: &mut Session, ended_epoch: u64, now: Moment) -> bool {
+        let is_late = |it: &Failover| it.ended_epoch == ended_epoch && now.since(it.at) > PROMPTLY;
+        self.failovers.iter().any(is_late)
+            && now.since(*session.routing.held_since.get_or_insert(now)) < NEWS_DELAY
     }
 
     /// `place` is `slot host:port`. ioredis crashes if the node that an `ASK` names is dead, so it
