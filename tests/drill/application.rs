@@ -25,7 +25,8 @@ for _ in range(10_000):
                 served = True
                 time.sleep(0.01)
     except OSError:
-        time.sleep(0.01)
+        pass
+    time.sleep(0.01)
     if sys.argv[1] == "nimble" or not served:
         nodes.append(nodes.pop(0))
 "#;

@@ -98,7 +98,9 @@ impl Client {
 
     /// Waits for the connection to end. False if something arrives first.
     pub fn is_closed(&mut self) -> bool {
-        matches!(self.socket.read(&mut [0]), Ok(0))
+        // A peer that had not read all that we sent resets the connection.
+        let is_reset = |error: std::io::Error| error.kind() == std::io::ErrorKind::ConnectionReset;
+        self.socket.read(&mut [0]).map_or_else(is_reset, |len| len == 0)
     }
 
     /// Whether nothing has arrived so far.

@@ -50,7 +50,7 @@ pub struct Redirector {
     failovers: Vec<Failover>,
     /// When a former primary of another shard last stopped answering.
     abandoned_at: Option<Moment>,
-    /// By checksum.
+    /// By a checksum of the request and its host.
     spared: BTreeMap<u64, Moment>,
 }
 
@@ -99,19 +99,28 @@ impl Redirector {
         now: Moment,
     ) -> Option<Redirection> {
         let redirection = match Library::of(session) {
-            Library::GoRedis => Redirection::InPlace(self.in_place(view, request, slot, now)?),
+            Library::GoRedis => {
+                let host = session.endpoints.map(|it| it.peer.ip());
+                Redirection::InPlace(self.in_place(view, (host, request), slot, now)?)
+            }
             _ => Redirection::Detour(self.detour(view)?),
         };
         session.steered.redirected_at = now;
         Some(redirection)
     }
 
-    fn in_place(&mut self, view: &View, request: &[u8], slot: Slot, now: Moment) -> Option<Error> {
+    fn in_place(
+        &mut self,
+        view: &View,
+        request: impl Hash,
+        slot: Slot,
+        now: Moment,
+    ) -> Option<Error> {
         let mut checksum = DefaultHasher::new();
         request.hash(&mut checksum);
         let is_spared = now.since(self.abandoned_at?) < HEAD_START
             || self.spared.len() >= MOST_SPARED
-            || self.spared.contains_key(&checksum.finish());
+            || self.spared.get(&checksum.finish()).is_some_and(|&at| now.since(at) < SPARED_FOR);
         let endpoint = view.own_endpoint().filter(|_| !is_spared)?;
         self.spared.insert(checksum.finish(), now);
         Some(format!("MOVED {slot} {endpoint}").into())
