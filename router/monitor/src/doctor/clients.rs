@@ -1,8 +1,9 @@
 //! Clients that were slow to follow a shard's latest change of primary.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use slotwise_topology::{Event, SLOW_CLIENTS};
+use slotwise_transport::control::unix_ms;
 
 use super::{Finding, Notes};
 use crate::overview::Overview;
@@ -16,9 +17,7 @@ pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
         };
         let latest = overview.events.iter().rfind(is_relevant);
         let Some(event) = latest.filter(|event| event.kind == SLOW_CLIENTS) else { continue };
-        let age =
-            SystemTime::now().duration_since(UNIX_EPOCH + Duration::from_millis(event.unix_ms));
-        if age.unwrap_or_default() < OF_INTEREST {
+        if Duration::from_millis(unix_ms().saturating_sub(event.unix_ms)) < OF_INTEREST {
             Notes { subject: format!("shard {}", shard.id), findings }.warn(
                 "slow-client",
                 format!("After its latest change of primary, {}.", event.text),

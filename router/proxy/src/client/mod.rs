@@ -19,9 +19,9 @@ use std::time::Instant;
 
 use slotwise_transport::net::Socket;
 use slotwise_wire::command::Spec;
+use slotwise_wire::resp::maintenance::Subscription;
 use slotwise_wire::resp::{Reply, RequestParser};
 
-pub use moving::Movable;
 pub use silence::ReplyMode;
 pub use subscriptions::{Kind, Subscriptions};
 pub use tracking::{Tracking, invalidate};
@@ -76,7 +76,8 @@ pub struct Client {
     pub is_leaving: bool,
     is_gone: bool,
     farewell: Farewell,
-    pub movable: Option<Movable>,
+    /// Its `CLIENT MAINT_NOTIFICATIONS ON`, for as long as its connection can be swapped.
+    pub movable: Option<Subscription>,
     /// Its share of [`Router::buffered`].
     pub counted: usize,
 

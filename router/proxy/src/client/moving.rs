@@ -5,15 +5,10 @@
 
 use slotwise_wire::command::{CommandId, Flags, Spec};
 use slotwise_wire::resp::Reply;
+use slotwise_wire::resp::maintenance::Subscription;
 
 use super::{Client, Farewell};
 use crate::drain::Drain;
-
-/// A client's `CLIENT MAINT_NOTIFICATIONS ON`, for as long as its connection can be swapped.
-#[derive(Clone, Copy)]
-pub struct Movable {
-    pub wants_endpoint: bool,
-}
 
 /// Whether a command ties a client to its connection.
 #[inline]
@@ -54,7 +49,7 @@ impl Client {
 
     /// Sends the push if this client is known to take it well.
     pub fn tell_to_move(&mut self, drain: Drain, successor: Option<&str>) {
-        let Some(Movable { wants_endpoint }) = self.movable else { return };
+        let Some(Subscription { wants_endpoint }) = self.movable else { return };
         let (endpoint, seconds) = (successor.filter(|_| wants_endpoint), drain.seconds_to_move());
         let is_plain =
             self.subscriptions.is_none() && self.tracking.is_none() && !self.is_in_transaction();
