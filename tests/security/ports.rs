@@ -5,8 +5,7 @@ use nix::sys::signal::Signal;
 use super::tls::answers;
 use crate::support::{Certificates, Client, Cluster, Http, Node, wait_until};
 
-const PROBES: [&str; 3] = ["/metrics", "/healthz", "/readyz"];
-const DASHBOARD: [&str; 4] = ["/", "/page.js", "/state.json", "/load.json"];
+const DASHBOARD: [&str; 5] = ["/metrics", "/", "/page.js", "/state.json", "/load.json"];
 
 /// Its HTTP ports start 50 above its nodes'.
 fn closed_cluster(certificates: &Certificates, options: &str) -> Cluster {
@@ -45,13 +44,12 @@ fn every_port_refuses_a_caller_without_credentials() {
         assert!(!client.text(command).starts_with("NO"));
     }
 
-    let with_pages = [&PROBES[..], &DASHBOARD].concat();
     let [coordinator, node, router] = [50, 53, 54].map(|offset| first + offset);
     for (port, paths) in [
-        (node, &PROBES[..]),
-        (router, &PROBES),
-        (coordinator, &with_pages),
-        (cluster.dashboard_port(), &with_pages),
+        (node, &["/metrics"][..]),
+        (router, &["/metrics"]),
+        (coordinator, &DASHBOARD),
+        (cluster.dashboard_port(), &DASHBOARD),
     ] {
         assert_eq!(Http::to(port).status("/healthz"), 0);
         let http = Http { tls: Some(&browser), ..Http::to(port) };
@@ -61,6 +59,11 @@ fn every_port_refuses_a_caller_without_credentials() {
             http.signed("default:hunter"),
             http.with("Authorization: Basic !"),
         ];
+        for path in ["/healthz", "/readyz"] {
+            for http in &unauthenticated {
+                wait_until(path, || http.request("GET", path) == (200, "ok\n".into()));
+            }
+        }
         for path in paths {
             assert!(unauthenticated.iter().all(|it| it.status(path) == 401), "{port}{path}");
             wait_until(path, || http.signed("default:hunter2").status(path) == 200);
@@ -100,6 +103,22 @@ fn a_closed_cluster_fails_over_and_reshards_behind_its_router() {
 }
 
 #[test]
+fn a_probe_gives_its_reason_only_to_those_who_are_admitted() {
+    let mut node = Node::prepare("");
+    node.options = format!("--http-port {} --cluster-enabled yes", node.port + 1);
+    node.resume();
+    let http = Http::to(node.port + 1);
+    let [no, reason] = ["no\n", "not in a cluster yet\n"].map(|body| (503, body.to_owned()));
+    assert_eq!(http.request("GET", "/readyz"), reason);
+    assert_eq!(http.with("Host: pod.example").request("GET", "/readyz"), no);
+    assert_eq!(http.with("Host: pod.example").status("/healthz"), 200);
+
+    node.client().expect(&[("CONFIG SET requirepass root", "OK")]);
+    assert_eq!(http.request("GET", "/readyz"), no);
+    assert_eq!(http.signed("default:root").request("GET", "/readyz"), reason);
+}
+
+#[test]
 fn a_nodes_metrics_follow_its_users() {
     let mut node = Node::prepare("");
     node.options = format!("--http-port {}", node.port + 1);
@@ -116,7 +135,6 @@ fn a_nodes_metrics_follow_its_users() {
     ]);
     let [scraper, probe] = ["scraper:a:b", "probe:c"].map(|login| http.signed(login));
     assert_eq!([&http, &probe, &scraper].map(|it| it.status("/metrics")), [401, 403, 200]);
-    assert_eq!(probe.status("/readyz"), 200);
-    assert_eq!(http.signed("scraper:root").status("/readyz"), 401);
+    assert_eq!(http.signed("scraper:root").status("/metrics"), 401);
     assert_eq!(scraper.metric("authentication_failures_total"), Some(1.0));
 }

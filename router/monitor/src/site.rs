@@ -30,14 +30,17 @@ pub fn serve(interface: &str, port: u16, host: Host) -> anyhow::Result<()> {
     std::thread::Builder::new().name("web".into()).spawn(move || {
         let dashboard = Dashboard::new(host.coordinators.clone());
         let pages = web::serve(listener, async move |visit| {
-            if let Err(denial) = visit.admit() {
-                return denial.into();
-            }
-            match visit.path.as_str() {
-                "/healthz" => coordinator::health(&host).await,
-                "/readyz" => coordinator::readiness(&host).await,
-                "/metrics" => coordinator::metrics(&host).await,
-                path => dashboard.page(path).unwrap_or_else(Page::not_found),
+            let probe = match visit.path.as_str() {
+                "/healthz" => Some(coordinator::health(&host).await),
+                "/readyz" => Some(coordinator::readiness(&host).await),
+                _ => None,
+            };
+            match (visit.admit(), probe) {
+                (Ok(()), Some(probe)) => probe,
+                (Err(_), Some(probe)) => probe.yes_or_no(),
+                (Err(denial), None) => denial.into(),
+                (Ok(()), None) if visit.path == "/metrics" => coordinator::metrics(&host).await,
+                (Ok(()), None) => dashboard.page(&visit.path).unwrap_or_else(Page::not_found),
             }
         });
         tokio::task::LocalSet::new().block_on(&runtime, pages);

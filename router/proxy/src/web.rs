@@ -11,19 +11,27 @@ pub async fn serve(router: Shared, listener: Listener) {
 }
 
 fn answer(router: &Router, visit: &Visit) -> Page {
-    match visit.admit() {
-        Err(Denial::NotLocal) if !router.options.protected_mode => {}
-        Err(denial) => return denial.into(),
-        Ok(()) => {}
+    let admission = match visit.admit() {
+        Err(Denial::NotLocal) if !router.options.protected_mode => Ok(()),
+        admission => admission,
+    };
+    match (admission, probe(router, &visit.path)) {
+        (Ok(()), Some(probe)) => probe,
+        (Err(_), Some(probe)) => probe.yes_or_no(),
+        (Err(denial), None) => denial.into(),
+        (Ok(()), None) if visit.path == "/metrics" => gather(router).into(),
+        (Ok(()), None) => Page::not_found(),
     }
+}
+
+fn probe(router: &Router, path: &str) -> Option<Page> {
     let (is_lost, obstacle) = (router.nodes.map.routes.is_empty(), router.obstacle());
-    match visit.path.as_str() {
-        "/healthz" => Page::verdict(None),
-        "/readyz" if router.drain.is_some() => Page::verdict(Some("it is stopping")),
-        "/readyz" => Page::verdict(obstacle.as_deref().or(is_lost.then_some("no topology yet"))),
-        "/metrics" => gather(router).into(),
-        _ => Page::not_found(),
-    }
+    Some(Page::verdict(match path {
+        "/healthz" => None,
+        "/readyz" if router.drain.is_some() => Some("it is stopping"),
+        "/readyz" => obstacle.as_deref().or(is_lost.then_some("no topology yet")),
+        _ => return None,
+    }))
 }
 
 fn gather(router: &Router) -> Metrics {

@@ -16,13 +16,18 @@ pub async fn serve(node: Handle, listener: Listener) {
 
 fn answer(node: &Handle, visit: &Visit) -> Page {
     let rights = node.admit_visitor(&visit.user, visit.password.as_deref(), visit.is_local);
-    match (rights, visit.path.as_str()) {
+    let probe = match visit.path.as_str() {
+        "/healthz" => Some(Page::verdict(None)),
+        "/readyz" => Some(Page::verdict(node.inspect(Node::obstacle))),
+        _ => None,
+    };
+    match (rights, probe) {
+        (VisitorRights::Unauthenticated | VisitorRights::Remote, Some(probe)) => probe.yes_or_no(),
+        (_, Some(probe)) => probe,
         (VisitorRights::Unauthenticated, _) => Denial::Password.into(),
         (VisitorRights::Remote, _) => Page::forbidden(PROTECTED),
-        (_, "/healthz") => Page::verdict(None),
-        (_, "/readyz") => Page::verdict(node.inspect(Node::obstacle)),
-        (VisitorRights::Metrics, "/metrics") => node.measure(metrics::gather).into(),
-        (_, "/metrics") => Page::forbidden("metrics are for users who may run INFO"),
-        _ => Page::not_found(),
+        _ if visit.path != "/metrics" => Page::not_found(),
+        (VisitorRights::Metrics, _) => node.measure(metrics::gather).into(),
+        (VisitorRights::Probes, _) => Page::forbidden("metrics are for users who may run INFO"),
     }
 }

@@ -102,6 +102,11 @@ impl Page {
         }
     }
 
+    /// The same verdict without its reason, for a visitor who is not admitted.
+    pub fn yes_or_no(self) -> Page {
+        Page::verdict((self.status != StatusCode::OK).then_some("no"))
+    }
+
     pub fn forbidden(reason: &str) -> Page {
         Page::line(StatusCode::FORBIDDEN, reason)
     }
