@@ -50,8 +50,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 /// Says on standard error which shards one failure could take out whole, if others are spread.
 pub fn warn_of_neighbours(topology: &Topology) {
-    let host: fn(&Identity) -> Option<&String> = |it| Some(&it.address.host);
-    for (kind, place) in [("host", host), ("zone", |it| it.zone.as_ref())] {
+    let host: fn(&Identity) -> Option<&str> = |it| Some(it.machine());
+    for (kind, place) in [("host", host), ("zone", |it| it.zone.as_deref())] {
         let is_one = |places: Vec<_>| places.len() > 1 && places.iter().all(|it| *it == places[0]);
         if is_one(topology.nodes.iter().map(|node| place(&node.identity)).collect()) {
             continue;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use slotwise_topology::{
     Address, ChangeKind, Durability, LEVEL, Node, NodeId, Settings, ShardId, SlotRange, Topology,
+    placement,
 };
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{Coordinators, Enlistment, NodeState, channel};
 use tokio::time::timeout;
 
 use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
-use crate::placement;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(3);
@@ -156,11 +156,13 @@ pub async fn enlist_replicas(
     let topology = cluster.topology.clone();
     let new_nodes: Vec<_> = new_nodes.iter().filter(|it| it.is_new_to(&topology)).collect();
     ensure!(new_nodes.is_empty() || !shards.is_empty(), "there is no shard to give a replica");
-    let members = |&shard: &ShardId| topology.members(shard).map(|node| &node.identity).collect();
+    let living = |&shard: &ShardId| topology.members(shard).filter(|node| !node.down);
+    let members = |shard| living(shard).map(|node| &node.identity).collect();
     let members: Vec<_> = shards.iter().map(members).collect();
     let identities: Vec<_> = new_nodes.iter().map(|new_node| &new_node.state.identity).collect();
     for (new_node, home) in new_nodes.iter().zip(placement::place(&members, &identities)) {
-        new_node.enlist(cluster, Some(members[home][0].process.node), Vec::new()).await?;
+        let primary = topology.shard(shards[home]).map(|shard| shard.primary.node);
+        new_node.enlist(cluster, primary, Vec::new()).await?;
     }
     Ok(())
 }

@@ -7,5 +7,4 @@ pub mod failover;
 pub mod formation;
 pub mod interruptions;
 pub mod local;
-mod placement;
 pub mod slot_map;

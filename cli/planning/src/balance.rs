@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use slotwise_admin::cluster::Cluster;
-use slotwise_topology::{Shard, ShardId, SlotMove, SlotRange, Topology};
+pub use slotwise_topology::shares::Transfer;
+use slotwise_topology::shares::{plan, weight_of};
+use slotwise_topology::{Shard, ShardId, SlotRange, Topology};
 use slotwise_transport::control::weighing::Measure;
 use slotwise_wire::slot::Slot;
 
 use crate::moves::{self, Observer};
-pub use crate::shares::Transfer;
-use crate::shares::{plan, weight_of};
 use crate::weights::weigh;
 
 /// What each shard should have an equal share of.
@@ -50,8 +50,7 @@ impl Balance {
         let earlier: Vec<_> = cluster.topology.reshards.iter().map(|job| job.id).collect();
         moves::await_end(cluster, &earlier, observer).await;
         let plan = self.plan(&cluster.topology, leaving).await?;
-        let order = |it: &Transfer| SlotMove { slots: it.slots.clone(), to_shard: it.to };
-        let orders: Vec<_> = plan.transfers.iter().map(order).collect();
+        let orders: Vec<_> = plan.transfers.iter().map(Transfer::order).collect();
         if !orders.is_empty() {
             let jobs = moves::order(cluster, &orders, self.moves).await?;
             moves::await_moves(cluster, &orders, &jobs, observer).await?;

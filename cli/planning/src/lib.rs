@@ -5,5 +5,4 @@ pub mod balance;
 pub mod moves;
 pub mod removal;
 mod room;
-mod shares;
 mod weights;

@@ -4,8 +4,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Change, ChangeKind, Event, Identity, Reachability, Settings, ShardChange, ShardId, SlotRange,
-    Step, Topology, ranges,
+    Change, ChangeKind, Event, Feature, Identity, Reachability, Settings, ShardChange, ShardId,
+    SlotRange, Step, Topology, ranges,
 };
 
 const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
@@ -65,6 +65,17 @@ impl Topology {
             Some(ChangeKind::SlowClients(slow)) => {
                 (self.name_slow_clients(slow)?, Some(slow.shard))
             }
+            Some(ChangeKind::Restate(identity)) => (self.restate(identity)?, None),
+            Some(ChangeKind::Reshape(change)) => (self.reshape(change)?, None),
+            Some(ChangeKind::Release(release)) => {
+                let shard = shard_of(self, release.node);
+                (self.release(release)?, shard)
+            }
+            Some(ChangeKind::Drain(change)) => (self.change_drain(change)?, None),
+            Some(ChangeKind::Flushed(flush)) => {
+                self.require(Feature::FlushEvents)?;
+                (Some(("flushed", flush.text.clone())), Some(flush.shard))
+            }
             None => return invalid("this version does not know the change"),
         };
         self.revision += 1;
@@ -82,6 +93,9 @@ impl Topology {
     fn configure(&mut self, settings: Settings) -> Result<Notice, Refusal> {
         if !FAILURE_TIMEOUTS_MS.contains(&settings.failure_timeout_ms) {
             return invalid("the failure timeout must be between 50 ms and one hour");
+        }
+        if settings.is_replicated() && self.maintained_shape().is_some_and(|it| it.replicas == 0) {
+            return invalid("durability replicated needs replicas; `slotwise scale` adds them");
         }
         let changed = std::mem::replace(&mut self.settings, settings) != settings;
         let text = format!(
@@ -103,6 +117,13 @@ impl Topology {
         node.identity = identity.clone();
         node.down = false;
         Ok(Some(("restarted", format!("{} started again", identity.address))))
+    }
+
+    fn restate(&mut self, identity: &Identity) -> Result<Notice, Refusal> {
+        self.require(Feature::Restatements)?;
+        let node = self.nodes.iter_mut().find(|node| node.process() == identity.process);
+        node.ok_or(Refusal::Outdated)?.identity = identity.clone();
+        Ok(None)
     }
 
     fn mark(&mut self, &Reachability { process, down }: &Reachability) -> Result<Notice, Refusal> {

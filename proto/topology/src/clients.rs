@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::change::{Notice, Refusal};
 use super::control::ClientName;
-use super::{Feature, SlowClients, Topology};
+use super::{Feature, Remark, Topology};
 
 /// The kind of the event that names them.
 pub const SLOW_CLIENTS: &str = "slow-clients";
@@ -32,7 +32,7 @@ impl fmt::Display for ClientName {
 }
 
 impl Topology {
-    pub(super) fn name_slow_clients(&self, slow: &SlowClients) -> Result<Notice, Refusal> {
+    pub(super) fn name_slow_clients(&self, slow: &Remark) -> Result<Notice, Refusal> {
         self.require(Feature::SlowClients)?;
         Ok(Some((SLOW_CLIENTS, slow.text.clone())))
     }

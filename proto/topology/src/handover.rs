@@ -2,11 +2,24 @@
 
 use super::change::{Notice, invalid};
 use super::{
-    Appointment, Cause, Failover, Handover, HandoverKind, Node, Process, Refusal, Shard, Topology,
+    Appointment, Cause, Failover, Handover, HandoverKind, Identity, Node, Process, Refusal, Shard,
+    Topology,
 };
 
 impl Topology {
-    /// Those that a switchover may choose.
+    /// Those to which the shard may be handed when nobody is named, the best first.
+    pub fn successors<'a>(&'a self, shard: &'a Shard) -> Vec<&'a Node> {
+        let fit = self.in_sync_replicas(shard).filter(|node| node.identity.may_be_promoted());
+        let mut fit = Vec::from_iter(fit);
+        fit.sort_by_key(|node| self.rank(&node.identity));
+        fit
+    }
+
+    /// Of replicas with the same data, the one with the least is the best primary.
+    pub fn rank(&self, replica: &Identity) -> impl Ord + use<> {
+        (self.is_drained(replica), replica.priority())
+    }
+
     pub fn in_sync_replicas<'a>(&'a self, shard: &'a Shard) -> impl Iterator<Item = &'a Node> {
         let current = shard.in_sync.iter().filter(|&&replica| self.is_current(replica));
         current.filter_map(|replica| self.node(replica.node))

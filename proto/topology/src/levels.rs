@@ -18,6 +18,10 @@ pub enum Feature {
     /// A new primary sends back the commands that other nodes send to it on a detour.
     Detours,
     SlowClients,
+    Restatements,
+    Shapes,
+    Drains,
+    FlushEvents,
 }
 
 impl Feature {
@@ -25,6 +29,7 @@ impl Feature {
         match self {
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
             Feature::RouterTerms | Feature::Detours | Feature::SlowClients => 1,
+            Feature::Restatements | Feature::Shapes | Feature::Drains | Feature::FlushEvents => 1,
         }
     }
 }

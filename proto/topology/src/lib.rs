@@ -9,6 +9,7 @@ mod colocation;
 pub mod control;
 mod databases;
 mod delta;
+mod drains;
 mod events;
 mod group;
 #[expect(hidden_glob_reexports, reason = "as for `change`")]
@@ -16,9 +17,12 @@ mod handover;
 mod levels;
 mod membership;
 mod names;
+pub mod placement;
 mod ranges;
 mod resharding;
 mod sentinel;
+mod shape;
+pub mod shares;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -29,8 +33,9 @@ pub use change::Refusal;
 pub use clients::{DRILL_CLIENT, SLOW_CLIENTS};
 pub use delta::{DeltaCache, Mismatch, UpdateReader, UpdateWriter};
 pub use generated::{
-    change::Kind as ChangeKind, database_change::Step as DatabaseStep, failover::Cause,
-    handover::Kind as HandoverKind, regroup::Step as RegroupStep, reshard::Mode,
+    change::Kind as ChangeKind, database_change::Step as DatabaseStep,
+    drain_change::Step as DrainStep, failover::Cause, handover::Kind as HandoverKind,
+    place::Kind as PlaceKind, regroup::Step as RegroupStep, reshard::Mode,
     reshard_change::Step as ReshardStep, settings::Durability, shard_change::Step, *,
 };
 pub use levels::{Feature, LEVEL};
@@ -117,6 +122,17 @@ impl Node {
     /// The host to which clients are sent.
     pub fn endpoint(&self, by_name: bool) -> &str {
         self.identity.hostname.as_ref().filter(|_| by_name).unwrap_or(&self.address().host)
+    }
+}
+
+impl Identity {
+    /// Its host, as far as failures go.
+    pub fn machine(&self) -> &str {
+        self.host.as_ref().unwrap_or(&self.address.host)
+    }
+
+    pub fn may_be_promoted(&self) -> bool {
+        self.priority() > 0
     }
 }
 

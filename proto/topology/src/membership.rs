@@ -1,18 +1,17 @@
 //! The changes that add a node, remove it, or move it to another shard.
 
 use super::change::{Notice, invalid};
-use super::{Feature, Join, Node, NodeId, Reassignment, Refusal, Shard, ShardId, Topology, ranges};
+use super::{
+    Feature, Identity, Join, Node, NodeId, Reassignment, Refusal, Shard, ShardId, Topology, ranges,
+};
 
 impl Topology {
     pub fn has_removed(&self, id: NodeId) -> bool {
-        self.removed.contains(&id)
+        self.removed.contains(&id) || self.released.contains(&id)
     }
 
-    pub(super) fn join(&mut self, join: &Join) -> Result<Notice, Refusal> {
-        let Join { identity, replica_of, slots } = join;
-        if self.node(identity.process.node).is_some() {
-            return Ok(None);
-        }
+    /// Why a node that is no member could not join, if anything speaks against it.
+    pub fn admit(&self, identity: &Identity) -> Result<(), Refusal> {
         if self.has_removed(identity.process.node) {
             return invalid("it was removed from the cluster; CLUSTER RESET makes it a new node");
         }
@@ -25,6 +24,15 @@ impl Topology {
                 identity.cluster_databases()
             ));
         }
+        Ok(())
+    }
+
+    pub(super) fn join(&mut self, join: &Join) -> Result<Notice, Refusal> {
+        let Join { identity, replica_of, slots } = join;
+        if self.node(identity.process.node).is_some() {
+            return Ok(None);
+        }
+        self.admit(identity)?;
         let (shard, role) = match replica_of {
             Some(_) if !slots.is_empty() => return invalid("a replica cannot bring slots"),
             Some(other) => (self.known(*other)?.shard, "a replica"),
@@ -51,12 +59,17 @@ impl Topology {
             return Ok(None);
         }
         let name = self.name(id);
+        self.dismiss(id)?;
+        self.removed.push(id);
+        Ok(Some(("removed", format!("{name} was removed"))))
+    }
+
+    pub(super) fn dismiss(&mut self, id: NodeId) -> Result<(), Refusal> {
         let home = self.known(id)?.shard;
         let others = self.shards.iter().map(|shard| shard.id).filter(|&shard| shard != home);
         self.leave_shard(id, others.min_by_key(|&shard| self.members(shard).count()))?;
         self.nodes.retain(|node| node.id() != id);
-        self.removed.push(id);
-        Ok(Some(("removed", format!("{name} was removed"))))
+        Ok(())
     }
 
     pub(super) fn reassign(&mut self, change: &Reassignment) -> Result<Notice, Refusal> {

@@ -188,6 +188,10 @@ impl coordinator_server::Coordinator for Service {
         Ok(Response::new(Box::pin(topologies.map(move |topology| Ok(writer.write(&topology))))))
     }
 
+    async fn recover(&self, _: Request<Topology>) -> Answer<Empty> {
+        Err(Status::unimplemented("give --dir"))
+    }
+
     async fn consent(&self, request: Request<Streaming<RaftEnvelope>>) -> Answer<Empty> {
         let mut envelopes = request.into_inner();
         while let Some(envelope) = envelopes.message().await? {

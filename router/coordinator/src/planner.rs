@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use slotwise_topology::{
-    Address, Appointment, Cause, Change, ChangeKind, Failover, LEVEL, Node, NodeId, Position,
-    Process, Reachability, Shard, ShardChange, ShardId, Step, Topology, Upgrade,
+    Address, Appointment, Cause, Change, ChangeKind, Failover, Feature, LEVEL, Node, NodeId,
+    Position, Process, Reachability, Shard, ShardChange, ShardId, Step, Topology, Upgrade,
 };
 use slotwise_transport::control::{Accusation, Candidacy, REPORT_INTERVAL, Report, Time};
 
@@ -166,6 +166,12 @@ impl Planner {
             latest.filter(|(_, report)| report.identity.process > node.process())
         {
             return Some(ChangeKind::Register(report.identity.clone()));
+        }
+        if let Some(report) = self.report_of(node.process(), topology)
+            && report.identity != node.identity
+            && topology.has(Feature::Restatements)
+        {
+            return Some(ChangeKind::Restate(report.identity.clone()));
         }
         let down = if self.refused.contains(&node.process()) {
             true

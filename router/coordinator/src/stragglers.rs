@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use slotwise_topology::control::{ClientName, Roster, STRAGGLER_PATIENCE, Time};
-use slotwise_topology::{ShardId, SlowClients};
+use slotwise_topology::{Remark, ShardId};
 
 /// A steady client pauses for half of this at most.
 const SLOW: Duration = Duration::from_secs(1);
@@ -53,12 +53,10 @@ impl Stragglers {
     }
 
     /// What is to be recorded now. Each finding is given once.
-    pub fn take_findings(&mut self, now: Time) -> Vec<SlowClients> {
+    pub fn take_findings(&mut self, now: Time) -> Vec<Remark> {
         let ended = self.watches.extract_if(.., |_, watch| watch.ends <= now);
         let fresh = ended.filter(|(_, watch)| now < watch.ends + STALE);
-        fresh
-            .filter_map(|(shard, watch)| Some(SlowClients { shard, text: watch.verdict()? }))
-            .collect()
+        fresh.filter_map(|(shard, watch)| Some(Remark { shard, text: watch.verdict()? })).collect()
     }
 }
 
@@ -111,7 +109,7 @@ mod tests {
         let arrivals = [("quick", false, 20), ("slow", false, 5600), ("new", false, 7000)];
         let mut stragglers = after_failover(&arrivals);
         let text = "slow at h reached the new primary after 5.6 s".into();
-        assert_eq!(stragglers.take_findings(Time::ZERO), [SlowClients { shard: 1, text }]);
+        assert_eq!(stragglers.take_findings(Time::ZERO), [Remark { shard: 1, text }]);
         assert_eq!(stragglers.take_findings(STRAGGLER_PATIENCE), []);
     }
 

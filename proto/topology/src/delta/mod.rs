@@ -37,6 +37,8 @@ impl Topology {
             ListEdit::between(&self.reshards, &newer.reshards, |a, b| a.id == b.id);
         (delta.removed, topology.removed) =
             ListEdit::between(&self.removed, &newer.removed, PartialEq::eq);
+        (delta.released, topology.released) =
+            ListEdit::between(&self.released, &newer.released, PartialEq::eq);
         if let Some((before, after)) = self.users.as_ref().zip(topology.users.as_mut()) {
             (delta.users, *after) = before.difference(after);
         }
@@ -52,8 +54,8 @@ impl Topology {
             edit.unwrap_or_default().apply(old, new).ok_or(Mismatch)
         }
 
-        let Delta { base_revision, topology, nodes, shards, migrations, reshards, removed, users } =
-            delta;
+        let Delta { base_revision, topology, nodes, shards, migrations, reshards, .. } = delta;
+        let Delta { removed, released, users, .. } = delta;
         if base_revision != self.revision {
             return Err(Mismatch);
         }
@@ -63,6 +65,7 @@ impl Topology {
             migrations: list(&self.migrations, migrations, topology.migrations)?,
             reshards: list(&self.reshards, reshards, topology.reshards)?,
             removed: list(&self.removed, removed, topology.removed)?,
+            released: list(&self.released, released, topology.released)?,
             users: match (&self.users, topology.users) {
                 (Some(before), Some(new)) => Some(before.patched(users, new).ok_or(Mismatch)?),
                 (_, whole) => whole,

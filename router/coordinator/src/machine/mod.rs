@@ -131,7 +131,7 @@ impl Coordinator {
 
     pub fn state(&self) -> CoordinatorState {
         let Ledger { topology, events } = self.ledger.clone();
-        CoordinatorState { leading: self.is_leading(), topology, events, founders: Vec::new() }
+        CoordinatorState { leading: self.is_leading(), topology, events, ..Default::default() }
     }
 
     pub fn handle_raft(&mut self, envelope: RaftEnvelope) -> anyhow::Result<()> {

@@ -168,8 +168,7 @@ impl Sentinel {
 
 /// An in-sync replica that could take writes.
 async fn choose_successor(topology: &Topology, shard: &Shard) -> Option<Process> {
-    let replicas: Vec<_> = topology.in_sync_replicas(shard).collect();
-    for replica in replicas {
+    for replica in topology.successors(shard) {
         if !describe(replica.address()).await.is_some_and(|state| state.disk_is_failing()) {
             return Some(replica.process());
         }

@@ -3,13 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use slotwise_topology::{Shard, ShardId, SlotRange};
+use super::{Shard, ShardId, SlotMove, SlotRange};
 
 #[derive(Debug, PartialEq)]
 pub struct Transfer {
     pub from: ShardId,
     pub to: ShardId,
     pub slots: Vec<SlotRange>,
+}
+
+impl Transfer {
+    pub fn order(&self) -> SlotMove {
+        SlotMove { slots: self.slots.clone(), to_shard: self.to }
+    }
 }
 
 pub fn weight_of(slots: &[SlotRange], weights: &[u64]) -> u64 {

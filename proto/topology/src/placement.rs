@@ -1,13 +1,30 @@
 //! Which shard each new replica joins: one that has few, on other hosts and in other zones.
 
-use slotwise_topology::Identity;
+use super::Identity;
 
 /// Sharing a host is worse than sharing a zone with any number of members.
 const SAME_HOST: usize = 1000;
 
 fn closeness(one: &Identity, other: &Identity) -> usize {
-    SAME_HOST * usize::from(one.address.host == other.address.host)
+    SAME_HOST * usize::from(one.machine() == other.machine())
         + usize::from(one.zone.is_some() && one.zone == other.zone)
+}
+
+/// Takes `count` new primaries out of `nodes`, away from each other and from the `present` ones.
+pub fn take_primaries<'a>(
+    present: &[&'a Identity],
+    nodes: &mut Vec<&'a Identity>,
+    count: usize,
+) -> Vec<&'a Identity> {
+    let crowding = |node| present.iter().map(|other| closeness(node, other)).sum::<usize>();
+    let mut costs = Vec::from_iter(nodes.iter().map(|node| crowding(node)));
+    let take = |_| {
+        let best = (0..nodes.len()).min_by_key(|&at| costs[at])?;
+        let (_, primary) = (costs.remove(best), nodes.remove(best));
+        costs.iter_mut().zip(&*nodes).for_each(|(cost, node)| *cost += closeness(node, primary));
+        Some(primary)
+    };
+    (0..count).map_while(take).collect()
 }
 
 /// Returns an index into `shards`, which lists each one's members, for each of `replicas`. Where
