@@ -3,12 +3,13 @@
 It all happens in namespaces of its own, so no address, file or process outlives it.
 """
 
-import os
 import re
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from .harness import sandbox
 
 GUIDE = Path(__file__).parents[1] / "docs" / "deployment.md"
 HOSTS = range(1, 5)
@@ -21,7 +22,6 @@ PATIENCE_SECONDS = 30
 
 def build_network(binary: Path) -> None:
     script = f"""
-        mount -t tmpfs tmpfs /run
         mount -t tmpfs tmpfs /srv
         mkdir /srv/bin /srv/slotwise
         ln -s '{binary}' /srv/bin/slotwise
@@ -81,10 +81,7 @@ def follow_guide() -> None:
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(f"Usage: python3 -m scripts.deployment SLOTWISE\n\n{__doc__}")
-    if os.environ.get("SLOTWISE_GUIDE_SANDBOXED") is None:
-        os.environ["SLOTWISE_GUIDE_SANDBOXED"] = "1"
-        sandbox = "unshare --map-root-user --net --mount --pid --kill-child --mount-proc"
-        os.execvp("unshare", [*sandbox.split(), sys.executable, __file__, sys.argv[1]])
+    sandbox.enter()
     build_network(Path(sys.argv[1]).resolve())
     follow_guide()
 

@@ -1,7 +1,7 @@
 """A pipelining client that keeps every distinction of RESP2 and RESP3."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 Argv = Sequence[bytes]
@@ -31,8 +31,15 @@ def words(line: str) -> list[bytes]:
 
 
 class Connection:
-    def __init__(self, port: int) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS)
+    def __init__(
+        self,
+        port: int,
+        host: str = "127.0.0.1",
+        wrap: Callable[[socket.socket], socket.socket] = lambda plain: plain,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> None:
+        """`wrap` may add TLS."""
+        self._socket = wrap(socket.create_connection((host, port), timeout))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self._socket.makefile("rb")
 

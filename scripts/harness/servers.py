@@ -40,12 +40,17 @@ class Server:
         return files
 
 
-def wait_until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+def wait_until(
+    condition: Callable[[], bool],
+    what: str,
+    pause: float = 0.005,
+    patience: float = TIMEOUT_SECONDS,
+) -> None:
+    deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def free_port() -> int:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from ..harness import release
 from ..harness.fleet import COORDINATORS, Fleet, address, running_fleet
 from ..harness.resp import Connection
 from ..harness.servers import free_ports, wait_until
-from .load import SLOTS, Client, Writer, keys_in
+from ..harness.writer import Writer
+from .load import SLOTS, Client, keys_in
 
 NODES = 6
 MOVED = range(100)
@@ -99,7 +101,11 @@ def run(fleet: Fleet, new: Path, durability: str) -> list[str]:
     with closing(Client(fleet.nodes)) as client:
         client.call([b"SADD", LARGE, *LARGE_MEMBERS])
     writers = [
-        Writer(name, seeds, keys_in(range(SLOTS), name, 24) + keys_in(MOVED, f"{name}:moved", 8))
+        Writer(
+            name,
+            partial(Client, seeds),
+            keys_in(range(SLOTS), name, 24) + keys_in(MOVED, f"{name}:moved", 8),
+        )
         for name, seeds in [("direct", fleet.nodes), ("routed", [router])]
     ]
     for writer in writers:

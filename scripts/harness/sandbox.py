@@ -1,0 +1,16 @@
+"""Namespaces of a script's own, so that no address, mount or process outlives it."""
+
+import os
+import subprocess
+import sys
+
+MARKER = "SLOTWISE_SANDBOXED"
+UNSHARE = "unshare --map-root-user --net --mount --pid --kill-child --mount-proc"
+
+
+def enter() -> None:
+    """Starts this script again as root of new namespaces, with loopback and an empty /run."""
+    if MARKER not in os.environ:
+        os.environ[MARKER] = "1"
+        os.execvp("unshare", [*UNSHARE.split(), sys.executable, *sys.orig_argv[1:]])
+    subprocess.run(["sh", "-ec", "mount -t tmpfs tmpfs /run; ip link set lo up"], check=True)
