@@ -2,6 +2,7 @@
 
 mod access;
 mod colocate;
+mod config;
 mod coordinators;
 mod create;
 mod credentials;
@@ -51,6 +52,8 @@ enum Command {
     Events(events::Arguments),
     /// Find what is slow or at risk, with evidence and remedies
     Doctor(doctor::Arguments),
+    /// Show or change the settings that the coordinators keep for every node
+    Config(config::Arguments),
     /// List the numbered databases, or make an empty one whole or spread
     Database(database::Arguments),
     /// Show or set the key prefixes that routers keep in one slot
@@ -133,6 +136,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Status(access) => block_on(status::run(access)),
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Doctor(arguments) => block_on(doctor::run(arguments)),
+        Command::Config(arguments) => block_on(config::run(arguments)),
         Command::Database(arguments) => block_on(database::run(arguments)),
         Command::Colocate(arguments) => block_on(colocate::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),

@@ -20,6 +20,7 @@ mod pair;
 mod reshard_jobs;
 mod resharding;
 mod routing;
+mod settings;
 mod split_slots;
 mod steering;
 mod switchover;

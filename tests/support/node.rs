@@ -14,6 +14,8 @@ use super::{Client, Ports, slotwise, wait_for, wait_until};
 
 pub struct Node {
     pub port: u16,
+    /// A configuration file, which comes before the options.
+    pub file: Option<&'static str>,
     pub options: String,
     pub environment: Vec<(&'static str, PathBuf)>,
     directory: TempDir,
@@ -27,6 +29,7 @@ impl Node {
         let ports = Ports::claim();
         Node {
             port: ports.first,
+            file: None,
             options: options.into(),
             environment: Vec::new(),
             directory: tempfile::tempdir().unwrap(),
@@ -80,7 +83,8 @@ impl Node {
             .map(|word| String::from_utf8(word).unwrap());
         let log = File::create(self.path("log")).unwrap();
         let mut command = slotwise();
-        command.arg("node").args(words).envs(self.environment.clone()).current_dir(&self.directory);
+        command.arg("node").args(self.file).args(words);
+        command.envs(self.environment.clone()).current_dir(&self.directory);
         let mut process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         let started = wait_for("the node to start", || match process.try_wait().unwrap() {
             Some(status) if status.code() == Some(1) => Some(false),

@@ -36,7 +36,8 @@ mod watch;
 pub use acl::ClusterSecret;
 pub use failure::{Failure, FailureKind};
 pub use node::{
-    Figures, Handle, Input, Next, Node, PREFETCH_BATCH, Replies, Setup, Turn, VisitorRights,
+    Figures, Handle, Input, Next, Node, PREFETCH_BATCH, ReconfigureProcess, Rejection, Replies,
+    Setup, Turn, VisitorRights,
 };
 pub use observation::stats::Stats;
 pub use replication::ReplicaLag;

@@ -15,5 +15,5 @@ mod web;
 
 pub use lifecycle::run;
 pub use logging::{log_to_stdout, set_log_level};
-pub use slotwise_core::config::{LogFormat, parse_size};
+pub use slotwise_core::config::{LogFormat, lasting, parse_size};
 pub use slotwise_engine::REDIS_VERSION;

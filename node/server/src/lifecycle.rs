@@ -25,12 +25,17 @@ pub fn run(args: Vec<String>) -> Result<()> {
     if let names @ [_, ..] = &config.inert_names()[..] {
         tracing::warn!("these options have no effect in Slotwise: {}", names.join(", "));
     }
+    fit_clients(&mut config)?;
+    runtime()?.block_on(serve(config))
+}
+
+fn fit_clients(config: &mut Config) -> Result<()> {
     if let Err(allowed) = allow_clients(config.maxclients, config.io_threads) {
         anyhow::ensure!(allowed > 0, "`ulimit -n` is too low for so many io-threads; raise it");
         tracing::warn!("maxclients is lowered to {allowed}, since `ulimit -n` allows no more");
         config.maxclients = allowed;
     }
-    runtime()?.block_on(serve(config))
+    Ok(())
 }
 
 pub fn runtime() -> std::io::Result<LocalRuntime> {
@@ -47,7 +52,9 @@ async fn serve(mut config: Config) -> Result<()> {
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let platform = platform::real(tls.filter(|_| config.replicates_by_tls()));
     let (control, calls) =
-        config.cluster_enabled.then(|| control::start(&config)).transpose()?.unzip();
+        config.cluster_enabled.then(|| control::start(&mut config)).transpose()?.unzip();
+    // A lasting setting may have asked for more.
+    fit_clients(&mut config)?;
     let secret = current()
         .secret
         .as_ref()

@@ -33,6 +33,7 @@ impl Topology {
             Some(ChangeKind::Found(id)) => (self.found(*id)?, None),
             Some(ChangeKind::Configure(settings)) => (self.configure(*settings)?, None),
             Some(ChangeKind::SetUsers(users)) => (self.set_users(users)?, None),
+            Some(ChangeKind::Options(change)) => (self.change_options(change)?, None),
             Some(ChangeKind::Join(join)) => {
                 (self.join(join)?, shard_of(self, join.identity.process.node))
             }

@@ -13,6 +13,7 @@ pub enum Feature {
     Databases,
     ColocatedPrefixes,
     SentinelName,
+    LastingOptions,
     /// The terms between a router and a node that version 0.1 lacks.
     RouterTerms,
     /// A new primary sends back the commands that other nodes send to it on a detour.
@@ -27,6 +28,7 @@ pub enum Feature {
 impl Feature {
     fn level(self) -> u32 {
         match self {
+            Feature::LastingOptions => 1,
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
             Feature::RouterTerms | Feature::Detours | Feature::SlowClients => 1,
             Feature::Restatements | Feature::Shapes | Feature::Drains | Feature::FlushEvents => 1,

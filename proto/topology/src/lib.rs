@@ -17,6 +17,7 @@ mod handover;
 mod levels;
 mod membership;
 mod names;
+mod options;
 pub mod placement;
 mod ranges;
 mod resharding;

@@ -2,6 +2,8 @@
 
 mod codec;
 mod foreign;
+pub mod lasting;
+mod layers;
 mod lines;
 mod rewrite;
 mod table;
@@ -28,6 +30,7 @@ pub struct Config {
     values: Values,
     /// The options without effect that were set, and their values.
     inert: BTreeMap<&'static str, Vec<u8>>,
+    layers: layers::Layers,
     /// Declared by `user` lines.
     pub users: Vec<User>,
     /// The file that `CONFIG REWRITE` updates.
@@ -66,14 +69,18 @@ impl Default for Config {
         for setting in SETTINGS {
             (setting.parse)(&mut values, setting.default.as_bytes()).expect("defaults are valid");
         }
-        Config { values, inert: BTreeMap::new(), users: Vec::new(), file: None }
+        let (inert, layers) = Default::default();
+        Config { values, inert, layers, users: Vec::new(), file: None }
     }
 }
 
 impl Config {
     pub fn set(&mut self, option: Known, value: &[u8]) -> Result<(), String> {
         match option {
-            Known::Effective(setting) => (setting.parse)(&mut self.values, value)?,
+            Known::Effective(setting) => {
+                (setting.parse)(&mut self.values, value)?;
+                self.layers.forget_covered(setting);
+            }
             Known::Inert(name) => drop(self.inert.insert(name, value.to_vec())),
             Known::Unsupported if matches!(&*value.to_ascii_lowercase(), b"" | b"0" | b"no") => {}
             Known::Unsupported => {

@@ -34,7 +34,7 @@ impl Config {
         }
         let defaults = Config::default();
         for setting in SETTINGS.iter().filter(|setting| !written.contains(&setting.name())) {
-            if includes || (setting.render)(self) != (setting.render)(&defaults) {
+            if includes || self.own_value(setting) != (setting.render)(&defaults) {
                 text.extend(self.line(setting, includes));
             }
         }
@@ -44,7 +44,7 @@ impl Config {
     }
 
     fn line(&self, setting: &Setting, after_includes: bool) -> Vec<u8> {
-        let (name, value) = (setting.name(), (setting.render)(self));
+        let (name, value) = (setting.name(), self.own_value(setting));
         let value = quote_if_needed(value, setting.is_words);
         // Save points add up, so any from an included file are cleared first.
         let reset = if after_includes && name == "save" { "save \"\"\n" } else { "" };

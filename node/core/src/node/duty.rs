@@ -111,6 +111,7 @@ impl Node {
             self.db.lay_out(self.cluster().databases());
             self.dismiss_sessions(&news);
             self.refresh_users();
+            self.refresh_options();
             self.take_up(serial, duty);
             self.cluster_mut().refresh_moves();
             self.refresh_slots();

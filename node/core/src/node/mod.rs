@@ -14,6 +14,7 @@ mod handle;
 mod lifecycle;
 mod listeners;
 mod moves;
+mod reconfigure;
 mod request;
 mod roles;
 mod setup;
@@ -29,6 +30,7 @@ use slotwise_engine::Db;
 use slotwise_engine::db::{EventClass, Events, Eviction, Expiry, Mode, Propagation, Victim};
 
 pub use handle::Handle;
+pub use reconfigure::{ReconfigureProcess, Rejection};
 pub use setup::Setup;
 pub use turns::{Input, Next, PREFETCH_BATCH, Replies, Turn};
 pub use visitors::{Figures, VisitorRights};
@@ -112,6 +114,7 @@ pub struct Node {
     changed: Event,
     spare_events: Events,
     serve_directly: Option<ServeDirectly>,
+    reconfigure_process: Option<ReconfigureProcess>,
     this: Weak<RefCell<Node>>,
 }
 

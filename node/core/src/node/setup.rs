@@ -97,6 +97,7 @@ fn assemble(setup: Setup, users: Vec<User>, this: Weak<RefCell<Node>>) -> Node {
         changed: Default::default(),
         spare_events: Default::default(),
         serve_directly,
+        reconfigure_process: None,
         this,
         config,
         platform,

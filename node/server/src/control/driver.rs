@@ -77,7 +77,8 @@ impl Driver {
 
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
         self.link_to_coordinators();
-        tokio::spawn(keep_saved(Arc::clone(&self.file), self.orders.subscribe()));
+        let stored = Arc::clone(self.member.topology());
+        tokio::spawn(keep_saved(Arc::clone(&self.file), stored, self.orders.subscribe()));
         loop {
             self.act();
             let patience = self.member.deadline().saturating_sub(now());
@@ -232,18 +233,26 @@ fn save(file: &Mutex<StateFile>, topology: &Topology) -> std::io::Result<()> {
     if is_own { file.save(topology) } else { Ok(()) }
 }
 
-async fn keep_saved(file: Arc<Mutex<StateFile>>, mut orders: watch::Receiver<Orders>) {
-    let mut saved = Arc::clone(&orders.borrow().topology);
-    while orders.changed().await.is_ok() {
+async fn keep_saved(
+    file: Arc<Mutex<StateFile>>,
+    mut saved: Arc<Topology>,
+    mut orders: watch::Receiver<Orders>,
+) {
+    loop {
         let topology = Arc::clone(&orders.borrow_and_update().topology);
         if topology.cluster_id == 0 || topology == saved {
-            continue;
+            match orders.changed().await {
+                Ok(()) => continue,
+                Err(_) => return,
+            }
         }
         saved = Arc::clone(&topology);
         let file = Arc::clone(&file);
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || save(&file, &topology)).await {
             tracing::warn!("cannot write the node's state file: {error}");
         }
-        tokio::time::sleep(SAVE_INTERVAL).await;
+        // The lasting settings cannot wait: they say whether a restart loads the append-only file.
+        let new_options = orders.wait_for(|orders| orders.topology.options != saved.options);
+        tokio::time::timeout(SAVE_INTERVAL, new_options).await.ok();
     }
 }

@@ -21,8 +21,14 @@ use slotwise_core::platform::Control;
 
 use calls::Calls;
 
-/// Takes up the node's identity, and starts the thread.
-pub fn start(config: &Config) -> anyhow::Result<(Rc<dyn Control>, Calls)> {
-    let (mailbox, calls) = thread::spawn(options::options(config)?)?;
+/// Takes up the node's identity, and starts the thread. `config` gets the lasting settings that the
+/// node last ran with, which say where its newest data is.
+pub fn start(config: &mut Config) -> anyhow::Result<(Rc<dyn Control>, Calls)> {
+    let (mailbox, calls, stored) = thread::spawn(options::options(config)?)?;
+    for name in config.outdated_by(&stored.options) {
+        if let Err(problem) = config.take_lasting(&name, &stored.options) {
+            tracing::error!("the cluster's setting of {name} does not hold here: {problem}");
+        }
+    }
     Ok((Rc::new(plane::Plane::new(mailbox)), Calls(calls)))
 }

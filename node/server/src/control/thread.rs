@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use slotwise_core::member::{Member, Orders};
-use slotwise_topology::Identity;
+use slotwise_topology::{Identity, Topology};
 use slotwise_transport::control::{self, Coordinators};
 use tokio::sync::{mpsc, watch};
 
@@ -22,7 +22,8 @@ use super::state_file::StateFile;
 const INPUT_CAPACITY: usize = 1024;
 const CALL_CAPACITY: usize = 16;
 
-pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)> {
+/// Also returns the topology that the node had stored.
+pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>, Arc<Topology>)> {
     let Options { bind, announced, hostname, zone, coordinators, state_file, .. } = options;
     // Bound before the new incarnation exists: a refusal must always mean that it is dead.
     let listener = TcpListener::bind(&bind).with_context(|| {
@@ -48,7 +49,8 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
         topology.cluster_id
     );
     let me = identity.process;
-    let first = Orders { me, topology: Arc::new(topology.clone()), ..Orders::default() };
+    let stored = Arc::new(topology.clone());
+    let first = Orders { me, topology: stored.clone(), ..Orders::default() };
     let group = watch::Sender::new(Arc::new(Coordinators::new(coordinators)));
     let (orders, (inputs, received)) = (watch::Sender::new(first), mpsc::channel(INPUT_CAPACITY));
     let mailbox = Mailbox::new(orders.subscribe(), inputs, group.subscribe());
@@ -66,5 +68,5 @@ pub fn spawn(options: Options) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)
         runtime.spawn(control::serve(listener, routes));
         runtime.block_on(driver.run(received));
     })?;
-    Ok((mailbox, engine_calls))
+    Ok((mailbox, engine_calls, stored))
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod keys;
 mod load;
 mod memory;
+mod options;
 mod storage;
 
 use bstr::BStr;
@@ -71,6 +72,7 @@ pub fn diagnose(overview: &Overview) -> Vec<Finding> {
     let mut findings = Vec::new();
     cluster::examine(overview, &mut findings);
     clients::examine(overview, &mut findings);
+    options::examine(overview, &mut findings);
     for (node, view) in overview.views() {
         let notes = &mut Notes { subject: node.address().to_string(), findings: &mut findings };
         cluster::silence(view, notes);

@@ -75,6 +75,7 @@ fn server(node: &Node, asking: &Session, report: &mut Report) {
     report.add("tasks", node.platform.system.task_count());
     report.flag("auth_required", !node.acl.default_user().is_open());
     report.add("options_without_effect", node.config.inert_names().join(" "));
+    report.add("options_set_locally", node.config.local_values().join(","));
 }
 
 fn clients(node: &Node, asking: &Session, report: &mut Report) {
