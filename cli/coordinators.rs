@@ -3,15 +3,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 use slotwise_admin::cluster::{Cluster, ask_all};
-use slotwise_topology::{Address, ChangeKind, Coordinator, Regroup, RegroupStep, Topology};
+use slotwise_topology::{
+    Address, ChangeKind, Coordinator, Identity, Regroup, RegroupStep, Topology,
+};
+use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Update, channel};
+use slotwise_transport::control::{
+    Update, channel_to_coordinator, channel_to_node, describe_coordinator,
+};
 use tokio::time::timeout;
 
 use crate::access::Access;
+use crate::consent::Consent;
 use crate::output::{list, say};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -24,6 +30,8 @@ pub struct RemoveArguments {
     /// As `slotwise status` shows it
     #[arg(value_name = "HOST:PORT")]
     coordinator: Address,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 #[derive(clap::Args)]
@@ -32,19 +40,20 @@ pub struct RemoveArguments {
 pub struct RecoverArguments {
     #[command(flatten)]
     access: Access,
-    /// Where the first coordinator of the new group will listen
+    /// The first coordinator of the new group
     #[arg(long, value_name = "HOST:PORT")]
     address: Address,
-    /// Its directory, which must have no log yet
+    /// Its directory, which must have no log yet. Without this, it must be running, and the other
+    /// running coordinators give up their logs and join it
     #[arg(long)]
-    dir: PathBuf,
+    dir: Option<PathBuf>,
     /// Go on without nodes that do not answer, though they may know of later changes
     #[arg(long)]
     force: bool,
 }
 
 pub async fn remove(
-    RemoveArguments { access, coordinator }: RemoveArguments,
+    RemoveArguments { access, coordinator, consent }: RemoveArguments,
 ) -> anyhow::Result<()> {
     let mut cluster = Cluster::reach(&access.cluster).await?;
     let states = cluster.survey_coordinators().await;
@@ -62,9 +71,14 @@ pub async fn remove(
         answering.filter_map(|(it, state)| state.as_ref().map(|_| it)).collect();
     let running = voters.clone().filter(|member| answering.contains(&&member.address)).count();
     ensure!(
-        running > voters.count() / 2,
+        running > voters.clone().count() / 2,
         "the others would have no running majority; first add one, or remove one that is down"
     );
+    let risk = format!(
+        "{running} running coordinators will be left, so that losing one more stops all failovers"
+    );
+    let loses_margin = answering.contains(&&leaver.address) && running - 1 <= voters.count() / 2;
+    consent.obtain(loses_margin.then_some(risk))?;
     let regroup = Regroup { founders: Vec::new(), step: Some(RegroupStep::Remove(leaver.id)) };
     cluster.commit(ChangeKind::Regroup(regroup)).await?;
     cluster.await_agreement().await;
@@ -114,6 +128,22 @@ pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
 
     let mut topology = cluster.topology.clone();
     topology.refound(cluster.coordinators.addresses(), address.clone());
+    let Some(dir) = dir else {
+        let unreached = hand_to_running(&topology, cluster.coordinators.addresses()).await?;
+        let uninformed = inform(&topology).await;
+        if access.json {
+            say(json!({ "unreached": unreached, "uninformed": uninformed }));
+            return Ok(());
+        }
+        say(format!(
+            "{address} has founded a new group, and the other running coordinators join it."
+        ));
+        if !unreached.is_empty() {
+            say(format!("Start {} again only with an empty directory.", list(unreached, ", ")));
+        }
+        mention(uninformed, &address);
+        return Ok(());
+    };
     slotwise_coordinator::refound(&dir, topology.clone())
         .with_context(|| format!("cannot use {}", dir.display()))?;
     let uninformed = inform(&topology).await;
@@ -129,22 +159,49 @@ pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
     say(format!(
         "Start the new coordinator, with its --bind, and then add others with --join:\n  {start}"
     ));
-    if !uninformed.is_empty() {
-        say(format!("Start {} with --coordinators {address}.", list(uninformed, ", ")));
-    }
+    mention(uninformed, &address);
     Ok(())
+}
+
+fn mention(uninformed: Vec<String>, first: &Address) {
+    if !uninformed.is_empty() {
+        say(format!("Start {} with {first} among its --coordinators.", list(uninformed, ", ")));
+    }
+}
+
+/// Returns the other members of the `old` group that could not be told.
+async fn hand_to_running(topology: &Topology, old: &[Address]) -> anyhow::Result<Vec<String>> {
+    let first = &topology.coordinators[0].address;
+    let state = describe_coordinator(first, PATIENCE).await;
+    let state =
+        state.with_context(|| format!("{first} does not answer; start it, or give --dir"))?;
+    let mut group = state.topology.coordinator_addresses(&state.founders);
+    ensure!(group.contains(first), "name it as its group does: {}", list(&group, ", "));
+    let tell = |address: Address| {
+        let topology = topology.clone();
+        let call = async move {
+            let mut client = CoordinatorClient::new(channel_to_coordinator(&address).await?);
+            client.recover(topology).await.map_err(|status| anyhow!("{}", status.message()))
+        };
+        async { timeout(PATIENCE, call).await? }
+    };
+    tell(first.clone()).await.with_context(|| format!("{first} refuses"))?;
+    group.retain(|address| !old.contains(address));
+    let others = || group.iter().chain(old).filter(|&address| address != first);
+    let answers = others().zip(ask_all(others().cloned(), tell).await);
+    Ok(answers.filter(|(_, answer)| answer.is_none()).map(|(it, _)| it.to_string()).collect())
 }
 
 /// Returns the nodes that could not be told.
 async fn inform(topology: &Topology) -> Vec<String> {
-    let tell = |address: Address| {
+    let tell = |node: Identity| {
         let update = Update::from(topology.clone());
         let call = async move {
-            anyhow::Ok(NodeClient::new(channel(&address).await?).inform(update).await?)
+            anyhow::Ok(NodeClient::new(channel_to_node(&node).await?).inform(update).await?)
         };
         async { timeout(PATIENCE, call).await? }
     };
-    let addresses = || topology.nodes.iter().map(|node| node.address().clone());
-    let answers = addresses().zip(ask_all(addresses(), tell).await);
-    answers.filter(|(_, answer)| answer.is_none()).map(|(address, _)| address.to_string()).collect()
+    let nodes = || topology.nodes.iter().map(|node| node.identity.clone());
+    let answers = nodes().zip(ask_all(nodes(), tell).await);
+    answers.filter(|(_, answer)| answer.is_none()).map(|(it, _)| it.address.to_string()).collect()
 }

@@ -44,7 +44,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     warn_of_neighbours(&cluster.topology);
     let ready = timeout(PATIENCE, await_ready(&mut cluster)).await;
     sentinel_name.apply(&mut cluster).await?;
-    status::run(Access { cluster: nodes[0].clone(), json }).await?;
+    status::run(Access { cluster: nodes[0].clone().into(), json }).await?;
     ready.context("the nodes have joined, but not all are ready")
 }
 

@@ -56,8 +56,8 @@ async fn examine(
     };
     let observer = match Cluster::reach(&access.cluster).await {
         Ok(it) => Observer::of_cluster(it.coordinators.addresses(), it.topology.clone(), pace),
-        Err(_) if is_standalone(&access.cluster).await? => {
-            Observer::of_standalone(access.cluster, pace)
+        Err(_) if is_standalone(&access.cluster.as_ref()[0]).await? => {
+            Observer::of_standalone(access.cluster.as_ref()[0].clone(), pace)
         }
         Err(error) => return Err(error),
     };

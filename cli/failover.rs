@@ -30,8 +30,12 @@ pub async fn run(Arguments { access, shard, to, force }: Arguments) -> anyhow::R
     let mut cluster = Cluster::reach(&access.cluster).await?;
     cluster.survey_coordinators().await;
     let successor = to.map(|name| cluster.node(&name).map(|node| node.id())).transpose()?;
-    let home = cluster.topology.node(successor.unwrap_or(cluster.entry)).map(|node| node.shard);
-    let id = shard.or(home).context("the node is in no shard")?;
+    let home = successor.or(cluster.entry).and_then(|id| cluster.topology.node(id));
+    let is_drained =
+        successor.and(home).is_some_and(|it| cluster.topology.is_drained(&it.identity));
+    ensure!(!is_drained, "that node is drained; `slotwise drain --undo` lets it be a primary");
+    let home = home.map(|node| node.shard);
+    let id = shard.or(home).context("say which shard, with --shard or --to")?;
     ensure!(successor.is_none() || home == Some(id), "that node is not in shard {id}");
 
     let (start, before) = (Instant::now(), find_shard(&cluster, id)?);

@@ -3,11 +3,13 @@
 mod access;
 mod colocate;
 mod config;
+mod consent;
 mod coordinators;
 mod create;
 mod credentials;
 mod database;
 mod doctor;
+mod drain;
 mod drill;
 mod events;
 mod failover;
@@ -21,6 +23,7 @@ mod rebalance;
 mod reshard;
 mod roles;
 mod router;
+mod scale;
 mod sentinel_name;
 mod status;
 mod supervisor;
@@ -60,6 +63,10 @@ enum Command {
     Colocate(colocate::Arguments),
     /// Hand a shard to a replica without losing a write
     Failover(failover::Arguments),
+    /// Move the primaries out of a host or zone, or back into it
+    Drain(drain::Arguments),
+    /// Show or change how many shards and replicas the coordinators maintain
+    Scale(scale::Arguments),
     /// Move slots to another shard while they are in use
     Reshard(reshard::Arguments),
     /// Even out the shards by slots, keys, memory or load
@@ -129,7 +136,7 @@ fn parse() -> anyhow::Result<Command> {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Node(arguments) => roles::node(arguments),
-        Command::Coordinator(arguments) => block_on(roles::coordinator(arguments)),
+        Command::Coordinator(arguments) => roles::coordinator(arguments),
         Command::Router(arguments) => block_on(router::run(arguments)),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Create(arguments) => block_on(create::run(arguments)),
@@ -140,6 +147,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Database(arguments) => block_on(database::run(arguments)),
         Command::Colocate(arguments) => block_on(colocate::run(arguments)),
         Command::Failover(arguments) => block_on(failover::run(arguments)),
+        Command::Drain(arguments) => block_on(drain::run(arguments)),
+        Command::Scale(arguments) => block_on(scale::run(arguments)),
         Command::Reshard(arguments) => block_on(reshard::run(arguments)),
         Command::Rebalance(arguments) => block_on(rebalance::run(arguments)),
         Command::AddNode(arguments) => block_on(membership::add(arguments)),
@@ -159,6 +168,6 @@ fn run(command: Command) -> anyhow::Result<()> {
     }
 }
 
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

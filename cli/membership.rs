@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde_json::json;
 use slotwise_admin::cluster::Cluster;
-use slotwise_admin::formation::{NewNode, await_ready_among, enlist_replicas, shards_of};
+use slotwise_admin::formation::{NewNode, SHAPED, await_ready_among, enlist_replicas, shards_of};
 use slotwise_planning::balance::{Balance, Plan};
 use slotwise_planning::removal;
 use slotwise_topology::{Address, Node, ShardId};
 
 use crate::access::Access;
+use crate::consent::Consent;
 use crate::create::warn_of_neighbours;
 use crate::output::{list, say};
 use crate::rebalance::{BalanceOptions, moves_as_json};
@@ -59,6 +60,8 @@ pub struct RemoveArguments {
     #[arg(long, value_delimiter = ',', value_name = "N,...")]
     shard: Vec<ShardId>,
     #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
     balance: BalanceOptions,
 }
 
@@ -67,6 +70,7 @@ pub async fn add(arguments: AddArguments) -> anyhow::Result<()> {
         arguments;
     balance.check()?;
     let mut cluster = reach(&access).await?;
+    ensure!(cluster.topology.maintained_shape().is_none(), SHAPED);
     let new_nodes = NewNode::inspect_all(&nodes, cluster.topology.cluster_id).await?;
     for (address, new_node) in nodes.iter().zip(&new_nodes) {
         ensure!(
@@ -138,10 +142,11 @@ async fn add_primaries(
 }
 
 pub async fn remove(arguments: RemoveArguments) -> anyhow::Result<()> {
-    let RemoveArguments { access, nodes, shard: shards, balance } = arguments;
+    let RemoveArguments { access, nodes, shard: shards, consent, balance } = arguments;
     balance.check_for_draining()?;
     let mut cluster = reach(&access).await?;
     let leaving = removal::find_nodes(&cluster, &nodes, &shards).await?;
+    consent.obtain(removal::risks(&cluster.topology, &leaving))?;
     let moved = removal::remove(&mut cluster, &leaving, balance.into(), &ProgressLine).await?;
 
     let names: Vec<_> = leaving.iter().map(|node| node.address().to_string()).collect();

@@ -2,17 +2,21 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use slotwise_admin::formation::Policy;
 use slotwise_admin::interruptions::Interruptions;
 use slotwise_admin::local::{NODE_OPTIONS, PARTITION, SUPERVISED};
-use slotwise_coordinator::Origin;
+use slotwise_coordinator::{Charter, Origin};
 use slotwise_server::LogFormat;
-use slotwise_topology::Address;
+use slotwise_topology::{Address, Settings, Shape};
 use slotwise_transport::net::Partition;
 use tracing::level_filters::LevelFilter;
+
+use crate::policy::PolicyOptions;
 
 #[derive(clap::Args)]
 pub struct NodeArguments {
@@ -26,16 +30,18 @@ pub struct NodeArguments {
 }
 
 #[derive(clap::Args)]
+#[command(after_help = "The shape applies only to a cluster that has never had one, and the \
+    three settings only to a new one. `slotwise scale` and `slotwise config` change them later.")]
+#[command(group(clap::ArgGroup::new("which").args(["member", "address"]).required(true)))]
 pub struct CoordinatorArguments {
     /// The first coordinators, in the same order on each; gRPC uses each port + 10000
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
-    #[arg(required_unless_present = "address", requires = "member")]
     peers: Vec<Address>,
     /// Which of the peers this is, counted from 1
     #[arg(long, value_name = "N", requires = "peers")]
     member: Option<u64>,
-    /// For a coordinator that is added later: where the others reach it
-    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["peers", "member"])]
+    /// Where the others reach it: one of the peers, or a coordinator that is added later
+    #[arg(long, value_name = "HOST:PORT")]
     address: Option<Address>,
     /// Members of the group that it joins if its directory is empty
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...", requires = "address")]
@@ -52,6 +58,14 @@ pub struct CoordinatorArguments {
     /// Where to keep the log
     #[arg(long, default_value = ".")]
     dir: PathBuf,
+    /// Make empty nodes into this many shards, and keep it so
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    shards: Option<u32>,
+    /// With this many replicas in each [default: 1]
+    #[arg(long, value_name = "N", requires = "shards")]
+    replicas: Option<u32>,
+    #[command(flatten)]
+    policy: PolicyOptions,
     #[command(flatten)]
     monitoring: Monitoring,
 }
@@ -99,28 +113,69 @@ pub fn node(NodeArguments { mut configuration }: NodeArguments) -> anyhow::Resul
     slotwise_server::run(configuration)
 }
 
-pub async fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
-    let CoordinatorArguments { peers, member, address, join, .. } = arguments;
+impl CoordinatorArguments {
+    fn origin(&self) -> anyhow::Result<Origin> {
+        let peers = &self.peers;
+        let by_number = self.member.and_then(|member| peers.get(member.checked_sub(1)? as usize));
+        let address = self.address.as_ref().or(by_number);
+        let address =
+            address.with_context(|| format!("--member must be between 1 and {}", peers.len()))?;
+        let is_repeated = |(at, peer): &(usize, &Address)| peers[..*at].contains(peer);
+        if let Some((_, peer)) = peers.iter().enumerate().find(is_repeated) {
+            anyhow::bail!("--peers names {peer} twice");
+        }
+        ensure!(
+            peers.is_empty() || peers.contains(address),
+            "{address} is not among the --peers; a coordinator that is added later takes --join"
+        );
+        Ok(Origin {
+            address: address.clone(),
+            founders: peers.clone(),
+            contacts: self.join.clone(),
+        })
+    }
+
+    fn charter(&self) -> anyhow::Result<Charter> {
+        let replicas = self.replicas.unwrap_or(1);
+        let shape = self.shards.map(|shards| Shape { shards, replicas, replace_after_ms: None });
+        let settings = Policy::from(self.policy).applied_to(Settings::default());
+        let charter =
+            Charter { shape, settings: Some(settings).filter(|&it| it != Settings::default()) };
+        charter.check()?;
+        Ok(charter)
+    }
+}
+
+pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
+    let (origin, charter) = (arguments.origin()?, arguments.charter()?);
     let CoordinatorArguments { bind, port, control_port, dir, monitoring, .. } = arguments;
     monitoring.start_log()?;
-    let coordinators = [&peers[..], &join, address.as_slice()].concat();
-    let origin = match address {
-        Some(address) => Origin::Joiner { address, join },
-        None => Origin::Founder { peers, member: member.unwrap_or(0) },
-    };
-    let own = origin.address()?;
+    let own = &origin.address;
     if let Some(port) = monitoring.http_port {
+        let mut coordinators = [&origin.founders[..], &origin.contacts].concat();
+        coordinators.extend(Some(own.clone()).filter(|own| !origin.founders.contains(own)));
         let host = slotwise_monitor::Host { coordinators, own: Some(own.clone()) };
         slotwise_monitor::serve(&bind, port, host)?;
     }
     let listen = (bind, control_port.unwrap_or(own.control().1));
     let sentinel_port = port.unwrap_or(own.port as u16);
-    let options = slotwise_coordinator::Options { origin, listen, sentinel_port, directory: dir };
-    let mut interruptions = prepare_to_serve()?;
-    tokio::select! {
-        failure = slotwise_coordinator::run(options) => failure,
-        () = interruptions.next() => Ok(()),
+    let mut next = Some(slotwise_coordinator::Options {
+        origin,
+        charter,
+        listen,
+        sentinel_port,
+        directory: dir,
+    });
+    while let Some(options) = next {
+        next = crate::block_on(async {
+            let mut interruptions = prepare_to_serve()?;
+            tokio::select! {
+                recovered = slotwise_coordinator::run(options) => recovered.map(Some),
+                () = interruptions.next() => Ok(None),
+            }
+        })?;
     }
+    Ok(())
 }
 
 /// What a coordinator or router does first. Returns the orders to stop.
@@ -132,7 +187,8 @@ pub fn prepare_to_serve() -> anyhow::Result<Interruptions> {
 
 /// Takes on the partitions that a supervisor orders, and stops when that ends.
 fn obey_supervisor() {
-    if std::env::var_os(SUPERVISED).is_some() {
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    if std::env::var_os(SUPERVISED).is_some() && !HAS_BEGUN.swap(true, Relaxed) {
         let impose = |line: String| line.parse().into_iter().for_each(Partition::impose);
         std::env::var(PARTITION).into_iter().for_each(impose);
         std::thread::spawn(move || {

@@ -25,7 +25,7 @@ pub struct Arguments {
     /// The coordinators to follow
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
     coordinators: Vec<Address>,
-    /// Nodes that name the coordinators, or stand in for them [default: 127.0.0.1:7001]
+    /// Nodes or coordinators, which name the coordinators; nodes also stand in for them [default: 127.0.0.1:7001]
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
     cluster: Vec<Address>,
     /// How long a request waits for a shard that does not answer

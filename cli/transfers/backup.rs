@@ -31,14 +31,15 @@ pub struct RestoreArguments {
 }
 
 pub fn backup(BackupArguments { directory, access }: BackupArguments) -> Result<()> {
+    let seed = crate::block_on(async { Ok(access.cluster.server(false).await.to_string()) })?;
     show("Backed up", access.json, |progress| {
-        slotwise_transfer::back_up(&access.cluster.to_string(), &directory, progress)
+        slotwise_transfer::back_up(&seed, &directory, progress)
     })
 }
 
 pub fn restore(RestoreArguments { directory, selection, access }: RestoreArguments) -> Result<()> {
+    let seed = crate::block_on(async { Ok(access.cluster.server(true).await.to_string()) })?;
     show("Restored", access.json, |progress| {
-        let seed = access.cluster.to_string();
         slotwise_transfer::restore(&seed, &directory, selection.into(), progress)
     })
 }

@@ -41,7 +41,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments) -> Result<()> {
     let Arguments { files, follow, source_user, source_ca_cert_file, selection, access } =
         arguments;
-    let (seed, selection) = (access.cluster.to_string(), selection.into());
+    let (seed, selection) = (access.cluster.server(true).await.to_string(), selection.into());
     let Some(source) = follow else {
         let import = move |progress: &_| import_files(&seed, &files, selection, progress);
         return spawn_blocking(move || show("Imported", access.json, import)).await?;

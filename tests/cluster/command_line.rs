@@ -1,6 +1,9 @@
+use std::io::Write;
+use std::process::{Command, Stdio};
+
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Ports, slotwise};
+use crate::support::{Cluster, Ports, SECRET, slotwise, wait_until};
 
 #[test]
 fn keyslot_works_without_a_cluster() {
@@ -31,7 +34,7 @@ fn bash_completes_commands_and_their_values() {
     let ask = "COMP_WORDS=(slotwise drill freeze) COMP_CWORD=2; _slotwise slotwise freeze drill";
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("{}\n{ask}; echo $COMPREPLY", script.unwrap())).unwrap();
-    let output = std::process::Command::new("bash").arg(file.path()).output().unwrap();
+    let output = Command::new("bash").arg(file.path()).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "freeze-primary\n");
 }
 
@@ -60,4 +63,65 @@ fn operator_commands_describe_a_running_cluster() {
     assert!(again.unwrap().status.success());
     assert_eq!(cluster.operate("status")["failure_timeout_ms"], 3000);
     assert_eq!(cluster.events().matches("joined as").count(), 2);
+}
+
+#[test]
+fn any_member_or_a_router_leads_to_the_cluster_also_without_the_secret() {
+    let cluster = Cluster::up("--shards 1");
+    let at = |offset: u16| format!("127.0.0.1:{}", cluster.ports.first + offset);
+    let expected = cluster.operate("status")["cluster_id"].clone();
+    for (index, entries) in [at(100), at(99), format!("{},{}", at(50), at(1))].iter().enumerate() {
+        for secret in [SECRET, ""] {
+            let run = |words: &[&str]| {
+                let mut command = slotwise();
+                command.env("SLOTWISE_SECRET", secret).current_dir(&cluster.directory);
+                let output = command.args(words).args(["--cluster", entries]).output().unwrap();
+                assert!(output.status.success(), "{entries}: {output:?}");
+                output.stdout
+            };
+            let status: Value = serde_json::from_slice(&run(&["status", "--json"])).unwrap();
+            assert_eq!(status["cluster_id"], expected);
+            run(&["backup", &format!("backup-{index}-{}", secret.len())]);
+        }
+    }
+}
+
+#[test]
+fn a_flush_leaves_an_event_that_says_who_did_it() {
+    let cluster = Cluster::up("--shards 1");
+    cluster.primary(1).expect(&[("MSET a 1 b 2", "OK"), ("FLUSHALL", "OK")]);
+    wait_until("the event", || cluster.events().contains("FLUSHALL deleted 2 keys"));
+    assert!(cluster.events().contains("for user default at 127.0.0.1:"));
+    assert_eq!(cluster.events().matches("FLUSHALL").count(), 1);
+}
+
+#[test]
+fn a_step_that_leaves_less_protection_asks_a_person_and_warns_a_script() {
+    let cluster = Cluster::up("--shards 1");
+    let shard = cluster.shard(1);
+    let removal = format!(
+        "{} remove-node --cluster 127.0.0.1:{} 127.0.0.1:{}",
+        env!("CARGO_BIN_EXE_slotwise"),
+        shard.primary,
+        shard.replicas[0]
+    );
+    // `script` gives the shell a terminal.
+    let on_terminal = |line: String| {
+        let mut shell = Command::new("script");
+        shell.args(["-qec", &line, "/dev/null"]).env("SLOTWISE_SECRET", SECRET);
+        let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        shell.stdin.as_mut().unwrap().write_all(b"n\n").unwrap();
+        let output = shell.wait_with_output().unwrap();
+        (output.status.success(), String::from_utf8(output.stdout).unwrap())
+    };
+    let (is_done, text) = on_terminal(format!("exec {removal}"));
+    assert!(!is_done && text.contains("Go on?"), "{text}");
+    assert_eq!(cluster.shard(1).replicas.len(), 1);
+    let (is_done, text) = on_terminal(format!("{removal} && echo next"));
+    assert!(is_done && text.contains("cannot fail over") && !text.contains("Go on?"), "{text}");
+
+    let remove = |member: &str| cluster.attempt(&format!("remove-coordinator {member}"));
+    let output = remove(cluster.coordinators().split(',').next().unwrap());
+    assert!(output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("stops all failovers"));
 }

@@ -21,6 +21,7 @@ mod reshard_jobs;
 mod resharding;
 mod routing;
 mod settings;
+mod shapes;
 mod split_slots;
 mod steering;
 mod switchover;

@@ -3,6 +3,7 @@
 mod certificates;
 mod client;
 mod cluster;
+mod fleet;
 mod http;
 mod node;
 mod ports;
@@ -14,6 +15,7 @@ use slotwise_wire::slot::Slot;
 pub use certificates::Certificates;
 pub use client::Client;
 pub use cluster::{Cluster, SECRET, slotwise};
+pub use fleet::{COORDINATORS, Fleet, Member};
 pub use http::Http;
 pub use node::Node;
 pub use ports::Ports;

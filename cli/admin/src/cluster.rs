@@ -1,10 +1,10 @@
-//! How operator commands reach a cluster: through any node, which knows the coordinators.
+//! How operator commands reach a cluster: through any of its nodes, coordinators or routers.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use slotwise_topology::{Address, Change, Event, Node, NodeId, Refusal, Topology};
-use slotwise_transport::control::coordinator_client::CoordinatorClient;
+use slotwise_topology::{Address, Change, ChangeKind, Event, Node, NodeId, Refusal, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{self, CoordinatorState, Coordinators, Empty, NodeState};
 use slotwise_transport::security;
@@ -13,27 +13,87 @@ use tokio::time::timeout;
 use tonic::Code;
 
 use crate::credentials;
+use crate::entries::Role;
 
 const PATIENCE: Duration = Duration::from_secs(1);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Cluster {
-    /// The node through which we came in.
-    pub entry: NodeId,
+    /// The node that was named first, if we came in through it.
+    pub entry: Option<NodeId>,
     pub coordinators: Coordinators,
     /// The newest that we have seen.
     pub topology: Topology,
 }
 
 impl Cluster {
-    pub async fn reach(address: &Address) -> anyhow::Result<Cluster> {
-        let NodeState { identity, topology, coordinators, .. } =
-            describe_node(address.clone()).await?;
-        Ok(Cluster {
-            entry: identity.process.node,
+    /// Through the first entry that knows a cluster with nodes, or else the first that answers.
+    pub async fn reach(entries: &impl AsRef<[Address]>) -> anyhow::Result<Cluster> {
+        let mut fallback = Err(anyhow::anyhow!("--cluster names no address"));
+        for (index, address) in entries.as_ref().iter().enumerate() {
+            let outcome = Cluster::enter(address).await;
+            match outcome.map(|it| Cluster { entry: it.entry.filter(|_| index == 0), ..it }) {
+                Ok(it) if it.topology.cluster_id != 0 && !it.topology.nodes.is_empty() => {
+                    return Ok(it);
+                }
+                outcome if index == 0 || (outcome.is_ok() && fallback.is_err()) => {
+                    fallback = outcome
+                }
+                _ => {}
+            }
+        }
+        fallback
+    }
+
+    /// For a command that needs the coordinators, and their newest topology. A node that has yet
+    /// to join leads to its coordinators' cluster.
+    pub async fn reach_leader(entries: &impl AsRef<[Address]>) -> anyhow::Result<Cluster> {
+        let mut cluster = Cluster::reach(entries).await?;
+        cluster.require_coordinators()?;
+        // A leader always refuses to found its cluster again, and its verdict has the topology.
+        let id = cluster.topology.cluster_id;
+        let verdict = cluster.coordinators.propose(id, ChangeKind::Found(id).into()).await?;
+        cluster.topology =
+            Topology { cluster_id: verdict.topology.cluster_id, ..Topology::default() };
+        cluster.learn(&verdict.topology);
+        Ok(cluster)
+    }
+
+    async fn enter(address: &Address) -> anyhow::Result<Cluster> {
+        let through = |NodeState { topology, coordinators, .. }, entry| Cluster {
+            entry,
             coordinators: Coordinators::new(coordinators),
             topology,
-        })
+        };
+        let error = match describe_node(address.clone()).await {
+            Ok(state) => {
+                let entry = Some(state.identity.process.node);
+                return Ok(through(state, entry));
+            }
+            Err(error) => error,
+        };
+        match tokio::join!(describe_coordinator(address.clone()), Role::at(address)) {
+            (Ok(CoordinatorState { topology, founders, .. }), _) => {
+                let coordinators = Coordinators::new(topology.coordinator_addresses(&founders));
+                return Ok(Cluster { entry: None, coordinators, topology });
+            }
+            // Only a node can tell us the secret.
+            (_, Some(Role::Router(nodes) | Role::Coordinator(nodes))) => {
+                for node in nodes {
+                    if let Ok(state) = describe_node(node).await {
+                        return Ok(through(state, None));
+                    }
+                }
+            }
+            _ => {}
+        }
+        Err(error)
+    }
+
+    fn require_coordinators(&self) -> anyhow::Result<()> {
+        let has_any = !self.coordinators.addresses().is_empty();
+        ensure!(has_any, "the node was started without --coordinators");
+        Ok(())
     }
 
     /// Asks every coordinator, and keeps the newest topology.
@@ -94,10 +154,7 @@ impl Cluster {
 
     /// Commits a change. Returns false if its shard had changed first.
     pub async fn commit(&mut self, change: impl Into<Change>) -> anyhow::Result<bool> {
-        ensure!(
-            !self.coordinators.addresses().is_empty(),
-            "the node was started without --coordinators"
-        );
+        self.require_coordinators()?;
         let verdict = self.coordinators.propose(self.topology.cluster_id, change.into()).await?;
         self.learn(&verdict.topology);
         match verdict.outcome() {
@@ -108,16 +165,40 @@ impl Cluster {
 
     /// Finds a node by its address or its id.
     pub fn node(&self, name: &str) -> anyhow::Result<&Node> {
+        // The control port plays no part, and the usual one may be out of range.
+        let address =
+            format!("{}@1", name.split('@').next().unwrap_or(name)).parse::<Address>().ok();
         let is_meant = |node: &&Node| {
             let is_at = |by_name| {
-                let address = format!("{}:{}", node.endpoint(by_name), node.address().port);
-                name.split('@').next().is_some_and(|name| name.eq_ignore_ascii_case(&address))
+                address.as_ref().is_some_and(|it| {
+                    it.port == node.address().port && is_same_host(&it.host, node.endpoint(by_name))
+                })
             };
             is_at(false) || is_at(true) || name.parse() == Ok(node.id())
         };
-        let node = self.topology.nodes.iter().find(is_meant);
+        let mut meant = self.topology.nodes.iter().filter(is_meant);
+        let node = meant.next();
+        if let Some((one, other)) = node.zip(meant.next()) {
+            bail!(
+                "both {} and {} have the address {name}; name one by its id",
+                one.id(),
+                other.id()
+            );
+        }
         node.with_context(|| format!("no node is called {name}; `slotwise status` lists them"))
     }
+}
+
+/// An IPv6 address can be spelled in many ways.
+fn is_same_host(one: &str, other: &str) -> bool {
+    let as_ip = |host: &str| host.parse::<IpAddr>().ok();
+    one.eq_ignore_ascii_case(other) || as_ip(one).is_some_and(|ip| Some(ip) == as_ip(other))
+}
+
+/// Another node at its address is no answer.
+pub async fn describe_member(node: &Node) -> Option<NodeState> {
+    let state = describe_node(node.address().clone()).await.ok();
+    state.filter(|state| state.identity.process.node == node.id())
 }
 
 /// If the node wants the cluster secret and we have none, this asks for it as a client.
@@ -147,18 +228,17 @@ pub async fn describe_node(address: Address) -> anyhow::Result<NodeState> {
 }
 
 async fn describe_coordinator(address: Address) -> anyhow::Result<CoordinatorState> {
-    let call = async {
-        anyhow::Ok(
-            CoordinatorClient::new(control::channel(&address).await?).describe(Empty {}).await?,
-        )
-    };
-    Ok(timeout(PATIENCE, call).await??.into_inner())
+    control::describe_coordinator(&address, PATIENCE).await
 }
 
 /// Asks all at once, so that silent ones cost one timeout between them.
-pub async fn ask_all<T: Send + 'static, F: Future<Output = anyhow::Result<T>> + Send + 'static>(
-    addresses: impl Iterator<Item = Address>,
-    ask: impl Fn(Address) -> F,
+pub async fn ask_all<
+    A,
+    T: Send + 'static,
+    F: Future<Output = anyhow::Result<T>> + Send + 'static,
+>(
+    addresses: impl Iterator<Item = A>,
+    ask: impl Fn(A) -> F,
 ) -> Vec<Option<T>> {
     let calls =
         addresses.map(ask).enumerate().map(|(index, call)| async move { (index, call.await.ok()) });

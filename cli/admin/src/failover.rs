@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use slotwise_topology::{Cause, Failover, NodeId, Process, Shard, ShardId, Step, Topology};
+use slotwise_topology::{Cause, Failover, Node, NodeId, Process, Shard, ShardId, Step};
 
-use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
+use crate::cluster::{Cluster, POLL_INTERVAL, describe_member};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -40,14 +40,18 @@ async fn begin(
     if shard.epoch != epoch || (shard.handover.is_some() && !force) {
         return Ok(true);
     }
-    let primary = topology.primary_of(id).context("the shard has no members")?.address();
-    let is_gone = shard.failover().is_some() || describe_node(primary.clone()).await.is_err();
+    let primary = topology.primary_of(id).context("the shard has no members")?;
+    let is_gone = shard.failover().is_some() || describe_member(primary).await.is_none();
+    let primary = primary.address();
     let step = if force && is_gone {
         let cause = Cause::Operator.into();
         Step::BeginFailover(Failover { cause, forced: true, ..Failover::default() })
     } else {
-        let is_wanted = |node| successor.is_none_or(|it| it == node);
-        match (choose_successor(topology, &shard, is_wanted).await?, successor) {
+        let replicas = match successor {
+            Some(id) => topology.in_sync_replicas(&shard).filter(|it| it.id() == id).collect(),
+            None => topology.successors(&shard),
+        };
+        match (choose_successor(replicas).await?, successor) {
             (Some(replica), _) => Step::BeginSwitchover(replica),
             (None, Some(node)) => {
                 bail!("{} is not in sync; wait for it to catch up", topology.name(node))
@@ -55,23 +59,18 @@ async fn begin(
             (None, None) if is_gone => bail!(
                 "{primary} does not answer and no replica is in sync; --force accepts the loss of data"
             ),
-            (None, None) => bail!("shard {id} has no replica in sync to take over"),
+            (None, None) => bail!("shard {id} has no replica in sync that may take over"),
         }
     };
     cluster.commit(shard.change(step)).await
 }
 
-/// An in-sync replica that is wanted, if there is one. It is an error if all of those would refuse
-/// writes.
-pub async fn choose_successor(
-    topology: &Topology,
-    shard: &Shard,
-    is_wanted: impl Fn(NodeId) -> bool,
-) -> anyhow::Result<Option<Process>> {
+/// The first of `replicas` that could take writes. It is an error if there are some and none could.
+pub async fn choose_successor(replicas: Vec<&Node>) -> anyhow::Result<Option<Process>> {
     let mut unfit = Vec::new();
-    for node in topology.in_sync_replicas(shard).filter(|node| is_wanted(node.id())) {
-        match describe_node(node.address().clone()).await {
-            Ok(state) if state.disk_is_failing() => unfit.push(node.address().to_string()),
+    for node in replicas {
+        match describe_member(node).await {
+            Some(state) if state.disk_is_failing() => unfit.push(node.address().to_string()),
             _ => return Ok(Some(node.process())),
         }
     }
@@ -91,7 +90,7 @@ async fn await_outcome(cluster: &mut Cluster, id: ShardId, epoch: u64) -> anyhow
             bail!("the switchover was called off and nothing changed; `slotwise events` says why");
         }
         if let Some(primary) = cluster.topology.primary_of(id).filter(|_| shard.epoch > epoch)
-            && describe_node(primary.address().clone()).await.is_ok_and(|state| state.serving)
+            && describe_member(primary).await.is_some_and(|state| state.serving)
         {
             return Ok(());
         }

@@ -8,13 +8,16 @@ use slotwise_topology::{
     placement,
 };
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Coordinators, Enlistment, NodeState, channel};
+use slotwise_transport::control::{Enlistment, NodeState, channel};
 use tokio::time::timeout;
 
 use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(3);
+
+pub const SHAPED: &str = "this cluster has a shape, so empty nodes join it by themselves; \
+    `slotwise scale` changes the shape, and `slotwise scale --off` ends it";
 
 /// Changes to the settings that the coordinators keep for the whole cluster.
 #[derive(Clone, Copy)]
@@ -45,14 +48,11 @@ pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::R
         "--durability replicated needs replicas"
     );
     let new_nodes = NewNode::inspect_all(nodes, 0).await?;
-    let NodeState { identity, coordinators, .. } = &new_nodes[0].state;
-    let known = new_nodes.iter().map(|it| it.state.topology.cluster_id).max().unwrap_or(0);
-    let (entry, coordinators) = (identity.process.node, Coordinators::new(coordinators.clone()));
-    // Any one process may have old settings after a restart. A leader always refuses to found its
-    // cluster again, and its verdict has the current ones.
-    let topology = coordinators.propose(known, ChangeKind::Found(known).into()).await?.topology;
-    let settings = policy.applied_to(topology.settings);
-    let mut cluster = Cluster { entry, coordinators, topology };
+    let member = new_nodes.iter().max_by_key(|it| it.state.topology.cluster_id);
+    // Any one process may have old settings after a restart.
+    let mut cluster = Cluster::reach_leader(&member.context("there are no nodes")?.address).await?;
+    ensure!(cluster.topology.maintained_shape().is_none(), SHAPED);
+    let settings = policy.applied_to(cluster.topology.settings);
     await_features(&mut cluster).await;
     cluster.commit(ChangeKind::Configure(settings)).await?;
     for (index, primary) in new_nodes[..shards].iter().enumerate() {

@@ -3,6 +3,7 @@
 
 pub mod cluster;
 pub mod credentials;
+pub mod entries;
 pub mod failover;
 pub mod formation;
 pub mod interruptions;

@@ -5,4 +5,5 @@ pub mod balance;
 pub mod moves;
 pub mod removal;
 mod room;
+pub mod scaling;
 mod weights;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
-use slotwise_admin::cluster::{Cluster, describe_node};
+use anyhow::{bail, ensure};
+use slotwise_admin::cluster::{Cluster, describe_member};
 use slotwise_topology::{
     Address, ChangeKind, Mode, Reshard, ReshardOrders, ReshardStep, SlotMove, SlotRange, Topology,
 };
@@ -105,7 +105,7 @@ pub async fn await_end(cluster: &mut Cluster, jobs: &[u64], observer: &impl Obse
     let _following: JoinSet<_> = cluster.coordinators.addresses().iter().map(follow).collect();
     while let Some(job) = jobs.iter().find_map(|&id| cluster.topology.reshard(id)).cloned() {
         if Instant::now() >= next_report {
-            let state = source_state(&cluster.topology, &job).await.ok();
+            let state = source_state(&cluster.topology, &job).await;
             let left = jobs.iter().filter(|&&id| cluster.topology.reshard(id).is_some()).count();
             observer.progress(&job, state.as_ref(), left - 1);
             next_report = Instant::now() + observer.interval();
@@ -119,6 +119,6 @@ pub async fn await_end(cluster: &mut Cluster, jobs: &[u64], observer: &impl Obse
     observer.finished();
 }
 
-async fn source_state(topology: &Topology, job: &Reshard) -> anyhow::Result<NodeState> {
-    describe_node(topology.primary_of(job.source).context("no source")?.address().clone()).await
+async fn source_state(topology: &Topology, job: &Reshard) -> Option<NodeState> {
+    describe_member(topology.primary_of(job.source)?).await
 }

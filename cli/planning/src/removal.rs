@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use slotwise_admin::cluster::{Cluster, describe_node};
 use slotwise_admin::failover::{choose_successor, hand_over};
-use slotwise_topology::{ChangeKind, Node, NodeId, Shard, ShardId};
+use slotwise_topology::{ChangeKind, Node, NodeId, Shard, ShardId, Topology};
 
 use crate::balance::{Balance, Plan};
 use crate::moves::Observer;
@@ -41,6 +41,19 @@ pub async fn find_nodes(
     Ok(topology.nodes.iter().filter(is_meant).cloned().collect())
 }
 
+/// In words, the shards that would go on with no replica to take over.
+pub fn risks(topology: &Topology, leaving: &[Node]) -> Vec<String> {
+    let risk = |shard: &Shard| {
+        let copies =
+            || topology.members(shard.id).filter(|it| !it.down && shard.trusts(it.process()));
+        let left = copies().filter(|node| !leaving.contains(node)).count();
+        let text =
+            format!("shard {} will have no replica in sync, so it cannot fail over", shard.id);
+        (left == 1 && copies().count() > 1).then_some(text)
+    };
+    topology.shards.iter().filter_map(risk).collect()
+}
+
 /// First hands on what the nodes serve. Returns the moves, if any shard had to be emptied.
 pub async fn remove(
     cluster: &mut Cluster,
@@ -64,7 +77,8 @@ pub async fn remove(
     }
 
     for shard in lasting.iter().filter(|shard| is_leaving(shard.primary.node)) {
-        let successor = choose_successor(&topology, shard, |node| !is_leaving(node)).await?;
+        let staying = topology.successors(shard).into_iter().filter(|it| !is_leaving(it.id()));
+        let successor = choose_successor(staying.collect()).await?;
         let successor = successor.with_context(|| {
             format!("shard {} has no replica in sync to take over from its primary", shard.id)
         })?;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use slotwise_admin::cluster::ask_all;
-use slotwise_topology::{Address, ShardId, Topology};
+use slotwise_topology::{Identity, ShardId, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::weighing::Measure;
-use slotwise_transport::control::{Weighing, channel};
+use slotwise_transport::control::{Weighing, channel_to_node};
 use slotwise_wire::slot::Slot;
 use tokio::time::timeout;
 
@@ -22,13 +22,14 @@ pub async fn weigh(
 ) -> anyhow::Result<Vec<u64>> {
     let watch_ms = watch.as_millis().try_into().context("--watch is too long")?;
     let weighing = Weighing { cluster_id: topology.cluster_id, measure: measure.into(), watch_ms };
-    let ask = |address: Address| async move {
-        let call =
-            async { anyhow::Ok(NodeClient::new(channel(&address).await?).weigh(weighing).await?) };
+    let ask = |node: Identity| async move {
+        let call = async {
+            anyhow::Ok(NodeClient::new(channel_to_node(&node).await?).weigh(weighing).await?)
+        };
         timeout(watch + PATIENCE, call).await?
     };
     let primaries = || shards.iter().filter_map(|&shard| topology.primary_of(shard));
-    let answers = ask_all(primaries().map(|node| node.address().clone()), ask).await;
+    let answers = ask_all(primaries().map(|node| node.identity.clone()), ask).await;
     let mut weights = vec![0; Slot::COUNT];
     for (primary, answer) in primaries().zip(answers) {
         let answer = answer.ok_or_else(|| anyhow!("{} does not answer", primary.address()))?;

@@ -81,6 +81,13 @@ impl fmt::Display for Address {
     }
 }
 
+/// For whatever takes one address or several.
+impl AsRef<[Address]> for Address {
+    fn as_ref(&self) -> &[Address] {
+        std::slice::from_ref(self)
+    }
+}
+
 impl FromStr for Address {
     type Err = InvalidName;
 

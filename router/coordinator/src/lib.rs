@@ -3,17 +3,20 @@
 //! [`Coordinator`] is one member as a state machine without I/O. [`run`] gives it a clock, a log
 //! file and a network; the simulator gives it fake ones.
 
+mod founding;
 mod log_file;
 mod machine;
 mod network;
 mod planner;
+mod presence;
 mod process;
 mod sentinel;
 mod start;
 mod store;
-mod stragglers;
 mod wire;
 
+pub use founding::{Course, choose_course};
 pub use machine::{Action, Coordinator, MemberId, ProposalId};
+pub use planner::Charter;
 pub use process::{Options, run};
 pub use start::{Origin, refound};

@@ -32,6 +32,15 @@ impl LogFile {
         directory.join(FILE_NAME).exists()
     }
 
+    /// Keeps any log under another name, for whoever wants its events.
+    pub fn set_aside(directory: &Path) -> io::Result<()> {
+        if LogFile::exists(directory) {
+            let path = directory.join(FILE_NAME);
+            fs::rename(&path, path.with_added_extension("old"))?;
+        }
+        File::open(directory)?.sync_all()
+    }
+
     /// Opens the log in `directory`, or starts it with `first`. Returns its records too.
     pub fn open(directory: &Path, first: LogRecord) -> anyhow::Result<(LogFile, Vec<LogRecord>)> {
         fs::create_dir_all(directory)?;

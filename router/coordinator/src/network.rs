@@ -19,6 +19,7 @@ use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::machine::MemberId;
+use crate::presence::Presence;
 use crate::process::{Inbox, Input};
 
 const LINK_CAPACITY: usize = 512;
@@ -72,14 +73,33 @@ async fn carry(
 pub struct Service {
     pub inbox: Inbox,
     pub topology: watch::Receiver<Arc<Topology>>,
-    /// Empty on a member that joined later.
-    pub founders: Vec<Address>,
+    pub presence: Presence,
+    /// Takes the topology of a group that replaces this one.
+    pub recoveries: mpsc::Sender<Topology>,
     pub deltas: DeltaCache,
 }
 
 impl Service {
     pub fn routes(self) -> Routes {
-        Routes::new(CoordinatorServer::new(self))
+        let (presence, topology) = (self.presence.clone(), self.topology.clone());
+        let is_for_another = move |name: &str| presence.is_for_another(name, &topology.borrow());
+        control::refusing_misdirected_calls(
+            Routes::new(CoordinatorServer::new(self)),
+            is_for_another,
+        )
+    }
+
+    fn require_member(&self) -> Result<MemberId, Status> {
+        self.presence.member().ok_or_else(|| Status::unavailable("in no group yet"))
+    }
+
+    async fn state(&self) -> Result<CoordinatorState, Status> {
+        if self.presence.member().is_none() {
+            return Ok(self.presence.while_waiting());
+        }
+        let (answer, state) = oneshot::channel();
+        self.inbox.post(Input::Describe(answer));
+        Ok(self.presence.complete(state.await.map_err(|_| Status::unavailable("overloaded"))?))
     }
 
     /// 0 stands for a cluster that one side does not know yet.
@@ -104,11 +124,16 @@ impl Service {
             tokio::select! {
                 report = reports.message() => {
                     let Some(report) = report? else { return Ok(()) };
+                    if ![0, self.topology.borrow().cluster_id].contains(&report.cluster_id) {
+                        self.presence.note_foreign_call();
+                    }
                     self.require_cluster(report.cluster_id)?;
                     if node.replace(report.identity.process.node).is_none() && report.takes_deltas() {
                         writer = Some(UpdateWriter::new(self.deltas.clone()));
                     }
-                    self.inbox.post(Input::Report(report));
+                    if self.presence.member().is_some() {
+                        self.inbox.post(Input::Report(report));
+                    }
                 }
                 Ok(()) = self.topology.changed(), if node.is_some() => {
                     let topology = Arc::clone(&self.topology.borrow_and_update());
@@ -142,8 +167,9 @@ impl coordinator_server::Coordinator for Service {
     async fn propose(&self, request: Request<Proposal>) -> Answer<Verdict> {
         let Proposal { cluster_id, mut change, is_attached } = request.into_inner();
         self.require_cluster(cluster_id)?;
+        self.require_member()?;
         if let Some(ChangeKind::Regroup(regroup)) = &mut change.kind {
-            regroup.founders.clone_from(&self.founders);
+            regroup.founders = self.presence.founders();
         }
         let (answer, verdict) = oneshot::channel();
         self.inbox.post(Input::Propose(change, answer));
@@ -165,10 +191,7 @@ impl coordinator_server::Coordinator for Service {
     }
 
     async fn describe(&self, _: Request<Empty>) -> Answer<CoordinatorState> {
-        let (answer, state) = oneshot::channel();
-        self.inbox.post(Input::Describe(answer));
-        let state = state.await.map_err(|_| Status::unavailable("overloaded"))?;
-        Ok(Response::new(CoordinatorState { founders: self.founders.clone(), ..state }))
+        self.state().await.map(Response::new)
     }
 
     type WatchStream = BoxStream<Topology>;
@@ -188,14 +211,34 @@ impl coordinator_server::Coordinator for Service {
         Ok(Response::new(Box::pin(topologies.map(move |topology| Ok(writer.write(&topology))))))
     }
 
-    async fn recover(&self, _: Request<Topology>) -> Answer<Empty> {
-        Err(Status::unimplemented("give --dir"))
+    async fn recover(&self, request: Request<Topology>) -> Answer<Empty> {
+        let (new, CoordinatorState { leading, topology, .. }) =
+            (request.into_inner(), self.state().await?);
+        if new.coordinators.len() != 1 || new.cluster_id == 0 {
+            return Err(Status::invalid_argument("the topology must name one coordinator"));
+        }
+        // A cluster without nodes was founded in ignorance of the real one, and holds nothing.
+        if !topology.nodes.is_empty() {
+            self.require_cluster(new.cluster_id)?;
+            if leading || new.revision <= topology.revision {
+                return Err(Status::failed_precondition("this coordinator's group is not lost"));
+            }
+        }
+        self.recoveries.try_send(new).ok();
+        Ok(Response::new(Empty {}))
     }
 
     async fn consent(&self, request: Request<Streaming<RaftEnvelope>>) -> Answer<Empty> {
         let mut envelopes = request.into_inner();
         while let Some(envelope) = envelopes.message().await? {
+            // Ending the stream has the caller resolve our name again.
+            let (member, to) = (self.require_member()?, envelope.to);
+            let outcome = self.require_cluster(envelope.cluster_id);
             self.inbox.post(Input::Raft(envelope));
+            outcome?;
+            if to != member {
+                return Err(Status::not_found(format!("this is member {member}, not {to}")));
+            }
         }
         Ok(Response::new(Empty {}))
     }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use slotwise_topology::{Address, Change, DeltaCache, Process, Topology};
@@ -16,15 +16,21 @@ use tokio::sync::{oneshot, watch};
 use crate::log_file::LogFile;
 use crate::machine::{Action, Coordinator, MemberId, ProposalId};
 use crate::network::{Link, Service};
+use crate::planner::Charter;
+use crate::presence::Presence;
 use crate::sentinel;
-use crate::start::Origin;
+use crate::start::{Origin, refound};
 
 const LOG_LIMIT: u64 = 2000;
 const MOST_LINKS: usize = 64;
 const INBOX_CAPACITY: usize = 8192;
+/// For the answer to `Recover` to leave.
+const FAREWELL: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
 pub struct Options {
     pub origin: Origin,
+    pub charter: Charter,
     /// The interface and port on which to answer gRPC.
     pub listen: (String, u16),
     /// The port on that interface for Sentinel clients.
@@ -39,6 +45,7 @@ pub enum Input {
     Describe(oneshot::Sender<CoordinatorState>),
     PeerRefused(MemberId),
     NodeRefused(Process),
+    Stop,
 }
 
 #[derive(Clone)]
@@ -53,51 +60,61 @@ impl Inbox {
 
 /// Serves until something fails. All that it has acknowledged is on disk, so it may be stopped at
 /// any moment.
-pub async fn run(options: Options) -> anyhow::Result<()> {
-    let Options { origin, listen, sentinel_port, directory } = options;
-    let own = origin.address()?.clone();
-    let (host, port) = &listen;
-    let listener = TcpListener::bind(&listen)
+///
+/// It also returns when an operator has replaced its group. Drop the runtime then, so that nothing
+/// remembers the old one, and run it again with these options.
+pub async fn run(mut options: Options) -> anyhow::Result<Options> {
+    let Options { origin, listen, sentinel_port, directory, .. } = &options;
+    let (host, port) = listen;
+    let listener = TcpListener::bind(listen)
         .await
         .with_context(|| format!("cannot listen on {host}:{port}"))?;
-    let sentinel_listener = TcpListener::bind((host.as_str(), sentinel_port))
+    let sentinel_listener = TcpListener::bind((host.as_str(), *sentinel_port))
         .await
         .with_context(|| format!("cannot listen on {host}:{sentinel_port}"))?;
 
-    let start = Instant::now();
-    let resume = async {
-        let (log, records) = origin.open_log(&directory).await?;
-        let cluster_id = rand::random::<u64>().max(1);
-        let machine = Coordinator::new(&records, cluster_id, LOG_LIMIT, start.elapsed())?;
-        origin.verify(&machine, &records[0]).map(|()| (log, machine))
-    };
-    let (log, machine) =
-        resume.await.with_context(|| format!("cannot use {}", directory.display()))?;
-
     let (sender, inputs) = mpsc::sync_channel(INBOX_CAPACITY);
-    let (inbox, member, founders) = (Inbox(sender), machine.id(), origin.founders().to_vec());
-    let (published, topology) = watch::channel(Arc::new(machine.topology().clone()));
-    tokio::spawn(sentinel::serve(
-        sentinel_listener,
-        own.clone(),
-        founders.clone(),
-        topology.clone(),
-    ));
-    let deltas = DeltaCache::default();
-    let service = Service { inbox: inbox.clone(), topology, founders: founders.clone(), deltas };
-    let (runtime, waiting, links) = (Handle::current(), HashMap::new(), HashMap::new());
-    let driver =
-        Driver { machine, log, start, own, founders, links, published, waiting, inbox, runtime };
+    let (published, topology) = watch::channel(Arc::default());
+    let (recoveries, mut recovery) = tokio::sync::mpsc::channel(1);
+    let service = Service {
+        inbox: Inbox(sender),
+        topology,
+        presence: Presence::new(origin.address.clone(), origin.founders.clone()),
+        recoveries,
+        deltas: DeltaCache::default(),
+    };
+    let mut serving = tokio::spawn(control::serve(listener, service.clone().routes()));
+    let (mut consensus, charter) = (None, options.charter);
+    let take_part = async {
+        let driver = Driver::resume(&options, &service, published).await;
+        let driver = driver.with_context(|| format!("cannot use {}", directory.display()))?;
+        let (own, founders) = (driver.own.clone(), driver.founders.clone());
+        tokio::spawn(sentinel::serve(sentinel_listener, own, founders, service.topology.clone()));
+        tracing::info!("coordinator {} listens on {host}:{port}", driver.machine.id());
+        let (failed, failure) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("consensus".into());
+        consensus = Some(thread.spawn(move || drop(failed.send(driver.run(&inputs, charter))))?);
+        failure.await?.and(Err(anyhow::anyhow!("the Raft member has stopped")))
+    };
+    let topology: Topology = tokio::select! {
+        served = &mut serving => return Err(served?.err().context("gRPC has stopped")?.into()),
+        failure = take_part => return failure,
+        Some(topology) = recovery.recv() => topology,
+    };
 
-    let (failed, failure) = oneshot::channel();
-    std::thread::Builder::new()
-        .name("consensus".into())
-        .spawn(move || failed.send(driver.run(&inputs)))?;
-    tracing::info!("coordinator {member} listens on {host}:{port}");
-    tokio::select! {
-        served = control::serve(listener, service.routes()) => Ok(served?),
-        failure = failure => failure?,
+    if let Some(thread) = consensus {
+        service.inbox.0.send(Input::Stop).ok();
+        thread.join().ok();
     }
+    tracing::warn!("an operator has replaced the group; its log is kept as coordinator.log.old");
+    LogFile::set_aside(directory)?;
+    let first = topology.coordinators[0].address.clone();
+    if first == origin.address {
+        refound(directory, topology)?;
+    }
+    tokio::time::sleep(FAREWELL).await;
+    options.origin.contacts.push(first);
+    Ok(options)
 }
 
 struct Driver {
@@ -114,13 +131,34 @@ struct Driver {
 }
 
 impl Driver {
-    fn run(mut self, inputs: &mpsc::Receiver<Input>) -> anyhow::Result<()> {
+    async fn resume(
+        Options { origin, charter, directory, .. }: &Options,
+        Service { inbox, presence, .. }: &Service,
+        published: watch::Sender<Arc<Topology>>,
+    ) -> anyhow::Result<Driver> {
+        let (log, records) = origin.open_log(directory, presence).await?;
+        let (start, cluster_id) = (Instant::now(), rand::random::<u64>().max(1));
+        let mut machine = Coordinator::new(&records, cluster_id, LOG_LIMIT, start.elapsed())?;
+        let founders = origin.verify(&machine, &records[0])?;
+        machine.adopt_charter(*charter);
+        published.send_replace(Arc::new(machine.topology().clone()));
+        presence.become_member(machine.id(), founders.clone());
+        let (own, inbox, runtime) = (origin.address.clone(), inbox.clone(), Handle::current());
+        let (waiting, links) = (HashMap::new(), HashMap::new());
+        Ok(Driver { machine, log, start, own, founders, links, published, waiting, inbox, runtime })
+    }
+
+    fn run(mut self, inputs: &mpsc::Receiver<Input>, charter: Charter) -> anyhow::Result<()> {
+        let mut unreported = Some(charter);
         let (mut proposal_id, mut leading, mut complaint) = (0, false, String::new());
         self.link_to_group();
         loop {
             let patience = self.machine.deadline().saturating_sub(self.start.elapsed());
             let first = inputs.recv_timeout(patience).ok();
             for input in first.into_iter().chain(inputs.try_iter().take(INBOX_CAPACITY)) {
+                if matches!(input, Input::Stop) {
+                    return Ok(());
+                }
                 proposal_id += 1;
                 if let Err(error) = self.handle(input, proposal_id)
                     && std::mem::replace(&mut complaint, error.to_string()) != complaint
@@ -130,6 +168,10 @@ impl Driver {
             }
             for action in self.machine.poll(self.start.elapsed(), unix_ms())? {
                 self.perform(action)?;
+            }
+            if let Some(charter) = unreported.take_if(|_| !self.machine.topology().nodes.is_empty())
+            {
+                charter.report_differences(self.machine.topology());
             }
             if std::mem::replace(&mut leading, self.machine.is_leading()) != leading {
                 tracing::info!("{}", if leading { "now leading" } else { "no longer leading" });
@@ -150,9 +192,10 @@ impl Driver {
                 self.waiting.insert(proposal_id, answer);
                 self.machine.handle_proposal(unix_ms(), proposal_id, change);
             }
-            Input::Describe(answer) => drop(answer.send(self.machine.state())),
+            Input::Describe(answer) => drop(answer.send(self.machine.state(now))),
             Input::PeerRefused(peer) => self.machine.handle_peer_refused(now, peer),
             Input::NodeRefused(process) => self.machine.handle_node_refused(process),
+            Input::Stop => {}
         }
         Ok(())
     }

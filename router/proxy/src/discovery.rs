@@ -6,9 +6,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_topology::Address;
+use slotwise_topology::{Address, Topology};
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Empty, Follower, NodeState, channel, refusal_in};
+use slotwise_transport::control::{
+    Empty, Follower, NodeState, channel, describe_coordinator, refusal_in,
+};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet, spawn_local};
 use tokio::time::{sleep, timeout};
@@ -50,7 +52,7 @@ pub async fn run(
             let asked = suspect.take().into_iter().chain(others.into_iter().cloned());
             let mut answers: JoinSet<_> = asked.map(describe).collect();
             while let Some(answer) = answers.join_next().await {
-                let NodeState { topology: theirs, coordinators, .. } = match answer {
+                let (theirs, coordinators) = match answer {
                     Ok(Some(Ok(state))) => state,
                     Ok(Some(Err(reason))) => {
                         if refusal.replace(Some(reason.clone())).as_ref() != Some(&reason) {
@@ -107,11 +109,19 @@ async fn follow(follower: Follower, coordinator: Address, refusal: Refusal) {
     }
 }
 
-/// The error is why the node turns us away.
-async fn describe(node: Address) -> Option<Result<NodeState, String>> {
+/// The topology and the coordinators, from a node or a coordinator. The error is why it turns us away.
+async fn describe(node: Address) -> Option<Result<(Topology, Vec<Address>), String>> {
     let ask = async { Some(NodeClient::new(channel(&node).await.ok()?).describe(Empty {}).await) };
     match timeout(PATIENCE, ask).await.ok()?? {
-        Ok(state) => Some(Ok(state.into_inner())),
+        Ok(state) => {
+            let NodeState { topology, coordinators, .. } = state.into_inner();
+            Some(Ok((topology, coordinators)))
+        }
+        Err(status) if status.code() == tonic::Code::Unimplemented => {
+            let state = describe_coordinator(&node, PATIENCE).await.ok()?;
+            let group = state.topology.coordinator_addresses(&state.founders);
+            Some(Ok((state.topology, group)))
+        }
         Err(status) => refusal_in(&status).map(Err),
     }
 }

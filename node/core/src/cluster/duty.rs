@@ -37,7 +37,9 @@ impl Cluster {
             let Shard { id, epoch, in_sync, .. } = &self.shard;
             tracing::debug!("shard {id} is in epoch {epoch}; in sync: {}", self.names(in_sync));
         }
-        if before.id != 0 && self.topology.has_removed(me.node) {
+        if before.id != 0 && self.topology.released.contains(&me.node) {
+            tracing::info!("the cluster does not need this node; it empties itself to be a spare");
+        } else if before.id != 0 && self.topology.has_removed(me.node) {
             tracing::warn!("removed from the cluster; this node only redirects from now on");
         }
         let term_ended = before.primary == me && before.epoch != self.shard.epoch;
@@ -191,6 +193,13 @@ impl Cluster {
         });
         let latest = |(process, _)| Some((process, replication.acknowledged_by(process)?.0));
         let acknowledged = replication.acknowledgements().filter_map(latest).collect();
-        Observation { serial: self.serial, position, acknowledged, disk_is_failing, roster: None }
+        Observation {
+            serial: self.serial,
+            position,
+            acknowledged,
+            disk_is_failing,
+            is_empty: keys == Some(0),
+            roster: None,
+        }
     }
 }

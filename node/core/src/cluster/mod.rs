@@ -3,6 +3,7 @@
 mod demand;
 mod describe;
 mod duty;
+mod flushes;
 mod replies;
 mod routed;
 mod routing;
@@ -26,7 +27,7 @@ use crate::config::Config;
 use crate::member::{Duty, Orders};
 use crate::migration::{Moves, View};
 use crate::offset::Offset;
-use crate::platform::Control;
+use crate::platform::{Control, Moment};
 
 pub struct Cluster {
     /// The slots that this node serves with no more ado, given a lease.
@@ -51,6 +52,8 @@ pub struct Cluster {
     control: Rc<dyn Control>,
     clock: Clock,
     moves: Moves,
+    /// When the coordinators were last told of one.
+    last_flush: Option<Moment>,
 }
 
 impl Cluster {
@@ -73,6 +76,7 @@ impl Cluster {
             control,
             clock,
             moves: Moves::default(),
+            last_flush: None,
         }
     }
 

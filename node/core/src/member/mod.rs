@@ -58,6 +58,8 @@ pub struct Observation {
     pub acknowledged: Vec<(Process, u64)>,
     /// As a primary it would refuse writes.
     pub disk_is_failing: bool,
+    /// It has loaded its data, and has no key.
+    pub is_empty: bool,
     /// `None` unless it leads.
     pub roster: Option<Roster>,
 }
@@ -235,6 +237,8 @@ impl Member {
         let mut report = Report { cluster_id, identity, ..Report::default() };
         let mut duty = Duty::Stand;
         let shard = topology.shard_of(me.node);
+        let is_bare = cluster_id == 0 && shard.is_some_and(|shard| shard.slots.is_empty());
+        report.is_spare = (is_bare && self.engine.is_empty).then_some(true);
         if let Some(shard) = shard.filter(|shard| shard.failover().is_none()) {
             let situation = Situation {
                 now,

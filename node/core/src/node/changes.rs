@@ -30,11 +30,12 @@ pub async fn switch_over(node: &Handle) -> Result<(), Error> {
     let epoch = node.inspect(|node| node.cluster().shard().epoch);
     commit(node, |view| {
         let View { shard, topology, me, .. } = view;
-        let is_fit =
-            |replica: &&_| topology.is_current(**replica) && (view.is_primary() || **replica == me);
-        match shard.in_sync.iter().find(is_fit) {
+        let own = || topology.in_sync_replicas(shard).find(|replica| replica.process() == me);
+        let successor =
+            if view.is_primary() { topology.successors(shard).first().copied() } else { own() };
+        match successor {
             _ if shard.epoch != epoch || shard.handover.is_some() => Ok(None),
-            Some(&successor) => Ok(Some(Step::BeginSwitchover(successor))),
+            Some(successor) => Ok(Some(Step::BeginSwitchover(successor.process()))),
             None if view.is_primary() => {
                 Err(Failure::refused("No replica is in sync to take over"))
             }

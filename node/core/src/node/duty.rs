@@ -6,7 +6,7 @@ use std::time::Duration;
 use slotwise_topology::control::KeyCounts;
 use slotwise_wire::slot::Slot;
 
-use super::{Handle, Node};
+use super::{Handle, Node, release};
 use crate::cluster::{Cluster, News};
 use crate::member::{Duty, Observation, Orders};
 use crate::migration;
@@ -19,12 +19,13 @@ const URGENT_INTERVAL: Duration = Duration::from_millis(1);
 const BUSY_INTERVAL: Duration = Duration::from_millis(10);
 
 pub async fn run(node: Handle, control: Rc<dyn Control>) {
-    let (mut had_lease, mut reported) = (false, None);
+    let (mut had_lease, mut reported, mut given_up) = (false, None, None);
     loop {
         let orders = control.orders();
         let serial = orders.serial;
         node.with(|node| node.obey(orders));
         migration::tend(&node);
+        release::tend(&node, &mut given_up).await;
         if std::mem::replace(&mut had_lease, control.has_lease()) != had_lease {
             let news =
                 if had_lease { "has a lease" } else { "has no lease, so a primary's replies wait" };

@@ -15,6 +15,7 @@ mod lifecycle;
 mod listeners;
 mod moves;
 mod reconfigure;
+mod release;
 mod request;
 mod roles;
 mod setup;

@@ -20,7 +20,8 @@ pub async fn to_coordinator(
         let attachment = async {
             let reports = WatchStream::new(report.clone())
                 .filter_map(|report| Some(Report { takes_deltas: Some(true), ..report? }));
-            let mut client = CoordinatorClient::new(control::channel(&address).await?);
+            let mut client =
+                CoordinatorClient::new(control::channel_to_coordinator(&address).await?);
             let mut updates = client.attach(reports).await?.into_inner();
             let mut reader = UpdateReader::default();
             while let Some(update) = updates.message().await? {
@@ -52,7 +53,7 @@ pub async fn to_primary(
         let link = async {
             let grants = tokio_stream::once(greeting)
                 .chain(WatchStream::new(grant.clone()).filter_map(|it| it));
-            let mut client = NodeClient::new(control::channel(&primary.address).await?);
+            let mut client = NodeClient::new(control::channel_to_node(&primary).await?);
             let mut requests = client.lease(grants).await?.into_inner();
             while let Some(request) = requests.message().await? {
                 mailbox.post(Input::Request(request)).await;

@@ -80,7 +80,7 @@ impl Control for Plane {
             let is_member =
                 |address: &_| orders.topology.nodes.iter().any(|it| it.address() == address);
             self.peers.borrow_mut().retain(|address, _| is_member(address));
-            self.relay.borrow_mut().retain(is_member);
+            self.relay.borrow_mut().retain(&orders.topology);
         }
         orders.clone()
     }
@@ -122,8 +122,11 @@ impl Control for Plane {
                 Some(peer) => peer,
                 None => Peer::new(dial(&address).await?),
             };
-            peers.borrow_mut().insert(address, peer.clone());
-            Ok(peer.call(request).await.map_err(failure_of)?.topology)
+            peers.borrow_mut().insert(address.clone(), peer.clone());
+            let answer = peer.call(request).await;
+            // The name may have led to another node, so it is resolved again.
+            let answer = answer.inspect_err(|_| drop(peers.borrow_mut().remove(&address)));
+            Ok(answer.map_err(failure_of)?.topology)
         })
     }
 

@@ -6,9 +6,9 @@ use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use slotwise_topology::{Address, NodeId, Topology};
+use slotwise_topology::{Identity, NodeId, Process, Topology};
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Channel, Publication, Publications, channel};
+use slotwise_transport::control::{Channel, Publication, Publications, channel_to_node};
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
 
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Relay(HashMap<Address, Rc<RefCell<Link>>>);
+pub struct Relay(HashMap<Process, Rc<RefCell<Link>>>);
 
 #[derive(Default)]
 struct Link {
@@ -34,15 +34,15 @@ fn size(message: &Publication) -> usize {
 }
 
 impl Relay {
-    pub fn retain(&mut self, is_member: impl Fn(&Address) -> bool) {
-        self.0.retain(|address, _| is_member(address));
+    pub fn retain(&mut self, topology: &Topology) {
+        self.0.retain(|&process, _| topology.is_current(process));
     }
 
     /// Sends a message to the other nodes of the cluster, if there are any.
     pub fn send(&mut self, topology: &Topology, me: NodeId, message: Publication) {
         let message = Rc::new(message);
         for peer in topology.nodes.iter().filter(|peer| peer.id() != me) {
-            let shared = self.0.entry(peer.address().clone()).or_default();
+            let shared = self.0.entry(peer.process()).or_default();
             let mut link = shared.borrow_mut();
             if link.bytes < QUEUE_BYTES {
                 link.bytes += size(&message);
@@ -51,7 +51,7 @@ impl Relay {
             if !std::mem::replace(&mut link.is_sending, true) {
                 spawn_local(send_queued(
                     Rc::clone(shared),
-                    peer.address().clone(),
+                    peer.identity.clone(),
                     topology.cluster_id,
                 ));
             }
@@ -72,13 +72,13 @@ impl Link {
 }
 
 /// One batch at a time keeps the order. Delivery is at most once, so a failed batch is dropped.
-async fn send_queued(link: Rc<RefCell<Link>>, address: Address, cluster_id: u64) {
+async fn send_queued(link: Rc<RefCell<Link>>, peer: Identity, cluster_id: u64) {
     let take_batch = || link.borrow_mut().take_batch();
     while let Some((messages, client)) = take_batch() {
         let send = async {
             let mut client = match client {
                 Some(client) => client,
-                None => NodeClient::new(channel(&address).await.ok()?),
+                None => NodeClient::new(channel_to_node(&peer).await.ok()?),
             };
             client.relay(Publications { cluster_id, messages }).await.ok().map(|_| client)
         };

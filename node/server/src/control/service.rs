@@ -6,7 +6,7 @@ use std::time::Duration;
 use slotwise_transport::control::node_server::{self, NodeServer};
 use slotwise_transport::control::{
     Empty, Enlistment, LeaseGrant, LeaseRequest, MoveRequest, NodeState, Publications, Routes,
-    Update, Weighing, Weights,
+    Update, Weighing, Weights, refusing_misdirected_calls,
 };
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::StreamExt;
@@ -33,7 +33,10 @@ pub struct Service {
 
 impl Service {
     pub fn routes(self) -> Routes {
-        Routes::new(NodeServer::new(self).max_decoding_message_size(LARGEST_MESSAGE))
+        let orders = self.mailbox.orders.clone();
+        let is_for_another = move |id: &str| id.parse() != Ok(orders.borrow().me.node);
+        let server = NodeServer::new(self).max_decoding_message_size(LARGEST_MESSAGE);
+        refusing_misdirected_calls(Routes::new(server), is_for_another)
     }
 
     /// A node on its own may be about to join, and must not lose keys that it has only just taken.

@@ -6,7 +6,10 @@ use std::time::{Duration, Instant};
 use tonic::{Code, Response, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, CallStream, Channel, Empty, Proposal, Verdict, Watching, channel};
+use super::{
+    Backoff, CallStream, Channel, CoordinatorState, Empty, Proposal, Verdict, Watching,
+    channel_to_coordinator,
+};
 use slotwise_topology::{Address, Change, Topology};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -82,11 +85,10 @@ impl Coordinators {
         let (start, mut backoff) = (Instant::now(), Backoff::default());
         let mut addresses = self.addresses.clone();
         while start.elapsed() < PATIENCE {
-            let mut reached = Vec::new();
+            let (mut reached, mut refusal) = (Vec::new(), None);
             for address in &addresses {
-                let Ok(channel) = channel(address).await else { continue };
-                reached.push(channel.clone());
-                match self.attempt(Connection::new(channel), &proposal).await {
+                let Ok(channel) = channel_to_coordinator(address).await else { continue };
+                match self.attempt(Connection::new(channel.clone()), &proposal).await {
                     Ok(verdict) => return Ok(verdict),
                     Err(status)
                         if matches!(
@@ -94,16 +96,19 @@ impl Coordinators {
                             Code::PermissionDenied | Code::Unauthenticated | Code::OutOfRange
                         ) =>
                     {
-                        return Err(ProposeError::Foreign(format!(
-                            "{address}: {}",
-                            status.message()
-                        )));
+                        let reason =
+                            ProposeError::Foreign(format!("{address}: {}", status.message()));
+                        // Another cluster's coordinator may have come by one of the addresses.
+                        match status.code() {
+                            Code::PermissionDenied => refusal = Some(reason),
+                            _ => return Err(reason),
+                        }
                     }
-                    Err(_) => {}
+                    Err(_) => reached.push(channel),
                 }
             }
             if reached.is_empty() {
-                return Err(ProposeError::Unreachable(self.list()));
+                return Err(refusal.unwrap_or_else(|| ProposeError::Unreachable(self.list())));
             }
             // The leader may be a member that joined after our list was made.
             for channel in reached {
@@ -132,6 +137,17 @@ impl Coordinators {
     fn list(&self) -> String {
         self.addresses.iter().map(Address::to_string).collect::<Vec<_>>().join(", ")
     }
+}
+
+pub async fn describe_coordinator(
+    address: &Address,
+    patience: Duration,
+) -> anyhow::Result<CoordinatorState> {
+    let call = async {
+        let mut client = CoordinatorClient::new(channel_to_coordinator(address).await?);
+        anyhow::Ok(client.describe(Empty {}).await?.into_inner())
+    };
+    tokio::time::timeout(patience, call).await?
 }
 
 async fn group_known_to(channel: Channel, cluster_id: u64) -> Option<Vec<Address>> {

@@ -8,19 +8,34 @@ use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{self, Endpoint, Error};
 
+use super::addressee::Envelope;
 use super::guard::Bearer;
 use crate::{net, security};
-use slotwise_topology::Address;
+use slotwise_topology::{Address, Identity};
 
 /// A connection whose calls carry the cluster secret.
-pub type Channel = InterceptedService<transport::Channel, Bearer>;
+pub type Channel = InterceptedService<transport::Channel, Envelope>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a partition, TCP's own retries would leave a connection stuck for far longer.
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(3);
 
-/// Connects to a control port, resolving its name afresh.
+/// Connects to whoever has a control port now, resolving its name afresh.
 pub async fn channel(address: &Address) -> Result<Channel, Error> {
+    dial(address, None).await
+}
+
+/// Its calls fail if another node answers, unless that is of release 0.1.
+pub async fn channel_to_node(node: &Identity) -> Result<Channel, Error> {
+    dial(&node.address, Some(node.process.node.to_string())).await
+}
+
+/// The same for a coordinator.
+pub async fn channel_to_coordinator(address: &Address) -> Result<Channel, Error> {
+    dial(address, Some(address.to_string())).await
+}
+
+async fn dial(address: &Address, addressee: Option<String>) -> Result<Channel, Error> {
     let uri = match address.control() {
         (host, port) if host.contains(':') => format!("http://[{host}]:{port}"),
         (host, port) => format!("http://{host}:{port}"),
@@ -39,7 +54,8 @@ pub async fn channel(address: &Address) -> Result<Channel, Error> {
         .keep_alive_timeout(KEEPALIVE)
         .connect_with_connector(connector)
         .await?;
-    Ok(Channel::new(channel, Bearer::new(&security::current())))
+    let addressee = addressee.and_then(|name| name.parse().ok());
+    Ok(Channel::new(channel, Envelope { bearer: Bearer::new(&security::current()), addressee }))
 }
 
 /// Whether the host is there and says that nothing listens on the control port.

@@ -9,7 +9,7 @@ use tonic::codegen::BoxStream;
 use tonic::{Code, Status};
 
 use super::coordinator_client::CoordinatorClient;
-use super::{Backoff, Update, Watching, channel};
+use super::{Backoff, Update, Watching, channel_to_coordinator};
 use slotwise_topology::{Address, Topology, UpdateReader};
 
 /// Keeps the newest topology that any source has given it. It stays with the first cluster that it
@@ -62,7 +62,7 @@ impl Follower {
     }
 
     async fn listen(&self, coordinator: &Address) -> Result<(), Status> {
-        let Ok(channel) = channel(coordinator).await else { return Ok(()) };
+        let Ok(channel) = channel_to_coordinator(coordinator).await else { return Ok(()) };
         let watching = Watching { cluster_id: self.topology.borrow().cluster_id };
         let (mut client, mut reader) = (CoordinatorClient::new(channel), UpdateReader::default());
         let mut updates: BoxStream<Update> = match client.follow(watching).await {

@@ -1,5 +1,6 @@
 //! The control plane's gRPC services, from `schema/control.proto`, and how to call them.
 
+mod addressee;
 mod call_stream;
 mod coordinators;
 mod dial;
@@ -8,9 +9,10 @@ mod guard;
 mod serve;
 mod whole_messages;
 
+pub use addressee::refusing_misdirected_calls;
 pub use call_stream::CallStream;
-pub use coordinators::{Coordinators, ProposeError};
-pub use dial::{Backoff, Channel, channel, is_refused};
+pub use coordinators::{Coordinators, ProposeError, describe_coordinator};
+pub use dial::{Backoff, Channel, channel, channel_to_coordinator, channel_to_node, is_refused};
 pub use follower::{Follower, refusal_in};
 pub use generated::*;
 pub use serve::{Routes, serve};

@@ -15,7 +15,7 @@ use slotwise_transport::control::{
     Checkpoint, CoordinatorState, Decree, Ledger, LogRecord, RaftEnvelope, Report, Time, Verdict,
 };
 
-use crate::planner::Planner;
+use crate::planner::{Charter, Planner};
 use crate::store::Store;
 use crate::wire;
 
@@ -120,6 +120,11 @@ impl Coordinator {
         Ok(coordinator)
     }
 
+    /// What this member gives a cluster that has no shape or no nodes yet, whenever it leads.
+    pub fn adopt_charter(&mut self, charter: Charter) {
+        self.planner.adopt_charter(charter);
+    }
+
     pub fn topology(&self) -> &Topology {
         &self.ledger.topology
     }
@@ -129,9 +134,16 @@ impl Coordinator {
         self.raft.raft.state == StateRole::Leader && self.raft.raft.apply_to_current_term()
     }
 
-    pub fn state(&self) -> CoordinatorState {
+    pub fn state(&self, now: Time) -> CoordinatorState {
         let Ledger { topology, events } = self.ledger.clone();
-        CoordinatorState { leading: self.is_leading(), topology, events, ..Default::default() }
+        CoordinatorState {
+            leading: self.is_leading(),
+            has_history: Some(self.raft.raft.raft_log.last_index() > 0),
+            spares: self.planner.spares(now, &topology).into_iter().cloned().collect(),
+            topology,
+            events,
+            ..CoordinatorState::default()
+        }
     }
 
     pub fn handle_raft(&mut self, envelope: RaftEnvelope) -> anyhow::Result<()> {
@@ -163,7 +175,7 @@ impl Coordinator {
         ensure!(
             presumed <= self.raft.raft.raft_log.last_index(),
             "member {from} knows of log entries that this one has lost; if its directory was \
-             replaced, empty it and start with --join"
+             replaced, empty it and start it again"
         );
         match self.raft.step(message) {
             // An answer from a member of which we have yet to learn.

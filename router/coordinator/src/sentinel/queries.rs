@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use slotwise_topology::{Address, ChangeKind, Process, Refusal, Shard, Step, Topology};
+use slotwise_topology::{Address, ChangeKind, Identity, Process, Refusal, Shard, Step, Topology};
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Empty, NodeState, channel};
+use slotwise_transport::control::{Empty, NodeState, channel_to_node};
 use slotwise_wire::resp::Reply;
 use tokio::time::timeout;
 
@@ -64,7 +64,7 @@ impl Sentinel {
             ("replicas" | "slaves", [name]) => {
                 let (service, mut replicas) = (find(&topology, name)?, Vec::new());
                 for node in service.replicas() {
-                    let offset = if node.down { None } else { offset_of(node.address()).await };
+                    let offset = if node.down { None } else { offset_of(&node.identity).await };
                     replicas.push(records::replica(&service, node, offset));
                 }
                 records::write_all(reply, &replicas);
@@ -169,18 +169,19 @@ impl Sentinel {
 /// An in-sync replica that could take writes.
 async fn choose_successor(topology: &Topology, shard: &Shard) -> Option<Process> {
     for replica in topology.successors(shard) {
-        if !describe(replica.address()).await.is_some_and(|state| state.disk_is_failing()) {
+        if !describe(&replica.identity).await.is_some_and(|state| state.disk_is_failing()) {
             return Some(replica.process());
         }
     }
     None
 }
 
-async fn offset_of(node: &Address) -> Option<u64> {
+async fn offset_of(node: &Identity) -> Option<u64> {
     Some(describe(node).await?.position?.offset)
 }
 
-async fn describe(node: &Address) -> Option<NodeState> {
-    let ask = async { NodeClient::new(channel(node).await.ok()?).describe(Empty {}).await.ok() };
+async fn describe(node: &Identity) -> Option<NodeState> {
+    let ask =
+        async { NodeClient::new(channel_to_node(node).await.ok()?).describe(Empty {}).await.ok() };
     Some(timeout(BRIEFLY, ask).await.ok()??.into_inner())
 }

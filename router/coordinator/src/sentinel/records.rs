@@ -67,7 +67,7 @@ pub fn replica(service: &Service, node: &Node, offset: Option<u64>) -> Record {
         ("master-host", primary.host),
         ("master-port", primary.port.to_string()),
         // 0 is Sentinel's mark of a replica that will not be promoted.
-        ("slave-priority", if is_in_sync { "100" } else { "0" }.into()),
+        ("slave-priority", if is_in_sync { node.identity.priority() } else { 0 }.to_string()),
         ("slave-repl-offset", offset.unwrap_or(0).to_string()),
     ]);
     record

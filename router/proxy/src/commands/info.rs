@@ -82,9 +82,13 @@ fn own_sections(
         "pubsub_clients": count(|client| client.subscriptions.is_some()),
         "watching_clients": count(|client| client.watch.is_some()),
     };
+    // Enough for an operator's command to find the cluster.
+    let living = map.topology.nodes.iter().filter(|node| !node.down);
+    let some_nodes = Vec::from_iter(living.take(8).map(|node| node.address().in_full()));
     let own = fields! {
         "router_topology_revision": map.topology.revision,
         "router_coordinators_attached": router.follower.attached().borrow().len(),
+        "router_nodes": some_nodes.join(" "),
         "router_shards": map.routes.len(),
         "router_shards_reporting": shards_reporting,
         "router_node_connections": router.nodes.links.len(),

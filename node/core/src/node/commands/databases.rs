@@ -84,11 +84,17 @@ fn flush(Request { node, session, args, spec, .. }: &mut Request) -> Outcome {
     }
     args.finish()?;
     let (everything, selected) = (spec.id == CommandId::Flushall, session.database);
+    let keys = node.db.total_key_count();
     node.replace_databases(
         |number| everything || number == selected,
         |db| if everything { db.flush_all() } else { db.flush(selected) },
     );
     node.db.record_keyless(args.all());
+    if let Some(cluster) = &mut node.cluster {
+        let command =
+            if everything { "FLUSHALL".into() } else { format!("FLUSHDB of database {selected}") };
+        cluster.report_flush(session, &command, keys - node.db.total_key_count());
+    }
     // Otherwise a crash would bring the keys back.
     if everything && !node.config.save.is_empty() {
         node.saves.want();

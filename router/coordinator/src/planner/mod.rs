@@ -3,23 +3,34 @@
 //! Reports describe a state, not a step, and every change is guarded by a version. So the planner
 //! keeps nothing that matters: a new leader starts from the same reports and carries on.
 
+mod charter;
+mod drains;
+mod election;
+mod layout;
+mod shaper;
+mod stragglers;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use slotwise_topology::{
-    Address, Appointment, Cause, Change, ChangeKind, Failover, Feature, LEVEL, Node, NodeId,
-    Position, Process, Reachability, Shard, ShardChange, ShardId, Step, Topology, Upgrade,
+    Address, Appointment, Cause, Change, ChangeKind, Failover, Feature, Identity, LEVEL, Node,
+    NodeId, Position, Process, Reachability, Shard, ShardChange, ShardId, Step, Topology, Upgrade,
 };
 use slotwise_transport::control::{Accusation, Candidacy, REPORT_INTERVAL, Report, Time};
 
-use crate::stragglers::Stragglers;
+pub use charter::Charter;
+use shaper::Shaper;
+use stragglers::Stragglers;
 
 const DOWN_AFTER: Duration = REPORT_INTERVAL.saturating_mul(3);
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 /// How late a node may be marked down.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 const PROBE_INTERVAL: Duration = Duration::from_millis(20);
+/// A switchover holds requests, so one that was called off is not tried again at once.
+const SWITCHOVER_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Plan {
@@ -40,11 +51,19 @@ pub struct Planner {
     /// The revision of the last plan and when it goes stale, unless there has been news since.
     planned: Option<(u64, Time)>,
     stragglers: Stragglers,
+    charter: Charter,
+    shaper: Shaper,
+    /// For each shard, the epoch in which we last began a switchover, and when.
+    switched: BTreeMap<ShardId, (u64, Time)>,
 }
 
 impl Planner {
     pub fn new(new_cluster_id: u64) -> Self {
         Planner { new_cluster_id, ..Planner::default() }
+    }
+
+    pub fn adopt_charter(&mut self, charter: Charter) {
+        self.charter = charter;
     }
 
     pub fn handle_report(&mut self, now: Time, mut report: Report, topology: &Topology) {
@@ -76,7 +95,7 @@ impl Planner {
     }
 
     pub fn stand_down(&mut self) {
-        (self.leading_since, self.planned) = (None, None);
+        (self.leading_since, self.planned, self.shaper) = (None, None, Shaper::default());
     }
 
     pub fn plan(&mut self, now: Time, topology: &Topology) -> Plan {
@@ -112,11 +131,70 @@ impl Planner {
         for finding in self.stragglers.take_findings(now) {
             adopt(&mut draft, ChangeKind::SlowClients(finding).into());
         }
+        if draft.revision == topology.revision {
+            for change in self.housekeeping(now, topology) {
+                adopt(&mut draft, change);
+            }
+        }
         let shards = unsettled.iter().filter_map(|&id| draft.shard(id));
         plan.probes = shards.filter_map(|shard| self.probe(shard, &draft, now)).collect();
         let is_calm = unsettled.is_empty() && plan.changes.is_empty();
         self.planned = is_calm.then_some((topology.revision, now + REVIEW_INTERVAL));
         plan
+    }
+
+    /// The empty nodes that could join. Of several at one address, the others have been replaced.
+    pub fn spares(&self, now: Time, topology: &Topology) -> Vec<&Identity> {
+        let mut latest = BTreeMap::new();
+        for (heard, report) in self.reports.values().filter(|(_, report)| report.is_spare()) {
+            let spare = &report.identity;
+            let (is_new, address) = (topology.node(spare.process.node).is_none(), &spare.address);
+            if now < *heard + DOWN_AFTER && is_new && topology.admit(spare).is_ok() {
+                let known = latest.entry((&address.host, address.port)).or_insert((heard, spare));
+                *known = if known.0 < heard { (heard, spare) } else { *known };
+            }
+        }
+        latest.into_values().map(|(_, spare)| spare).collect()
+    }
+
+    /// What the charter, the shape and the drains ask for. None of it is urgent.
+    fn housekeeping(&mut self, now: Time, topology: &Topology) -> Vec<Change> {
+        if let Some(change) = self.charter.next_change(topology) {
+            return vec![change];
+        }
+        let mut shaper = std::mem::take(&mut self.shaper);
+        let mut changes = shaper.plan(now, topology, &self.spares(now, topology));
+        self.shaper = shaper;
+        if !topology.drains.is_empty() {
+            changes.extend(topology.shards.iter().filter_map(|shard| {
+                let successor = drains::successor(topology, shard)?;
+                Some(shard.change(Step::BeginSwitchover(successor)).into())
+            }));
+        }
+        let conclusions = topology.drains.iter().filter_map(|it| drains::conclusion(topology, it));
+        changes.extend(conclusions.map(Change::from));
+        changes.retain(|change| self.may_try(now, topology, change));
+        changes
+    }
+
+    fn may_try(&mut self, now: Time, topology: &Topology, change: &Change) -> bool {
+        let Some(ChangeKind::Shard(ShardChange {
+            shard,
+            step: Some(Step::BeginSwitchover(_)),
+            ..
+        })) = change.kind
+        else {
+            return true;
+        };
+        self.switched.retain(|_, (_, at)| now < *at + SWITCHOVER_PAUSE);
+        let Some(shard) = topology.shard(shard).filter(|it| it.handover.is_none()) else {
+            return false;
+        };
+        let is_repeat = self.switched.get(&shard.id).is_some_and(|&(it, _)| it == shard.epoch);
+        if !is_repeat {
+            self.switched.insert(shard.id, (shard.epoch, now));
+        }
+        !is_repeat
     }
 
     /// The step to this program's level, if every node has reported that it has it.
@@ -261,25 +339,21 @@ impl Planner {
         topology: &Topology,
         now: Time,
     ) -> Option<Appointment> {
-        let position_of = |node: &Node| {
-            let candidacy = self.report_of(node.process(), topology)?.candidacy?;
-            (candidacy.shard == shard.id && candidacy.round == round).then_some(candidacy.position)
+        let candidate = |node: &Node| {
+            let report = self.report_of(node.process(), topology)?;
+            let candidacy = report.candidacy.filter(|it| (it.shard, it.round) == (shard.id, round));
+            Some((&report.identity, candidacy?.position))
         };
-        let (mut candidates, mut missing) = (Vec::<(Process, Position)>::new(), Vec::new());
+        let (mut candidates, mut missing) = (Vec::new(), Vec::new());
         for node in topology.members(shard.id) {
-            match position_of(node) {
-                Some(position) => candidates.push((node.process(), position)),
+            match candidate(node) {
+                Some(candidate) => candidates.push(candidate),
                 None => missing.push(node),
             }
         }
-        let &(primary, position) = candidates.iter().max_by_key(|&&(process, position)| {
-            (
-                position,
-                process == shard.primary,
-                shard.trusts(process),
-                process.node == shard.primary.node,
-            )
-        })?;
+        let (primary, position) = election::best(&candidates, shard, topology, failover.forced)?;
+        let primary = primary.process;
+        let candidates = Vec::from_iter(candidates.iter().map(|&(node, at)| (node.process, at)));
 
         let timeout = topology.settings.failure_timeout();
         let was_trusted = |node: &&Node| {
@@ -308,6 +382,7 @@ impl Planner {
                 && shard.trusts(process)
                 && at.epoch == position.epoch
                 && at.epoch > 0
+                && at <= position
         };
         let in_sync = candidates.iter().filter(continues).map(|&(process, _)| process).collect();
         if now < since.1 + grace {
