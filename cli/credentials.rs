@@ -57,6 +57,7 @@ impl Arguments {
             user: self.user,
             password: secret(self.password_file, PASSWORD)?,
             tls: files.authority.is_some().then(|| Tls::load(files, clients)).transpose()?,
+            tls_for_clients: None,
         }
         .install();
         Ok(())
@@ -65,8 +66,10 @@ impl Arguments {
 
 /// For a command that listens.
 pub fn require_certificate() -> Result<()> {
-    let is_complete =
-        security::current().tls.as_ref().is_none_or(|tls| tls.files.certificate.is_some());
+    let is_complete = security::current()
+        .tls
+        .as_ref()
+        .is_none_or(|tls| tls.options().files.certificate.is_some());
     ensure!(is_complete, "a server with TLS needs --tls-cert-file and --tls-key-file");
     Ok(())
 }

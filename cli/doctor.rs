@@ -16,7 +16,7 @@ use crate::access::Access;
 use crate::output::{Colour, paint, say};
 
 /// The exit status that says "something was found", where 1 says "could not look".
-const FOUND: i32 = 3;
+pub const FOUND: i32 = 3;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ const EXAMPLES: &[&str] = &[
     "router --cluster 10.0.0.1:7001 --port 6379",
     "router --cluster 10.0.0.1:7001 --drain-timeout 20s --successor routers.example.com:7100",
     "create 10.0.0.1:7001 10.0.0.2:7001 10.0.0.2:7002 10.0.0.1:7002",
-    "status --cluster 10.0.0.1:7001",
+    "status --cluster 10.0.0.1:7001 --check",
     "events --shard 2 --last 10",
     "doctor --json",
     "config get",

@@ -50,7 +50,7 @@ enum Command {
     /// Make running nodes into a cluster
     Create(create::Arguments),
     /// Show shards, nodes and coordinators
-    Status(access::Access),
+    Status(status::Arguments),
     /// Show what happened to the cluster, and why
     Events(events::Arguments),
     /// Find what is slow or at risk, with evidence and remedies
@@ -134,13 +134,17 @@ fn parse() -> anyhow::Result<Command> {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
+    // A node knows its files only once it has read its options.
+    if !matches!(command, Command::Node(_)) {
+        slotwise_transport::security::follow_files()?;
+    }
     match command {
         Command::Node(arguments) => roles::node(arguments),
         Command::Coordinator(arguments) => roles::coordinator(arguments),
         Command::Router(arguments) => block_on(router::run(arguments)),
         Command::Up(arguments) => block_on(up::run(arguments)),
         Command::Create(arguments) => block_on(create::run(arguments)),
-        Command::Status(access) => block_on(status::run(access)),
+        Command::Status(arguments) => block_on(status::check(arguments)),
         Command::Events(arguments) => block_on(events::run(arguments)),
         Command::Doctor(arguments) => block_on(doctor::run(arguments)),
         Command::Config(arguments) => block_on(config::run(arguments)),

@@ -2,13 +2,26 @@
 
 use serde::Serialize;
 use slotwise_admin::cluster::Cluster;
-use slotwise_topology::{Node, Reshard, Shard, SlotRange, Topology};
+use slotwise_monitor::doctor::Finding;
+use slotwise_monitor::health::{self, Code, Problem, Severity};
+use slotwise_monitor::{Overview, survey};
+use slotwise_topology::{Drain, Migration, Node, Reshard, Shape, Shard, Topology};
 use slotwise_transport::control::NodeState;
 
 use crate::access::Access;
 use crate::database::{self, Database};
+use crate::doctor::FOUND;
 use crate::output::{Colour, list, paint, say, table};
 use crate::reshard;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    access: Access,
+    /// Exit with 3 if the cluster refuses writes, could not fail over or lacks a member
+    #[arg(long)]
+    check: bool,
+}
 
 #[derive(Serialize)]
 struct Status {
@@ -17,11 +30,16 @@ struct Status {
     failure_timeout_ms: u64,
     durability: String,
     sentinel_name: Option<String>,
+    shape: Option<ShapeStatus>,
+    drains: Vec<DrainStatus>,
     shards: Vec<ShardStatus>,
     coordinators: Vec<CoordinatorStatus>,
     databases: Vec<Database>,
     reshards: Vec<ReshardStatus>,
     problems: Vec<String>,
+    #[serde(skip)]
+    warnings: Vec<String>,
+    findings: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -56,6 +74,10 @@ struct ShardStatus {
 struct NodeStatus {
     id: String,
     address: String,
+    host: String,
+    zone: Option<String>,
+    version: Option<String>,
+    priority: u32,
     role: &'static str,
     state: &'static str,
     keys: Option<u64>,
@@ -68,60 +90,81 @@ struct CoordinatorStatus {
     state: &'static str,
 }
 
-pub async fn run(access: Access) -> anyhow::Result<()> {
-    let status = gather(Cluster::reach(&access.cluster).await?).await;
-    match access.json {
-        true => say(serde_json::to_string_pretty(&status)?),
-        false => print(&status),
+#[derive(Serialize)]
+struct ShapeStatus {
+    shards: u32,
+    replicas: u32,
+    #[serde(skip)]
+    text: String,
+}
+
+#[derive(Serialize)]
+struct DrainStatus {
+    kind: String,
+    name: String,
+    /// It has been undone, and primaries are returning.
+    ending: bool,
+}
+
+pub async fn check(Arguments { access, check }: Arguments) -> anyhow::Result<()> {
+    if !show(access).await?.findings.is_empty() && check {
+        std::process::exit(FOUND);
     }
     Ok(())
 }
 
-async fn gather(mut cluster: Cluster) -> Status {
-    let states = cluster.survey_coordinators().await;
-    let describe = |(address, leading): (_, Option<bool>)| CoordinatorStatus {
-        address: ToString::to_string(address),
-        state: leading
-            .map_or("unreachable", |leading| if leading { "leading" } else { "following" }),
-    };
-    let leading = states.iter().map(|state| state.as_ref().map(|state| state.leading));
-    let coordinators: Vec<_> =
-        cluster.coordinators.addresses().iter().zip(leading).map(describe).collect();
+pub async fn run(access: Access) -> anyhow::Result<()> {
+    show(access).await.map(drop)
+}
 
-    let (states, topology) = (cluster.survey_nodes().await, &cluster.topology);
-    let describe = |shard: &Shard| {
-        let members = topology.nodes.iter().zip(&states).filter(|(node, _)| node.shard == shard.id);
-        let mut nodes: Vec<_> =
-            members.map(|(node, state)| node_status(shard, node, state.as_ref())).collect();
-        nodes.sort_by_key(|node| node.role);
-        let slots = shard.slots.iter().map(|range| [range.first, range.last]).collect();
-        ShardStatus {
-            id: shard.id,
-            epoch: shard.epoch,
-            slots,
-            slot_text: list(&shard.slots, ","),
-            nodes,
-        }
+async fn show(access: Access) -> anyhow::Result<Status> {
+    let cluster = Cluster::reach(&access.cluster).await?;
+    let status =
+        describe(&survey(cluster.coordinators.addresses(), cluster.topology.clone()).await);
+    match access.json {
+        true => say(serde_json::to_string_pretty(&status)?),
+        false => print(&status),
+    }
+    Ok(status)
+}
+
+fn describe(overview: &Overview) -> Status {
+    let topology = overview.topology();
+    let states = Vec::from_iter(topology.nodes.iter().map(|it| overview.state_of(it).cloned()));
+    let coordinators = overview
+        .coordinators()
+        .map(|(address, it)| CoordinatorStatus { address: address.to_string(), state: it.name() });
+    let job = |job: &Reshard| {
+        reshard_status(job, topology.primary_of(job.source).and_then(|it| overview.state_of(it)))
     };
-    let shards: Vec<_> = topology.shards.iter().map(describe).collect();
-    let describe = |job: &Reshard| {
-        let primary = topology.shard(job.source).map(|shard| shard.primary);
-        reshard_status(job, states.iter().flatten().find(|it| Some(it.identity.process) == primary))
+    let drain = |Drain { place, is_ending, .. }: &Drain| DrainStatus {
+        kind: place.kind().as_str_name().to_lowercase(),
+        name: place.name.clone(),
+        ending: *is_ending,
     };
-    let databases = database::describe(topology, &states);
-    let mut problems = problems(topology, &shards, &coordinators);
-    problems.extend(databases.iter().filter_map(Database::problem));
+    let shape =
+        |it: Shape| ShapeStatus { shards: it.shards, replicas: it.replicas, text: it.to_string() };
+    let (databases, found) = (database::describe(topology, &states), health::problems(overview));
+    // Scripts wait for `problems` to be empty, also where a spare copy is missing or never was.
+    let (grave, mild): (Vec<_>, Vec<_>) =
+        found.iter().partition(|it| it.severity == Severity::Critical && it.code != Code::NodeDown);
+    let sentences = |it: &Problem| format!("{} {}", it.evidence, it.remedy);
+    let unfinished = open_slots(topology).chain(databases.iter().filter_map(Database::problem));
     Status {
+        problems: grave.into_iter().map(sentences).chain(unfinished).collect(),
+        warnings: mild.into_iter().map(sentences).collect(),
+        findings: found.into_iter().map(Finding::from).collect(),
         databases,
-        reshards: topology.reshards.iter().map(describe).collect(),
+        reshards: topology.reshards.iter().map(job).collect(),
         cluster_id: format!("{:016x}", topology.cluster_id),
         revision: topology.revision,
         failure_timeout_ms: topology.settings.failure_timeout_ms,
         durability: topology.settings.durability().as_str_name().to_lowercase(),
         sentinel_name: topology.sentinel_name.clone(),
-        problems,
-        shards,
-        coordinators,
+        shape: topology.maintained_shape().map(shape),
+        drains: topology.drains.iter().map(drain).collect(),
+        shards: topology.shards.iter().map(|shard| shard_status(overview, shard)).collect(),
+        coordinators: coordinators.collect(),
     }
 }
 
@@ -141,57 +184,38 @@ fn reshard_status(job: &Reshard, source: Option<&NodeState>) -> ReshardStatus {
     }
 }
 
-fn node_status(shard: &Shard, node: &Node, answer: Option<&NodeState>) -> NodeStatus {
-    let is_primary = shard.primary.node == node.id();
-    NodeStatus {
-        id: node.id().to_string(),
-        address: node.address().to_string(),
-        role: if is_primary { "primary" } else { "replica" },
-        state: slotwise_monitor::standing(shard, node, answer),
-        keys: answer.map(|answer| answer.keys),
-        offset: answer.and_then(|answer| Some(answer.position?.offset)),
+fn shard_status(overview: &Overview, shard: &Shard) -> ShardStatus {
+    let describe = |node: &Node| {
+        let (identity, answer) = (&node.identity, overview.state_of(node));
+        NodeStatus {
+            id: node.id().to_string(),
+            address: node.address().to_string(),
+            host: identity.machine().into(),
+            zone: identity.zone.clone().filter(|zone| !zone.is_empty()),
+            version: identity.version.clone(),
+            priority: identity.priority(),
+            role: if shard.primary.node == node.id() { "primary" } else { "replica" },
+            state: overview.standing(node).name(),
+            keys: answer.map(|answer| answer.keys),
+            offset: answer.and_then(|answer| Some(answer.position?.offset)),
+        }
+    };
+    let mut nodes = Vec::from_iter(overview.topology().members(shard.id).map(describe));
+    nodes.sort_by_key(|node| node.role);
+    ShardStatus {
+        id: shard.id,
+        epoch: shard.epoch,
+        slots: shard.slots.iter().map(|range| [range.first, range.last]).collect(),
+        slot_text: list(&shard.slots, ","),
+        nodes,
     }
 }
 
-fn problems(
-    topology: &Topology,
-    shards: &[ShardStatus],
-    coordinators: &[CoordinatorStatus],
-) -> Vec<String> {
-    let mut problems = Vec::new();
-    for (shard, ShardStatus { id, nodes, .. }) in topology.shards.iter().zip(shards) {
-        let absent = nodes.iter().filter(|node| matches!(node.state, "unreachable" | "loading"));
-        let absent = list(absent.map(|node| &node.address), ", ");
-        let is_stranded =
-            nodes.iter().all(|node| !matches!(node.state, "serving" | "holding" | "in sync"));
-        if !absent.is_empty() && (shard.failover().is_some() || is_stranded) {
-            problems.push(format!(
-                "Shard {id} has no primary and waits for {absent}, which may hold its newest data. \
-                 `slotwise failover --shard {id} --force` goes on without."
-            ));
-        } else if nodes.iter().all(|node| node.state != "serving") {
-            problems.push(format!(
-                "Shard {id} holds requests: it is changing its primary, or that lacks a lease."
-            ));
-        } else if nodes.len() > 1 && nodes.iter().all(|node| node.state != "in sync") {
-            problems.push(format!("Shard {id} has no replica in sync, so it cannot fail over."));
-        }
-    }
-    for migration in topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none())
-    {
-        let (slot, source, target) = (migration.slot, migration.source, migration.target);
-        problems
-            .push(format!("Slot {slot} is part of the way from shard {source} to shard {target}."));
-    }
-    match SlotRange::ALL.count() - topology.shards.iter().map(Shard::slot_count).sum::<u32>() {
-        0 => {}
-        unassigned => problems.push(format!("{unassigned} slots have no owner.")),
-    }
-    if !coordinators.is_empty() && coordinators.iter().all(|it| it.state != "leading") {
-        problems
-            .push("No coordinator leads, so nothing can fail over until a majority runs.".into());
-    }
-    problems
+fn open_slots(topology: &Topology) -> impl Iterator<Item = String> {
+    let by_hand = topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none());
+    by_hand.map(|Migration { slot, source, target }| {
+        format!("Slot {slot} is part of the way from shard {source} to shard {target}.")
+    })
 }
 
 fn print(status: &Status) {
@@ -209,6 +233,21 @@ fn print(status: &Status) {
         })
     });
     table(["SHARD", "SLOTS", "NODE", "ROLE", "KEYS", "OFFSET", "STATE"], rows);
+    say("");
+    let rows = status.shards.iter().flat_map(|shard| &shard.nodes).map(|node| {
+        let text =
+            |text: &Option<String>| text.as_deref().unwrap_or("-").escape_debug().to_string();
+        let (host, priority) = (node.host.escape_debug().to_string(), node.priority.to_string());
+        [
+            node.address.clone(),
+            node.id.clone(),
+            host,
+            text(&node.zone),
+            text(&node.version),
+            priority,
+        ]
+    });
+    table(["NODE", "ID", "HOST", "ZONE", "VERSION", "PRIORITY"], rows);
     if status.databases.iter().skip(1).any(Database::is_in_use) {
         say("");
         database::print(status.databases.iter().filter(|it| it.is_in_use()));
@@ -218,14 +257,29 @@ fn print(status: &Status) {
         let rows = status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state)]);
         table(["COORDINATOR", "STATE"], rows);
     }
+    if let Some(shape) = &status.shape {
+        say(format!("\nShape: {}", shape.text));
+    }
+    if !status.drains.is_empty() {
+        let describe = |DrainStatus { kind, name, ending }: &DrainStatus| {
+            format!(
+                "{kind} {}{}",
+                name.escape_debug(),
+                if *ending { " (being undone)" } else { "" }
+            )
+        };
+        say(format!("\nDrained: {}", list(status.drains.iter().map(describe), ", ")));
+    }
     if let Some(name) = &status.sentinel_name {
         say(format!("\nSentinel name: {name}"));
     }
     if !status.reshards.is_empty() {
         say(format!("\n{}", list(status.reshards.iter().map(|job| &job.text), "\n")));
     }
-    if !status.problems.is_empty() {
-        say(format!("\n{}", paint(&status.problems.join("\n"), Colour::Yellow)));
+    for (lines, colour) in [(&status.problems, Colour::Red), (&status.warnings, Colour::Yellow)] {
+        if !lines.is_empty() {
+            say(format!("\n{}", paint(&lines.join("\n"), colour)));
+        }
     }
 }
 

@@ -24,6 +24,7 @@ mod settings;
 mod shapes;
 mod split_slots;
 mod steering;
+mod strangers;
 mod switchover;
 mod up;
 mod waiting_room;

@@ -3,6 +3,7 @@
 mod browser;
 mod dashboard;
 mod doctor;
+mod health;
 mod logs;
 mod metrics;
 

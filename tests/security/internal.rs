@@ -7,7 +7,7 @@ use slotwise_transport::control::Empty;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request};
 
-use crate::support::{Client, Cluster, SECRET, slotwise};
+use crate::support::{Client, Cluster, SECRET, slotwise, wait_until};
 
 /// The path of every call in the schema, so that a new one cannot be forgotten.
 pub(super) fn routes() -> Vec<String> {
@@ -111,4 +111,16 @@ fn only_a_connection_with_the_secret_may_name_itself_a_member() {
         (login.as_str(), "OK"),
         ("REPLCONF slotwise-process any", "OK"),
     ]);
+}
+
+#[test]
+fn the_secret_lets_an_operator_back_in_once_every_user_is_off() {
+    let cluster = Cluster::up("--shards 1");
+    let replica = || Client::connect(cluster.ports.first + 1);
+    Client::connect(cluster.ports.first).expect(&[("ACL SETUSER default off", "OK")]);
+    wait_until("the lock-out", || replica().text("PING").starts_with("NOAUTH"));
+    assert!(cluster.attempt("status").status.success());
+    let login = format!("AUTH 'internal connection' {SECRET}");
+    replica().expect(&[(&login, "OK"), ("ACL SETUSER default on", "OK")]);
+    wait_until("the way back", || Client::connect(cluster.router_port()).text("SET a 1") == "OK");
 }

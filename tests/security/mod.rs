@@ -6,5 +6,7 @@ mod descriptors;
 mod internal;
 mod limits;
 mod ports;
+mod rotation;
 mod tls;
+mod tls_options;
 mod users;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use slotwise_topology::Address;
 use slotwise_transport::client::Dialer;
-use slotwise_transport::net::{Tls, TlsFiles};
+use slotwise_transport::net::{Tls, TlsOptions};
 use slotwise_transport::security::{self, Secret, Security};
 use tokio::time::timeout;
 
@@ -19,26 +19,34 @@ pub const SECRET: &str = "SLOTWISE_SECRET";
 pub const PASSWORD: &str = "SLOTWISE_PASSWORD";
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Gives a child process what this one has.
+/// Gives a child process what this one has: the files if there are any, so that it follows them.
 pub fn environment() -> Vec<(&'static str, OsString)> {
     let Security { secret, password, tls, .. } = &*security::current();
-    let text = |secret: &Option<Secret>| secret.as_ref().map(|secret| secret.expose().into());
-    let file =
-        |pick: fn(&TlsFiles) -> &Option<PathBuf>| Some(pick(&tls.as_ref()?.files).clone()?.into());
-    let variables = [
-        (SECRET, text(secret)),
-        (PASSWORD, text(password)),
-        ("SLOTWISE_TLS_CA_CERT_FILE", file(|files| &files.authority)),
-        ("SLOTWISE_TLS_CERT_FILE", file(|files| &files.certificate)),
-        ("SLOTWISE_TLS_KEY_FILE", file(|files| &files.key)),
-        ("SLOTWISE_TLS_AUTH_CLIENTS", tls.as_ref().map(|tls| tls.clients.name().into())),
-    ];
-    variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    let mut variables = Vec::new();
+    for (secret, for_file, for_value) in
+        [(secret, "SLOTWISE_SECRET_FILE", SECRET), (password, "SLOTWISE_PASSWORD_FILE", PASSWORD)]
+    {
+        variables.extend(secret.as_ref().map(|secret| match secret.file() {
+            Some(file) => (for_file, file.into()),
+            None => (for_value, secret.expose().into()),
+        }));
+    }
+    if let Some(TlsOptions { files, clients, .. }) = tls.as_ref().map(Tls::options) {
+        let files = [
+            ("SLOTWISE_TLS_CA_CERT_FILE", files.authority),
+            ("SLOTWISE_TLS_CERT_FILE", files.certificate),
+            ("SLOTWISE_TLS_KEY_FILE", files.key),
+        ];
+        variables.extend(files.into_iter().filter_map(|(name, path)| Some((name, path?.into()))));
+        variables.push(("SLOTWISE_TLS_AUTH_CLIENTS", clients.name().into()));
+    }
+    variables
 }
 
 /// Makes a node speak TLS alone on `port`, if this process uses TLS.
 pub fn tls_options(port: u32) -> Vec<String> {
-    let Some(Tls { files, clients, .. }) = &security::current().tls else { return Vec::new() };
+    let Some(tls) = &security::current().tls else { return Vec::new() };
+    let TlsOptions { files, clients, .. } = tls.options();
     let path = |path: &Option<PathBuf>| path.clone().unwrap_or_default().display().to_string();
     let options = [
         ("--port", "0".into()),
@@ -53,30 +61,54 @@ pub fn tls_options(port: u32) -> Vec<String> {
 }
 
 fn adopt(secret: Secret) {
-    Security { secret: Some(secret), ..Security::clone(&security::current()) }.install();
+    security::update(|security| security.secret = Some(secret));
 }
 
 /// Makes up a secret, unless this process has one.
 pub fn ensure_secret() -> Secret {
     let made_up =
         || Secret::new(format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()));
-    let secret = security::current().secret.clone().unwrap_or_else(made_up);
-    adopt(secret.clone());
-    secret
+    security::current().secret.clone().unwrap_or_else(|| {
+        let secret = made_up();
+        adopt(secret.clone());
+        secret
+    })
 }
 
-/// Keeps the secret in a file that only its owner can read. One that was given replaces it.
+/// Keeps the secret in a file that only its owner can read, and follows that file from now on. A
+/// secret that was given replaces its contents, and so does each change to the file that gave it.
 pub fn keep_secret(path: &Path) -> Result<()> {
-    if security::current().secret.is_none() && path.metadata().is_ok_and(|file| file.len() > 0) {
-        adopt(Secret::read(path)?.for_cluster()?);
-        return Ok(());
+    let given = security::current().secret.clone();
+    if given.is_some() || !path.metadata().is_ok_and(|file| file.len() > 0) {
+        write_secret(path, &ensure_secret())?;
     }
+    if given.as_ref().and_then(Secret::file).is_none() {
+        adopt(Secret::read(path)?.for_cluster()?);
+    } else {
+        let (mut changes, path) = (security::changes(), path.to_owned());
+        tokio::spawn(async move {
+            while changes.changed().await.is_ok() {
+                if let Err(error) = write_secret(&path, &ensure_secret()) {
+                    eprintln!("slotwise: {error:#}");
+                }
+            }
+        });
+    }
+    Ok(())
+}
+
+fn write_secret(path: &Path, secret: &Secret) -> Result<()> {
     let write = || {
         let mut file =
-            File::options().create(true).write(true).truncate(true).mode(0o600).open(path)?;
+            File::options().create(true).write(true).truncate(false).mode(0o600).open(path)?;
         // That mode applies only to a new file.
         file.set_permissions(Permissions::from_mode(0o600))?;
-        writeln!(file, "{}", ensure_secret().expose())
+        // It may be the very file that the secret came from.
+        if Secret::read(path).is_ok_and(|kept| kept.accepted().eq(secret.accepted())) {
+            return Ok(());
+        }
+        file.set_len(0)?;
+        secret.accepted().try_for_each(|line| writeln!(file, "{line}"))
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

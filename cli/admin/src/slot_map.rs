@@ -11,6 +11,7 @@ pub struct Assignment {
     pub slots: RangeInclusive<u16>,
     /// The primary comes first.
     pub nodes: Vec<Arc<str>>,
+    pub primary_id: Option<String>,
 }
 
 impl Assignment {
@@ -29,9 +30,10 @@ pub fn parse(reply: &Frame, informant: &str) -> Option<Vec<Assignment>> {
     };
     let assignment = |range: &Frame| {
         let [first, last, nodes @ ..] = range.as_array()? else { return None };
+        let primary_id = nodes.first()?.as_array()?.get(2).and_then(Frame::as_str).map(Into::into);
         let nodes: Vec<_> = nodes.iter().map(node).collect::<Option<_>>()?;
         let slots = slot(first)?..=slot(last)?;
-        (!slots.is_empty() && !nodes.is_empty()).then_some(Assignment { slots, nodes })
+        (!slots.is_empty()).then_some(Assignment { slots, nodes, primary_id })
     };
     let mut map: Vec<_> = reply.as_array()?.iter().map(assignment).collect::<Option<_>>()?;
     map.sort_by_key(|assignment| *assignment.slots.start());

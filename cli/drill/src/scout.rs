@@ -33,7 +33,11 @@ pub async fn fetch_slot_map(dialer: &Dialer, address: &str) -> anyhow::Result<Ve
 async fn ask(client: &mut Client, address: &str) -> anyhow::Result<Vec<Assignment>> {
     let reply = client.call(&["CLUSTER", "SLOTS"]).await?;
     if matches!(&reply, Frame::Error(error) if error.starts_with("ERR")) {
-        return Ok(vec![Assignment { slots: 0..=16383, nodes: vec![address.into()] }]);
+        return Ok(vec![Assignment {
+            slots: 0..=16383,
+            nodes: vec![address.into()],
+            primary_id: None,
+        }]);
     }
     slot_map::parse(&reply, address).context("its answer to CLUSTER SLOTS is not a slot map")
 }

@@ -12,7 +12,7 @@ use slotwise_wire::colocation::DEFAULT_PREFIX;
 use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
-use crate::assignments::{Ownership, assignments, primaries};
+use crate::assignments::{Ownership, assignments, connect, primaries};
 use crate::in_parallel;
 use crate::layout::Layout;
 use crate::progress::Progress;
@@ -55,7 +55,8 @@ pub fn back_up(seed: &str, directory: &Path, progress: &Progress) -> Result<()> 
     // All at once, so that the shards' moments lie close together.
     in_parallel(shards.iter().zip(&files), |(address, name)| {
         let path = directory.join(name);
-        download(address, &path, progress)
+        connect(&before, address, &Dialer::of_member())
+            .and_then(|primary| download(primary, &path, progress))
             .with_context(|| format!("cannot copy {address} to {}", path.display()))
     })?;
     let after = settled_assignments(seed)?;
@@ -76,11 +77,11 @@ pub fn back_up(seed: &str, directory: &Path, progress: &Progress) -> Result<()> 
 fn settled_assignments(seed: &str) -> Result<Vec<Ownership>> {
     let dialer = Dialer::of_member();
     let assignments = assignments(seed, &dialer)?;
-    let covered: usize = assignments.iter().map(|(slots, _)| slots.len()).sum();
+    let covered: usize = assignments.iter().map(|it| it.slots.len()).sum();
     ensure!(covered == Slot::COUNT, "only {covered} of the {} slots have an owner", Slot::COUNT);
     if let addresses @ [_, _, ..] = &primaries(&assignments)[..] {
         for address in addresses {
-            let nodes = BlockingClient::connect(address, &dialer)?.ask(&["CLUSTER", "NODES"])?;
+            let nodes = connect(&assignments, address, &dialer)?.ask(&["CLUSTER", "NODES"])?;
             let is_moving =
                 nodes.as_str().is_some_and(|nodes| nodes.contains("->-") || nodes.contains("-<-"));
             ensure!(
@@ -104,9 +105,8 @@ impl<R: Read> Read for Tee<'_, R> {
 }
 
 /// The snapshot is decoded as it arrives, so a backup that succeeds is known to be readable.
-fn download(address: &str, path: &Path, progress: &Progress) -> Result<()> {
-    let (mut connection, file) =
-        (BlockingClient::connect(address, &Dialer::of_member())?, File::create(path)?);
+fn download(mut connection: BlockingClient, path: &Path, progress: &Progress) -> Result<()> {
+    let file = File::create(path)?;
     connection.ask(&["REPLCONF", "rdb-only", "1"])?;
     connection.request_full_sync()?;
     let input = BufReader::with_capacity(256 << 10, Tee(&mut connection, &file));

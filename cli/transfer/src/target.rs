@@ -8,7 +8,7 @@ use slotwise_transport::client::{BlockingClient, Dialer};
 use slotwise_wire::resp::{ErrorCode, Frame, asked_address, encode_command};
 use slotwise_wire::slot::Slot;
 
-use crate::assignments::{Ownership, assignments, primaries};
+use crate::assignments::{Ownership, assignments, connect, primaries};
 use crate::layout::{Layout, Naming};
 
 /// Outlasts a failover.
@@ -97,14 +97,14 @@ impl Target {
 
     fn owner(&self, request: &Request) -> &str {
         let slot = self.slot_of(request.database, &request.key).number();
-        let index = self.assignments.partition_point(|(slots, _)| *slots.end() < slot);
+        let index = self.assignments.partition_point(|it| *it.slots.end() < slot);
         // Any node can say that a slot has no owner.
-        self.assignments.get(index).map_or(&self.seed, |(_, address)| address)
+        self.assignments.get(index).map_or(&self.seed, |it| &it.address)
     }
 
     fn connection(&mut self, place: &(String, u64)) -> Result<&mut BlockingClient> {
         if !self.connections.contains_key(place) {
-            let mut connection = BlockingClient::connect(&place.0, &self.dialer)?;
+            let mut connection = connect(&self.assignments, &place.0, &self.dialer)?;
             if place.1 != 0 {
                 connection.ask(&["SELECT", &place.1.to_string()])?;
             }

@@ -5,8 +5,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use slotwise_core::config::Config;
 use slotwise_core::platform::is_full;
-use slotwise_core::{ClusterSecret, Handle, Setup};
-use slotwise_transport::security::{INTERNAL_USER, current};
+use slotwise_core::{Handle, Setup};
 use tokio::runtime::LocalRuntime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
@@ -50,18 +49,17 @@ async fn serve(mut config: Config) -> Result<()> {
     let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     // Passing the limit on file size is then an error like a full disk, not the end.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-    let platform = platform::real(tls.filter(|_| config.replicates_by_tls()));
+    let platform = platform::real();
     let (control, calls) =
         config.cluster_enabled.then(|| control::start(&mut config)).transpose()?.unzip();
     // A lasting setting may have asked for more.
     fit_clients(&mut config)?;
-    let secret = current()
-        .secret
-        .as_ref()
-        .map(|it| ClusterSecret { user: INTERNAL_USER, password: it.expose().into() });
+    let secret = security::cluster_secret();
     let beside_script = clients.clone();
     let serve_directly = Some(Rc::new(move |node: &mut _| beside_script.serve_directly(node)) as _);
     let node = Handle::new(Setup { config, platform, control, secret, serve_directly })?;
+    security::follow_files(&node)?;
+    node.on_reconfigure(Rc::new(security::reconfigure));
     clients.serve(&node);
     for listener in web_listeners {
         spawn_local(web::serve(node.clone(), listener));

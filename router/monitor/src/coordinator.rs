@@ -5,13 +5,23 @@ use slotwise_transport::control::CoordinatorState;
 use slotwise_transport::web::{Metrics, Page};
 use tokio::task::JoinSet;
 
-use crate::observer::{PATIENCE, describe_coordinator};
+use crate::health::{Code, problems};
+use crate::observer::PATIENCE;
 use crate::site::Host;
+use crate::standing::{CoordinatorStanding, CoordinatorView};
+use crate::survey::{describe_coordinator, survey};
 
 const SILENT: &str = "the coordinator does not answer";
 
-/// The state of the leader, or failing that of any that answers.
-async fn best_state(group: impl IntoIterator<Item = &Address>) -> Option<CoordinatorState> {
+fn standing(state: &CoordinatorState, cluster_id: u64) -> CoordinatorStanding {
+    CoordinatorView::of(state).standing_in(cluster_id)
+}
+
+/// The state of a cluster's leader, or failing that of any that answers. 0 stands for any cluster.
+async fn best_state(
+    group: impl IntoIterator<Item = &Address>,
+    cluster_id: u64,
+) -> Option<CoordinatorState> {
     let (mut calls, mut best) = (JoinSet::new(), None);
     for address in group {
         let address = address.clone();
@@ -19,7 +29,9 @@ async fn best_state(group: impl IntoIterator<Item = &Address>) -> Option<Coordin
     }
     while let Some(answer) = calls.join_next().await {
         match answer {
-            Ok(Some(state)) if state.leading => return Some(state),
+            Ok(Some(state)) if standing(&state, cluster_id) == CoordinatorStanding::Leading => {
+                return Some(state);
+            }
             answer => best = best.or(answer.ok().flatten()),
         }
     }
@@ -28,7 +40,7 @@ async fn best_state(group: impl IntoIterator<Item = &Address>) -> Option<Coordin
 
 async fn own_state(host: &Host) -> Option<CoordinatorState> {
     let is_meant = |address: &&Address| host.own.as_ref().is_none_or(|own| own == *address);
-    best_state(host.coordinators.iter().filter(is_meant)).await
+    best_state(host.coordinators.iter().filter(is_meant), 0).await
 }
 
 pub async fn health(host: &Host) -> Page {
@@ -37,9 +49,16 @@ pub async fn health(host: &Host) -> Page {
 
 pub async fn readiness(host: &Host) -> Page {
     let Some(own) = own_state(host).await else { return Page::verdict(Some(SILENT)) };
-    let group = own.topology.coordinator_addresses(&host.coordinators);
-    let is_led = own.leading || best_state(&group).await.is_some_and(|best| best.leading);
-    Page::verdict((!is_led).then_some("no coordinator leads"))
+    let (group, id) =
+        (own.topology.coordinator_addresses(&host.coordinators), own.topology.cluster_id);
+    let leads = |best: CoordinatorState| standing(&best, id) == CoordinatorStanding::Leading;
+    Page::verdict(match standing(&own, id) {
+        CoordinatorStanding::Waiting => Some("its directory is empty, and it waits for a group"),
+        CoordinatorStanding::Foreign => Some("the nodes belong to another cluster"),
+        CoordinatorStanding::Leading => None,
+        _ if best_state(&group, id).await.is_some_and(leads) => None,
+        _ => Some("no coordinator leads"),
+    })
 }
 
 pub async fn metrics(host: &Host) -> Page {
@@ -61,6 +80,13 @@ pub async fn metrics(host: &Host) -> Page {
         metrics.add("cluster_last_failover_timestamp_seconds", help, &[], seconds);
     }
     members(&topology, &mut metrics);
+    let problems =
+        problems(&survey(&topology.coordinator_addresses(&host.coordinators), topology).await);
+    for (code, name) in Code::NAMES {
+        let help = "How many problems of a kind `slotwise status --check` finds.";
+        let count = problems.iter().filter(|problem| problem.code == code).count();
+        metrics.add("cluster_problems", help, &[("code", name)], count as f64);
+    }
     metrics.into()
 }
 

@@ -7,13 +7,14 @@ use std::time::Duration;
 use slotwise_transport::client::Client;
 
 /// What monitoring and replication send, which is no application's work.
-const HOUSEKEEPING: [&str; 8] = [
+const HOUSEKEEPING: [&str; 9] = [
     "info",
     "ping",
     "replconf",
     "slowlog|get",
     "latency|hotkeys",
     "memory|survey",
+    "cluster|myid",
     "cluster|slot-stats",
     "cluster|getkeysinslot",
 ];

@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use slotwise_topology::{Address, Identity, Node, NodeId, Topology};
 use slotwise_transport::client::{Client, Dialer};
-use slotwise_transport::control::coordinator_client::CoordinatorClient;
+use slotwise_transport::control::Weighing;
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::weighing::Measure;
-use slotwise_transport::control::{Channel, CoordinatorState, Empty, Weighing, channel};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -19,6 +18,8 @@ use crate::info::Info;
 use crate::key_survey::KeySurvey;
 use crate::overview::{Answer, NodeView, Overview, SlotLoad, Trouble};
 use crate::reading::{CLIENT_NAME, Reading};
+use crate::standing::CoordinatorStanding;
+use crate::survey::{call, describe_coordinator, describe_node};
 
 const CONTROL_INTERVAL: Duration = Duration::from_millis(250);
 pub const PATIENCE: Duration = Duration::from_secs(2);
@@ -47,7 +48,6 @@ pub struct Observer {
 struct Context {
     overview: Rc<RefCell<Overview>>,
     pace: Pace,
-    dialer: Dialer,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,9 +59,7 @@ enum Subject {
 impl Observer {
     /// Either argument may be empty.
     pub fn of_cluster(coordinators: &[Address], topology: Topology, pace: Pace) -> Observer {
-        let mut overview = Overview { topology, ..Overview::default() };
-        overview.set_coordinators(coordinators);
-        Observer::start(overview, pace, Dialer::of_member())
+        Observer::start(Overview::new(coordinators, topology), pace)
     }
 
     pub fn of_standalone(address: Address, pace: Pace) -> Observer {
@@ -69,12 +67,12 @@ impl Observer {
             Node { identity: Identity { address, ..Identity::default() }, ..Node::default() };
         let topology = Topology { nodes: vec![node], ..Topology::default() };
         let overview = Overview { topology, is_standalone: true, ..Overview::default() };
-        Observer::start(overview, pace, Dialer::of_client())
+        Observer::start(overview, pace)
     }
 
-    fn start(overview: Overview, pace: Pace, dialer: Dialer) -> Observer {
+    fn start(overview: Overview, pace: Pace) -> Observer {
         let (overview, mut roster) = (Rc::new(RefCell::new(overview)), JoinSet::new());
-        roster.spawn_local(Context { overview: Rc::clone(&overview), pace, dialer }.keep_roster());
+        roster.spawn_local(Context { overview: Rc::clone(&overview), pace }.keep_roster());
         Observer { overview, _roster: roster }
     }
 
@@ -130,40 +128,34 @@ impl Context {
         let mut link = None;
         loop {
             let state = describe_coordinator(&mut link, &address, self.pace.control_patience).await;
-            self.note_coordinator(&address, state);
+            self.overview.borrow_mut().note_coordinator(&address, state.as_ref());
+            // The name may stand for another address by now.
+            let is_foreign = |(at, standing): (&Address, _)| {
+                *at == address && standing == CoordinatorStanding::Foreign
+            };
+            link = link.filter(|_| !self.overview.borrow().coordinators().any(is_foreign));
             sleep(CONTROL_INTERVAL).await;
-        }
-    }
-
-    fn note_coordinator(&self, address: &Address, state: Option<CoordinatorState>) {
-        let mut overview = self.overview.borrow_mut();
-        if let Some((_, answer)) = overview.coordinators.iter_mut().find(|it| it.0 == *address) {
-            *answer = state.as_ref().map(|state| state.leading).into();
-        }
-        let Some(CoordinatorState { topology, events, .. }) = state else { return };
-        overview.learn(&topology);
-        if topology.revision > overview.events_revision {
-            (overview.events, overview.events_revision) = (events, topology.revision);
         }
     }
 
     async fn watch_control(self, id: NodeId, address: Address) {
         let mut link = None;
         loop {
-            let describe = async |link| NodeClient::new(link).describe(Empty {}).await.ok();
-            let state = call(&mut link, &address, self.pace.control_patience, describe).await;
-            let state = state.map(|state| state.into_inner());
-            // Another node at the same address is no answer.
-            let state = state.filter(|state| state.identity.process.node == id);
-            state.iter().for_each(|state| self.overview.borrow_mut().learn(&state.topology));
-            self.update(id, |view| view.state = state.into());
+            let state = describe_node(&mut link, &address, self.pace.control_patience).await;
+            self.overview.borrow_mut().note_node(id, state);
+            link = link.filter(|_| self.update(id, |view| view.state.given().is_some()));
             sleep(CONTROL_INTERVAL).await;
         }
     }
 
-    async fn connect(&self, address: &Address) -> io::Result<Client> {
-        let mut client = self.dialer.connect(&address.to_string()).await?;
+    async fn connect(&self, id: NodeId, address: &Address) -> io::Result<Client> {
+        let is_standalone = self.overview.borrow().is_standalone;
+        let dialer = if is_standalone { Dialer::of_client() } else { Dialer::of_member() };
+        let mut client = dialer.connect(&address.to_string()).await?;
         client.ask(&["CLIENT", "SETNAME", CLIENT_NAME]).await?;
+        if !is_standalone {
+            client.require_node(&id.to_string()).await?;
+        }
         Ok(client)
     }
 
@@ -186,7 +178,7 @@ impl Context {
     ) -> Result<std::convert::Infallible, Trouble> {
         let Pace { pulse, pulses_per_reading, readings_kept, .. } = self.pace;
         let window = pulse * pulses_per_reading * (readings_kept as u32 - 1);
-        let (mut client, mut due) = (promptly(self.connect(address)).await?, 0);
+        let (mut client, mut due) = (promptly(self.connect(id, address)).await?, 0);
         loop {
             let info = promptly(Info::fetch(&mut client)).await?;
             self.update(id, |view| {
@@ -212,7 +204,7 @@ impl Context {
                 measure: Measure::Nanoseconds.into(),
                 watch_ms: watch.as_millis() as u32,
             };
-            let weigh = async |link| NodeClient::new(link).weigh(weighing).await.ok();
+            let weigh = |link| async move { NodeClient::new(link).weigh(weighing).await.ok() };
             let is_primary = self.overview.borrow().is_primary(id);
             let weights = match is_primary {
                 true => call(&mut link, &address, watch + PATIENCE, weigh).await,
@@ -248,7 +240,7 @@ impl Context {
 
     async fn take_census(&self, id: NodeId, address: &Address) -> Result<(), Trouble> {
         let (mut client, mut key_survey) =
-            (promptly(self.connect(address)).await?, KeySurvey::default());
+            (promptly(self.connect(id, address)).await?, KeySurvey::default());
         while !key_survey.is_complete {
             sleep(self.pace.census_pause).await;
             promptly(key_survey.advance(&mut client)).await?;
@@ -270,33 +262,4 @@ fn keep_last<T>(kept: &mut VecDeque<T>, newest: T, most: usize) {
 async fn promptly<T>(exchange: impl Future<Output = io::Result<T>>) -> Result<T, Trouble> {
     let outcome = timeout(PATIENCE, exchange).await.map_err(|_| Trouble::Silent)?;
     outcome.map_err(|error| Trouble::Failed(error.to_string()))
-}
-
-pub async fn describe_coordinator(
-    link: &mut Option<Channel>,
-    address: &Address,
-    patience: Duration,
-) -> Option<CoordinatorState> {
-    let describe = async |link| CoordinatorClient::new(link).describe(Empty {}).await.ok();
-    Some(call(link, address, patience, describe).await?.into_inner())
-}
-
-/// Makes a gRPC call, and keeps the link for the next one if it worked.
-async fn call<T>(
-    link: &mut Option<Channel>,
-    address: &Address,
-    patience: Duration,
-    ask: impl AsyncFnOnce(Channel) -> Option<T>,
-) -> Option<T> {
-    let open = match link.take() {
-        Some(open) => open,
-        // Many handshakes at once can outlast one attempt on a busy host.
-        None => match channel(address).await {
-            Ok(open) => open,
-            Err(_) => channel(address).await.ok()?,
-        },
-    };
-    let answer = timeout(patience, ask(open.clone())).await.ok()??;
-    *link = Some(open);
-    Some(answer)
 }

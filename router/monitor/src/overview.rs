@@ -2,27 +2,27 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use slotwise_topology::{Address, Event, Node, NodeId, Shard, Topology};
-use slotwise_transport::control::NodeState;
+use slotwise_topology::{Address, Event, Node, NodeId, Topology};
+use slotwise_transport::control::{CoordinatorState, NodeState};
 
 use crate::info::{Info, Span};
 use crate::key_survey::KeySurvey;
 use crate::reading::Reading;
+use crate::standing::{CoordinatorStanding, CoordinatorView, Standing};
 
 #[derive(Default)]
 pub struct Overview {
     /// The newest that any process has shown. A standalone node has one of its own, with no shard.
     pub(crate) topology: Topology,
     pub(crate) is_standalone: bool,
-    /// Each with whether it leads.
-    pub(crate) coordinators: Vec<(Address, Answer<bool>)>,
+    pub(crate) coordinators: Vec<(Address, Answer<CoordinatorView>)>,
     pub(crate) events: Vec<Event>,
     /// The revision that `events` go up to.
     pub(crate) events_revision: u64,
     pub(crate) nodes: BTreeMap<NodeId, NodeView>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Answer<T> {
     #[default]
     Awaited,
@@ -87,14 +87,74 @@ impl NodeView {
 }
 
 impl Overview {
+    pub(crate) fn new(coordinators: &[Address], topology: Topology) -> Overview {
+        let mut overview = Overview { topology, ..Overview::default() };
+        overview.set_coordinators(coordinators);
+        overview
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    /// Otherwise an empty topology only means that nobody has told us.
+    pub(crate) fn knows_topology(&self) -> bool {
+        !self.topology.nodes.is_empty()
+            || self.coordinators().any(|(_, standing)| standing == CoordinatorStanding::Leading)
+    }
+
+    pub fn coordinators(&self) -> impl Iterator<Item = (&Address, CoordinatorStanding)> {
+        self.coordinators.iter().map(|(address, answer)| match answer {
+            Answer::Awaited => (address, CoordinatorStanding::Asking),
+            Answer::Missing => (address, CoordinatorStanding::Unreachable),
+            Answer::Given(view) => (address, view.standing_in(self.topology.cluster_id)),
+        })
+    }
+
+    pub fn state_of(&self, node: &Node) -> Option<&NodeState> {
+        self.nodes.get(&node.id())?.state.given()
+    }
+
+    pub fn standing(&self, node: &Node) -> Standing {
+        let known = self.topology.shard(node.shard).zip(self.nodes.get(&node.id()));
+        known.map_or(Standing::Asking, |(shard, view)| Standing::of(shard, node, &view.state))
+    }
+
+    pub(crate) fn note_coordinator(&mut self, address: &Address, state: Option<&CoordinatorState>) {
+        if let Some(CoordinatorState { topology, events, .. }) = state {
+            self.learn(topology);
+            let is_ours = topology.cluster_id == self.topology.cluster_id;
+            if is_ours && topology.revision > self.events_revision {
+                (self.events, self.events_revision) = (events.clone(), topology.revision);
+            }
+        }
+        if let Some((_, answer)) = self.coordinators.iter_mut().find(|it| it.0 == *address) {
+            *answer = state.map(CoordinatorView::of).into();
+        }
+    }
+
+    /// Another node at the same address is no answer, nor is this one in another cluster.
+    pub(crate) fn note_node(&mut self, id: NodeId, state: Option<NodeState>) {
+        let state = state.filter(|state| {
+            let (ours, theirs) = (self.topology.cluster_id, state.topology.cluster_id);
+            state.identity.process.node == id && (ours == theirs || ours == 0 || theirs == 0)
+        });
+        state.iter().for_each(|state| self.learn(&state.topology));
+        self.nodes.entry(id).or_default().state = state.into();
+    }
+
     pub(crate) fn views(&self) -> impl Iterator<Item = (&Node, &NodeView)> {
         self.topology.nodes.iter().filter_map(|node| Some((node, self.nodes.get(&node.id())?)))
     }
 
-    pub(crate) fn learn(&mut self, topology: &Topology) {
+    fn learn(&mut self, topology: &Topology) {
         let known = &self.topology;
         let is_ours = [0, topology.cluster_id].contains(&known.cluster_id);
-        if known.nodes.is_empty() || (is_ours && topology.revision > known.revision) {
+        let has_first_nodes = known.nodes.is_empty() && !topology.nodes.is_empty();
+        if has_first_nodes || (is_ours && topology.revision > known.revision) {
+            if !is_ours {
+                self.events_revision = 0;
+            }
             self.topology = topology.clone();
             if !topology.coordinators.is_empty() {
                 self.set_coordinators(&topology.coordinator_addresses(&[]));
@@ -102,20 +162,18 @@ impl Overview {
         }
     }
 
-    pub(crate) fn set_coordinators(&mut self, group: &[Address]) {
+    fn set_coordinators(&mut self, group: &[Address]) {
         if !self.coordinators.iter().map(|(address, _)| address).eq(group) {
-            self.coordinators = group.iter().map(|it| (it.clone(), Answer::Awaited)).collect();
+            let answer = |address: &Address| {
+                let known = self.coordinators.iter().find(|it| it.0 == *address);
+                known.cloned().unwrap_or((address.clone(), Answer::Awaited))
+            };
+            self.coordinators = group.iter().map(answer).collect();
         }
     }
 
     pub(crate) fn is_primary(&self, id: NodeId) -> bool {
         self.topology.shards.iter().any(|shard| shard.primary.node == id)
-    }
-
-    pub(crate) fn has_no_leader(&self) -> bool {
-        let may_lead =
-            |answer: &Answer<bool>| matches!(answer, Answer::Awaited | Answer::Given(true));
-        !self.coordinators.is_empty() && !self.coordinators.iter().any(|(_, it)| may_lead(it))
     }
 
     /// Whether every process has had its say, or its chance.
@@ -142,17 +200,5 @@ impl Overview {
 
     pub fn node_count(&self) -> usize {
         self.topology.nodes.len()
-    }
-}
-
-/// A node's state in a word or two, given its own answer if it gave one.
-pub fn standing(shard: &Shard, node: &Node, answer: Option<&NodeState>) -> &'static str {
-    match answer {
-        None => "unreachable",
-        Some(NodeState { position: None, .. }) => "loading",
-        Some(NodeState { serving: true, .. }) => "serving",
-        Some(_) if shard.primary.node == node.id() => "holding",
-        Some(answer) if shard.in_sync.contains(&answer.identity.process) => "in sync",
-        Some(_) => "catching up",
     }
 }

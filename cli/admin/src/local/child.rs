@@ -70,7 +70,7 @@ impl Child {
             .env(SUPERVISED, "1")
             .env(PARTITION, self.partition.to_string())
             .env(NODE_OPTIONS, serde_json::to_string(&self.node_options)?)
-            // These paths may be relative to our directory; the child gets their contents.
+            // These paths may be relative to our directory; the child gets absolute ones.
             .env_remove("SLOTWISE_SECRET_FILE")
             .env_remove("SLOTWISE_PASSWORD_FILE")
             .envs(credentials::environment())

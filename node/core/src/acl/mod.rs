@@ -25,6 +25,8 @@ pub struct ClusterSecret {
     /// A name that no ACL user can have.
     pub user: &'static str,
     pub password: String,
+    /// Also accepted, while the secret is being rotated.
+    pub second: Option<String>,
 }
 
 pub struct Acl {
@@ -73,6 +75,18 @@ impl Acl {
         self.secret.as_ref()
     }
 
+    pub fn set_secret(&mut self, secret: ClusterSecret) {
+        self.secret = Some(secret);
+    }
+
+    /// With no password, as the first of these that is a user who is switched on.
+    pub fn sign_in_as_any(&self, session: &mut Session, names: &[Word]) {
+        let mut users = names.iter().filter_map(|name| self.users.get(name));
+        if let Some(user) = users.find(|user| user.is_enabled) {
+            (session.user, session.authenticated) = (Some(user.clone()), true);
+        }
+    }
+
     #[inline]
     pub fn must_authenticate(&self, session: &Session) -> bool {
         !session.authenticated && !self.default_user().is_open()
@@ -80,7 +94,9 @@ impl Acl {
 
     pub fn authenticate(&mut self, session: &mut Session, name: &[u8], password: &[u8]) -> Outcome {
         let is_secret = |secret: &ClusterSecret| {
-            name == secret.user.as_bytes() && constant_time_eq(secret.password.as_bytes(), password)
+            let mut accepted = [&secret.password].into_iter().chain(&secret.second);
+            name == secret.user.as_bytes()
+                && accepted.any(|it| constant_time_eq(it.as_bytes(), password))
         };
         session.user = match self.users.get(name) {
             Some(user) if user.accepts(password) => Some(user.clone()),

@@ -53,11 +53,8 @@ const INERT: &str = "
     shutdown-on-sigterm slave-announce-ip slave-announce-port slave-ignore-maxmemory
     slave-lazy-flush slave-priority slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128
     socket-mark-id stream-idmp-duration stream-idmp-maxsize supervised=no syslog-enabled=no
-    syslog-facility syslog-ident tls-auth-clients-user tls-ca-cert-dir
-    tls-ciphers tls-ciphersuites tls-client-cert-file
-    tls-client-key-file tls-client-key-file-pass tls-dh-params-file tls-key-file-pass
-    tls-prefer-server-ciphers tls-protocols tls-session-cache-size tls-session-cache-timeout
-    tls-session-caching unixsocket unixsocketperm vset-force-single-threaded-execution";
+    syslog-facility syslog-ident tls-dh-params-file tls-session-cache-size tls-session-cache-timeout
+    unixsocket unixsocketperm vset-force-single-threaded-execution";
 
 /// The options without effect, each with the value that it shows until it is set.
 pub(super) fn inert() -> impl Iterator<Item = (&'static str, Option<&'static str>)> {

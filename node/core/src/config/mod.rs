@@ -20,7 +20,9 @@ pub use codec::{Notifications, SavePoint};
 pub use lines::for_each_directive;
 pub use slotwise_wire::resp::routed::OutputLimit;
 use table::SETTINGS;
-pub use table::{Change, ClientCertificates, Fsync, LogFormat, Permission, Setting, Values};
+pub use table::{
+    CertificateField, Change, ClientCertificates, Fsync, LogFormat, Permission, Setting, Values,
+};
 
 use crate::platform::Disk;
 pub use crate::user::User;
@@ -31,6 +33,8 @@ pub struct Config {
     /// The options without effect that were set, and their values.
     inert: BTreeMap<&'static str, Vec<u8>>,
     layers: layers::Layers,
+    /// Also accepted, while the password file has two lines.
+    pub(crate) second_password: Option<Vec<u8>>,
     /// Declared by `user` lines.
     pub users: Vec<User>,
     /// The file that `CONFIG REWRITE` updates.
@@ -70,7 +74,7 @@ impl Default for Config {
             (setting.parse)(&mut values, setting.default.as_bytes()).expect("defaults are valid");
         }
         let (inert, layers) = Default::default();
-        Config { values, inert, layers, users: Vec::new(), file: None }
+        Config { values, inert, layers, second_password: None, users: Vec::new(), file: None }
     }
 }
 

@@ -45,6 +45,18 @@ pub enum ClientCertificates {
     Ignored,
 }
 
+/// The part of a client's certificate that names its user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CertificateField {
+    CommonName,
+    Uri,
+}
+
+const CERTIFICATE_FIELDS: OneOf<Option<CertificateField>> = OneOf(&[
+    ("CN", Some(CertificateField::CommonName)),
+    ("URI", Some(CertificateField::Uri)),
+    ("off", None),
+]);
 const CLIENT_CERTIFICATES: OneOf<ClientCertificates> = OneOf(&[
     ("yes", ClientCertificates::Required),
     ("optional", ClientCertificates::Optional),
@@ -150,11 +162,22 @@ settings! {
     acl_pubsub_default: bool = "resetchannels", OneOf(&[("allchannels", true), ("resetchannels", false)]), Live;
     cluster_secret_file: String = "", Text, AtStart;
     tls_port: u16 = "0", Int(0, 65535), AtStart;
-    tls_cert_file: String = "", Text, AtStart;
-    tls_key_file: String = "", Text, AtStart;
-    tls_ca_cert_file: String = "", Text, AtStart;
-    tls_auth_clients: ClientCertificates = "yes", CLIENT_CERTIFICATES, AtStart;
-    tls_replication: bool = "no", YesNo, AtStart;
+    tls_cert_file: String = "", Text, Live;
+    tls_key_file: String = "", Text, Live;
+    tls_key_file_pass: Vec<u8> = "", Text, Live;
+    tls_client_cert_file: String = "", Text, Live;
+    tls_client_key_file: String = "", Text, Live;
+    tls_client_key_file_pass: Vec<u8> = "", Text, Live;
+    tls_ca_cert_file: String = "", Text, Live;
+    tls_ca_cert_dir: String = "", Text, Live;
+    tls_auth_clients: ClientCertificates = "yes", CLIENT_CERTIFICATES, Live;
+    tls_auth_clients_user: Option<CertificateField> = "off", CERTIFICATE_FIELDS, Live;
+    tls_protocols: String = "", Text, Live;
+    tls_ciphers: String = "", Text, Live;
+    tls_ciphersuites: String = "", Text, Live;
+    tls_prefer_server_ciphers: bool = "no", YesNo, Live;
+    tls_session_caching: bool = "yes", YesNo, Live;
+    tls_replication: bool = "no", YesNo, Live;
     tls_cluster: bool = "no", YesNo, AtStart;
 
     proto_max_bulk_len: usize = "512mb", Size(1 << 20, u32::MAX as i64 - 64), Live;

@@ -22,9 +22,24 @@ pub fn declare(users: &mut Vec<User>, words: &[Word], all_channels: bool) -> Res
     Ok(())
 }
 
-/// The users that the configuration or its ACL file declares. `requirepass` makes the default one
-/// unless they do.
-pub fn configured(config: &Config, disk: &dyn Disk) -> Result<Vec<User>> {
+impl Config {
+    /// Takes the lines of a password file in place of `requirepass`. They are never written.
+    pub fn use_passwords(&mut self, lines: &[Word]) {
+        if let [first, others @ ..] = lines {
+            self.cover("requirepass", first).expect("any bytes are a password");
+            self.second_password = others.first().cloned();
+        }
+    }
+
+    /// The user `default`, unless it is declared.
+    pub(crate) fn implied_user(&self) -> User {
+        User::default_with(&self.requirepass)
+            .with_passwords_replaced(&[], self.second_password.as_slice())
+    }
+}
+
+/// The users that the configuration or its ACL file declares.
+pub fn declared(config: &Config, disk: &dyn Disk) -> Result<Vec<User>> {
     let mut users = config.users.clone();
     if !config.aclfile.is_empty() {
         ensure!(
@@ -36,8 +51,14 @@ pub fn configured(config: &Config, disk: &dyn Disk) -> Result<Vec<User>> {
             declare(&mut users, rest, config.acl_pubsub_default)
         })?;
     }
+    Ok(users)
+}
+
+/// The same with the default one, which `requirepass` makes unless it is declared.
+pub fn configured(config: &Config, disk: &dyn Disk) -> Result<Vec<User>> {
+    let mut users = declared(config, disk)?;
     match users.iter().find(|user| user.name == DEFAULT) {
-        None => users.push(User::default_with(&config.requirepass)),
+        None => users.push(config.implied_user()),
         Some(user)
             if !config.requirepass.is_empty()
                 && (user.is_open() || !user.accepts(&config.requirepass)) =>

@@ -231,6 +231,12 @@ impl Node {
         self.saves.check(&self.config)
     }
 
+    /// What a write that needs memory would be told by this primary, for operators.
+    pub(super) fn write_refusal(&self) -> Option<Error> {
+        self.replication.is_primary().then_some(())?;
+        self.is_out_of_memory().then_some(OUT_OF_MEMORY).or_else(|| self.check_writable().err())
+    }
+
     /// Whether the disk, the replicas and the node's role allow a client's write.
     #[inline]
     fn check_writable(&self) -> Result<(), Error> {

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use slotwise_collections::slab;
+use slotwise_engine::db::{Candidates, Eviction};
 
 use super::request::Origin;
 use super::{Handle, Node};
@@ -12,6 +13,7 @@ use crate::observation::delays::Delay;
 use crate::pause::Reason;
 use crate::platform::first_of;
 
+const RECENT_SHORTAGE: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(100);
 const TICKS_PER_SECOND: u64 = 10;
 
@@ -115,7 +117,23 @@ impl Node {
             self.work.wake();
         }
         self.announce_events(None, Origin::Node);
+        if freed == Freed::Nothing {
+            self.stats.last_out_of_memory = Some(self.clock.now());
+        }
         freed != Freed::Nothing
+    }
+
+    /// At the limit, a request's own buffers may be what passes it. So a recent failure counts too.
+    pub(super) fn is_out_of_memory(&self) -> bool {
+        let may_evict = || match self.config.maxmemory_policy {
+            Some(Eviction(Candidates::Volatile, _)) => {
+                self.db.summaries().any(|it| it.expiring > 0)
+            }
+            policy => policy.is_some(),
+        };
+        let is_recent = |time| self.clock.since(time) < RECENT_SHORTAGE;
+        self.stats.last_out_of_memory.is_some_and(is_recent)
+            || !(self.has_room_for(0) || may_evict())
     }
 
     fn evict_some(&mut self) -> Freed {

@@ -73,7 +73,9 @@ fn observe(node: &Node) -> (Observation, Vitals) {
         visible: databases.clone().map(|number| node.db.visible_count(number) as u64).collect(),
         hidden: databases.map(|number| node.db.hidden_count(number) as u64).collect(),
     };
-    (observation, Vitals { key_counts, progress: cluster.view().moves.progress.clone() })
+    let progress = cluster.view().moves.progress.clone();
+    let write_refusal = node.write_refusal().map(|error| error.text().into());
+    (observation, Vitals { key_counts, progress, write_refusal })
 }
 
 /// How soon to look again at the orders with this serial.

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Handle, Node};
 use crate::acl::ClusterSecret;
@@ -17,6 +17,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 /// Each try costs the primary a snapshot.
 const RETRY_ON_FULL_DISK: Duration = Duration::from_secs(5);
+const STRANGER: &str = "the server at that address is not the primary that the topology names";
 
 pub async fn follow(node: Handle, host: String, port: u16) {
     let (mut delay, mut last_error) = (FIRST_RETRY, String::new());
@@ -71,6 +72,11 @@ async fn attach(node: &Handle, host: &str, port: u16) -> Result<()> {
     for command in node.inspect(greeting) {
         download.ask(&command).await?;
     }
+    // Before PSYNC, which would cost a stranger a snapshot.
+    if let Some(primary) = node.inspect(|it| Some(it.cluster.as_ref()?.shard().primary.node)) {
+        let id = download.ask_for_id().await?;
+        ensure!(id.is_none_or(|id| id == primary.to_string()), STRANGER);
+    }
     let request = node.inspect(psync);
     let answer = download.ask(&request).await?;
     tracing::debug!("{host}:{port} answers {} with {}", request.join(" "), answer.escape_debug());
@@ -80,9 +86,7 @@ async fn attach(node: &Handle, host: &str, port: u16) -> Result<()> {
         |id| node.inspect(|node| node.cluster.as_ref().is_none_or(|it| it.may_follow(id)));
     match answer.split(' ').collect::<Vec<_>>()[..] {
         ["+CONTINUE"] => {}
-        ["+CONTINUE" | "+FULLRESYNC", id, ..] if !may_follow(id) => {
-            bail!("the server at that address is not the primary that the topology names")
-        }
+        ["+CONTINUE" | "+FULLRESYNC", id, ..] if !may_follow(id) => bail!(STRANGER),
         ["+CONTINUE", id] if is_id(id) => {
             node.with(|node| node.replication.branch(&mut node.sessions, id.into()))
         }
@@ -121,7 +125,7 @@ fn greeting(Node { config, acl, cluster, .. }: &Node) -> Vec<Vec<Vec<u8>>> {
         &config.masteruser[..],
         &config.masterauth[..],
     ) {
-        (Some(ClusterSecret { user, password }), ..) => {
+        (Some(ClusterSecret { user, password, .. }), ..) => {
             Some(words(&[b"AUTH", user.as_bytes(), password.as_bytes()]))
         }
         (None, _, []) => None,

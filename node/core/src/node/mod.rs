@@ -6,6 +6,7 @@ mod admission;
 mod background;
 mod changes;
 mod commands;
+mod credentials;
 mod detours;
 mod duty;
 mod entrance;

@@ -124,6 +124,13 @@ impl Node {
         Ok(id)
     }
 
+    /// Signs a new connection in as the first of these names that is a user who is switched on.
+    pub fn sign_in_by_certificate(&mut self, id: SessionId, names: &[Vec<u8>]) {
+        if let Some(session) = self.sessions.get_mut(id) {
+            self.acl.sign_in_as_any(session, names);
+        }
+    }
+
     /// Forgets a checked-out session and everything that refers to it.
     pub(super) fn remove_session(&mut self, mut session: Box<Session>) {
         self.end_suspension(&mut session);

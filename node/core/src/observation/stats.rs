@@ -36,6 +36,8 @@ pub struct Stats {
     pub input_limit_disconnections: u64,
 
     pub evicted_scripts: u64,
+    /// When no room could be made under `maxmemory`.
+    pub last_out_of_memory: Option<Moment>,
 
     /// Recent readings of commands, input bytes and output bytes.
     samples: VecDeque<(Moment, [u64; 3])>,

@@ -15,6 +15,7 @@ use crate::member::{Observation, Orders};
 pub struct Vitals {
     pub key_counts: KeyCounts,
     pub progress: Option<ReshardProgress>,
+    pub write_refusal: Option<String>,
 }
 
 pub trait Control {

@@ -64,6 +64,15 @@ impl Download {
         self.line().await
     }
 
+    /// `None` if this user may not ask.
+    pub async fn ask_for_id(&mut self) -> Result<Option<String>> {
+        match self.ask(&["CLUSTER", "MYID"]).await {
+            Ok(_length) => self.line().await.map(Some),
+            Err(error) if error.to_string().contains("NOPERM") => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn receive(&mut self) -> Result<()> {
         self.received.drain(..std::mem::take(&mut self.used));
         self.received.reserve(READ_SIZE);

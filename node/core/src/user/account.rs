@@ -15,7 +15,7 @@ pub struct User {
     pub name: Word,
     /// Spares the hot path every check.
     pub is_unrestricted: bool,
-    is_enabled: bool,
+    pub is_enabled: bool,
     /// Only shown: payloads are always checked.
     skips_sanitizing: bool,
     /// `None` takes any password.
@@ -47,6 +47,19 @@ impl User {
     /// An empty password means none.
     pub fn with_only(self, password: &[u8]) -> User {
         User { passwords: (!password.is_empty()).then(|| vec![hash(password)]), ..self }
+    }
+
+    /// Any other passwords stay.
+    pub fn with_passwords_replaced(mut self, old: &[Word], new: &[Word]) -> User {
+        new.iter().for_each(|password| self.add_password(hash(password)));
+        for password in old.iter().filter(|password| !new.contains(password)) {
+            self.remove_password(hash(password)).ok();
+        }
+        self
+    }
+
+    pub fn has_password(&self, password: &[u8]) -> bool {
+        self.passwords.as_ref().is_some_and(|known| known.contains(&hash(password)))
     }
 
     /// All of the rules apply, or none.

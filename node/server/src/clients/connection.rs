@@ -7,6 +7,7 @@ use std::task::{Context, Waker};
 
 use slotwise_core::{Handle, Input, Next, Node, Replies, SessionId};
 
+use super::certificate_login::CertificateLogin;
 use super::io_thread::{News, Received, ToNode};
 use super::line::Line;
 use super::mailbox::Bell;
@@ -18,11 +19,17 @@ pub struct Connection {
     waker: Waker,
     /// How much the next turn may read.
     read_size: Cell<usize>,
+    login: Option<Box<CertificateLogin>>,
 }
 
 impl Connection {
-    pub fn new(session: SessionId, line: Rc<Line>, bell: Arc<Bell<ToNode>>) -> Connection {
-        Connection { session, line, waker: bell.clone().into(), bell, read_size: 0.into() }
+    pub fn new(
+        session: SessionId,
+        line: Rc<Line>,
+        bell: Arc<Bell<ToNode>>,
+        login: Option<Box<CertificateLogin>>,
+    ) -> Connection {
+        Connection { session, line, waker: bell.clone().into(), bell, read_size: 0.into(), login }
     }
 
     #[inline]
@@ -61,6 +68,9 @@ impl Connection {
 
     #[inline(always)]
     pub fn take_turn(&self, node: &Handle, input: Input, replies: Replies) -> Next {
+        if let Some(login) = self.login.as_ref().filter(|login| login.is_due()) {
+            node.with(|node| login.complete(node, self.session));
+        }
         let turn = node.take_turn(self.session, &self.waker, input, replies);
         self.read_size.set(turn.read_size);
         if turn.next == Next::Close {
@@ -76,6 +86,9 @@ impl Connection {
     /// A turn beside a busy script.
     pub fn take_direct_turn(&self, node: &mut Node) -> Next {
         let received = node.takes_input(self.session).then(|| self.line.read_now()).flatten();
+        if let Some(login) = self.login.as_ref().filter(|login| login.is_due()) {
+            login.complete(node, self.session);
+        }
         let next =
             node.take_direct_turn(self.session, received.as_ref().map_or(Input::Nothing, input));
         if next == Next::Close {

@@ -1,5 +1,6 @@
 //! Clients' connections: the sockets behind the core's sessions. One task serves them all, in rounds.
 
+mod certificate_login;
 mod connection;
 mod io_thread;
 mod line;
@@ -22,6 +23,7 @@ use tokio::task::spawn_local;
 pub use ports::{host_to_bind, listen, listen_for_http};
 
 use crate::platform::endpoints;
+use certificate_login::CertificateLogin;
 use connection::Connection;
 use io_thread::{IoThread, Remote, ToNode};
 use line::{End, Line};
@@ -72,6 +74,7 @@ impl Clients {
         }
         // This fails only on a dead connection, which its first read reports.
         socket.keep_alive(node.config().tcp_keepalive).ok();
+        let login = CertificateLogin::expect(node.config(), &mut socket);
         let thread = self.next_thread(node.config().io_threads - 1, &mut socket);
         let (Some(endpoints), line) = (endpoints(&socket), Rc::<Line>::default()) else { return };
         let session = match node.connect(endpoints, line.clone()) {
@@ -83,7 +86,7 @@ impl Clients {
                 Some(thread) => End::Away(Remote::new(thread, token, socket)),
                 None => End::Here(socket),
             });
-            let connection = Connection::new(session, line, Bell::new(&self.mailbox, token));
+            let connection = Connection::new(session, line, Bell::new(&self.mailbox, token), login);
             connection.wake();
             Rc::new(connection)
         });

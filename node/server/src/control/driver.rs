@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use slotwise_core::member::{Action, Duty, Member, Observation, Orders};
 use slotwise_core::platform::Vitals;
@@ -44,6 +44,7 @@ pub struct Driver {
     /// The engine's last word, for operators.
     engine: Observation,
     vitals: Vitals,
+    observed_at: Instant,
 }
 
 impl Driver {
@@ -72,6 +73,7 @@ impl Driver {
             downstream: HashMap::new(),
             engine: Observation::default(),
             vitals: Vitals::default(),
+            observed_at: Instant::now(),
         }
     }
 
@@ -102,6 +104,7 @@ impl Driver {
             }
             Input::Observation(observation, vitals) => {
                 (self.engine, self.vitals) = (observation.clone(), vitals);
+                self.observed_at = Instant::now();
                 self.member.handle_observation(now(), observation);
             }
             Input::Linked(replica, requests) => {
@@ -219,6 +222,8 @@ impl Driver {
             keys: self.vitals.key_counts.visible.iter().sum(),
             key_counts: Some(self.vitals.key_counts.clone()),
             disk_is_failing: self.engine.disk_is_failing.then_some(true),
+            write_refusal: self.vitals.write_refusal.clone(),
+            engine_silent_ms: Some(self.observed_at.elapsed().as_millis() as u64),
             progress: self.vitals.progress.clone(),
             serving: leads && self.mailbox.lease.is_valid(),
         }

@@ -8,16 +8,17 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use slotwise_core::platform::{BlockingStream, Endpoints, Network, Outlet, Stream, Task};
-use slotwise_transport::net::{Blocking, Socket, Tls};
+use slotwise_transport::net::{self, Blocking, Socket};
+use slotwise_transport::security;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
-pub struct Tcp(pub Option<Tls>);
+pub struct Tcp;
 
 impl Network for Tcp {
     fn connect(&self, host: &str, port: u16) -> Task<io::Result<Box<dyn Stream>>> {
-        let (host, tls) = (host.to_owned(), self.0.clone());
+        let host = host.to_owned();
         Box::pin(async move {
-            let socket = Socket::connect(&host, port, tls.as_ref()).await?;
+            let socket = net::connect(&host, port).await?;
             Ok(Box::new(Link(RefCell::new(socket))) as _)
         })
     }
@@ -28,7 +29,7 @@ impl Network for Tcp {
         port: u16,
         patience: Duration,
     ) -> io::Result<Box<dyn BlockingStream>> {
-        Ok(Box::new(Blocking::connect(host, port, self.0.as_ref(), patience)?))
+        Ok(Box::new(Blocking::connect(host, port, security::current().tls.as_ref(), patience)?))
     }
 }
 

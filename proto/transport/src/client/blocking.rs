@@ -73,6 +73,12 @@ impl BlockingClient {
         }
     }
 
+    /// See [`Client::require_node`].
+    pub fn require_node(&mut self, id: &str) -> Result<()> {
+        let outcome = self.runtime.block_on(self.client.require_node(id));
+        outcome.with_context(|| format!("cannot use {}", self.address))
+    }
+
     pub fn request_full_sync(&mut self) -> Result<FullSync> {
         let terms = self.runtime.block_on(self.client.request_full_sync());
         terms.with_context(|| format!("{} refuses to be replicated", self.address))

@@ -52,7 +52,8 @@ impl Dialer {
     ) -> anyhow::Result<Self> {
         let login =
             password.map(|password| ["AUTH".into()].into_iter().chain(user).chain([password]));
-        let own = security::current().tls.as_ref().map(|tls| tls.files.clone()).unwrap_or_default();
+        let own =
+            security::current().tls.as_ref().map(|tls| tls.options().files).unwrap_or_default();
         let encryption = match authority {
             None => Encryption::Plain,
             Some(_) => Encryption::Tls(

@@ -62,6 +62,17 @@ impl Client {
         }
     }
 
+    /// Fails if another node has taken the address of the one with this id. A user who may not
+    /// ask has to trust the address.
+    pub async fn require_node(&mut self, id: &str) -> io::Result<()> {
+        match self.call(&["CLUSTER", "MYID"]).await? {
+            Frame::Error(error) if error.starts_with("NOPERM") => Ok(()),
+            Frame::Error(error) => Err(io::Error::other(error)),
+            own if own.as_str() == Some(id) => Ok(()),
+            _ => Err(io::Error::other(format!("another node than {id} answers there"))),
+        }
+    }
+
     /// Sends all the commands before it reads a reply.
     pub async fn pipeline<W: AsRef<[u8]>>(
         &mut self,

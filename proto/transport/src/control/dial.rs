@@ -4,13 +4,12 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{self, Endpoint, Error};
 
 use super::addressee::Envelope;
 use super::guard::Bearer;
-use crate::{net, security};
+use crate::net;
 use slotwise_topology::{Address, Identity};
 
 /// A connection whose calls carry the cluster secret.
@@ -55,14 +54,15 @@ async fn dial(address: &Address, addressee: Option<String>) -> Result<Channel, E
         .connect_with_connector(connector)
         .await?;
     let addressee = addressee.and_then(|name| name.parse().ok());
-    Ok(Channel::new(channel, Envelope { bearer: Bearer::new(&security::current()), addressee }))
+    Ok(Channel::new(channel, Envelope { bearer: Bearer, addressee }))
 }
 
-/// Whether the host is there and says that nothing listens on the control port.
+/// Whether the host is there and says that nothing listens on the control port. Of a name with
+/// several addresses, one must say so, and none may accept or be silent.
 pub async fn is_refused(address: &Address) -> bool {
     let attempt = tokio::time::timeout(CONNECT_TIMEOUT, async {
         net::partition::await_both_ways(address.control().1).await;
-        TcpStream::connect(address.control()).await
+        net::dial::connect(address.control().0, address.control().1).await
     });
     matches!(attempt.await, Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused)
 }

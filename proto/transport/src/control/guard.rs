@@ -7,7 +7,7 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
-use crate::security::{self, Security};
+use crate::security;
 
 const HEADER: &str = "authorization";
 const SCHEME: &str = "Bearer ";
@@ -16,23 +16,17 @@ const HOW: &str = "give every process the same file, with --secret-file (on a no
 /// A refused process tries again several times a second.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Adds this process's secret to a call.
+/// Adds this process's present secret to a call.
 #[derive(Clone)]
-pub struct Bearer(Option<AsciiMetadataValue>);
-
-impl Bearer {
-    pub(super) fn new(security: &Security) -> Bearer {
-        let header = security.secret.as_ref().map(|secret| [SCHEME, secret.expose()].concat());
-        let mut header: Option<AsciiMetadataValue> = header.and_then(|text| text.parse().ok());
-        header.iter_mut().for_each(|header| header.set_sensitive(true));
-        Bearer(header)
-    }
-}
+pub struct Bearer;
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(header) = &self.0 {
-            request.metadata_mut().insert(HEADER, header.clone());
+        if let Some(secret) = &security::current().secret
+            && let Ok(mut header) = AsciiMetadataValue::try_from([SCHEME, secret.expose()].concat())
+        {
+            header.set_sensitive(true);
+            request.metadata_mut().insert(HEADER, header);
         }
         Ok(request)
     }

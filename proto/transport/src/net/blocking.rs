@@ -1,12 +1,12 @@
 //! A connection for code that waits on a thread of its own.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use tokio_rustls::rustls::{ClientConnection, Stream};
 
-use super::Tls;
+use super::{Tls, dial};
 
 pub struct Blocking {
     tcp: TcpStream,
@@ -21,16 +21,15 @@ impl Blocking {
         tls: Option<&Tls>,
         patience: Duration,
     ) -> io::Result<Blocking> {
-        let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-        for address in (host, port).to_socket_addrs()? {
-            outcome = outcome.or_else(|_| TcpStream::connect_timeout(&address, patience));
-        }
+        let tcp = match &Vec::from_iter((host, port).to_socket_addrs()?)[..] {
+            [only] => TcpStream::connect_timeout(only, patience)?,
+            several => first_to_accept(several, patience)?,
+        };
         let session = |tls: &Tls| {
             let name = host.to_owned().try_into().map_err(io::Error::other)?;
             ClientConnection::new(tls.connector().config().clone(), name).map_err(io::Error::other)
         };
-        let socket =
-            Blocking { tcp: outcome?, session: tls.map(session).transpose()?.map(Box::new) };
+        let socket = Blocking { tcp, session: tls.map(session).transpose()?.map(Box::new) };
         socket.tcp.set_nodelay(true)?;
         socket.set_patience(patience)?;
         Ok(socket)
@@ -44,6 +43,21 @@ impl Blocking {
     pub fn tcp(&self) -> &TcpStream {
         &self.tcp
     }
+}
+
+/// On another thread, since this one may be inside a runtime.
+fn first_to_accept(addresses: &[SocketAddr], patience: Duration) -> io::Result<TcpStream> {
+    let connect = || {
+        let attempts =
+            async { tokio::time::timeout(patience, dial::first_to_accept(addresses.into())).await };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let tcp = runtime.block_on(attempts)??.into_std()?;
+        tcp.set_nonblocking(false).map(|()| tcp)
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, connect)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 impl Read for Blocking {

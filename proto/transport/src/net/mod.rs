@@ -2,6 +2,8 @@
 
 mod blocking;
 pub mod descriptors;
+pub(crate) mod dial;
+mod handshake;
 pub(crate) mod partition;
 mod socket;
 mod tls;
@@ -12,12 +14,12 @@ use std::time::Duration;
 
 use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
 
 pub use blocking::Blocking;
+pub use handshake::Introduction;
 pub use partition::Partition;
 pub use socket::{SOURCE_VARIABLE, Socket};
-pub use tls::{ClientCertificates, Port, Tls, TlsFiles};
+pub use tls::{ClientCertificates, PeerNames, Port, Tls, TlsFiles, TlsOptions};
 
 use crate::security;
 
@@ -28,7 +30,7 @@ pub async fn connect(host: &str, port: u16) -> io::Result<Socket> {
 
 pub struct Listener {
     tcp: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<(Tls, Port)>,
 }
 
 impl Listener {
@@ -38,7 +40,7 @@ impl Listener {
     }
 
     pub fn with(tcp: TcpListener, port: Port, tls: Option<&Tls>) -> Listener {
-        Listener { tcp, tls: tls.map(|tls| tls.acceptor(port)) }
+        Listener { tcp, tls: tls.map(|tls| (tls.clone(), port)) }
     }
 
     pub fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -48,7 +50,7 @@ impl Listener {
     pub async fn accept(&self) -> (Socket, SocketAddr) {
         loop {
             match self.tcp.accept().await {
-                Ok((tcp, peer)) => return (Socket::accepted(tcp, self.tls.as_ref()), peer),
+                Ok((tcp, peer)) => return (self.wrap(tcp), peer),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     // Usually the process is out of descriptors, and retrying at once would spin.
@@ -62,6 +64,10 @@ impl Listener {
     pub fn accept_now(&self) -> io::Result<Socket> {
         let (tcp, _) = SockRef::from(&self.tcp).accept()?;
         tcp.set_nonblocking(true)?;
-        Ok(Socket::accepted(TcpStream::from_std(tcp.into())?, self.tls.as_ref()))
+        Ok(self.wrap(TcpStream::from_std(tcp.into())?))
+    }
+
+    fn wrap(&self, tcp: TcpStream) -> Socket {
+        Socket::accepted(tcp, self.tls.as_ref().map(|(tls, port)| tls.acceptor(*port)))
     }
 }

@@ -11,9 +11,11 @@ use nix::libc;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
-use tokio_rustls::{Accept, TlsAcceptor, TlsStream};
+use tokio_rustls::{TlsAcceptor, TlsStream};
 
-use super::{Tls, partition};
+use super::handshake::{Handshake, Introduction};
+use super::tls::note_failed_handshake;
+use super::{Tls, dial, partition};
 
 /// A drill gives each of its processes an address to connect from, to tell their traffic apart.
 pub const SOURCE_VARIABLE: &str = "SLOTWISE_SOURCE_ADDRESS";
@@ -27,7 +29,7 @@ pub struct Socket(State);
 enum State {
     Plain(Wire),
     /// The handshake is part of the first read or write.
-    Greeting(Box<Accept<Wire>>),
+    Greeting(Box<Handshake>),
     Secure(Box<Session>),
     Failed,
 }
@@ -38,8 +40,8 @@ struct Session {
     in_flight: usize,
 }
 
-struct Wire {
-    tcp: TcpStream,
+pub(super) struct Wire {
+    pub tcp: TcpStream,
     /// Goes to the kernel whatever the runtime believes about readiness.
     is_direct: bool,
     /// The port that this process called, unless it accepted the connection.
@@ -59,7 +61,7 @@ impl Socket {
     ) -> io::Result<Socket> {
         partition::await_both_ways(port).await;
         let tcp = match source {
-            None => TcpStream::connect((host, port)).await?,
+            None => dial::connect(host, port).await?,
             Some(source) => {
                 let socket = TcpSocket::new_v4()?;
                 socket.bind((source, 0).into())?;
@@ -70,21 +72,29 @@ impl Socket {
         let wire = Wire::new(tcp, Some(port));
         let Some(tls) = tls else { return Ok(Socket(State::Plain(wire))) };
         let name = host.to_owned().try_into().map_err(io::Error::other)?;
-        Ok(Socket(State::secure(tls.connector().connect(name, wire).await?.into())))
+        let stream = tls.connector().connect(name, wire).await;
+        let note = |error: &_| note_failed_handshake(format_args!("{host}:{port}"), error);
+        Ok(Socket(State::secure(stream.inspect_err(note)?.into())))
     }
 
-    pub(super) fn accepted(tcp: TcpStream, tls: Option<&TlsAcceptor>) -> Socket {
+    pub(super) fn accepted(tcp: TcpStream, tls: Option<TlsAcceptor>) -> Socket {
         Socket(match tls {
             None => State::Plain(Wire::new(tcp, None)),
-            Some(tls) => State::Greeting(Box::new(tls.accept(Wire::new(tcp, None)))),
+            Some(tls) => State::Greeting(Box::new(Handshake::new(&tls, Wire::new(tcp, None)))),
         })
+    }
+
+    /// Asks for the names in a client's certificate. `None` unless its handshake is yet to come.
+    pub fn introduction(&mut self) -> Option<Introduction> {
+        let State::Greeting(handshake) = &mut self.0 else { return None };
+        Some(handshake.introduction.get_or_insert_default().clone())
     }
 
     /// An error after a failed handshake.
     pub fn tcp(&self) -> io::Result<&TcpStream> {
         let wire = match &self.0 {
             State::Plain(wire) => Some(wire),
-            State::Greeting(accept) => accept.get_ref(),
+            State::Greeting(handshake) => handshake.accept.get_ref(),
             State::Secure(session) => Some(session.stream.get_ref().0),
             State::Failed => None,
         };
@@ -161,19 +171,17 @@ impl Socket {
     fn wire_mut(&mut self) -> Option<&mut Wire> {
         match &mut self.0 {
             State::Plain(wire) => Some(wire),
-            State::Greeting(accept) => accept.get_mut(),
+            State::Greeting(handshake) => handshake.accept.get_mut(),
             State::Secure(session) => Some(session.stream.get_mut().0),
             State::Failed => None,
         }
     }
 
     fn poll_session(&mut self, cx: &mut Context) -> Poll<io::Result<&mut Session>> {
-        if let State::Greeting(accept) = &mut self.0 {
-            let outcome = ready!(Pin::new(accept).poll(cx));
+        if let State::Greeting(handshake) = &mut self.0 {
+            let outcome = ready!(handshake.poll(cx));
             self.0 = State::Failed;
-            let stream =
-                outcome.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"))?;
-            self.0 = State::secure(stream.into());
+            self.0 = State::secure(outcome?);
         }
         Poll::Ready(match &mut self.0 {
             State::Secure(session) => Ok(session),

@@ -1,6 +1,7 @@
 //! One scrape's worth of Prometheus metrics.
 
 use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use prometheus::proto::{
     Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
@@ -8,6 +9,8 @@ use prometheus::proto::{
 use prometheus::{TEXT_FORMAT, TextEncoder};
 
 use super::Page;
+use crate::net::Tls;
+use crate::security;
 
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -19,6 +22,22 @@ impl Metrics {
         let mut metrics = Metrics(BTreeMap::new());
         let labels = [("role", role), ("version", env!("CARGO_PKG_VERSION"))];
         metrics.add("build_info", "What this process is.", &labels, 1.0);
+        let security = security::current();
+        let seconds =
+            |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        if let Some(expiry) = security.any_tls().and_then(Tls::expiry) {
+            let help = "When the first certificate that this process shows runs out.";
+            metrics.add("certificate_expiry_timestamp_seconds", help, &[], seconds(expiry));
+        }
+        for (kind, time) in security.load_times() {
+            let help = "When this process took the present contents of a file.";
+            metrics.add(
+                "credentials_loaded_timestamp_seconds",
+                help,
+                &[("file", kind)],
+                seconds(time),
+            );
+        }
         metrics
     }
 

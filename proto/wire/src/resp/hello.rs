@@ -62,13 +62,18 @@ impl<'a> Hello<'a> {
 
     /// Describes the server, in the protocol that `reply` has. A Sentinel has no `role`.
     pub fn answer(reply: &mut Reply, client_id: u64, mode: &str, role: Option<&str>) {
-        reply.map(6 + usize::from(role.is_some()));
+        Hello::answer_with(reply, client_id, mode, role.map(|role| ["role", role]).as_slice());
+    }
+
+    /// The same with other fields in place of the role.
+    pub fn answer_with(reply: &mut Reply, client_id: u64, mode: &str, fields: &[[&str; 2]]) {
+        reply.map(6 + fields.len());
         ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|it| reply.bulk(it));
         reply.count(if reply.is_resp3() { 3 } else { 2 });
         reply.bulk("id");
         reply.integer(client_id as i64);
-        let role = role.into_iter().flat_map(|role| ["role", role]);
-        ["mode", mode].into_iter().chain(role).chain(["modules"]).for_each(|it| reply.bulk(it));
+        let fields = ["mode", mode].into_iter().chain(fields.as_flattened().iter().copied());
+        fields.chain(["modules"]).for_each(|it| reply.bulk(it));
         reply.array(0);
     }
 }

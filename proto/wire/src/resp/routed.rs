@@ -12,6 +12,7 @@
 //!
 //! Version 0.1 lacks the remaining terms.
 //!
+//! - The reply to a `HELLO` that logs in has the node's id as its [`NODE_FIELD`].
 //! - `HELLO version ROUTED SCRIPT source` puts a script into the cache, as `EVAL` would, and does
 //!   nothing else.
 //! - After `NOTICES` in the `HELLO`, the node sends each [`Notice`]. It leaves the [`Limits`] to the
@@ -21,6 +22,8 @@
 use super::{Reply, write_bulk};
 use crate::command::{CommandId, Group, Spec};
 use crate::slot::Slot;
+
+pub const NODE_FIELD: &str = "node";
 
 /// The error that follows is for a command that did not run, and may elsewhere or later.
 pub const REFUSED: &[u8] = b">1\r\n+refused\r\n";

@@ -8,7 +8,7 @@ use slotwise_wire::slot::Slot;
 
 use crate::doctor::diagnose;
 use crate::info::{Follower, Info};
-use crate::overview::{Answer, NodeView, Overview, standing};
+use crate::overview::{Answer, NodeView, Overview};
 
 const EVENTS_SHOWN: usize = 60;
 /// A slot that is used only now and then shows on the map, but never as hot.
@@ -16,15 +16,9 @@ const FAINT_MICROS: f64 = 100.0;
 
 pub fn overview(overview: &Overview) -> Value {
     let topology = &overview.topology;
-    let coordinators = overview.coordinators.iter().map(|(address, answer)| {
-        let state = match answer {
-            Answer::Awaited => "asking",
-            Answer::Missing => "unreachable",
-            Answer::Given(true) => "leading",
-            Answer::Given(false) => "following",
-        };
-        json!({ "address": address.to_string(), "state": state })
-    });
+    let coordinators = overview
+        .coordinators()
+        .map(|(address, state)| json!({ "address": address.to_string(), "state": state.name() }));
     let by_hand = topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none());
     let moves =
         topology.reshards.iter().map(|job| reshard(overview, job)).chain(by_hand.map(migration));
@@ -87,10 +81,6 @@ fn shard(overview: &Overview, shard: &Shard) -> Value {
 fn node(overview: &Overview, shard: &Shard, node: &Node) -> Value {
     let unknown = NodeView::default();
     let view = overview.nodes.get(&node.id()).unwrap_or(&unknown);
-    let state = match &view.state {
-        Answer::Awaited => "asking",
-        answer => standing(shard, node, answer.given()),
-    };
     let is_there = view.state != Answer::Missing;
     let (info, pulse) =
         (view.pulses.back().filter(|_| is_there), view.pulse().filter(|_| is_there));
@@ -100,7 +90,7 @@ fn node(overview: &Overview, shard: &Shard, node: &Node) -> Value {
     json!({
         "address": node.address().to_string(),
         "role": if shard.primary.node == node.id() { "primary" } else { "replica" },
-        "state": state,
+        "state": overview.standing(node).name(),
         "keys": view.state.given().map(|state| state.keys),
         "commands": pulse.map(|pulse| pulse.rate(Info::commands)),
         "cpu": pulse.map(|pulse| pulse.rate(Info::engine_seconds)),

@@ -12,19 +12,12 @@ use bstr::BStr;
 use serde::Serialize;
 use slotwise_topology::Shard;
 
+pub use crate::health::Severity;
 use crate::info::Span;
 use crate::overview::{NodeView, Overview};
 use crate::reading::Reading;
 
 const MB: f64 = (1 << 20) as f64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    /// Requests fail or data is at risk.
-    Critical,
-    Warning,
-}
 
 #[derive(Debug, Serialize)]
 pub struct Finding {

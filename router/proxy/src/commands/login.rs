@@ -1,6 +1,6 @@
 //! The commands that change which links a client uses: its user, protocol, database and `NO-TOUCH`.
 //!
-//! The router knows no password. A node checks each login, and from then on the client's calls use
+//! The router has no users. A node checks each login, and from then on the client's calls use
 //! only links with the same credentials, so the nodes enforce its permissions.
 
 use slotwise_wire::command::CommandId;
@@ -102,8 +102,8 @@ impl Session<'_> {
         // Without a user name, AUTH fails where the default user has no password.
         let user = user.filter(|&user| user != b"default" || !self.needs_password());
         let words: Vec<&[u8]> = [&b"AUTH"[..]].into_iter().chain(user).chain([password]).collect();
-        let (user, password) = (user.unwrap_or(b"default").into(), password.into());
-        let login = Login { user, password, is_resp3, ..self.client.pool.login.clone() };
+        let login = Login { is_resp3, ..self.client.pool.login.clone() };
+        let login = login.with_credentials(user.unwrap_or(b"default"), password);
         self.check_login(login, &encode(&words), |session, error| match error {
             Some(error) => session.client.reply.raw(error),
             None => succeed(session),

@@ -1,36 +1,18 @@
-//! One connection to a node: dialling, logging in, and cutting what arrives into replies.
+//! One connection to a node: sending, and cutting what arrives into replies.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use slotwise_topology::Address;
-use slotwise_transport::net::{self, Socket};
-use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use slotwise_topology::{Address, NodeId};
+use slotwise_transport::net::Socket;
+use tokio::io::AsyncWrite;
 
-use crate::buffer::{self, Buffer, READ_SIZE};
-use crate::frames::{Scanner, elements, integer, is_error, text};
+use super::greeting::{Fault, Greeting};
+use crate::buffer::{self, Buffer};
+use crate::frames::Scanner;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
-
-pub enum Fault {
-    /// Nothing was sent.
-    Unreachable,
-    /// Nothing was sent, as the node answered our greeting with this error.
-    Denied(Vec<u8>),
-    Closed,
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Fault::Unreachable => f.write_str("the node cannot be reached"),
-            Fault::Denied(error) => error.trim_ascii_end().escape_ascii().fmt(f),
-            Fault::Closed => f.write_str("it was closed"),
-        }
-    }
-}
 
 /// Gives a socket that has logged in, and its id on the node.
 type Dial = Pin<Box<dyn Future<Output = Result<(Socket, i64), Fault>>>>;
@@ -51,9 +33,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Each of the `greetings` must succeed before the next is sent. The first is `HELLO`.
-    pub fn dial(address: Address, greetings: Vec<Vec<u8>>) -> Connection {
-        let dial = tokio::time::timeout(DIAL_TIMEOUT, log_in(address, greetings));
+    pub(super) fn dial(address: Address, node: NodeId, greeting: Greeting) -> Connection {
+        let dial = tokio::time::timeout(DIAL_TIMEOUT, greeting.deliver(address, node));
         let stage = Stage::Dialling(Box::pin(async { dial.await.or(Err(Fault::Unreachable))? }));
         Connection {
             stage,
@@ -119,27 +100,4 @@ impl Connection {
             drop(Pin::new(socket).poll_shutdown(cx));
         }
     }
-}
-
-async fn log_in(address: Address, greetings: Vec<Vec<u8>>) -> Result<(Socket, i64), Fault> {
-    let connecting = net::connect(&address.host, address.port as u16);
-    let mut socket = connecting.await.or(Err(Fault::Unreachable))?;
-    let mut id = None;
-    for greeting in greetings {
-        let reply = greet(&mut socket, &greeting).await?;
-        id = id
-            .or_else(|| integer(elements(&reply).skip_while(|it| text(it) != Some(b"id")).nth(1)?));
-    }
-    Ok((socket, id.unwrap_or(0)))
-}
-
-async fn greet(socket: &mut Socket, greeting: &[u8]) -> Result<Vec<u8>, Fault> {
-    socket.write_all(greeting).await.or(Err(Fault::Unreachable))?;
-    let (mut reply, mut scanner) = (Vec::with_capacity(256), Scanner::default());
-    while scanner.reply_len(&reply).or(Err(Fault::Unreachable))?.is_none() {
-        if !matches!(socket.read_buf(&mut reply).await, Ok(1..)) || reply.len() > READ_SIZE {
-            return Err(Fault::Unreachable);
-        }
-    }
-    if is_error(&reply) { Err(Fault::Denied(reply)) } else { Ok(reply) }
 }

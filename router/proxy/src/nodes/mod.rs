@@ -1,6 +1,7 @@
 //! The router's side that faces the nodes: who serves what, and the links to them.
 
 mod connection;
+mod greeting;
 mod link;
 mod login;
 mod map;
@@ -20,7 +21,8 @@ use slotwise_wire::resp::routed::Limits;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
-pub use connection::{Connection, Fault};
+pub use connection::Connection;
+pub use greeting::Fault;
 pub use link::{CallId, Link, ReplyTimeout, Use};
 pub use login::Login;
 pub use map::{EndpointId, Map};
@@ -249,9 +251,9 @@ impl Nodes {
     }
 
     pub fn dial(&self, id: EndpointId, login: &Login, tracking: Option<&Tracked>) -> Connection {
-        let mut greetings = login.greetings(&self.colocation);
-        greetings.extend(tracking.map(|it| it.request.clone()));
-        Connection::dial(self.map.endpoint(id).address.clone(), greetings)
+        let (mut greeting, endpoint) = (login.greeting(&self.colocation), self.map.endpoint(id));
+        greeting.settings.extend(tracking.map(|it| it.request.clone()));
+        Connection::dial(endpoint.address.clone(), endpoint.process.node, greeting)
     }
 
     fn open(&mut self, pool: &Rc<Pool>, endpoint: EndpointId, usage: Use) -> LinkId {
@@ -276,9 +278,9 @@ impl Nodes {
     pub fn note_fault(&mut self, id: EndpointId, fault: &Fault) {
         let endpoint = &mut self.map.endpoints[id as usize];
         match fault {
-            Fault::Unreachable => {
+            Fault::Unreachable | Fault::Misaddressed => {
                 if endpoint.failing_since.is_none() {
-                    tracing::warn!("cannot reach {}", endpoint.address);
+                    tracing::warn!("cannot reach {}: {fault}", endpoint.address);
                 }
                 endpoint.failing_since.get_or_insert(self.now);
                 endpoint.next_probe = self.now + PROBE_INTERVAL;

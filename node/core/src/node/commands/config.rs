@@ -13,7 +13,7 @@ use crate::config::{Change, Config, Known, lasting};
 use crate::migration::Site;
 use crate::node::request::{NodeHandler, Request};
 use crate::node::{Node, Rejection};
-use crate::user::{DEFAULT, User};
+use crate::user::DEFAULT;
 
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
     Some(match id {
@@ -164,6 +164,7 @@ fn set_here(node: &mut Node, pairs: &Pairs, is_trusted: bool) -> Outcome {
         tracing::warn!("the option {name} has no effect in Slotwise");
     }
     if names_password(pairs) {
+        node.config.second_password = None;
         let user = node.acl.default_user().clone().with_only(&node.config.requirepass);
         node.acl.edit(&mut node.sessions, [(DEFAULT.into(), Some(user))].into());
     }
@@ -173,7 +174,7 @@ fn set_here(node: &mut Node, pairs: &Pairs, is_trusted: bool) -> Outcome {
 /// CONFIG REWRITE
 fn rewrite(Request { node, session, .. }: &mut Request) -> Outcome {
     if node.config.aclfile.is_empty() {
-        let implied = User::default_with(&node.config.requirepass);
+        let implied = node.config.implied_user();
         node.config.users = node.acl.users().filter(|user| **user != implied).cloned().collect();
     }
     node.config.rewrite(&*node.platform.disk).map_err(|error| format!("ERR {error:#}"))?;

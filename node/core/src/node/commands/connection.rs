@@ -2,6 +2,7 @@
 
 use slotwise_engine::{Args, Error, Outcome};
 use slotwise_wire::command::CommandId;
+use slotwise_wire::resp::routed::NODE_FIELD;
 use slotwise_wire::resp::{Hello, Protocol};
 
 use crate::cluster::greet_router;
@@ -134,6 +135,11 @@ fn hello(Request { node, session, args, .. }: &mut Request) -> Outcome {
     session.reply.protocol = protocol.unwrap_or(session.reply.protocol);
     session.reintroduce();
     let role = if node.replication.is_replica() { "replica" } else { "master" };
-    Hello::answer(&mut session.reply, session.id.0, node.mode_name(), Some(role));
+    let cluster = node.cluster.as_ref().filter(|_| !routed.is_empty() && credentials.is_some());
+    let id = cluster.map(|cluster| cluster.me().node.to_string());
+    let fields = Vec::from_iter(
+        [["role", role]].into_iter().chain(id.as_deref().map(|id| [NODE_FIELD, id])),
+    );
+    Hello::answer_with(&mut session.reply, session.id.0, node.mode_name(), &fields);
     Ok(())
 }

@@ -13,7 +13,7 @@ const TONES = {
   good: ["serving", "in sync", "leading", "following", "in-sync", "promoted", "resharded", "up"],
   warn: ["holding", "catching up", "loading", "switching over", "switching-over", "switchover-aborted",
     "resharding", "reshard-retried", "reshard-stopped", "restarted", "warning"],
-  bad: ["unreachable", "failing over", "failing-over", "down", "critical"],
+  bad: ["unreachable", "refusing writes", "failing over", "failing-over", "down", "critical"],
 };
 const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "";
 const words = (code) => code.replaceAll("-", " ");
@@ -33,7 +33,7 @@ function verdict() {
   const troubled = state.shards.find((shard) => shard.isDown)
     ?? state.shards.find((shard) => !["serving", "asking"].includes(shard.state));
   const absent = [...state.shards.flatMap((shard) => shard.nodes), ...state.coordinators]
-    .filter((process) => ["unreachable", "catching up", "loading"].includes(process.state));
+    .filter((process) => ["unreachable", "catching up", "loading", "waiting", "in another cluster"].includes(process.state));
   if (troubled) return [tone(troubled.state), `Shard ${troubled.id} is ${troubled.state}`];
   if (!state.shards.length) return absent.length ? ["bad", "No coordinator answers"] : ["", "Looking"];
   if (state.shards.some((shard) => shard.state === "asking")) return ["", "Looking"];

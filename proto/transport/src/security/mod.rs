@@ -1,19 +1,24 @@
 //! Who this process is to the rest of its cluster, and whom it lets in.
 
-use std::net::IpAddr;
-use std::path::Path;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+mod reload;
+mod secret;
 
-use anyhow::{Context, Result, ensure};
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
+
+use tokio::sync::watch;
+
+pub use reload::follow_files;
+pub use secret::Secret;
 
 use crate::net::Tls;
-use slotwise_wire::text;
 
 /// With the cluster secret as its password, this user may do anything on a node. No ACL user can
 /// have the name.
 pub const INTERNAL_USER: &str = "internal connection";
 
-static CURRENT: LazyLock<RwLock<Arc<Security>>> = LazyLock::new(RwLock::default);
+static CURRENT: LazyLock<watch::Sender<Arc<Security>>> = LazyLock::new(watch::Sender::default);
 
 /// A process has one identity, like its user id, so it is set once rather than passed to every call.
 #[derive(Clone, Default)]
@@ -25,6 +30,8 @@ pub struct Security {
     /// What an operator shows to a node, and what a coordinator or a web page asks for.
     pub password: Option<Secret>,
     pub tls: Option<Tls>,
+    /// A node may speak TLS to its clients alone.
+    pub tls_for_clients: Option<Tls>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,12 +45,35 @@ pub enum Denial {
 }
 
 pub fn current() -> Arc<Security> {
-    CURRENT.read().unwrap_or_else(PoisonError::into_inner).clone()
+    CURRENT.borrow().clone()
+}
+
+pub fn update(change: impl FnOnce(&mut Security)) {
+    CURRENT.send_modify(|security| change(Arc::make_mut(security)));
+}
+
+/// Tells of each new password or secret from now on.
+pub fn changes() -> watch::Receiver<Arc<Security>> {
+    CURRENT.subscribe()
 }
 
 impl Security {
     pub fn install(self) {
-        *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(self);
+        CURRENT.send_replace(Arc::new(self));
+    }
+
+    pub fn any_tls(&self) -> Option<&Tls> {
+        self.tls.as_ref().or(self.tls_for_clients.as_ref())
+    }
+
+    /// When this process took the present contents of each kind of file.
+    pub(crate) fn load_times(&self) -> impl Iterator<Item = (&'static str, SystemTime)> {
+        let time =
+            |it: &Option<Secret>| it.as_ref().filter(|it| it.file().is_some()).map(|it| it.loaded);
+        let tls = self.any_tls().map(Tls::load_time);
+        let times =
+            [("password", time(&self.password)), ("secret", time(&self.secret)), ("tls", tls)];
+        times.into_iter().filter_map(|(kind, time)| Some((kind, time?)))
     }
 
     /// The command with which this process's own connections to nodes begin.
@@ -63,49 +93,6 @@ impl Security {
             None if peer.to_canonical().is_loopback() => Ok(()),
             None => Err(Denial::NotLocal),
         }
-    }
-}
-
-/// Text that cannot be printed by accident.
-#[derive(Clone)]
-pub struct Secret(String);
-
-impl Secret {
-    const SHORTEST_CLUSTER_SECRET: usize = 16;
-
-    pub fn new(text: impl Into<String>) -> Secret {
-        Secret(text.into())
-    }
-
-    /// The one line of a file.
-    pub fn read(path: &Path) -> Result<Secret> {
-        let read = || anyhow::Ok(String::from_utf8(text::read(path)?)?);
-        let text = read().with_context(|| format!("cannot read {}", path.display()))?;
-        let line = text.trim();
-        ensure!(
-            line.lines().count() == 1,
-            "{} must hold one line, with the secret",
-            path.display()
-        );
-        Ok(Secret::new(line))
-    }
-
-    /// Checks that it can travel in a header, and is too long to guess.
-    pub fn for_cluster(self) -> Result<Secret> {
-        let least = Self::SHORTEST_CLUSTER_SECRET;
-        ensure!(
-            self.0.len() >= least && self.0.bytes().all(|byte| byte.is_ascii_graphic()),
-            "the cluster secret must be at least {least} ASCII characters, without spaces"
-        );
-        Ok(self)
-    }
-
-    pub fn matches(&self, offered: &[u8]) -> bool {
-        constant_time_eq::constant_time_eq(self.0.as_bytes(), offered)
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
     }
 }
 

@@ -1,0 +1,131 @@
+//! The state of one process, in a word or two.
+
+use slotwise_topology::{Node, Shard};
+use slotwise_transport::control::{CoordinatorState, NodeState};
+
+use crate::overview::Answer;
+
+/// An engine reports ten times a second, unless one command holds it.
+const BUSY_AFTER_MS: u64 = 1000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Asking,
+    Unreachable,
+    Loading,
+    Serving,
+    RefusingWrites,
+    Busy,
+    Holding,
+    InSync,
+    CatchingUp,
+}
+
+impl Standing {
+    pub(crate) fn of(shard: &Shard, node: &Node, answer: &Answer<NodeState>) -> Standing {
+        match answer {
+            Answer::Awaited => Standing::Asking,
+            Answer::Missing => Standing::Unreachable,
+            Answer::Given(state) if state.position.is_none() => Standing::Loading,
+            Answer::Given(state) if state.serving => match write_refusal(shard, state) {
+                None => Standing::Serving,
+                Some(_) if is_busy(state) => Standing::Busy,
+                Some(_) => Standing::RefusingWrites,
+            },
+            Answer::Given(_) if shard.primary.node == node.id() => Standing::Holding,
+            Answer::Given(state) if shard.in_sync.contains(&state.identity.process) => {
+                Standing::InSync
+            }
+            Answer::Given(_) => Standing::CatchingUp,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Standing::Asking => "asking",
+            Standing::Unreachable => "unreachable",
+            Standing::Loading => "loading",
+            Standing::Serving => "serving",
+            Standing::RefusingWrites => "refusing writes",
+            Standing::Busy => "busy",
+            Standing::Holding => "holding",
+            Standing::InSync => "in sync",
+            Standing::CatchingUp => "catching up",
+        }
+    }
+}
+
+fn is_busy(state: &NodeState) -> bool {
+    state.engine_silent_ms() >= BUSY_AFTER_MS
+}
+
+/// The error that a write to this primary gets. The last two cases are for a node of version 0.1,
+/// which does not tell.
+pub(crate) fn write_refusal<'a>(shard: &Shard, state: &'a NodeState) -> Option<&'a str> {
+    if is_busy(state) {
+        Some("BUSY A script or a slow command has held it for over a second")
+    } else if state.engine_silent_ms.is_some() {
+        state.write_refusal.as_deref()
+    } else if state.disk_is_failing() {
+        Some("MISCONF Its last save or append has failed")
+    } else {
+        let lacks_replica = state.topology.settings.is_replicated() && shard.in_sync.is_empty();
+        lacks_replica.then_some("NOREPLICAS Not enough good replicas to write")
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CoordinatorStanding {
+    Asking,
+    Unreachable,
+    /// Its directory is empty.
+    Waiting,
+    /// It is not of the nodes' cluster.
+    Foreign,
+    Leading,
+    Following,
+}
+
+/// What a coordinator has said of itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct CoordinatorView {
+    cluster_id: u64,
+    own_word: CoordinatorStanding,
+}
+
+impl CoordinatorView {
+    pub fn of(state: &CoordinatorState) -> CoordinatorView {
+        let own_word = if state.is_waiting() {
+            CoordinatorStanding::Waiting
+        } else if state.has_foreign_callers() && state.topology.nodes.is_empty() {
+            CoordinatorStanding::Foreign
+        } else if state.leading {
+            CoordinatorStanding::Leading
+        } else {
+            CoordinatorStanding::Following
+        };
+        CoordinatorView { cluster_id: state.topology.cluster_id, own_word }
+    }
+
+    /// A cluster's id is 0 until it has formed, and for a follower that has yet to hear of that.
+    pub fn standing_in(self, cluster_id: u64) -> CoordinatorStanding {
+        let has_yet_to_hear = self.cluster_id == 0 && self.own_word != CoordinatorStanding::Leading;
+        match has_yet_to_hear || [0, self.cluster_id].contains(&cluster_id) {
+            true => self.own_word,
+            false => CoordinatorStanding::Foreign,
+        }
+    }
+}
+
+impl CoordinatorStanding {
+    pub fn name(self) -> &'static str {
+        match self {
+            CoordinatorStanding::Asking => "asking",
+            CoordinatorStanding::Unreachable => "unreachable",
+            CoordinatorStanding::Waiting => "waiting",
+            CoordinatorStanding::Foreign => "in another cluster",
+            CoordinatorStanding::Leading => "leading",
+            CoordinatorStanding::Following => "following",
+        }
+    }
+}

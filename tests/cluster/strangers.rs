@@ -1,0 +1,70 @@
+//! Another server at a dead primary's address gets nothing from routers, replicas and backups.
+
+use std::fs;
+
+use nix::sys::signal::Signal::SIGKILL;
+
+use crate::support::{Client, Cluster, Node, wait_until};
+
+/// A node of its own that would serve any key, where `node-1` was.
+fn usurp(cluster: &Cluster, options: &str) -> (Node, Client) {
+    cluster.signal("node-1", SIGKILL);
+    let node = Node::start(&format!("--port {} {options}", cluster.ports.first));
+    let mut client = Client::connect(cluster.ports.first);
+    client.text("CLUSTER ADDSLOTSRANGE 0 16383");
+    (node, client)
+}
+
+fn log(cluster: &Cluster, name: &str) -> String {
+    fs::read_to_string(cluster.directory.path().join(name).join("log")).unwrap()
+}
+
+#[test]
+fn a_router_holds_requests_until_the_member_is_back() {
+    for (options, login) in [
+        ("--cluster-enabled yes", "PING"),
+        ("--cluster-enabled yes", "AUTH ann pw"),
+        ("--cluster-enabled no", "PING"),
+    ] {
+        let cluster = Cluster::up("--shards 1 --replicas 0 --restart-after never");
+        let mut client = Client::connect(cluster.router_port());
+        client.expect(&[("ACL SETUSER ann on >pw ~* +@all", "OK")]);
+        client.text(login);
+        let (node, mut stranger) = usurp(&cluster, options);
+        client.send("GET a");
+        wait_until("the router to call again and again", || {
+            stranger.figure("total_connections_received") > 3
+        });
+        assert!(client.is_silent(), "{options}, {login}");
+
+        drop(node);
+        let (directory, port) = (cluster.directory.path().join("node-1"), cluster.ports.first);
+        let _member = cluster.spare_node(&format!("--port {port} --dir {}", directory.display()));
+        assert_eq!(client.read_text(), "nil");
+    }
+}
+
+#[test]
+fn a_replica_asks_a_stranger_for_no_snapshot() {
+    let cluster = Cluster::up("--shards 1 --restart-after never");
+    cluster.primary(1).expect(&[("SET a 1", "OK"), ("WAIT 1 0", "1")]);
+    cluster.signal_coordinators(SIGKILL);
+    let (_node, mut stranger) = usurp(&cluster, "--cluster-enabled yes");
+    wait_until("the replica to notice", || {
+        log(&cluster, "node-2").contains("not the primary that")
+    });
+    assert_eq!(stranger.figure("sync_full"), 0);
+    Client::connect(cluster.ports.first + 1).expect(&[("DBSIZE", "1")]);
+}
+
+#[test]
+fn a_backup_fails_rather_than_save_a_stranger() {
+    let cluster = Cluster::up("--shards 2 --replicas 0 --restart-after never");
+    let _stranger = usurp(&cluster, "--cluster-enabled yes");
+    let (backup, seed) = (cluster.directory.path().join("backup"), cluster.ports.first + 1);
+    let mut command = crate::support::slotwise();
+    command.args(["backup", "--cluster", &format!("127.0.0.1:{seed}")]).arg(&backup);
+    let output = command.output().unwrap();
+    assert!(String::from_utf8(output.stderr).unwrap().contains("another node than"));
+    assert!(!output.status.success() && !backup.join("backup.json").exists());
+}
