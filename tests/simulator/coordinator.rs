@@ -87,7 +87,8 @@ impl World {
         }
         self.network.plug_in(me);
         let clock = host.drift.clock(self.scheduler.now());
-        let machine = Coordinator::new(&host.disk.borrow(), 1, LOG_LIMIT, clock).unwrap();
+        let mut machine = Coordinator::new(&host.disk.borrow(), 1, LOG_LIMIT, clock).unwrap();
+        machine.adopt_charter(self.charter.get());
         let (thread, (inputs, received)) = (Thread::on(me), mpsc::unbounded());
         host.running.replace(Some((thread.clone(), inputs)));
         let (world, scheduler) = (self.clone(), self.scheduler.clone());

@@ -148,10 +148,11 @@ impl World {
         let all = || (0..BUSY_SLOTS as u32).map(SlotRange::single);
         let some = || SlotRange::merged(all().filter(|_| dice.chance(0.6)));
         // Only a shard with every slot runs commands that span them, so the slots often come home.
+        let (first, last) = (topology.shards[0].id, topology.shards[topology.shards.len() - 1].id);
         let (to_shard, slots) = match topology.shards[0].has_every_slot() {
-            true => (2, some()),
-            false if dice.chance(0.5) => (1, SlotRange::merged(all())),
-            false => (dice.pick(&[1, 2]), some()),
+            true => (last, some()),
+            false if dice.chance(0.5) => (first, SlotRange::merged(all())),
+            false => (dice.pick(&[first, last]), some()),
         };
         let mode = dice.pick(&[Mode::Atomic, Mode::Keys]);
         let bytes_per_second = dice.pick(&[None, Some(4_000), Some(40_000)]);

@@ -3,7 +3,8 @@
 //! `scheduler`, `network`, `socket` and `disk` are the simulated machines. A `server` is a node's
 //! core on them, a `node` adds its control thread, and the `world` holds those and the
 //! `coordinator`s, which send them `updates`. A `story` inflicts `faults` on it while its `clients`
-//! work, and `promises` says what each failover may lose.
+//! work, and `promises` says what each failover may lose. `shapes` adds what a cluster with a shape
+//! lives through.
 //!
 //! `SLOTWISE_SEEDS=0..1000` chooses the seeds. A range of one seed also prints what happened.
 
@@ -18,6 +19,7 @@ mod promises;
 mod scale;
 mod scheduler;
 mod server;
+mod shapes;
 mod socket;
 mod story;
 mod updates;
@@ -69,19 +71,21 @@ fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
     thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
 
     let (mut failed, mut requests, mut failovers, mut moves) = (vec![], Tally::default(), 0, 0);
+    let mut releases = 0;
     for outcome in outcomes.into_inner().unwrap() {
         match outcome {
             Ok(ending) => {
                 requests += ending.requests;
+releases += ending.releases;
                 (failovers, moves) = (failovers + ending.failovers, moves + ending.moves);
             }
             Err(seed) => failed.push(seed),
         }
     }
-    println!("seeds {:?}: {failovers} failovers, {moves} moves, {requests:?}", seeds());
+    println!("seeds {:?}: {failovers} failovers, {moves} moves, {releases} releases, {requests:?}", seeds());
     assert_eq!(failed, [0; 0], "these seeds broke a promise");
     let Tally { transactions, scripts, blocking, across_slots, unknown, .. } = requests;
-    let counts = [failovers, moves, transactions, scripts, blocking, across_slots, unknown];
+    let counts = [failovers, moves, releases, transactions, scripts, blocking, across_slots, unknown];
     let is_harsh = counts.iter().all(|&count| count >= seeds().count() as u64 / 2);
     assert!(requests.detours >= seeds().count() as u64 / 20, "too few detours were taken");
     assert!(is_harsh, "the faults or the workload are too mild");

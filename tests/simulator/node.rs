@@ -51,6 +51,7 @@ pub enum Input {
     Request(LeaseRequest),
     Grant(LeaseGrant),
     Refused(Process),
+    StartAfresh,
 }
 
 /// What a node's two threads share.
@@ -84,6 +85,17 @@ impl NodeHost {
     /// That of its latest run.
     pub fn identity(&self) -> Identity {
         self.identity.borrow().clone()
+    }
+
+    /// As a node with no state file does.
+    pub fn take_new_id(&self) {
+        self.identity.borrow_mut().process.node.middle += 1;
+        self.stored_topology.take();
+    }
+
+    pub fn describe_as(&self, zone: usize, priority: u32) {
+        let identity = &mut *self.identity.borrow_mut();
+        (identity.zone, identity.priority) = (Some(zone.to_string()), Some(priority));
     }
 
     pub fn running(&self) -> Option<Running> {
@@ -217,6 +229,12 @@ impl Link {
                 Some(Input::Request(request)) => member.handle_request(request),
                 Some(Input::Grant(grant)) => member.handle_grant(self.clock(), grant),
                 Some(Input::Refused(process)) => member.handle_refused(process),
+                Some(Input::StartAfresh) => {
+                    let host = &world.nodes[self.index];
+                    host.take_new_id();
+                    let topology = Topology::clone(&alone(&host.identity()));
+                    member.start_afresh(self.clock(), host.identity(), topology);
+                }
                 None => {}
             }
         }
@@ -266,10 +284,6 @@ impl Link {
 }
 
 struct EngineEnd(Rc<Link>);
-
-fn not_simulated<T: 'static>() -> Task<Result<T, Failure>> {
-    Box::pin(ready(Err(Failure::unimplemented("the simulator's nodes keep their identities"))))
-}
 
 impl Control for EngineEnd {
     fn orders(&self) -> Orders {
@@ -359,11 +373,12 @@ impl Control for EngineEnd {
     }
 
     fn enlist(&self, _: Option<&Address>, _: Enlistment) -> Task<Result<Topology, Failure>> {
-        not_simulated()
+        Box::pin(ready(Err(Failure::unimplemented("the simulator has no CLUSTER MEET"))))
     }
 
     fn start_afresh(&self) -> Task<Result<(), Failure>> {
-        not_simulated()
+        self.0.post(Input::StartAfresh);
+        Box::pin(ready(Ok(())))
     }
 
     fn save(&self) -> Task<Result<(), Failure>> {

@@ -19,13 +19,14 @@ use crate::node::{index_of, port_of};
 use crate::promises::BUSY_SLOTS;
 use crate::scheduler::{Scheduler, Time};
 use crate::server::{Launch, Options, Server};
+use crate::shapes;
 use crate::world::{FAILURE_TIMEOUT_MS, RECOVERY_LIMIT, Sabotage, World};
 
 const FAULTS: usize = 20;
 const PLANNED_CHANGES: usize = 6;
 const GROUPS: usize = 6;
 /// Shards, and nodes in each.
-const SHAPES: [(usize, usize); 5] = [(1, 2), (1, 3), (2, 2), (2, 2), (2, 2)];
+const SIZES: [(usize, usize); 5] = [(1, 2), (1, 3), (2, 2), (2, 2), (2, 2)];
 /// For replicas and files to catch up, and for keys that have moved to be deleted.
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(2);
 
@@ -35,6 +36,7 @@ pub struct Ending {
     pub requests: Tally,
     pub failovers: u64,
     pub moves: u64,
+    pub releases: u64,
     time: Time,
     next_throw: u64,
 }
@@ -51,12 +53,14 @@ struct Story {
     may_fill_memory: bool,
 }
 
+/// Every fourth seed has a cluster that forms and mends itself.
 pub fn tell(seed: u64, sabotage: Option<Sabotage>) -> Result<Ending, String> {
-    let (dice, (shards, copies)) = (Scheduler::new(seed), SHAPES[seed as usize % SHAPES.len()]);
+    let (dice, (shards, copies)) = (Scheduler::new(seed), SIZES[seed as usize % SIZES.len()]);
+    let (shards, nodes) = if seed % 4 == 1 { (None, shapes::NODES) } else { (Some(shards), shards * copies) };
     let may_fill_memory = dice.chance(0.25);
     let options = choose_options(&dice, may_fill_memory);
     let slowness = Duration::from_micros(dice.pick(&[2, 20, 100]));
-    let world = World { slowness, sabotage, ..World::new(dice, shards * copies, options) };
+    let world = World { slowness, sabotage, ..World::new(dice, nodes, options) };
     world.run(async move |world| {
         let story = Story { clients: Clients::new(world.clone()), world, may_fill_memory };
         story.unfold(seed, shards).await
@@ -84,7 +88,8 @@ fn address(port: u16) -> Address {
 }
 
 impl Story {
-    async fn unfold(&self, seed: u64, shards: usize) -> anyhow::Result<Ending> {
+    /// Without `shards`, the cluster has a shape.
+    async fn unfold(&self, seed: u64, shards: Option<usize>) -> anyhow::Result<Ending> {
         let (world, dice) = (&self.world, &self.world.scheduler);
         let durability = dice.pick(&[Durability::Async, Durability::Replicated]).into();
         let settings = Settings {
@@ -93,7 +98,10 @@ impl Story {
             durability,
         };
         tracing::info!("{settings:?}, {:?}", world.options);
-        world.form(settings, &[vec![SlotRange::share(0, 1)], vec![]][..shards]).await?;
+        match shards {
+            Some(shards) => world.form(settings, &[vec![SlotRange::ALL], vec![]][..shards]).await?,
+            None => world.let_form(settings, shapes::pick(dice)).await?,
+        }
         // The home of database 0 is a busy slot, and a spread database has keys in all of those.
         let databases = dice.pick(&[1, 2, 2]);
         world.set_kind(1, false).await?;
@@ -110,7 +118,7 @@ impl Story {
             nodes: (0..world.nodes.len()).map(port_of).map(address).collect(),
             router: None,
             routed_groups: 0,
-            replicas: world.nodes.len() / shards - 1,
+            replicas: world.nodes.len() / shards.unwrap_or(1) - 1,
             longest_wait: Duration::from_millis(200),
             large_value: dice.pick(&[1, 1, 1, 1, 2, 2, 4, 40].map(|kb| kb << 10)),
             ballast: Rc::default(),
@@ -134,6 +142,7 @@ impl Story {
             requests: workload.tally(),
             failovers: world.promises.borrow().failovers.len() as u64,
             moves: world.topology().last_reshard(),
+            releases: world.topology().released.len() as u64,
             time: dice.now(),
             next_throw: dice.random().u64(..),
         })
@@ -160,9 +169,13 @@ impl Story {
             if world.topology().shards.len() > 1 && dice.chance(0.7) {
                 note(world.order_a_move());
             }
+            if world.has_shape() && dice.chance(0.3) {
+                note(world.scale_or_drain());
+            }
             // About as long as a move takes, so that what follows meets it in any phase.
             dice.sleep(dice.up_to(80)).await;
             match act {
+                Act::Faults if world.has_shape() && dice.chance(0.1) => note(world.lose_volume()),
                 Act::Faults => note(world.inflict_fault()),
                 Act::PlannedChanges if dice.chance(0.4) => note(world.make_planned_change()),
                 Act::PlannedChanges => {}
@@ -194,6 +207,9 @@ impl Story {
         let world = &self.world;
         loop {
             world.hosts().into_iter().for_each(|host| world.start(host));
+            if world.has_shape() {
+                world.intervene();
+            }
             // A slow move would take long now, and prove no more.
             world.lift_rate_limits();
             world.scheduler.sleep(Duration::from_millis(200)).await;

@@ -1,14 +1,14 @@
 //! All the hosts of one simulation, and how they become a cluster.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use slotwise_collections::slab;
-use slotwise_coordinator::Coordinator;
+use slotwise_coordinator::{Charter, Coordinator};
 use slotwise_topology::{
-    ChangeKind, DatabaseChange, DatabaseStep, Join, Settings, SlotRange, Topology,
+    ChangeKind, DatabaseChange, DatabaseStep, Join, Settings, Shape, SlotRange, Topology,
 };
 
 use crate::coordinator::CoordinatorHost;
@@ -48,10 +48,11 @@ pub struct World {
     pub ports: Rc<Ports>,
     /// Runs the simulator's own tasks.
     pub bench: Rc<Thread>,
-    /// Node `i` is in shard `i % shards + 1`.
+    /// Without a shape, node `i` is in shard `i % shards + 1`.
     pub nodes: Vec<NodeHost>,
     pub coordinators: RefCell<Vec<Rc<CoordinatorHost>>>,
     pub promises: RefCell<Promises>,
+    pub charter: Cell<Charter>,
     pub options: Options,
     pub slowness: Duration,
     pub sabotage: Option<Sabotage>,
@@ -84,6 +85,7 @@ impl World {
             ports: Ports::new(network.clone()),
             bench: Thread::on(Host::Bench),
             promises: RefCell::default(),
+charter: Cell::default(),
             slowness: Duration::ZERO,
             sabotage: None,
             options,
@@ -166,6 +168,22 @@ impl World {
         self.demand_recovery().await
     }
 
+    /// The nodes are in three zones, and one of them may be unfit to be promoted.
+    pub async fn let_form(self: &Rc<Self>, settings: Settings, shape: Shape) -> anyhow::Result<()> {
+        self.charter.set(Charter { shape: Some(shape), settings: Some(settings) });
+        let unfit = self.scheduler.below(3 * self.nodes.len());
+        for (index, node) in self.nodes.iter().enumerate() {
+            let priority = if index == unfit { 0 } else { self.scheduler.pick(&[10, 100]) };
+            node.describe_as(index % 3, priority);
+        }
+        self.hosts().into_iter().for_each(|host| self.start(host));
+        self.demand_recovery().await
+    }
+
+    pub fn has_shape(&self) -> bool {
+        self.charter.get().shape.is_some()
+    }
+
     /// Makes an empty database whole or spread.
     pub async fn set_kind(self: &Rc<Self>, database: usize, is_whole: bool) -> anyhow::Result<()> {
         let limit = self.scheduler.now() + RECOVERY_LIMIT;
@@ -182,9 +200,10 @@ impl World {
         self.demand_recovery().await
     }
 
-    /// Every node must be trusted by its shard and ready, and every change must have ended.
+    /// Every member must be trusted by its shard and ready, and every change must have ended.
     pub async fn demand_recovery(&self) -> anyhow::Result<()> {
-        let limit = self.scheduler.now() + RECOVERY_LIMIT;
+        // A shape's moves pause for half a minute after they were cancelled.
+        let limit = self.scheduler.now() + RECOVERY_LIMIT * if self.has_shape() { 4 } else { 1 };
         while self.scheduler.now() < limit {
             self.scheduler.sleep(Duration::from_millis(50)).await;
             if self.is_whole() {
@@ -196,18 +215,24 @@ impl World {
 
     pub fn is_whole(&self) -> bool {
         let topology = self.topology();
-        let is_trusted = |node: &NodeHost| {
-            let process = node.identity().process;
-            topology.shard_of(process.node).is_some_and(|shard| shard.trusts(process))
-                && node
-                    .running()
-                    .is_some_and(|it| it.server.core.inspect(|it| it.obstacle().is_none()))
+        let is_ready = |node: &NodeHost| {
+            let (process, running) = (node.identity().process, node.running());
+            let Some(core) = running.map(|it| it.server.core) else { return false };
+            match topology.shard_of(process.node) {
+                Some(shard) => shard.trusts(process) && core.inspect(|it| it.obstacle().is_none()),
+                None => topology.shape.is_some() && !topology.has_removed(process.node),
+            }
+        };
+        let is_hosted = |member: &slotwise_topology::Node| {
+            !member.down && self.nodes[node::index_of(member.id())].runs(member.process())
         };
         topology.reshards.is_empty()
             && topology.migrations.is_empty()
             && topology.coordinators.iter().all(|member| member.votes)
             && topology.shards.iter().all(|shard| shard.handover.is_none())
-            && topology.nodes.iter().all(|node| !node.down)
-            && self.nodes.iter().all(is_trusted)
+            && topology.shape_gap().is_none()
+            && topology.drains.is_empty()
+            && topology.nodes.iter().all(is_hosted)
+            && self.nodes.iter().all(is_ready)
     }
 }
