@@ -175,6 +175,7 @@ pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
             }
         })?;
     }
+    slotwise_transport::systemd::notify_stopping();
     Ok(())
 }
 
@@ -182,6 +183,7 @@ pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
 pub fn prepare_to_serve() -> anyhow::Result<Interruptions> {
     obey_supervisor();
     crate::credentials::require_certificate()?;
+    slotwise_server::ignore_hangups()?;
     Ok(Interruptions::new()?)
 }
 

@@ -121,6 +121,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     let (mut interruptions, stop) = (prepare_to_serve()?, Notify::new());
     let second_signal = async {
         interruptions.next().await;
+        slotwise_transport::systemd::notify_stopping();
         stop.notify_one();
         interruptions.next().await;
     };

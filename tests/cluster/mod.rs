@@ -1,5 +1,6 @@
 //! Clusters of real processes.
 
+mod announcements;
 mod caching;
 mod command_line;
 mod coordinators;

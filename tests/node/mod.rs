@@ -12,7 +12,9 @@ mod io_threads;
 mod latency;
 mod memory;
 #[cfg(target_os = "linux")]
+mod options;
 mod output_limit;
+mod process;
 mod protocol;
 mod replication;
 mod snapshots;

@@ -10,6 +10,7 @@ pub mod platform;
 mod acl;
 mod batch;
 mod blocking;
+mod client_memory;
 mod clock;
 mod cluster;
 mod defrag;

@@ -86,7 +86,10 @@ impl Replayer {
                 let words = &argv[request.words.clone()];
                 if request.spec.is_none() {
                     let (_, served) = target.keyspace(session.database);
-                    damage = served.resolve(words).err().map(|(error, _)| error.to_string());
+                    // The arguments are users' data, which stays out of the log.
+                    let (name, error) = (&words[..words.len().min(1)], served.resolve(words).err());
+                    damage =
+                        served.resolve(name).err().or(error).map(|(error, _)| error.to_string());
                 } else if let Some(spec) = request.spec.filter(|spec| !is_replicated(spec)) {
                     damage = Some(format!("'{}' is not a command that changes data", spec.name));
                 } else if !self.buffer[..request.end].ends_with(b"\r\n") {

@@ -18,7 +18,7 @@ pub fn load_append_only_file(bytes: &[u8]) {
     lifecycle::runtime().expect("a runtime").block_on(async {
         let setup = Setup {
             config,
-            platform: platform::real(),
+            platform: platform::real(Default::default()),
             control: None,
             secret: None,
             serve_directly: None,

@@ -2,9 +2,12 @@
 
 use std::backtrace::Backtrace;
 use std::fmt::{self, Debug};
-use std::fs::OpenOptions;
-use std::io::IsTerminal;
-use std::sync::{Mutex, OnceLock};
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use slotwise_core::config::{Config, LogFormat};
@@ -14,10 +17,12 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::fmt::{MakeWriter, layer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, reload};
 
 static LEVEL: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Logs to `logfile`, or to standard output.
 pub fn install(config: &Config) -> Result<()> {
@@ -25,30 +30,62 @@ pub fn install(config: &Config) -> Result<()> {
         log_to_stdout(config.log_format)?;
     } else {
         let path = config.path(&config.logfile);
-        let file = OpenOptions::new().create(true).append(true).open(&path);
+        let file = append_to(&path);
         let file = file.with_context(|| format!("cannot open the log file {}", path.display()))?;
-        log_to(BoxMakeWriter::new(Mutex::new(file)), config.log_format, false)?;
+        log_to(Arc::new(LogFile { path, file: file.into() }), config.log_format, false)?;
     }
     set_log_level(config.loglevel);
     Ok(())
 }
 
-pub fn log_to_stdout(format: LogFormat) -> Result<()> {
-    log_to(BoxMakeWriter::new(std::io::stdout), format, std::io::stdout().is_terminal())
+/// It is opened anew for each line, so that it can be renamed or deleted at any time.
+struct LogFile {
+    path: PathBuf,
+    /// The last one that could be opened.
+    file: Mutex<File>,
 }
 
-fn log_to(writer: BoxMakeWriter, format: LogFormat, colour: bool) -> Result<()> {
-    let (filter, handle) = reload::Layer::new(filter_at(LevelFilter::INFO));
-    // A full disk or a closed pipe must not take the process down.
-    let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
-    let lines = match format {
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-        LogFormat::Text => {
-            let fields = debug_fn(write_field).delimited(" ");
-            lines.with_target(false).with_ansi(colour).fmt_fields(fields).boxed()
+impl Write for &LogFile {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(current) = append_to(&self.path) {
+            *file = current;
         }
+        file.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn append_to(path: &Path) -> io::Result<File> {
+    File::options().create(true).append(true).open(path)
+}
+
+pub fn log_to_stdout(format: LogFormat) -> Result<()> {
+    log_to(io::stdout, format, io::stdout().is_terminal())
+}
+
+pub fn set_format(format: LogFormat) {
+    IS_JSON.store(format == LogFormat::Json, Relaxed);
+}
+
+fn log_to<W>(writer: W, format: LogFormat, colour: bool) -> Result<()>
+where
+    W: for<'a> MakeWriter<'a> + Clone + Send + Sync + 'static,
+{
+    set_format(format);
+    let (filter, handle) = reload::Layer::new(filter_at(LevelFilter::INFO));
+    let when = |is_json| {
+        BoxMakeWriter::new(writer.clone().with_filter(move |_| IS_JSON.load(Relaxed) == is_json))
     };
-    tracing_subscriber::registry().with(filter).with(lines).try_init()?;
+    // A full disk or a closed pipe must not take the process down.
+    let json =
+        layer().with_writer(when(true)).log_internal_errors(false).json().flatten_event(true);
+    let text = layer().with_writer(when(false)).log_internal_errors(false).with_target(false);
+    let text = text.with_ansi(colour).fmt_fields(debug_fn(write_field).delimited(" "));
+    tracing_subscriber::registry().with(filter).with(json).with(text).try_init()?;
     LEVEL.get_or_init(|| handle);
     log_panics();
     Ok(())

@@ -20,10 +20,6 @@ pub fn prepare(config: &mut Config) -> Result<Option<Tls>> {
             security.password = Some(Secret::new(String::from_utf8_lossy(&config.requirepass)))
         }
     }
-    ensure!(
-        config.port > 0 || config.tls_port > 0,
-        "port 0 leaves nothing to listen on without tls-port"
-    );
     security.install();
     apply_tls(config)
 }
@@ -32,7 +28,8 @@ pub fn prepare(config: &mut Config) -> Result<Option<Tls>> {
 pub fn reconfigure(old: &Config, new: &Config) -> Result<(), Rejection> {
     let uses = |config: &Config| (tls_options(config), config.tls_port, config.tls_replication);
     if uses(old) != uses(new) {
-        apply_tls(new).map_err(|error| Rejection("tls", format!("{error:#}")))?;
+        apply_tls(new)
+            .map_err(|error| Rejection(old.first_difference(new), format!("{error:#}")))?;
     }
     Ok(())
 }

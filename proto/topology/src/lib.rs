@@ -120,7 +120,20 @@ impl Node {
         &self.identity.address
     }
 
-    /// The host to which clients are sent.
+    /// The address and port for clients that have come by IPv6, or by IPv4.
+    pub fn client_address(&self, is_ipv6: bool) -> (&str, u32) {
+        let Identity { address, client_ipv4, client_ipv6, client_port, .. } = &self.identity;
+        let ip = if is_ipv6 { client_ipv6 } else { client_ipv4 };
+        (ip.as_ref().unwrap_or(&address.host), client_port.unwrap_or(address.port))
+    }
+
+    /// The same, with any host name in place of the address if `by_name`.
+    pub fn client_endpoint(&self, by_name: bool, is_ipv6: bool) -> (&str, u32) {
+        let (ip, port) = self.client_address(is_ipv6);
+        (self.identity.hostname.as_deref().filter(|_| by_name).unwrap_or(ip), port)
+    }
+
+    /// The host of its address, or any host name if `by_name`.
     pub fn endpoint(&self, by_name: bool) -> &str {
         self.identity.hostname.as_ref().filter(|_| by_name).unwrap_or(&self.address().host)
     }

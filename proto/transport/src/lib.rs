@@ -4,4 +4,5 @@ pub mod client;
 pub mod control;
 pub mod net;
 pub mod security;
+pub mod systemd;
 pub mod web;

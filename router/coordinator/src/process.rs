@@ -72,6 +72,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Options> {
     let sentinel_listener = TcpListener::bind((host.as_str(), *sentinel_port))
         .await
         .with_context(|| format!("cannot listen on {host}:{sentinel_port}"))?;
+    slotwise_transport::systemd::notify_ready();
 
     let (sender, inputs) = mpsc::sync_channel(INBOX_CAPACITY);
     let (published, topology) = watch::channel(Arc::default());

@@ -85,6 +85,7 @@ pub async fn run(mut options: Options, stop: impl Future<Output = ()>) -> anyhow
                 .with_context(|| format!("cannot listen on {host}:{port}"))?,
         ),
     };
+    slotwise_transport::systemd::notify_ready();
     tracing::info!("the router listens on {host}:{port}");
     let (options, follower) = (Rc::new(options), Follower::default());
     let ((suspect, suspects), refusal) = (mpsc::channel(1), discovery::Refusal::default());

@@ -167,7 +167,7 @@ impl Pool {
             let Some(page) = self.spare.pop() else { break };
             // SAFETY: a spare page is empty, and this one has left its list.
             unsafe {
-                release(page);
+                release(page, libc::sysconf(libc::_SC_PAGESIZE) as usize);
                 self.unbacked.push(page);
             }
             self.spare_count -= 1;
@@ -203,16 +203,36 @@ fn reserved(page: *mut Page) -> usize {
 
 /// # Safety
 /// `page` is the descriptor of a page that holds no live block.
-unsafe fn release(page: *mut Page) {
+unsafe fn release(page: *mut Page, system_page: usize) {
     // Otherwise the kernel would fill the hole again to rebuild its huge page.
     use_huge_pages(chunk_of(page), false);
-    // SAFETY: only whole system pages within this page, after any descriptors, are discarded.
+    // A larger system page goes back with the last of our pages in it.
+    let count = system_page.div_ceil(PAGE).min(PAGES);
+    let first = page.wrapping_sub(page.addr() % CHUNK / size_of::<Page>() % count);
+    let (start, end) = (reserved(first).next_multiple_of(system_page), count * PAGE);
+    // SAFETY: an unbacked page is empty, and only whole system pages within such pages, after any
+    // descriptors, are discarded.
     unsafe {
         (*page).is_backed = false;
-        let system_page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        let start = reserved(page).next_multiple_of(system_page);
-        if system_page <= PAGE && start < PAGE {
-            libc::madvise(Page::memory(page).add(start).cast(), PAGE - start, libc::MADV_DONTNEED);
+        if start < end && (0..count).all(|index| !(*first.add(index)).is_backed) {
+            libc::madvise(Page::memory(first).add(start).cast(), end - start, libc::MADV_DONTNEED);
         }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_system_page_of_64_kb_goes_back_once_both_its_halves_are_empty() {
+    let mut pool = Pool::EMPTY;
+    let pages: [_; 5] = std::array::from_fn(|_| pool.lend());
+    let last_byte = |index: usize| Page::memory(pages[index]).wrapping_add(PAGE - 1);
+    // SAFETY: the pages are lent to this test, and stay mapped.
+    unsafe {
+        (0..5).for_each(|index| last_byte(index).write(1));
+        let marks = || [0, 1, 2, 3, 4].map(|index| last_byte(index).read_volatile());
+        [0, 1, 3].into_iter().for_each(|index| release(pages[index], 64 << 10));
+        assert_eq!(marks(), [1; 5], "the first two hold the descriptors");
+        release(pages[2], 64 << 10);
+        assert_eq!(marks(), [1, 1, 0, 0, 1]);
     }
 }

@@ -7,7 +7,7 @@ use slotwise_wire::resp::routed::covers_database;
 use slotwise_wire::slot::{Slot, hashed_part};
 use smallvec::SmallVec;
 
-use crate::session::{Fetch, Session};
+use crate::session::{Caller, Fetch, Session};
 
 pub(super) struct Demand<'a> {
     /// That of the first command that touches data.
@@ -31,6 +31,7 @@ pub(super) struct Demand<'a> {
     /// A transaction may have been sent here for the sake of a watched key, and not of its own.
     pub watches_other_keys: bool,
     pub fetch: Option<Fetch>,
+    pub caller: Caller,
 }
 
 impl<'a> Demand<'a> {
@@ -103,6 +104,7 @@ impl<'a> Demand<'a> {
             has_unnamed_keys: false,
             watches_other_keys: false,
             fetch: session.routing.fetch,
+            caller: session.caller(),
         });
         demand.is_channel &= is_channel;
         if (database, home) == (demand.database, demand.home) {

@@ -3,16 +3,26 @@
 use std::fmt::Write;
 
 use slotwise_engine::{Args, Outcome};
-use slotwise_topology::{Node, Shard, SlotRange};
+use slotwise_topology::{Address, Node, Shard, SlotRange};
 use slotwise_wire::resp::Reply;
 
 use super::Cluster;
+use crate::config::EndpointType;
 use crate::offset::Offset;
-use crate::session::Session;
+use crate::session::{Caller, Session};
 
 impl Cluster {
     pub fn named_node(&self, name: &str) -> Option<&Node> {
         self.topology.node(name.parse().ok()?)
+    }
+
+    /// Where a caller is sent. An empty host means the one that it is talking to.
+    pub(super) fn endpoint<'a>(&self, node: &'a Node, caller: Caller) -> (&'a str, u32) {
+        match self.endpoint_type {
+            _ if caller == Caller::Router => (&node.address().host, node.address().port),
+            EndpointType::Unknown => ("", node.client_address(false).1),
+            kind => node.client_endpoint(kind == EndpointType::Hostname, caller == Caller::Ipv6),
+        }
     }
 
     /// CLUSTER MYSHARDID
@@ -38,7 +48,8 @@ impl Cluster {
         let assigned: u32 = topology.shards.iter().map(Shard::slot_count).sum();
         let failed: u32 = topology.shards.iter().filter(is_down).map(Shard::slot_count).sum();
         // Clients wait for "ok" before they use any shard, so trouble elsewhere does not count.
-        let is_ok = assigned > 0 && (self.is_serving() || !self.is_leading());
+        let is_ok =
+            assigned > 0 && !self.lacks_coverage && (self.is_serving() || !self.is_leading());
         let fields = [
             ("slots_assigned", u64::from(assigned)),
             ("slots_ok", u64::from(assigned - failed)),
@@ -65,8 +76,8 @@ impl Cluster {
 
     /// CLUSTER SLOTS
     pub fn show_slots(&self, session: &mut Session) -> Outcome {
-        let (topology, reply) = (&self.topology, &mut session.reply);
-        let by_name = self.prefers_hostnames;
+        let (caller, topology, reply) = (session.caller(), &self.topology, &mut session.reply);
+        let kind = self.endpoint_type;
         let ranges = topology
             .shards
             .iter()
@@ -83,19 +94,19 @@ impl Cluster {
             bounds(reply, range);
             for member in members {
                 reply.array(4);
-                reply.bulk(member.endpoint(by_name));
-                reply.integer(member.address().port.into());
+                let (host, port) = self.endpoint(member, caller);
+                reply.optional_bulk((kind != EndpointType::Unknown).then_some(host));
+                reply.integer(port.into());
                 reply.bulk(member.id().to_string());
-                let other = if by_name {
-                    ("ip", member.endpoint(false))
-                } else {
-                    ("hostname", member.endpoint(true))
-                };
-                reply.map(member.identity.hostname.is_some().into());
-                if member.identity.hostname.is_some() {
-                    reply.bulk(other.0);
-                    reply.bulk(other.1);
-                }
+                let hostname = member.identity.hostname.as_deref();
+                let shows_ip = kind == EndpointType::Unknown
+                    || (kind == EndpointType::Hostname && hostname.is_some());
+                let others = [
+                    shows_ip.then_some(["ip", member.client_address(caller == Caller::Ipv6).0]),
+                    hostname.filter(|_| kind != EndpointType::Hostname).map(|it| ["hostname", it]),
+                ];
+                reply.map(others.iter().flatten().count());
+                others.iter().flatten().flatten().for_each(|word| reply.bulk(word));
             }
         }
         Ok(())
@@ -103,7 +114,7 @@ impl Cluster {
 
     /// CLUSTER SHARDS. A node knows no offset but its own.
     pub fn show_shards(&self, offset: Offset, session: &mut Session) -> Outcome {
-        let reply = &mut session.reply;
+        let (caller, reply) = (session.caller(), &mut session.reply);
         reply.array(self.topology.shards.len());
         for shard in &self.topology.shards {
             reply.map(2);
@@ -119,9 +130,10 @@ impl Cluster {
                 reply.map(7 + usize::from(member.identity.hostname.is_some()));
                 text(reply, "id", &member.id().to_string());
                 reply.bulk("port");
-                reply.integer(member.address().port.into());
-                text(reply, "ip", &member.address().host);
-                text(reply, "endpoint", member.endpoint(self.prefers_hostnames));
+                let (endpoint, port) = self.endpoint(member, caller);
+                reply.integer(port.into());
+                text(reply, "ip", member.client_address(caller == Caller::Ipv6).0);
+                text(reply, "endpoint", endpoint);
                 if let Some(hostname) = &member.identity.hostname {
                     text(reply, "hostname", hostname);
                 }
@@ -141,8 +153,12 @@ impl Cluster {
 
     /// CLUSTER NODES
     pub fn show_nodes(&self, session: &mut Session) -> Outcome {
-        let lines: String =
-            self.topology.nodes.iter().map(|member| line(self, member) + "\n").collect();
+        let lines: String = self
+            .topology
+            .nodes
+            .iter()
+            .map(|member| line(self, member, session.caller()) + "\n")
+            .collect();
         session.reply.verbatim(b"txt", lines);
         Ok(())
     }
@@ -155,7 +171,8 @@ impl Cluster {
             return Err("ERR The specified node is not a master".into());
         }
         let replicas = self.topology.members(primary.shard).filter(|member| *member != primary);
-        session.reply.bulks(replicas.map(|member| line(self, member)).collect::<Vec<_>>());
+        let lines: Vec<_> = replicas.map(|member| line(self, member, session.caller())).collect();
+        session.reply.bulks(lines);
         Ok(())
     }
 }
@@ -166,7 +183,7 @@ fn bounds(reply: &mut Reply, range: SlotRange) {
 }
 
 /// There is no gossip, so the times of the last ping and pong are always 0.
-fn line(cluster: &Cluster, member: &Node) -> String {
+fn line(cluster: &Cluster, member: &Node, caller: Caller) -> String {
     let topology = &cluster.topology;
     let Some(shard) = topology.shard(member.shard) else { return String::new() };
     let (is_me, is_primary) = (member.id() == cluster.me().node, shard.primary.node == member.id());
@@ -177,7 +194,9 @@ fn line(cluster: &Cluster, member: &Node) -> String {
         (false, false) => (role.into(), "connected"),
         (false, true) => (format!("{role},fail"), "disconnected"),
     };
-    let (id, address, epoch) = (member.id(), member.address().in_full(), shard.epoch);
+    let (host, port) = member.client_address(caller == Caller::Ipv6);
+    let address = Address { host: host.into(), port, ..member.address().clone() }.in_full();
+    let (id, epoch) = (member.id(), shard.epoch);
     let name = member.identity.hostname.as_ref().map_or(String::new(), |name| format!(",{name}"));
     let mut line = format!("{id} {address}{name} {flags} {primary} 0 0 {epoch} {link}");
     if !is_primary {

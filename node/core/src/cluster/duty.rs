@@ -118,7 +118,12 @@ impl Cluster {
     /// Brings what is served into line with the topology and the moves, and returns what is hidden.
     pub fn refresh_slots(&mut self) -> SlotSet {
         self.plain.fill(false);
-        if self.may_write() && !self.topology.has_closed_database() {
+        self.lacks_coverage = self.requires_coverage && {
+            let is_up = |it: &&Shard| self.topology.primary_of(it.id).is_some_and(|it| !it.down);
+            let served = self.topology.shards.iter().filter(is_up).map(Shard::slot_count);
+            served.sum::<u32>() < SlotRange::ALL.count()
+        };
+        if self.may_write() && !self.topology.has_closed_database() && !self.lacks_coverage {
             let migrating =
                 self.topology.migrations.iter().map(|open| SlotRange::single(open.slot));
             let special = migrating.chain(self.moves.held().copied()).map(|range| (range, false));

@@ -23,7 +23,7 @@ pub use routed::{greet_router, turn_away_paused};
 pub use routing::{Command, Data};
 
 use crate::clock::Clock;
-use crate::config::Config;
+use crate::config::{Config, EndpointType};
 use crate::member::{Duty, Orders};
 use crate::migration::{Moves, View};
 use crate::offset::Offset;
@@ -46,7 +46,10 @@ pub struct Cluster {
     /// The cluster and epoch that the duty is for, unless that is to stand.
     term: Option<(u64, u64)>,
 
-    prefers_hostnames: bool,
+    endpoint_type: EndpointType,
+    requires_coverage: bool,
+    /// It does, and some slot has no primary that is up.
+    lacks_coverage: bool,
     /// The topology's, as far as they are applied.
     users: Users,
     control: Rc<dyn Control>,
@@ -71,13 +74,22 @@ impl Cluster {
             duty: Duty::Stand,
             serial: 0,
             term: None,
-            prefers_hostnames: config.cluster_preferred_endpoint_type,
+            endpoint_type: config.cluster_preferred_endpoint_type,
+            requires_coverage: config.cluster_require_full_coverage,
+            lacks_coverage: false,
             users: Users::default(),
             control,
             clock,
             moves: Moves::default(),
             last_flush: None,
         }
+    }
+
+    /// True if [`Cluster::refresh_slots`] must follow.
+    pub fn configure(&mut self, config: &Config) -> bool {
+        self.endpoint_type = config.cluster_preferred_endpoint_type;
+        let requires_coverage = config.cluster_require_full_coverage;
+        std::mem::replace(&mut self.requires_coverage, requires_coverage) != requires_coverage
     }
 
     pub fn control(&self) -> Rc<dyn Control> {

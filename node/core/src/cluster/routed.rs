@@ -131,7 +131,9 @@ impl Cluster {
             return Err(NOT_HERE);
         }
         match self.view().target_of(slot) {
-            Some(target) if cursor.is_on_target => Err(self.redirection(Ask, slot, target)),
+            Some(target) if cursor.is_on_target => {
+                Err(self.redirection(session.caller(), Ask, slot, target))
+            }
             _ => Ok(()),
         }
     }

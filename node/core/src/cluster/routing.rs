@@ -10,7 +10,7 @@ use super::demand::{Demand, has_unnamed_keys, share_tag};
 use crate::migration::{Course, Gate, Presence, Reach};
 use crate::refusal::RoutingCode::{self, Ask, ClusterDown, CrossSlot, Moved, TryAgain};
 use crate::refusal::{KeyTransfer, Keys, NO_REPLICAS, Refusal};
-use crate::session::{Blocked, Fetch, Session};
+use crate::session::{Blocked, Caller, Fetch, Session};
 
 const CROSS_SLOT: Refusal = Refusal::Routing(
     CrossSlot,
@@ -24,6 +24,8 @@ const TRY_AGAIN: Refusal = Refusal::Routing(
     TryAgain,
     Error::fixed("TRYAGAIN Multiple keys request during rehashing of slot"),
 );
+const UNCOVERED: Refusal =
+    Refusal::Routing(ClusterDown, Error::fixed("CLUSTERDOWN The cluster is down"));
 const NOT_SERVED: Refusal =
     Refusal::Routing(ClusterDown, Error::fixed("CLUSTERDOWN Hash slot not served"));
 
@@ -141,7 +143,10 @@ impl Cluster {
     }
 
     fn route_keys(&self, data: Data, demand: &Demand) -> Result<Route, Refusal> {
-        let (db, &Demand { database, slot, .. }) = (data.db, demand);
+        let (db, &Demand { database, slot, caller, .. }) = (data.db, demand);
+        if self.lacks_coverage {
+            return Err(UNCOVERED);
+        }
         if demand.fetch == Some(Fetch::Running)
             || (demand.has_unnamed_keys && self.holds_slots_that_scripts_cross())
             || demand.databases().any(|database| self.topology.is_closed(database))
@@ -162,7 +167,7 @@ impl Cluster {
             if slots.clone().any(|slot| self.moves.is_held(slot)) {
                 return Ok(Route::Hold(None));
             } else if !self.owns(slot) {
-                return Err(self.moved(slot));
+                return Err(self.moved(caller, slot));
             } else if !slots.all(|slot| self.has_settled(slot)) {
                 return Err(CROSS_DATABASE);
             }
@@ -176,7 +181,7 @@ impl Cluster {
             || (demand.is_restore && self.topology.migration(slot.number().into()).is_some());
         let gate = match self.view().gate(slot, is_asking) {
             Gate::Hold => return Ok(Route::Hold(None)),
-            Gate::Moved => return Err(self.moved(slot)),
+            Gate::Moved => return Err(self.moved(caller, slot)),
             gate => gate,
         };
         let has_copy = || data.replication_id.is_some_and(|id| self.is_copy(id));
@@ -192,6 +197,7 @@ impl Cluster {
             return Ok(Route::Hold(None));
         } else {
             return Err(self.redirection(
+                caller,
                 if gate == Gate::Imported { Ask } else { Moved },
                 slot,
                 self.shard.id,
@@ -232,8 +238,8 @@ impl Cluster {
                 Some(_) => Err(TRY_AGAIN),
             },
             Course::Run => Ok(route),
-            Course::Ask(target) => Err(self.redirection(Ask, slot, target)),
-            Course::AskPrimary => Err(self.moved(slot)),
+            Course::Ask(target) => Err(self.redirection(caller, Ask, slot, target)),
+            Course::AskPrimary => Err(self.moved(caller, slot)),
             Course::TryAgain => Err(TRY_AGAIN),
             Course::SendAhead if reach == Reach::WholeSlot => {
                 hold_for(KeyTransfer::SendAhead(slot, Keys::default()))
@@ -242,16 +248,22 @@ impl Cluster {
         }
     }
 
-    pub(super) fn redirection(&self, code: RoutingCode, slot: Slot, shard: ShardId) -> Refusal {
+    pub(super) fn redirection(
+        &self,
+        caller: Caller,
+        code: RoutingCode,
+        slot: Slot,
+        shard: ShardId,
+    ) -> Refusal {
         let Some(primary) = self.topology.primary_of(shard) else { return NOT_SERVED };
-        let (host, port) = (primary.endpoint(self.prefers_hostnames), primary.address().port);
+        let (host, port) = self.endpoint(primary, caller);
         let word = if code == Ask { "ASK" } else { "MOVED" };
         Refusal::Routing(code, format!("{word} {slot} {host}:{port}").into())
     }
 
-    fn moved(&self, slot: Slot) -> Refusal {
+    fn moved(&self, caller: Caller, slot: Slot) -> Refusal {
         let owner = self.topology.owner(slot.number().into());
-        owner.map_or(NOT_SERVED, |owner| self.redirection(Moved, slot, owner.id))
+        owner.map_or(NOT_SERVED, |owner| self.redirection(caller, Moved, slot, owner.id))
     }
 
     /// Whether a script may touch these keys of `slot`.
@@ -309,7 +321,7 @@ impl Cluster {
         let slots = || blocked.spec.key_positions(&argv).map(|at| slot_of(argv[at]));
         let slot = slots().next()?;
         if is_deposed || !(self.owns(slot) || self.view().is_importing(slot)) {
-            return self.moved(slot).into_error();
+            return self.moved(blocked.caller, slot).into_error();
         }
         let is_split = slots().any(|other| other != slot) && !self.may_cross(slots());
         is_split.then_some(CROSS_SLOT)?.into_error()

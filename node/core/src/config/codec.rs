@@ -1,6 +1,8 @@
 //! How each kind of option is read and shown.
 
 use std::fmt::Display;
+use std::net::AddrParseError;
+use std::str::FromStr;
 
 use slotwise_engine::db::EventClass;
 use slotwise_wire::number::parse_i64;
@@ -61,12 +63,62 @@ pub(super) struct Size(pub i64, pub i64);
 
 impl Codec<usize> for Size {
     fn parse(&self, text: &[u8], value: &mut usize) -> Result<(), String> {
-        let size = parse_size(utf8(text)?).ok_or("argument must be a memory value")?;
+        let text = if text.is_empty() { "0" } else { utf8(text)? };
+        let size = parse_size(text).ok_or("argument must be a memory value")?;
         within(size.try_into().unwrap_or(i64::MAX), self.0, self.1).map(|size| *value = size)
     }
 
     fn render(&self, value: &usize) -> Vec<u8> {
         value.to_string().into()
+    }
+}
+
+/// `maxmemory-clients`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryShare {
+    Bytes(usize),
+    /// Of `maxmemory`.
+    Percent(usize),
+}
+
+impl Default for MemoryShare {
+    fn default() -> MemoryShare {
+        MemoryShare::Bytes(0)
+    }
+}
+
+impl Codec<MemoryShare> for Text {
+    fn parse(&self, text: &[u8], value: &mut MemoryShare) -> Result<(), String> {
+        let mut number = 0;
+        *value = match text.strip_suffix(b"%") {
+            Some(text) => {
+                Int(0, 100).parse(text, &mut number).map(|()| MemoryShare::Percent(number))
+            }
+            None => Size(0, i64::MAX).parse(text, &mut number).map(|()| MemoryShare::Bytes(number)),
+        }
+        .or(Err("argument must be a memory or percent value"))?;
+        Ok(())
+    }
+
+    fn render(&self, value: &MemoryShare) -> Vec<u8> {
+        match value {
+            MemoryShare::Bytes(bytes) => bytes.to_string().into(),
+            MemoryShare::Percent(percent) => format!("{percent}%").into(),
+        }
+    }
+}
+
+/// A file's permissions.
+pub(super) struct Octal;
+
+impl Codec<u32> for Octal {
+    fn parse(&self, text: &[u8], value: &mut u32) -> Result<(), String> {
+        let mode = u32::from_str_radix(utf8(text)?, 8).ok().filter(|&mode| mode <= 0o777);
+        mode.map(|mode| *value = mode).ok_or("argument must be between 0 and 777, in octal".into())
+    }
+
+    fn render(&self, value: &u32) -> Vec<u8> {
+        format!("{value:o}").into()
     }
 }
 
@@ -121,6 +173,36 @@ impl Codec<Vec<u8>> for Text {
 
     fn render(&self, value: &Vec<u8>) -> Vec<u8> {
         value.clone()
+    }
+}
+
+/// An IP address, or nothing.
+impl<T: FromStr<Err = AddrParseError> + Display> Codec<Option<T>> for Text {
+    fn parse(&self, text: &[u8], value: &mut Option<T>) -> Result<(), String> {
+        let text = Some(utf8(text)?).filter(|text| !text.is_empty());
+        *value = text.map(T::from_str).transpose().map_err(|error| error.to_string())?;
+        Ok(())
+    }
+
+    fn render(&self, value: &Option<T>) -> Vec<u8> {
+        joined(value.iter())
+    }
+}
+
+/// An IP address, a host name or nothing.
+pub(super) struct Host;
+
+impl Codec<String> for Host {
+    fn parse(&self, text: &[u8], value: &mut String) -> Result<(), String> {
+        let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b".-_:%".contains(byte);
+        match text.len() < 256 && text.iter().all(is_plain) {
+            true => Text.parse(text, value),
+            false => Err("argument must be an IP address or a host name".into()),
+        }
+    }
+
+    fn render(&self, value: &String) -> Vec<u8> {
+        Text.render(value)
     }
 }
 
@@ -210,6 +292,54 @@ impl Codec<Vec<SavePoint>> for Words {
 
     fn render(&self, value: &Vec<SavePoint>) -> Vec<u8> {
         joined(value.iter().flat_map(|point| [point.seconds, point.changes]))
+    }
+}
+
+/// How to stop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shutdown {
+    /// `None` saves if save points are configured.
+    pub save: Option<bool>,
+    /// Do not wait for replicas.
+    pub now: bool,
+    /// Exit even if the data cannot be saved.
+    pub force: bool,
+    /// Carry on rather than leave slots without a primary.
+    pub safe: bool,
+}
+
+impl Codec<Shutdown> for Words {
+    const WORDS: bool = true;
+
+    fn parse(&self, text: &[u8], value: &mut Shutdown) -> Result<(), String> {
+        *value = Shutdown::default();
+        for word in words(&text.to_ascii_lowercase())? {
+            match word {
+                "save" if value.save != Some(false) => value.save = Some(true),
+                "nosave" if value.save != Some(true) => value.save = Some(false),
+                "now" => value.now = true,
+                "force" => value.force = true,
+                "safe" => value.safe = true,
+                // A primary hands its shard over in any case.
+                "default" | "failover" => {}
+                _ => {
+                    return Err(
+                        "argument(s) must be among the following: default, save or nosave, \
+                        now, force, safe, failover"
+                            .into(),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn render(&self, &Shutdown { save, now, force, safe }: &Shutdown) -> Vec<u8> {
+        let (saves, discards) = (save == Some(true), save == Some(false));
+        let words =
+            [("save", saves), ("nosave", discards), ("now", now), ("force", force), ("safe", safe)];
+        let text = joined(words.iter().filter(|(_, is_on)| *is_on).map(|(word, _)| word));
+        if text.is_empty() { "default".into() } else { text }
     }
 }
 

@@ -18,17 +18,19 @@ const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
 const SECRETS: [&str; 3] = ["masterauth", "masteruser", "requirepass"];
 /// The starts of the names of options that say where a node is reached.
-const ADDRESSES: [&str; 4] = ["bind", "cluster-announce-", "port", "replica-announce-"];
+const ADDRESSES: [&str; 4] = ["bind", "cluster-announce-", "port", "tls-port"];
 /// The same for the other options that belong to one node.
-const OWN: [&str; 8] = [
+const OWN: [&str; 10] = [
     "availability-zone",
     "cluster-host",
     "cluster-port",
     "dbfilename",
     "dir",
     "http-port",
+    "replica-announce-",
     "replica-priority",
     "tls-",
+    "unixsocket",
 ];
 
 pub fn is_address(name: &str) -> bool {

@@ -5,23 +5,26 @@ mod foreign;
 pub mod lasting;
 mod layers;
 mod lines;
+mod renames;
 mod rewrite;
 mod table;
 pub mod users;
 
 pub use codec::parse_size;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
 use slotwise_engine::Limits;
 
-pub use codec::{Notifications, SavePoint};
+pub use codec::{MemoryShare, Notifications, SavePoint, Shutdown};
 pub use lines::for_each_directive;
+pub use renames::Renames;
 pub use slotwise_wire::resp::routed::OutputLimit;
 use table::SETTINGS;
 pub use table::{
-    CertificateField, Change, ClientCertificates, Fsync, LogFormat, Permission, Setting, Values,
+    CertificateField, Change, ClientCertificates, EndpointType, Fsync, LogFormat, Permission,
+    Setting, Supervision, Values,
 };
 
 use crate::platform::Disk;
@@ -30,13 +33,14 @@ pub use crate::user::User;
 #[derive(Clone, Debug)]
 pub struct Config {
     values: Values,
-    /// The options without effect that were set, and their values.
-    inert: BTreeMap<&'static str, Vec<u8>>,
+    /// The options that were given a value which does not hold.
+    inert: BTreeSet<String>,
     layers: layers::Layers,
     /// Also accepted, while the password file has two lines.
     pub(crate) second_password: Option<Vec<u8>>,
     /// Declared by `user` lines.
     pub users: Vec<User>,
+    pub renames: Renames,
     /// The file that `CONFIG REWRITE` updates.
     pub file: Option<PathBuf>,
 }
@@ -46,7 +50,6 @@ pub struct Config {
 pub enum Known {
     Effective(&'static Setting),
     Inert(&'static str),
-    Unsupported,
 }
 
 impl Known {
@@ -57,13 +60,9 @@ impl Known {
         let name = alias.map_or(name.as_str(), |(_, current)| current);
         let effective =
             SETTINGS.iter().find(|setting| setting.name() == name).map(Known::Effective);
-        effective
-            .or_else(|| {
-                foreign::inert()
-                    .find(|(inert, _)| *inert == name)
-                    .map(|(name, _)| Known::Inert(name))
-            })
-            .or_else(|| foreign::UNSUPPORTED.contains(&name).then_some(Known::Unsupported))
+        effective.or_else(|| {
+            foreign::inert().find(|(inert, _)| *inert == name).map(|(name, _)| Known::Inert(name))
+        })
     }
 }
 
@@ -73,42 +72,58 @@ impl Default for Config {
         for setting in SETTINGS {
             (setting.parse)(&mut values, setting.default.as_bytes()).expect("defaults are valid");
         }
-        let (inert, layers) = Default::default();
-        Config { values, inert, layers, second_password: None, users: Vec::new(), file: None }
+        let (inert, layers, renames) = Default::default();
+        Config {
+            values,
+            inert,
+            layers,
+            renames,
+            second_password: None,
+            users: Vec::new(),
+            file: None,
+        }
     }
 }
 
 impl Config {
     pub fn set(&mut self, option: Known, value: &[u8]) -> Result<(), String> {
-        match option {
+        let (name, holds) = match option {
             Known::Effective(setting) => {
-                (setting.parse)(&mut self.values, value)?;
+                let nearest = foreign::nearest(&setting.name(), &String::from_utf8_lossy(value));
+                (setting.parse)(
+                    &mut self.values,
+                    nearest.as_ref().map_or(value, String::as_bytes),
+                )?;
                 self.layers.forget_covered(setting);
+                (setting.name(), nearest.is_none())
             }
-            Known::Inert(name) => drop(self.inert.insert(name, value.to_vec())),
-            Known::Unsupported if matches!(&*value.to_ascii_lowercase(), b"" | b"0" | b"no") => {}
-            Known::Unsupported => {
-                return Err(
-                    "Slotwise does not rename commands, and will not start less protected \
-                    than this asks; use an ACL rule such as 'user default on -flushall' instead"
-                        .into(),
-                );
+            Known::Inert(name) => {
+                let shown = foreign::shown(name);
+                (name.into(), shown.is_some_and(|it| value.eq_ignore_ascii_case(it.as_bytes())))
             }
-        }
+        };
+        if holds {
+            self.inert.remove(&name)
+        } else {
+            self.inert.insert(name)
+        };
         Ok(())
     }
 
-    /// The value of the option called `name`, as `CONFIG GET` shows it.
+    /// The value in force of the option called `name`, as `CONFIG GET` shows it.
     pub fn get(&self, name: &str) -> Option<Vec<u8>> {
         match Known::find(name)? {
             Known::Effective(setting) => Some((setting.render)(self)),
             Known::Inert(name) => {
-                self.inert.get(name).cloned().or_else(|| {
-                    foreign::inert().find(|(inert, _)| *inert == name)?.1.map(Vec::from)
-                })
+                foreign::shown(name).map(Vec::from).or(self.inert.contains(name).then(Vec::new))
             }
-            Known::Unsupported => None,
         }
+    }
+
+    /// The name of an option that has another value in `other`.
+    pub fn first_difference(&self, other: &Config) -> String {
+        let differs = |setting: &&Setting| (setting.render)(self) != (setting.render)(other);
+        SETTINGS.iter().find(differs).map(Setting::name).unwrap_or_default()
     }
 
     /// Every name that an option goes by.
@@ -118,9 +133,17 @@ impl Config {
         SETTINGS.iter().map(Setting::name).chain(foreign)
     }
 
-    /// The options that were set although they have no effect.
-    pub fn inert_names(&self) -> Vec<&'static str> {
-        self.inert.keys().copied().collect()
+    /// The options that were set to a value which has no effect.
+    pub fn inert_names(&self) -> Vec<String> {
+        self.inert.iter().cloned().collect()
+    }
+
+    /// What all clients' buffers may take. Zero means no limit.
+    pub fn client_memory_limit(&self) -> usize {
+        match self.maxmemory_clients {
+            MemoryShare::Bytes(bytes) => bytes,
+            MemoryShare::Percent(percent) => self.maxmemory / 100 * percent,
+        }
     }
 
     /// The path of a file in the data directory.
@@ -155,6 +178,17 @@ impl Config {
     /// Whether links to other nodes use TLS.
     pub fn replicates_by_tls(&self) -> bool {
         self.tls_replication || self.tls_cluster
+    }
+
+    /// [`Config::main_port`] as other nodes are told it, and as clients are.
+    pub fn announced_ports(&self) -> [u16; 2] {
+        let (for_nodes, for_clients) = match self.main_port() == self.tls_port {
+            true => (self.cluster_announce_tls_port, self.cluster_announce_client_tls_port),
+            false => (0, self.cluster_announce_client_port),
+        };
+        let or = |port, other| if port == 0 { other } else { port };
+        let for_nodes = or(for_nodes, or(self.cluster_announce_port, self.main_port()));
+        [for_nodes, or(for_clients, for_nodes)]
     }
 
     /// The port on which other nodes, and redirected clients, reach this one.

@@ -1,11 +1,13 @@
 //! Every option that has an effect. Its name is its field's, with dashes.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use slotwise_engine::db::{Candidates, Eviction, Victim};
 
 use tracing::level_filters::LevelFilter;
 
-use super::codec::{Codec, FileName, Int, OneOf, Size, Text, Words, YesNo};
-use super::{Notifications, OutputLimit, SavePoint};
+use super::codec::{Codec, FileName, Host, Int, Octal, OneOf, Size, Text, Words, YesNo};
+use super::{MemoryShare, Notifications, OutputLimit, SavePoint, Shutdown};
 
 const MAX: i64 = i64::MAX;
 const INT: i64 = i32::MAX as i64;
@@ -36,6 +38,27 @@ pub enum LogFormat {
     Json,
 }
 
+/// Whether systemd is told that the node is ready, and that it stops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Supervision {
+    #[default]
+    None,
+    Systemd,
+    /// If it asks.
+    Auto,
+}
+
+/// How clients are told where a node is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EndpointType {
+    #[default]
+    Ip,
+    /// Where nodes announce one.
+    Hostname,
+    /// By its port alone, on the host that the client is talking to.
+    Unknown,
+}
+
 /// Whether a TLS client must show a certificate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ClientCertificates {
@@ -62,6 +85,16 @@ const CLIENT_CERTIFICATES: OneOf<ClientCertificates> = OneOf(&[
     ("optional", ClientCertificates::Optional),
     ("no", ClientCertificates::Ignored),
 ]);
+const SUPERVISION: OneOf<Supervision> = OneOf(&[
+    ("no", Supervision::None),
+    ("systemd", Supervision::Systemd),
+    ("auto", Supervision::Auto),
+]);
+const ENDPOINT_TYPES: OneOf<EndpointType> = OneOf(&[
+    ("ip", EndpointType::Ip),
+    ("hostname", EndpointType::Hostname),
+    ("unknown-endpoint", EndpointType::Unknown),
+]);
 const PERMISSIONS: OneOf<Permission> = OneOf(&[
     ("no", Permission::Nobody),
     ("yes", Permission::Anybody),
@@ -77,7 +110,7 @@ const LOG_LEVELS: OneOf<Option<LevelFilter>> = OneOf(&[
     ("nothing", None),
 ]);
 const LOG_FORMATS: OneOf<LogFormat> =
-    OneOf(&[("text", LogFormat::Text), ("json", LogFormat::Json)]);
+    OneOf(&[("text", LogFormat::Text), ("json", LogFormat::Json), ("legacy", LogFormat::Text)]);
 const POLICIES: OneOf<Option<Eviction>> = OneOf(&[
     ("volatile-lru", Some(Eviction(Candidates::Volatile, Victim::LeastRecent))),
     ("volatile-lfu", Some(Eviction(Candidates::Volatile, Victim::LeastFrequent))),
@@ -138,8 +171,13 @@ macro_rules! settings {
 }
 
 settings! {
-    bind: Vec<String> = "127.0.0.1", Words, AtStart;
-    port: u16 = "6379", Int(0, 65535), AtStart;
+    bind: Vec<String> = "127.0.0.1", Words, Live;
+    port: u16 = "6379", Int(0, 65535), Live;
+    unixsocket: String = "", Text, AtStart;
+    /// Zero leaves it to the umask.
+    unixsocketperm: u32 = "0", Octal, AtStart;
+    unixsocketgroup: String = "", Text, AtStart;
+    bind_source_addr: Option<IpAddr> = "", Text, Live;
     /// For metrics and probes; zero for none.
     http_port: u16 = "0", Int(0, 65535), AtStart;
     tcp_backlog: i32 = "511", Int(0, INT), AtStart;
@@ -151,7 +189,9 @@ settings! {
     databases: usize = "16", Int(1, 65535), AtStart;
     loglevel: Option<LevelFilter> = "notice", LOG_LEVELS, Live;
     logfile: String = "", Text, AtStart;
-    log_format: LogFormat = "text", LOG_FORMATS, AtStart;
+    log_format: LogFormat = "text", LOG_FORMATS, Live;
+    pidfile: String = "", Text, AtStart;
+    supervised: Supervision = "no", SUPERVISION, AtStart;
     enable_debug_command: Permission = "no", PERMISSIONS, AtStart;
     enable_protected_configs: Permission = "no", PERMISSIONS, AtStart;
 
@@ -161,7 +201,7 @@ settings! {
     /// Whether a new user may use every channel.
     acl_pubsub_default: bool = "resetchannels", OneOf(&[("allchannels", true), ("resetchannels", false)]), Live;
     cluster_secret_file: String = "", Text, AtStart;
-    tls_port: u16 = "0", Int(0, 65535), AtStart;
+    tls_port: u16 = "0", Int(0, 65535), Live;
     tls_cert_file: String = "", Text, Live;
     tls_key_file: String = "", Text, Live;
     tls_key_file_pass: Vec<u8> = "", Text, Live;
@@ -212,6 +252,7 @@ settings! {
     maxmemory: usize = "0", Size(0, MAX), Live;
     maxmemory_policy: Option<Eviction> = "noeviction", POLICIES, Live;
     maxmemory_samples: usize = "5", Int(1, 64), Live;
+    maxmemory_clients: MemoryShare = "0", Text, Live;
     lfu_log_factor: u32 = "10", Int(0, INT), Live;
     lfu_decay_time: u32 = "1", Int(0, INT), Live;
     activedefrag: bool = "yes", YesNo, Live;
@@ -229,12 +270,20 @@ settings! {
     auto_aof_rewrite_percentage: u64 = "100", Int(0, INT), Live;
     auto_aof_rewrite_min_size: usize = "64mb", Size(0, MAX), Live;
     aof_load_truncated: bool = "yes", YesNo, Live;
-    /// How many seconds a shutdown waits for replicas to catch up.
-    shutdown_timeout: u64 = "10", Int(0, INT), Live;
+    /// How many seconds a shutdown waits for replicas to catch up. Docker kills after ten.
+    shutdown_timeout: u64 = "5", Int(0, INT), Live;
+    shutdown_on_sigint: Shutdown = "default", Words, Live;
+    shutdown_on_sigterm: Shutdown = "default", Words, Live;
 
     replicaof: Option<(String, u16)> = "", Words, AtStart;
     masterauth: Vec<u8> = "", Text, Live;
     masteruser: Vec<u8> = "", Text, Live;
+    /// The lowest is promoted first, and 0 never.
+    replica_priority: u32 = "100", Int(0, INT), Live;
+    /// Whether Sentinel shows this replica to its clients.
+    replica_announced: bool = "yes", YesNo, Live;
+    replica_announce_ip: String = "", Host, Live;
+    replica_announce_port: u16 = "0", Int(0, 65535), Live;
     replica_read_only: bool = "yes", YesNo, Live;
     replica_serve_stale_data: bool = "yes", YesNo, Live;
     /// Zero means a gigabyte.
@@ -250,18 +299,26 @@ settings! {
     cluster_config_file: String = "nodes.conf", Text, AtStart;
     /// The gRPC port; zero means `port` + 10000.
     cluster_port: u16 = "0", Int(0, 65535), AtStart;
-    cluster_announce_ip: String = "", Text, AtStart;
-    cluster_announce_port: u16 = "0", Int(0, 65535), AtStart;
-    cluster_announce_bus_port: u16 = "0", Int(0, 65535), AtStart;
-    cluster_announce_hostname: String = "", Text, AtStart;
-    /// Whether clients are sent to hostnames, where nodes announce them.
-    cluster_preferred_endpoint_type: bool = "ip", OneOf(&[("ip", false), ("hostname", true)]), AtStart;
+    cluster_announce_ip: String = "", Host, Live;
+    cluster_announce_port: u16 = "0", Int(0, 65535), Live;
+    cluster_announce_bus_port: u16 = "0", Int(0, 65535), Live;
+    cluster_announce_hostname: String = "", Text, Live;
+    cluster_announce_tls_port: u16 = "0", Int(0, 65535), Live;
+    cluster_announce_client_ipv4: Option<Ipv4Addr> = "", Text, Live;
+    cluster_announce_client_ipv6: Option<Ipv6Addr> = "", Text, Live;
+    cluster_announce_client_port: u16 = "0", Int(0, 65535), Live;
+    cluster_announce_client_tls_port: u16 = "0", Int(0, 65535), Live;
+    cluster_preferred_endpoint_type: EndpointType = "ip", ENDPOINT_TYPES, Live;
+    /// The machine that the node runs on, where its address does not say.
+    cluster_host: String = "", Host, Live;
+    cluster_replica_no_failover: bool = "no", YesNo, Live;
+    cluster_require_full_coverage: bool = "no", YesNo, Live;
     cluster_slot_stats_enabled: bool = "no", YesNo, Live;
     /// Whether clients that ask for it are told of failovers and moves.
     cluster_client_notifications: bool = "yes", YesNo, Live;
     /// Whether ioredis and go-redis are told of a failover by a redirection.
     cluster_client_redirections: bool = "yes", YesNo, Live;
-    availability_zone: String = "", Text, AtStart;
+    availability_zone: String = "", Text, Live;
     coordinators: String = "", Text, AtStart;
     /// After this many seconds without progress, the node stops renewing its leases.
     stall_timeout: u64 = "30", Int(1, INT), AtStart;

@@ -148,6 +148,11 @@ impl Member {
         self.adopt(now, Arc::new(topology));
     }
 
+    /// The same process says something else about itself from now on.
+    pub fn set_identity(&mut self, identity: Identity) {
+        self.identity = Identity { process: self.me(), ..identity };
+    }
+
     pub fn topology(&self) -> &Arc<Topology> {
         &self.topology
     }

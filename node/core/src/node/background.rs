@@ -45,6 +45,7 @@ impl Node {
         if self.config.activedefrag && self.loading.is_none() {
             self.defrag.consider(self.clock.now(), self.stats.commands_processed);
         }
+        self.client_memory.enforce(&mut self.sessions);
         self.tend_storage();
         self.tend_replication();
         self.steering.tick(&mut self.sessions, self.clock.now());

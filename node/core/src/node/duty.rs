@@ -6,7 +6,7 @@ use std::time::Duration;
 use slotwise_topology::control::KeyCounts;
 use slotwise_wire::slot::Slot;
 
-use super::{Handle, Node, release};
+use super::{Handle, Node, reconfigure, release};
 use crate::cluster::{Cluster, News};
 use crate::member::{Duty, Observation, Orders};
 use crate::migration;
@@ -114,7 +114,7 @@ impl Node {
             self.db.lay_out(self.cluster().databases());
             self.dismiss_sessions(&news);
             self.refresh_users();
-            self.refresh_options();
+            reconfigure::refresh_options(self);
             self.take_up(serial, duty);
             self.cluster_mut().refresh_moves();
             self.refresh_slots();

@@ -60,6 +60,11 @@ impl Node {
         request: &Prepared,
     ) -> Dispatched {
         mode.now = self.clock.unix_millis();
+        if !self.config.renames.is_empty()
+            && let Some(dispatched) = self.dispatch_renamed(mode, session, argv, request)
+        {
+            return dispatched;
+        }
         let dispatched =
             self.take_request(Context::new(Origin::Client, *mode), session, argv, request);
         // The engine's commands know nothing but the keyspace, so they cannot change it.
@@ -68,6 +73,32 @@ impl Node {
             *mode = self.mode_for(session);
         }
         dispatched
+    }
+
+    /// `None` unless `rename-command` has changed what the request's first word means.
+    #[inline(never)]
+    fn dispatch_renamed(
+        &mut self,
+        mode: &mut Mode,
+        session: &mut Session,
+        argv: &[&[u8]],
+        request: &Prepared,
+    ) -> Option<Dispatched> {
+        let Some(usual) = self.config.renames.meaning(argv.first()?)? else {
+            let (start, unknown) = (session.reply.bytes.len(), ResolveError::unknown_command(argv));
+            self.refuse_request(session, None, Error::new(&unknown).into());
+            if session.reply_mode != ReplyMode::On {
+                silence(session, start);
+            }
+            return Some(Dispatched::Answered);
+        };
+        let argv = &[&[usual.as_bytes()], &argv[1..]].concat();
+        let (words, spec) = (request.words.clone(), self.served.resolve(argv).ok());
+        let request = &Prepared { words, end: request.end, spec, first_key: None };
+        let dispatched =
+            self.take_request(Context::new(Origin::Client, *mode), session, argv, request);
+        *mode = self.mode_for(session);
+        Some(dispatched)
     }
 
     #[inline(always)]

@@ -132,10 +132,15 @@ fn greeting(Node { config, acl, cluster, .. }: &Node) -> Vec<Vec<Vec<u8>>> {
         (None, [], password) => Some(words(&[b"AUTH", password])),
         (None, user, password) => Some(words(&[b"AUTH", user, password])),
     };
-    let port =
-        Some(config.cluster_announce_port).filter(|&port| port > 0).unwrap_or(config.main_port());
+    let port = match config.replica_announce_port {
+        0 => config.announced_ports()[0],
+        port => port,
+    };
     let mut introduction =
         format!("REPLCONF listening-port {port} capa eof capa psync2 capa slotwise-interleaving");
+    if !config.replica_announce_ip.is_empty() {
+        introduction += &format!(" ip-address {}", config.replica_announce_ip);
+    }
     if let Some(cluster) = cluster {
         introduction += &format!(" slotwise-process {}", cluster.me());
     }

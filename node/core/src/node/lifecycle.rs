@@ -5,20 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Handle, Node, changes};
+use crate::cluster::Cluster;
+use crate::config::Shutdown;
 use crate::pause::Reason;
 use crate::persistence::{AofLoader, RdbLoader};
 use crate::replication::History;
 use crate::session::Closing;
 
-#[derive(Clone, Copy, Default)]
-pub struct Shutdown {
-    /// `None` saves if save points are configured.
-    pub save: Option<bool>,
-    /// Do not wait for replicas.
-    pub now: bool,
-    /// Exit even if the data cannot be saved.
-    pub force: bool,
-}
+/// If replicas take longer than this, the data is saved first: whoever asked the node to stop may
+/// run out of patience and kill it.
+const SAVE_AFTER: Duration = Duration::from_secs(1);
 
 impl Handle {
     /// Loads the append-only file if it is on and exists, and otherwise any snapshot. Then the node
@@ -67,6 +63,11 @@ impl Handle {
     pub async fn shut_down(&self) {
         shut_down(self, Shutdown::default()).await;
     }
+
+    /// The same, in the way that an option such as `shutdown-on-sigterm` says.
+    pub async fn shut_down_as(&self, options: Shutdown) {
+        shut_down(self, options).await;
+    }
 }
 
 /// Returns only if the node carries on.
@@ -78,6 +79,14 @@ pub async fn shut_down(node: &Handle, options: Shutdown) {
     if !options.now {
         changes::hand_over(node).await;
     }
+    let has_slots = |it: &Cluster| it.is_primary() && !it.shard().slots.is_empty();
+    if options.safe
+        && !options.force
+        && node.inspect(|it| it.cluster.as_ref().is_some_and(has_slots))
+    {
+        tracing::error!("not exiting, since that would leave this shard without a primary");
+        return node.with(|node| node.is_shutting_down = false);
+    }
     let patience = node.with(|node| {
         node.pause.begin(Reason::Shutdown);
         node.request_acks();
@@ -85,10 +94,23 @@ pub async fn shut_down(node: &Handle, options: Shutdown) {
     });
     let must_wait =
         |node: &Node| node.is_shutting_down && !node.replication.replicas_are_caught_up();
-    while node.runtime().now().since(start) < patience && node.inspect(must_wait) {
-        node.runtime().sleep(Duration::from_millis(2)).await;
-    }
-    if node.with(|node| node.is_shutting_down && exit(node, options)) {
+    let wait = async |patience| {
+        while node.runtime().now().since(start) < patience && node.inspect(must_wait) {
+            node.runtime().sleep(Duration::from_millis(2)).await;
+        }
+    };
+    wait(patience.min(SAVE_AFTER)).await;
+    let save_early = |node: &mut Node| {
+        let is_saved = must_wait(node) && node.persist_for_exit(saves(node, options)).is_ok();
+        is_saved.then(|| node.db.changes()).filter(|_| node.loading.is_none())
+    };
+    let saved = if patience > SAVE_AFTER { node.with(save_early) } else { None };
+    wait(patience).await;
+    let finish = |node: &mut Node| {
+        let save = if saved == Some(node.db.changes()) { Some(false) } else { options.save };
+        node.is_shutting_down && exit(node, Shutdown { save, ..options })
+    };
+    if node.with(finish) {
         return std::future::pending().await;
     }
     node.with(|node| {
@@ -97,10 +119,13 @@ pub async fn shut_down(node: &Handle, options: Shutdown) {
     });
 }
 
+fn saves(node: &Node, options: Shutdown) -> bool {
+    options.save.unwrap_or(!node.config.save.is_empty())
+}
+
 /// Saves, and ends the process. False if it does not, since data would be lost.
 pub fn exit(node: &mut Node, options: Shutdown) -> bool {
-    let save = options.save.unwrap_or(!node.config.save.is_empty());
-    if let Err(error) = node.persist_for_exit(save) {
+    if let Err(error) = node.persist_for_exit(saves(node, options)) {
         tracing::error!("{error:#}");
         if !options.force {
             tracing::error!("not exiting, since data would be lost; SHUTDOWN FORCE exits anyway");

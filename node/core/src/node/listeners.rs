@@ -117,7 +117,15 @@ impl Node {
             wait.retry.take().unwrap_or_else(|| argv.iter().map(|word| word.to_vec()).collect());
         let is_tracked = context.tracked.is_some_and(|tracked| tracked.remembers);
         let (database, was_asking) = (session.database, session.asking);
-        let blocked = Blocked { spec, words, database, wait, was_asking, is_tracked };
+        let blocked = Blocked {
+            caller: session.caller(),
+            spec,
+            words,
+            database,
+            wait,
+            was_asking,
+            is_tracked,
+        };
         if let Origin::Woken = context.origin {
             // It keeps its place and its timer.
             session.suspension = Some(Suspension::Blocked(blocked));

@@ -40,6 +40,7 @@ pub use visitors::{Figures, VisitorRights};
 use crate::acl::Acl;
 use crate::batch::Served;
 use crate::blocking::Waiters;
+use crate::client_memory::ClientMemory;
 use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::config::Config;
@@ -78,6 +79,7 @@ pub struct Node {
     db: Db,
     acl: Acl,
     sessions: Sessions,
+    client_memory: ClientMemory,
     scripting: Scripting,
     subscriptions: Subscriptions,
     waiters: Waiters,
@@ -155,11 +157,15 @@ impl Node {
             (config.slowlog_log_slower_than as u64).saturating_mul(1000).min(1_000_000);
         self.acl.configure(config);
         self.sessions.configure(config);
+        self.client_memory.configure(config);
         self.replication.configure(config);
         self.steering.configure(config);
         self.delays.set_threshold(config.latency_monitor_threshold);
         self.slot_meter.configure(config.cluster_slot_stats_enabled);
         self.platform.system.set_log_level(config.loglevel);
+        if self.cluster.as_mut().is_some_and(|cluster| cluster.configure(config)) {
+            self.refresh_slots();
+        }
         self.work.wake();
     }
 

@@ -99,6 +99,9 @@ impl Handle {
                 Next::Close => node.remove_session(session),
                 _ => node.sessions.check_in(session),
             }
+            if node.client_memory.is_limited() {
+                node.client_memory.heed(node.platform.system.used_memory(), &mut node.sessions);
+            }
             turn
         })
     }
@@ -112,6 +115,9 @@ impl Node {
         outlet: Rc<dyn Outlet>,
     ) -> Result<SessionId, &'static str> {
         let mut session = self.sessions.open(Kind::Normal, Some(endpoints), Some(outlet));
+        if endpoints.peer == Endpoints::UNIX {
+            session.socket_path = Some(self.config.unixsocket.as_str().into());
+        }
         self.acl.sign_out(&mut session);
         let is_exposed = self.config.protected_mode && session.authenticated && !session.is_local();
         if self.sessions.len() >= self.config.maxclients || is_exposed {

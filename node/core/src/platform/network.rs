@@ -1,7 +1,7 @@
 //! Connections that carry RESP.
 
 use std::io::{self, Read, Write};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -13,6 +13,11 @@ pub struct Endpoints {
     pub peer: SocketAddr,
     pub local: SocketAddr,
     pub descriptor: i32,
+}
+
+impl Endpoints {
+    /// Both ends of a connection by the Unix socket, which is as local as the loopback interface.
+    pub const UNIX: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0));
 }
 
 /// Where output goes once the node lets it leave.

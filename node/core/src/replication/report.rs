@@ -27,7 +27,9 @@ impl Replication {
                     upstream.down_since.map(|since| self.clock.since(since)),
                 );
             }
+            report.add("slave_priority", config.replica_priority);
             report.flag("slave_read_only", config.replica_read_only);
+            report.flag("replica_announced", config.replica_announced);
         } else {
             report.add("role", "master");
         }

@@ -1,17 +1,33 @@
 //! A session as `CLIENT LIST` shows it.
 
+use std::net::SocketAddr;
+
 use slotwise_wire::tracking::{Mode, Tracker};
 
-use super::{Closing, Kind, Session, Topic};
+use super::{Caller, Closing, Kind, Session, Topic};
 use crate::platform::Moment;
 
 impl Session {
     pub fn address(&self) -> String {
-        self.endpoints.map(|it| it.peer.to_string()).unwrap_or_default()
+        self.show(self.endpoints.map(|it| it.peer))
     }
 
     pub fn local_address(&self) -> String {
-        self.endpoints.map(|it| it.local.to_string()).unwrap_or_default()
+        self.show(self.endpoints.map(|it| it.local))
+    }
+
+    fn show(&self, end: Option<SocketAddr>) -> String {
+        let path = self.socket_path.as_ref().map(|path| format!("{path}:0"));
+        path.or(end.map(|it| it.to_string())).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn caller(&self) -> Caller {
+        match self.endpoints {
+            _ if self.routed.is_some() => Caller::Router,
+            Some(it) if it.peer.ip().to_canonical().is_ipv6() => Caller::Ipv6,
+            _ => Caller::Ipv4,
+        }
     }
 
     pub fn user_name(&self) -> &[u8] {
@@ -96,6 +112,7 @@ impl Session {
             (self.watch.as_ref().is_some_and(|watch| watch.is_disturbed.get()), 'd'),
             (self.closing == Closing::AfterReply, 'c'),
             (self.closing == Closing::Now, 'A'),
+            (self.socket_path.is_some(), 'U'),
             (self.reads_replicas, 'r'),
             (self.no_evict, 'e'),
             (self.no_touch, 'T'),

@@ -20,8 +20,8 @@ use slotwise_wire::tracking::Tracker;
 
 pub use activity::Activity;
 pub use modes::{
-    Awaited, Blocked, Fetch, Handshake, ReplyMode, Routed, Routing, Subscribed, Suspension, Topic,
-    Watch, Watched,
+    Awaited, Blocked, Caller, Fetch, Handshake, ReplyMode, Routed, Routing, Subscribed, Suspension,
+    Topic, Watch, Watched,
 };
 pub use registry::Sessions;
 pub use steered::{Detour, Stage, Steered};
@@ -61,6 +61,8 @@ pub struct Session {
     pub kind: Kind,
     outlet: Option<Rc<dyn Outlet>>,
     pub endpoints: Option<Endpoints>,
+    /// The Unix socket that it came by.
+    pub socket_path: Option<Box<str>>,
     /// Received, but not yet run.
     pub input: Vec<u8>,
     pub parser: RequestParser,
@@ -128,6 +130,7 @@ impl Session {
             kind,
             outlet: None,
             endpoints: None,
+            socket_path: None,
             input: Vec::new(),
             parser: RequestParser::new(u32::MAX as usize - 64),
             has_backlog: false,

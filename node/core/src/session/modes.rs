@@ -34,8 +34,17 @@ pub enum ReplyMode {
     Skip(u8),
 }
 
+/// Decides which of a node's addresses a session is sent to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    Ipv4,
+    Ipv6,
+    Router,
+}
+
 /// A blocked command.
 pub struct Blocked {
+    pub caller: Caller,
     pub spec: &'static Spec,
     pub words: Vec<Vec<u8>>,
     pub database: usize,

@@ -21,7 +21,7 @@ use slotwise_wire::slot::Slot;
 pub use detour::{LONGEST_DETOUR, may_redirect, returned_request};
 pub use redirector::Redirection;
 
-use crate::config::Config;
+use crate::config::{Config, EndpointType};
 use crate::platform::Moment;
 use crate::refusal::Refusal;
 use crate::session::{Session, Sessions};
@@ -47,9 +47,9 @@ pub struct Steering {
 }
 
 impl Steering {
-    pub fn new(config: &Config) -> Steering {
+    pub fn new() -> Steering {
         Steering {
-            view: View { by_name: config.cluster_preferred_endpoint_type, ..View::default() },
+            view: View::default(),
             changed_at: Moment::default(),
             before_moves: None,
             tenures: Tenures::default(),
@@ -60,8 +60,11 @@ impl Steering {
     }
 
     pub fn configure(&mut self, config: &Config) {
-        self.notifier.is_on = config.cluster_client_notifications;
-        self.redirector.is_on = config.cluster_client_redirections;
+        self.view.by_name = config.cluster_preferred_endpoint_type == EndpointType::Hostname;
+        // Both name nodes as the clients know them.
+        let knows_names = config.cluster_preferred_endpoint_type != EndpointType::Unknown;
+        self.notifier.is_on = config.cluster_client_notifications && knows_names;
+        self.redirector.is_on = config.cluster_client_redirections && knows_names;
     }
 
     /// Takes a new topology, and tells of any primary that it has replaced or lost.

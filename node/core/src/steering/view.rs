@@ -18,7 +18,8 @@ pub struct View {
 impl View {
     /// A node as `CLUSTER SLOTS` spells it.
     pub fn endpoint(&self, node: &Node) -> String {
-        format!("{}:{}", node.endpoint(self.by_name), node.address().port)
+        let (host, port) = node.client_endpoint(self.by_name, false);
+        format!("{host}:{port}")
     }
 
     pub fn own_endpoint(&self) -> Option<String> {

@@ -8,19 +8,22 @@ mod mailbox;
 mod ports;
 mod reading;
 mod round;
+mod unix;
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::time::Duration;
 
 use slotmap::SlotMap;
 use slotwise_core::{Handle, Next, Node};
 use slotwise_transport::net::descriptors::Refusals;
 use slotwise_transport::net::{Listener, Socket};
 use tokio::task::coop::unconstrained;
-use tokio::task::spawn_local;
+use tokio::task::{AbortHandle, spawn_local};
 
-pub use ports::{host_to_bind, listen, listen_for_http};
+pub use ports::{Closer, Ports, bind_all, host_to_bind};
+pub use unix::UnixSocket;
 
 use crate::platform::endpoints;
 use certificate_login::CertificateLogin;
@@ -31,7 +34,9 @@ use mailbox::{Bell, Mailbox, Token};
 use round::Round;
 
 pub struct Clients {
-    listeners: Vec<Listener>,
+    /// Each belongs to the task that accepts from it.
+    listeners: RefCell<Vec<Weak<Listener>>>,
+    unix: Option<UnixSocket>,
     refusals: Refusals,
     connections: RefCell<SlotMap<Token, Rc<Connection>>>,
     mailbox: Arc<Mailbox<ToNode>>,
@@ -41,9 +46,10 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn new(listeners: Vec<Listener>) -> Rc<Clients> {
+    pub fn new(unix: Option<UnixSocket>) -> Rc<Clients> {
         Rc::new(Clients {
-            listeners,
+            listeners: RefCell::default(),
+            unix,
             refusals: Refusals::default(),
             connections: RefCell::default(),
             mailbox: Arc::default(),
@@ -52,18 +58,37 @@ impl Clients {
         })
     }
 
-    /// Takes connections for `node` from now on.
+    /// Serves connections for `node` from now on.
     pub fn serve(self: &Rc<Self>, node: &Handle) {
-        for index in 0..self.listeners.len() {
-            let (clients, node) = (self.clone(), node.clone());
-            spawn_local(async move {
-                loop {
-                    let (socket, _) = clients.listeners[index].accept().await;
-                    node.with(|node| clients.add(node, socket));
-                }
-            });
-        }
+        spawn_local(self.clone().accept_by_unix_socket(node.clone()));
         spawn_local(unconstrained(self.clone().serve_in_rounds(node.clone())));
+    }
+
+    /// Takes connections until the task is aborted.
+    pub fn accept_from(self: &Rc<Self>, listener: Listener, node: &Handle) -> AbortHandle {
+        let (clients, node, listener) = (self.clone(), node.clone(), Rc::new(listener));
+        self.listeners.borrow_mut().retain(|listener| listener.strong_count() > 0);
+        self.listeners.borrow_mut().push(Rc::downgrade(&listener));
+        let task = spawn_local(async move {
+            loop {
+                let (socket, _) = listener.accept().await;
+                node.with(|node| clients.add(node, socket));
+            }
+        });
+        task.abort_handle()
+    }
+
+    async fn accept_by_unix_socket(self: Rc<Self>, node: Handle) {
+        while let Some(unix) = &self.unix {
+            match unix.accept().await {
+                Ok(socket) => node.with(|node| self.add(node, socket)),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    // Usually the process is out of descriptors, and retrying at once would spin.
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
     }
 
     fn add(&self, node: &mut Node, mut socket: Socket) {
@@ -72,7 +97,7 @@ impl Clients {
         {
             return self.refusals.refuse(socket, Refusals::TOO_MANY_CLIENTS);
         }
-        // This fails only on a dead connection, which its first read reports.
+        // This fails only on a Unix socket, or on a dead connection, which its first read reports.
         socket.keep_alive(node.config().tcp_keepalive).ok();
         let login = CertificateLogin::expect(node.config(), &mut socket);
         let thread = self.next_thread(node.config().io_threads - 1, &mut socket);
@@ -133,10 +158,12 @@ impl Clients {
     /// Accepts whoever is waiting, and gives each idle client one turn, while a busy script keeps
     /// the runtime from turning. Tokio's view of the sockets is stale then.
     pub fn serve_directly(&self, node: &mut Node) {
-        for listener in &self.listeners {
+        for listener in self.listeners.borrow().iter().filter_map(Weak::upgrade) {
             let waiting = std::iter::from_fn(|| listener.accept_now().ok());
             waiting.take(64).for_each(|socket| self.add(node, socket));
         }
+        let waiting = std::iter::from_fn(|| self.unix.as_ref()?.accept_now().ok());
+        waiting.take(64).for_each(|socket| self.add(node, socket));
         // Whatever the news calls for beyond a direct turn is left to a later round.
         let addressees = self.mailbox.take_now().into_iter().filter_map(|it| self.deliver(it));
         addressees.for_each(|(_, connection)| connection.wake());

@@ -1,32 +1,50 @@
 //! Listening sockets.
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpListener, ToSocketAddrs};
 
 use anyhow::{Context, Result, ensure};
 use slotwise_core::config::Config;
 use slotwise_transport::net::{Listener, Port, Tls};
 use socket2::{Domain, Socket, Type};
-use tokio::net::TcpListener;
 
-pub fn listen(config: &Config, tls: Option<&Tls>) -> Result<Vec<Listener>> {
-    let mut listeners = Vec::new();
-    for (port, tls) in
-        [(config.port, None), (config.tls_port, tls)].into_iter().filter(|(port, _)| *port > 0)
-    {
-        let bound = bind_all(config, port)?.into_iter();
-        listeners.extend(bound.map(|tcp| Listener::with(tcp, Port::Clients, tls)));
-    }
-    Ok(listeners)
+/// The node's TCP ports but that for gRPC.
+pub struct Ports {
+    pub for_clients: Vec<Listener>,
+    pub for_http: Vec<Listener>,
+    pub closer: Closer,
 }
 
-pub fn listen_for_http(config: &Config, tls: Option<&Tls>) -> Result<Vec<Listener>> {
-    let bound = match config.http_port {
-        0 => Vec::new(),
-        port => bind_all(config, port).context("http-port")?,
-    };
-    let tls = tls.filter(|_| config.tls_port > 0);
-    Ok(bound.into_iter().map(|tcp| Listener::with(tcp, Port::Web, tls)).collect())
+/// Frees the addresses as it is dropped, even while tasks still hold their listeners.
+#[derive(Default)]
+pub struct Closer(Vec<Socket>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+    }
+}
+
+impl Ports {
+    pub fn open(config: &Config, tls: Option<&Tls>) -> Result<Ports> {
+        let mut closer = Closer::default();
+        let mut listen = |number, port, tls| {
+            let bound = if number == 0 { Vec::new() } else { bind_all(config, number)? };
+            let adopt = |tcp: TcpListener| {
+                closer.0.push(tcp.try_clone()?.into());
+                Ok(Listener::with(tcp.try_into()?, port, tls))
+            };
+            bound.into_iter().map(adopt).collect::<Result<Vec<_>>>()
+        };
+        let mut for_clients = listen(config.port, Port::Clients, None)?;
+        for_clients.extend(listen(config.tls_port, Port::Clients, tls)?);
+        ensure!(
+            !for_clients.is_empty() || !config.unixsocket.is_empty(),
+            "that leaves nothing to listen on; give a port and a bind address, or a unixsocket"
+        );
+        let for_http = listen(config.http_port, Port::Web, tls.filter(|_| config.tls_port > 0));
+        Ok(Ports { for_clients, for_http: for_http.context("http-port")?, closer })
+    }
 }
 
 /// The host that an entry of `bind` stands for.
@@ -39,7 +57,7 @@ pub fn host_to_bind(entry: &str) -> &str {
 }
 
 /// Binds every address of `bind`. One that starts with a dash may be missing from this machine.
-fn bind_all(config: &Config, port: u16) -> Result<Vec<TcpListener>> {
+pub fn bind_all(config: &Config, port: u16) -> Result<Vec<TcpListener>> {
     let mut listeners = Vec::new();
     for entry in &config.bind {
         let host = host_to_bind(entry);
@@ -53,7 +71,10 @@ fn bind_all(config: &Config, port: u16) -> Result<Vec<TcpListener>> {
             })?),
         }
     }
-    ensure!(!listeners.is_empty(), "none of the addresses of 'bind' is on this machine");
+    ensure!(
+        !listeners.is_empty() || config.bind.is_empty(),
+        "none of the addresses of 'bind' is on this machine"
+    );
     Ok(listeners)
 }
 
@@ -66,5 +87,5 @@ fn bind(address: SocketAddr, backlog: i32) -> io::Result<TcpListener> {
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(backlog)?;
-    TcpListener::from_std(socket.into())
+    Ok(socket.into())
 }

@@ -25,32 +25,50 @@ struct Loader {
     included_users: HashSet<Vec<u8>>,
 }
 
-/// Reads `[redis.conf] [--name value...]...`; the arguments win over the file.
+/// Reads `[redis.conf] [--name value...]... [-]`. The dash stands for a file on standard input, and
+/// may come first instead. The arguments win over the files.
 pub fn read(args: &[String]) -> Result<Config> {
     let (mut loader, mut args) = (Loader::default(), args);
     if let [file, rest @ ..] = args
         && !file.starts_with("--")
+        && file != "-"
     {
         loader.load(Path::new(file))?;
         loader.config.file = Some(std::path::absolute(file)?);
+        args = rest;
+    }
+    let beside_dash = match args {
+        [dash, rest @ ..] if dash == "-" => Some(rest),
+        [.., before, _] if is_option(before) => None,
+        [rest @ .., dash] if dash == "-" => Some(rest),
+        _ => None,
+    };
+    if let Some(rest) = beside_dash {
+        loader.load(Path::new("/dev/stdin"))?;
         args = rest;
     }
     while let [flag, rest @ ..] = args {
         let Some(name) = flag.strip_prefix("--") else {
             bail!("expected an option such as --port, but found '{flag}'");
         };
+        // A name and its values may be one argument.
+        let mut values = split_words(name.as_bytes()).unwrap_or_default();
+        ensure!(!values.is_empty(), "expected an option such as --port, but found '{flag}'");
+        let name = &*String::from_utf8_lossy(&values.remove(0)).into_owned();
         // A first value may start with dashes, as a password might.
-        let is_option =
-            |word: &String| word.strip_prefix("--").is_some_and(|name| Known::find(name).is_some());
-        let first = usize::from(rest.first().is_some_and(|word| !is_option(word)));
+        let first = usize::from(values.is_empty() && rest.first().is_some_and(|it| !is_option(it)));
         let count = first + rest[first..].iter().take_while(|word| !word.starts_with("--")).count();
-        let values: Vec<_> = rest[..count].iter().map(|word| word.clone().into_bytes()).collect();
+        values.extend(rest[..count].iter().map(|word| word.clone().into_bytes()));
         loader
             .apply(name, &values, Path::new(""))
             .with_context(|| format!("bad argument --{name}"))?;
         args = &rest[count..];
     }
     Ok(loader.config)
+}
+
+fn is_option(word: &str) -> bool {
+    word.strip_prefix("--").is_some_and(|name| Known::find(name).is_some())
 }
 
 impl Loader {
@@ -81,6 +99,17 @@ impl Loader {
             }
             let all_channels = self.config.acl_pubsub_default;
             return users::declare(&mut self.config.users, words, all_channels);
+        }
+        if name.eq_ignore_ascii_case("rename-command") {
+            return match values {
+                [old, new] => self.config.renames.add(old, new),
+                _ if value.is_empty() => Ok(()),
+                _ => bail!("'rename-command' takes a command and its new name, or \"\" for none"),
+            };
+        }
+        // The options of a module, which is reported as having no effect.
+        if name.contains('.') && self.config.inert_names().iter().any(|it| it == "loadmodule") {
+            return Ok(());
         }
         let option = Known::find(name).ok_or_else(|| unknown_option(name))?;
         if let Known::Effective(setting) = option {
@@ -115,7 +144,7 @@ impl Loader {
 
 fn unknown_option(name: &str) -> anyhow::Error {
     let lower = name.to_lowercase();
-    let known = Config::names().chain(["include".into(), "user".into()]);
+    let known = Config::names().chain(["include", "rename-command", "user"].map(String::from));
     let nearest =
         known.min_by_key(|known| strsim::damerau_levenshtein(&lower, known)).unwrap_or_default();
     anyhow!("unknown option '{}'; the nearest is '{nearest}'", name.escape_debug())

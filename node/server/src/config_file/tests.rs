@@ -39,7 +39,8 @@ fn mistakes_are_named_with_their_place() {
         ("port 70000", "bad value for 'port': argument must be between 0 and 65535"),
         ("dir \"a", "line 1: unbalanced quotes"),
         ("include redis.conf", "includes itself"),
-        ("rename-command FLUSHALL ''", "will not start less protected"),
+        ("rename-command FLUSHAL ''", "No such command"),
+        ("rename-command GET SET", "already exists"),
     ] {
         let message = format!("{:#}", load(dir.path(), text.as_bytes()).unwrap_err());
         assert!(message.contains(expected), "{message}");

@@ -97,6 +97,7 @@ impl Driver {
                 self.member.handle_topology(now(), topology);
                 self.link_to_coordinators();
             }
+            Input::Identity(identity) => self.set_identity(*identity),
             Input::StartAfresh(answer) => drop(answer.send(self.start_afresh())),
             Input::Save(answer) => {
                 let (file, topology) = (Arc::clone(&self.file), self.member.topology().clone());
@@ -172,6 +173,18 @@ impl Driver {
         self.identity = identity;
         self.link_to_coordinators();
         Ok(())
+    }
+
+    /// The next report tells the coordinators. A node on its own keeps its topology itself.
+    fn set_identity(&mut self, identity: Identity) {
+        self.identity = Identity { process: self.identity.process, ..identity };
+        self.member.set_identity(self.identity.clone());
+        if self.member.topology().cluster_id == 0 {
+            let mut topology = Topology::clone(self.member.topology());
+            topology.nodes.iter_mut().for_each(|node| node.identity = self.identity.clone());
+            topology.revision += 1;
+            self.member.handle_topology(now(), Arc::new(topology));
+        }
     }
 
     fn link_to_primary(&mut self) {

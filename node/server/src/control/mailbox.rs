@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use slotwise_core::member::{Observation, Orders};
 use slotwise_core::platform::Vitals;
-use slotwise_topology::{Change, NodeId, Process, Topology};
+use slotwise_topology::{Change, Identity, NodeId, Process, Topology};
 use slotwise_transport::control::{
     Coordinators, LeaseGrant, LeaseRequest, NodeState, Proposal, Verdict,
 };
@@ -20,6 +20,8 @@ const STREAM_PATIENCE: Duration = Duration::from_millis(50);
 
 pub enum Input {
     Topology(Arc<Topology>),
+    /// What the node says about itself from now on, but for its process.
+    Identity(Box<Identity>),
     Observation(Observation, Vitals),
     /// A replica has opened its lease link.
     Linked(NodeId, mpsc::Sender<Result<LeaseRequest, Status>>),

@@ -1,5 +1,6 @@
 //! A cluster node's control plane: a thread with its member and its gRPC service, and calls to others.
 
+mod announcer;
 mod calls;
 mod driver;
 mod enlistment;
@@ -18,17 +19,17 @@ use std::rc::Rc;
 
 use slotwise_core::config::Config;
 use slotwise_core::platform::Control;
+use slotwise_wire::database::Databases;
 
+pub use announcer::Announcer;
 use calls::Calls;
 
-/// Takes up the node's identity, and starts the thread. `config` gets the lasting settings that the
-/// node last ran with, which say where its newest data is.
-pub fn start(config: &mut Config) -> anyhow::Result<(Rc<dyn Control>, Calls)> {
-    let (mailbox, calls, stored) = thread::spawn(options::options(config)?)?;
-    for name in config.outdated_by(&stored.options) {
-        if let Err(problem) = config.take_lasting(&name, &stored.options) {
-            tracing::error!("the cluster's setting of {name} does not hold here: {problem}");
-        }
+/// Takes up the node's identity and its lasting settings, and starts the thread.
+pub fn start(config: &mut Config) -> anyhow::Result<(Rc<dyn Control>, (Calls, Announcer))> {
+    anyhow::ensure!(config.replicaof.is_none(), "replicaof is not allowed in cluster mode");
+    if config.databases != Databases::LIMIT {
+        tracing::warn!("`databases` has no effect here: a cluster has {}", Databases::LIMIT);
     }
-    Ok((Rc::new(plane::Plane::new(mailbox)), Calls(calls)))
+    let (mailbox, calls) = thread::spawn(config)?;
+    Ok((Rc::new(plane::Plane::new(mailbox.clone())), (Calls(calls), Announcer(mailbox))))
 }

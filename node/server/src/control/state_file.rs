@@ -34,6 +34,10 @@ impl StateFile {
         let lock = File::create(path.with_added_extension("lock"))?;
         lock.try_lock().context("another node is using it")?;
         let StoredNode { mut process, topology } = match fs::read(&path) {
+            // Redis, and scripts that prepare its directory, leave an empty file for a new node.
+            Ok(bytes) if bytes.is_empty() => {
+                StoredNode { process: new_node(), topology: Topology::default() }
+            }
             Ok(bytes) => {
                 let body = bytes.strip_prefix(HEADER).or(bytes.strip_prefix(UPGRADED_HEADER));
                 let body = body.context(

@@ -11,16 +11,17 @@ use std::rc::Rc;
 
 use slotwise_core::platform::Platform;
 
+use crate::supervisor::Presence;
 pub use disk::LocalDisk;
 pub use network::endpoints;
 pub use system::allow_clients;
 
 /// For the node's thread.
-pub fn real() -> Platform {
+pub fn real(presence: Presence) -> Platform {
     Platform {
         runtime: Rc::new(runtime::Tokio::default()),
         disk: Rc::new(LocalDisk),
         network: Rc::new(network::Tcp),
-        system: Rc::new(system::ThisProcess::new()),
+        system: Rc::new(system::ThisProcess::new(presence)),
     }
 }

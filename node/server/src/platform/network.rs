@@ -10,6 +10,7 @@ use std::time::Duration;
 use slotwise_core::platform::{BlockingStream, Endpoints, Network, Outlet, Stream, Task};
 use slotwise_transport::net::{self, Blocking, Socket};
 use slotwise_transport::security;
+use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
 pub struct Tcp;
@@ -62,6 +63,9 @@ impl Stream for Link {
 
 pub fn endpoints(socket: &Socket) -> Option<Endpoints> {
     let tcp = socket.tcp().ok()?;
-    let (peer, local) = (tcp.peer_addr().ok()?, tcp.local_addr().ok()?);
+    let (peer, local) = match SockRef::from(tcp).local_addr().ok()?.as_socket() {
+        Some(local) => (tcp.peer_addr().ok()?, local),
+        None => (Endpoints::UNIX, Endpoints::UNIX),
+    };
     Some(Endpoints { peer, local, descriptor: tcp.as_raw_fd() })
 }

@@ -9,11 +9,12 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use rand::RngCore;
 use slotwise_collections::slab;
 use slotwise_core::platform::{CpuTime, HostMemory, System};
-use sysinfo::{MemoryRefreshKind, RefreshKind};
+use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind};
 use tracing::level_filters::LevelFilter;
 
 use crate::allocator::Counter;
 use crate::logging;
+use crate::supervisor::Presence;
 
 /// Descriptors for gRPC, HTTP, files and links, beyond those for clients.
 const RESERVED_DESCRIPTORS: u64 = 512;
@@ -22,12 +23,13 @@ const DESCRIPTORS_PER_THREAD: u64 = 4;
 
 pub struct ThisProcess {
     counter: Counter,
+    presence: Presence,
     host: Cell<Option<(Instant, HostMemory)>>,
 }
 
 impl ThisProcess {
-    pub fn new() -> ThisProcess {
-        ThisProcess { counter: Counter::for_this_thread(), host: Cell::new(None) }
+    pub fn new(presence: Presence) -> ThisProcess {
+        ThisProcess { counter: Counter::for_this_thread(), presence, host: Cell::new(None) }
     }
 }
 
@@ -92,6 +94,7 @@ impl System for ThisProcess {
 
     /// Freeing every key would only delay it.
     fn exit(&self) {
+        self.presence.withdraw();
         std::process::exit(0);
     }
 }
@@ -115,12 +118,16 @@ fn swapped() -> Option<usize> {
     Some(line.trim_end_matches("kB").trim().parse::<usize>().ok()? << 10)
 }
 
-/// The memory of the host or of a smaller container, and how much of it is still to be had.
+/// The memory of the host, or the lowest limit on our control group and those above it, and how much of it is still to be had.
 fn of_system() -> Option<(usize, usize)> {
     let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = sysinfo::System::new_with_specifics(wanted).ok()?;
+    let mut system = sysinfo::System::new_with_specifics(wanted).ok()?;
+    let (me, nothing) =
+        (sysinfo::get_current_pid().ok()?, ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, nothing);
+    let group = system.process(me).and_then(|process| process.cgroup_limits());
     let (total, freeable) = (system.total_memory(), system.available_memory());
-    let (limit, left) = match system.cgroup_limits().filter(|it| it.total_memory < total) {
+    let (limit, left) = match group.filter(|it| it.total_memory < total) {
         Some(container) => {
             (container.total_memory, container.total_memory.saturating_sub(container.rss))
         }

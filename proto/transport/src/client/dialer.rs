@@ -84,7 +84,7 @@ impl Dialer {
             Encryption::Plain => None,
             Encryption::Tls(tls) => Some(&**tls),
         };
-        let connecting = Socket::connect_from(self.source, host, port, tls);
+        let connecting = Socket::connect_from(self.source.map(Into::into), host, port, tls);
         let socket = within(limits.timeout.and(Some(CONNECT_TIMEOUT)), connecting).await?;
         let mut client = Client { socket, received: Vec::new(), consumed: 0, limits };
         if !self.login.is_empty() {

@@ -4,13 +4,23 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
+use socket2::{Domain, Socket, Type};
 use tokio_rustls::rustls::{ClientConnection, Stream};
 
+use super::source::source;
 use super::{Tls, dial};
 
 pub struct Blocking {
     tcp: TcpStream,
     session: Option<Box<ClientConnection>>,
+}
+
+fn connect_to(address: SocketAddr, patience: Duration) -> io::Result<TcpStream> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if let Some(source) = source() {
+        socket.bind(&SocketAddr::new(source, 0).into())?;
+    }
+    socket.connect_timeout(&address.into(), patience).map(|()| socket.into())
 }
 
 impl Blocking {
@@ -21,8 +31,13 @@ impl Blocking {
         tls: Option<&Tls>,
         patience: Duration,
     ) -> io::Result<Blocking> {
-        let tcp = match &Vec::from_iter((host, port).to_socket_addrs()?)[..] {
-            [only] => TcpStream::connect_timeout(only, patience)?,
+        let mut addresses = Vec::from_iter((host, port).to_socket_addrs()?);
+        if let Some(source) = source() {
+            addresses.sort_by_key(|address| address.is_ipv4() != source.is_ipv4());
+            addresses.truncate(1);
+        }
+        let tcp = match &addresses[..] {
+            [only] => connect_to(*only, patience)?,
             several => first_to_accept(several, patience)?,
         };
         let session = |tls: &Tls| {

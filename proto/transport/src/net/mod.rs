@@ -6,6 +6,7 @@ pub(crate) mod dial;
 mod handshake;
 pub(crate) mod partition;
 mod socket;
+mod source;
 mod tls;
 
 use std::io;
@@ -18,7 +19,8 @@ use tokio::net::{TcpListener, TcpStream};
 pub use blocking::Blocking;
 pub use handshake::Introduction;
 pub use partition::Partition;
-pub use socket::{SOURCE_VARIABLE, Socket};
+pub use socket::Socket;
+pub use source::{SOURCE_VARIABLE, set_source};
 pub use tls::{ClientCertificates, PeerNames, Port, Tls, TlsFiles, TlsOptions};
 
 use crate::security;

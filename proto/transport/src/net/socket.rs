@@ -1,10 +1,9 @@
 //! One connection. Under TLS it keeps the habits of plain TCP, so callers need not know which it is.
 
 use std::io::{self, ErrorKind, Read};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
-use std::sync::LazyLock;
 use std::task::{Context, Poll, Waker, ready};
 
 use nix::libc;
@@ -14,13 +13,9 @@ use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_rustls::{TlsAcceptor, TlsStream};
 
 use super::handshake::{Handshake, Introduction};
+use super::source::source;
 use super::tls::note_failed_handshake;
 use super::{Tls, dial, partition};
-
-/// A drill gives each of its processes an address to connect from, to tell their traffic apart.
-pub const SOURCE_VARIABLE: &str = "SLOTWISE_SOURCE_ADDRESS";
-static SOURCE: LazyLock<Option<Ipv4Addr>> =
-    LazyLock::new(|| std::env::var(SOURCE_VARIABLE).ok()?.parse().ok());
 
 /// A write that has returned is with the kernel, so there is nothing to flush. One that was
 /// `Pending` must be repeated with the same leading bytes.
@@ -50,11 +45,11 @@ pub(super) struct Wire {
 
 impl Socket {
     pub async fn connect(host: &str, port: u16, tls: Option<&Tls>) -> io::Result<Socket> {
-        Socket::connect_from(*SOURCE, host, port, tls).await
+        Socket::connect_from(source(), host, port, tls).await
     }
 
     pub async fn connect_from(
-        source: Option<Ipv4Addr>,
+        source: Option<IpAddr>,
         host: &str,
         port: u16,
         tls: Option<&Tls>,
@@ -63,9 +58,11 @@ impl Socket {
         let tcp = match source {
             None => dial::connect(host, port).await?,
             Some(source) => {
-                let socket = TcpSocket::new_v4()?;
+                let socket =
+                    if source.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
                 socket.bind((source, 0).into())?;
-                let server = lookup_host((host, port)).await?.find(|it| it.is_ipv4());
+                let server =
+                    lookup_host((host, port)).await?.find(|it| it.is_ipv4() == source.is_ipv4());
                 socket.connect(server.ok_or(ErrorKind::NotFound)?).await?
             }
         };
@@ -88,6 +85,14 @@ impl Socket {
     pub fn introduction(&mut self) -> Option<Introduction> {
         let State::Greeting(handshake) = &mut self.0 else { return None };
         Some(handshake.introduction.get_or_insert_default().clone())
+    }
+
+    /// A connection by a Unix socket. Reading and writing it takes the same calls as for TCP, so it
+    /// is kept in the same type; only its addresses and TCP's options cannot be had.
+    pub fn unix(stream: std::os::unix::net::UnixStream) -> io::Result<Socket> {
+        stream.set_nonblocking(true)?;
+        let stream = TcpStream::from_std(std::os::fd::OwnedFd::from(stream).into())?;
+        Ok(Socket(State::Plain(Wire::new(stream, None))))
     }
 
     /// An error after a failed handshake.

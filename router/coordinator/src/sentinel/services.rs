@@ -24,8 +24,8 @@ pub fn service<'a>(topology: &'a Topology, name: &[u8]) -> Option<Service<'a>> {
 
 /// Where clients are sent: to the node's host name, if it prefers that.
 pub fn endpoint(node: &Node) -> Address {
-    let host = node.endpoint(node.identity.prefers_hostname()).into();
-    Address { host, ..node.address().clone() }
+    let (host, port) = node.client_endpoint(node.identity.prefers_hostname(), false);
+    Address { host: host.into(), port, ..node.address().clone() }
 }
 
 impl<'a> Service<'a> {

@@ -11,6 +11,7 @@ use slotwise_wire::resp::Reply;
 use super::deferred::answer_later;
 use crate::config::{Change, Config, Known, lasting};
 use crate::migration::Site;
+use crate::node::reconfigure::{allow_clients, reconfigure, take_lasting};
 use crate::node::request::{NodeHandler, Request};
 use crate::node::{Node, Rejection};
 use crate::user::DEFAULT;
@@ -73,7 +74,8 @@ fn set(Request { node, session, args, .. }: &mut Request) -> Outcome {
     }
     let for_cluster = pairs.extract_if(.., |(name, _)| lasting::is_cluster_setting(name));
     let mut edits: Vec<_> = for_cluster.map(edit).collect();
-    checked(node, &pairs, is_trusted)?;
+    let new = checked(node, &pairs, is_trusted)?;
+    allow_clients(node, &new).map_err(|Rejection(name, problem)| failure(&name, problem))?;
     edits.extend(pairs.extract_if(.., |(name, _)| can_last(name, &topology)).map(edit));
     let changes = lasting::plan(&topology, &edits, false).map_err(refusal)?;
     answer_later(node, session, async move |node| {
@@ -90,7 +92,7 @@ fn set(Request { node, session, args, .. }: &mut Request) -> Outcome {
             let topology = node.cluster().topology().clone();
             for name in edits.iter().filter_map(|(name, _)| lasting::setting(name).ok()) {
                 let name = name.name();
-                node.take_lasting(&name, &topology.options).map_err(|it| failure(&name, it))?;
+                take_lasting(node, &name, &topology.options).map_err(|it| failure(&name, it))?;
             }
             set_here(node, &pairs, is_trusted)
         })?;
@@ -159,7 +161,7 @@ fn checked(node: &Node, pairs: &Pairs, is_trusted: bool) -> Result<Config, Error
 
 fn set_here(node: &mut Node, pairs: &Pairs, is_trusted: bool) -> Outcome {
     let (new, ignored) = (checked(node, pairs, is_trusted)?, node.config.inert_names());
-    node.reconfigure(new).map_err(|Rejection(name, problem)| failure(name, problem))?;
+    reconfigure(node, new).map_err(|Rejection(name, problem)| failure(&name, problem))?;
     for name in node.config.inert_names().iter().filter(|name| !ignored.contains(name)) {
         tracing::warn!("the option {name} has no effect in Slotwise");
     }
@@ -185,6 +187,7 @@ fn rewrite(Request { node, session, .. }: &mut Request) -> Outcome {
 /// CONFIG RESETSTAT
 fn resetstat(Request { node, session, .. }: &mut Request) -> Outcome {
     (node.stats, node.db.stats) = Default::default();
+    node.client_memory.evicted = 0;
     node.slot_meter.reset();
     node.sessions.reset_counts();
     node.replication.reset_counts();

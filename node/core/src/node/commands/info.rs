@@ -181,6 +181,7 @@ fn stats(node: &Node, _: &Session, report: &mut Report) {
     report.add("expired_subkeys", keys.expired_parts);
     report.add("expired_keys", keys.expired_keys);
     report.add("evicted_keys", keys.evicted_keys);
+    report.add("evicted_clients", node.client_memory.evicted);
     report.add("evicted_scripts", node.stats.evicted_scripts);
     report.add("keyspace_hits", keys.hits.get());
     report.add("keyspace_misses", keys.misses.get());

@@ -5,7 +5,8 @@ use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::Reply;
 
 use super::deferred::answer_later;
-use crate::node::lifecycle::{self, Shutdown};
+use crate::config::Shutdown;
+use crate::node::lifecycle;
 use crate::node::request::{NodeHandler, Request};
 use crate::snapshot::Purpose;
 

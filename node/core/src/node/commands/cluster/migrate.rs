@@ -96,10 +96,9 @@ impl<'a> Order<'a> {
     /// Goes by the port alone, since a host has many names.
     fn is_part_of_migration(&self, cluster: &Cluster, database: usize, slot: Slot) -> bool {
         let is_named = |target| {
-            cluster
-                .topology()
-                .members(target)
-                .any(|node| node.address().port == u32::from(self.port))
+            cluster.topology().members(target).any(|node| {
+                [node.address().port, node.client_address(false).1].contains(&self.port.into())
+            })
         };
         !self.copy
             && self.database == database as i64

@@ -59,6 +59,15 @@ impl<'a> Host<'a> {
     /// The reply goes to the stand-in.
     #[inline]
     fn enter(&mut self, argv: &[&[u8]], propagation: Propagation) {
+        let renamed;
+        let argv = match argv.first().and_then(|name| self.node.config.renames.meaning(name)) {
+            None => argv,
+            Some(None) => return self.refuse(None, UNKNOWN_COMMAND),
+            Some(Some(usual)) => {
+                renamed = [&[usual.as_bytes()], &argv[1..]].concat();
+                &renamed
+            }
+        };
         let spec = match command::resolve(argv) {
             Ok(spec) if self.node.served.serves(spec.id) => spec,
             Ok(_) | Err(ResolveError::Unknown(_)) => return self.refuse(None, UNKNOWN_COMMAND),
