@@ -10,7 +10,8 @@ use nix::unistd::Pid;
 use slotwise_admin::formation::Policy;
 use slotwise_admin::interruptions::Interruptions;
 use slotwise_admin::local::{NODE_OPTIONS, PARTITION, SUPERVISED};
-use slotwise_coordinator::{Charter, Origin};
+use slotwise_coordinator::{Charter, Introspection, Origin};
+use slotwise_monitor::OwnState;
 use slotwise_server::LogFormat;
 use slotwise_topology::{Address, Settings, Shape};
 use slotwise_transport::net::Partition;
@@ -150,11 +151,13 @@ pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
     let (origin, charter) = (arguments.origin()?, arguments.charter()?);
     let CoordinatorArguments { bind, port, control_port, dir, monitoring, .. } = arguments;
     monitoring.start_log()?;
-    let own = &origin.address;
+    let (own, introspection) = (&origin.address, Introspection::default());
     if let Some(port) = monitoring.http_port {
         let mut coordinators = [&origin.founders[..], &origin.contacts].concat();
         coordinators.extend(Some(own.clone()).filter(|own| !origin.founders.contains(own)));
-        let host = slotwise_monitor::Host { coordinators, own: Some(own.clone()) };
+        let introspection = introspection.clone();
+        let own: OwnState = Box::new(move || Box::pin(introspection.clone().state()));
+        let host = slotwise_monitor::Host { coordinators, own: Some(own) };
         slotwise_monitor::serve(&bind, port, host)?;
     }
     let listen = (bind, control_port.unwrap_or(own.control().1));
@@ -165,6 +168,7 @@ pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
         listen,
         sentinel_port,
         directory: dir,
+        introspection,
     });
     while let Some(options) = next {
         next = crate::block_on(async {

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::{Child, Stdio};
 
 use nix::sys::signal::Signal::SIGKILL;
 use serde_json::Value;
 use slotwise_monitor::health::Code;
 
-use crate::support::{Client, Cluster, Http, Node, slotwise, wait_for, wait_until};
+use crate::support::{Client, Cluster, Http, Node, Ports, slotwise, wait_for, wait_until};
 
 /// One shard, whose processes stay dead. Its HTTP ports start 50 above its nodes'.
 fn watched(options: &str) -> Cluster {
@@ -168,11 +169,12 @@ fn a_shape_that_lacks_nodes() {
     assert_eq!(status["shape"], serde_json::json!({ "shards": 1, "replicas": 2 }));
 }
 
-/// Coordinators that have lost their directories, and are started with their old command lines.
-struct Amnesiacs(Vec<std::process::Child>);
+/// Those that a test has started itself.
+struct Coordinators(Vec<Child>);
 
-impl Amnesiacs {
-    fn of(cluster: &Cluster, members: std::ops::RangeInclusive<u16>) -> Amnesiacs {
+impl Coordinators {
+    /// Restarts members with their old command lines, and empty directories.
+    fn emptied(cluster: &Cluster, members: std::ops::RangeInclusive<u16>) -> Coordinators {
         members
             .clone()
             .for_each(|member| cluster.signal(&format!("coordinator-{member}"), SIGKILL));
@@ -184,11 +186,11 @@ impl Amnesiacs {
             let log = fs::File::create(directory.join("log")).unwrap();
             slotwise().args(line.split(' ')).current_dir(directory).stdout(log).spawn().unwrap()
         };
-        Amnesiacs(members.map(start).collect())
+        Coordinators(members.map(start).collect())
     }
 }
 
-impl Drop for Amnesiacs {
+impl Drop for Coordinators {
     fn drop(&mut self) {
         for child in &mut self.0 {
             child.kill().and_then(|()| child.wait()).unwrap();
@@ -200,7 +202,7 @@ impl Drop for Amnesiacs {
 fn coordinators_that_have_lost_their_directories() {
     for (lost, state) in [(2, "waiting"), (3, "in another cluster")] {
         let cluster = watched("");
-        let _amnesiacs = Amnesiacs::of(&cluster, 1..=lost);
+        let _emptied = Coordinators::emptied(&cluster, 1..=lost);
         wait_until(state, || cluster.operate("status")["coordinators"][0]["state"] == state);
         let status = expect_of_commands(&cluster, &["no-leader", "coordinator-down"]);
         assert!(status["problems"].to_string().contains("recover-coordinators"));
@@ -213,6 +215,19 @@ fn coordinators_that_have_lost_their_directories() {
             });
         }
     }
+}
+
+#[test]
+fn a_coordinator_is_healthy_before_its_name_leads_to_it() {
+    let (ports, directory) = (Ports::claim(), tempfile::tempdir().unwrap());
+    let peers = [0, 1, 2].map(|index| format!("127.0.0.2:{}", ports.first + index)).join(",");
+    let line = format!("coordinator --peers {peers} --member 1 --http-port {}", ports.first + 3);
+    let mut command = slotwise();
+    command.args(line.split(' ')).current_dir(&directory).stdout(Stdio::null());
+    let (_alone, http) = (Coordinators(vec![command.spawn().unwrap()]), Http::to(ports.first + 3));
+    wait_until("health", || http.status("/healthz") == 200);
+    assert_eq!(http.status("/readyz"), 503);
+    assert_eq!(counted(&http), ["coordinator-down", "no-leader"].map(String::from).into());
 }
 
 #[test]

@@ -18,5 +18,5 @@ mod wire;
 pub use founding::{Course, choose_course};
 pub use machine::{Action, Coordinator, MemberId, ProposalId};
 pub use planner::Charter;
-pub use process::{Options, run};
+pub use process::{Introspection, Options, run};
 pub use start::{Origin, refound};

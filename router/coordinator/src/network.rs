@@ -93,7 +93,7 @@ impl Service {
         self.presence.member().ok_or_else(|| Status::unavailable("in no group yet"))
     }
 
-    async fn state(&self) -> Result<CoordinatorState, Status> {
+    pub async fn state(&self) -> Result<CoordinatorState, Status> {
         if self.presence.member().is_none() {
             return Ok(self.presence.while_waiting());
         }

@@ -36,6 +36,18 @@ pub struct Options {
     /// The port on that interface for Sentinel clients.
     pub sentinel_port: u16,
     pub directory: PathBuf,
+    pub introspection: Introspection,
+}
+
+/// Lets this process ask its coordinator how it is, even while its name leads elsewhere or nowhere.
+#[derive(Clone, Default)]
+pub struct Introspection(watch::Sender<Option<Service>>);
+
+impl Introspection {
+    pub async fn state(self) -> Option<CoordinatorState> {
+        let service = self.0.borrow().clone()?;
+        service.state().await.ok()
+    }
 }
 
 pub enum Input {
@@ -84,6 +96,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Options> {
         recoveries,
         deltas: DeltaCache::default(),
     };
+    options.introspection.0.send_replace(Some(service.clone()));
     let mut serving = tokio::spawn(control::serve(listener, service.clone().routes()));
     let (mut consensus, charter) = (None, options.charter);
     let take_part = async {

@@ -1,17 +1,28 @@
 //! A coordinator's metrics and probes. `slotwise up` answers them for its whole group.
 
+use std::pin::Pin;
+
 use slotwise_topology::{Address, Topology};
 use slotwise_transport::control::CoordinatorState;
 use slotwise_transport::web::{Metrics, Page};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::health::{Code, problems};
 use crate::observer::PATIENCE;
-use crate::site::Host;
 use crate::standing::{CoordinatorStanding, CoordinatorView};
 use crate::survey::{describe_coordinator, survey};
 
 const SILENT: &str = "the coordinator does not answer";
+
+pub type OwnState = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Option<CoordinatorState>>>> + Send>;
+
+/// The process that serves the pages.
+pub struct Host {
+    pub coordinators: Vec<Address>,
+    /// Given if it is one of them.
+    pub own: Option<OwnState>,
+}
 
 fn standing(state: &CoordinatorState, cluster_id: u64) -> CoordinatorStanding {
     CoordinatorView::of(state).standing_in(cluster_id)
@@ -39,8 +50,10 @@ async fn best_state(
 }
 
 async fn own_state(host: &Host) -> Option<CoordinatorState> {
-    let is_meant = |address: &&Address| host.own.as_ref().is_none_or(|own| own == *address);
-    best_state(host.coordinators.iter().filter(is_meant), 0).await
+    match &host.own {
+        Some(own) => timeout(PATIENCE, own()).await.ok()?,
+        None => best_state(&host.coordinators, 0).await,
+    }
 }
 
 pub async fn health(host: &Host) -> Page {

@@ -17,8 +17,9 @@ mod site;
 mod standing;
 mod survey;
 
+pub use coordinator::{Host, OwnState};
 pub use observer::{Observer, Pace};
 pub use overview::Overview;
-pub use site::{Host, serve};
+pub use site::serve;
 pub use standing::{CoordinatorStanding, Standing};
 pub use survey::survey;

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use slotwise_topology::{Address, Identity, Node, NodeId, Topology};
 use slotwise_transport::client::{Client, Dialer};
-use slotwise_transport::control::Weighing;
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::weighing::Measure;
+use slotwise_transport::control::{Weighing, channel};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -205,9 +205,10 @@ impl Context {
                 watch_ms: watch.as_millis() as u32,
             };
             let weigh = |link| async move { NodeClient::new(link).weigh(weighing).await.ok() };
-            let is_primary = self.overview.borrow().is_primary(id);
+            let is_primary = self.overview.borrow().is_primary(id)
+                && self.update(id, |view| view.state != Answer::Missing);
             let weights = match is_primary {
-                true => call(&mut link, &address, watch + PATIENCE, weigh).await,
+                true => call(&mut link, || channel(&address), watch + PATIENCE, weigh).await,
                 false => None,
             };
             let Some(weights) = weights else {

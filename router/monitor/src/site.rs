@@ -3,19 +3,11 @@
 use std::net::TcpListener;
 
 use anyhow::Context;
-use slotwise_topology::Address;
 use slotwise_transport::net::{Listener, Port};
 use slotwise_transport::web::{self, Page};
 
-use crate::coordinator;
+use crate::coordinator::{self, Host};
 use crate::dashboard::Dashboard;
-
-/// The process that serves the pages.
-pub struct Host {
-    pub coordinators: Vec<Address>,
-    /// Which of them it is, if any.
-    pub own: Option<Address>,
-}
 
 /// Serves until the process ends, on a thread of its own so that no page delays a failover.
 pub fn serve(interface: &str, port: u16, host: Host) -> anyhow::Result<()> {

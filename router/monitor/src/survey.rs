@@ -5,7 +5,9 @@ use std::time::Duration;
 use slotwise_topology::{Address, Topology};
 use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::node_client::NodeClient;
-use slotwise_transport::control::{Channel, CoordinatorState, Empty, NodeState, channel};
+use slotwise_transport::control::{
+    Channel, CoordinatorState, Empty, NodeState, channel, channel_to_coordinator,
+};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -52,33 +54,38 @@ pub(crate) async fn describe_coordinator(
     patience: Duration,
 ) -> Option<CoordinatorState> {
     let describe = |link| async move { CoordinatorClient::new(link).describe(Empty {}).await.ok() };
-    Some(call(link, address, patience, describe).await?.into_inner())
+    Some(call(link, || channel_to_coordinator(address), patience, describe).await?.into_inner())
 }
 
+/// The answer says who gave it.
 pub(crate) async fn describe_node(
     link: &mut Option<Channel>,
     address: &Address,
     patience: Duration,
 ) -> Option<NodeState> {
     let describe = |link| async move { NodeClient::new(link).describe(Empty {}).await.ok() };
-    Some(call(link, address, patience, describe).await?.into_inner())
+    Some(call(link, || channel(address), patience, describe).await?.into_inner())
 }
 
 /// Makes a gRPC call, and keeps the link for the next one if it worked.
-pub(crate) async fn call<T, F: Future<Output = Option<T>>>(
+pub(crate) async fn call<
+    T,
+    E,
+    D: Future<Output = Result<Channel, E>>,
+    A: Future<Output = Option<T>>,
+>(
     link: &mut Option<Channel>,
-    address: &Address,
+    dial: impl Fn() -> D,
     patience: Duration,
-    ask: impl FnOnce(Channel) -> F,
+    ask: impl FnOnce(Channel) -> A,
 ) -> Option<T> {
-    let open = match link.take() {
-        Some(open) => open,
-        // Many handshakes at once can outlast one attempt on a busy host.
-        None => match channel(address).await {
-            Ok(open) => open,
-            Err(_) => channel(address).await.ok()?,
-        },
-    };
+    // Many handshakes at once can outlast one attempt on a busy host.
+    for _ in 0..2 {
+        if link.is_none() {
+            *link = dial().await.ok();
+        }
+    }
+    let open = link.take()?;
     let answer = timeout(patience, ask(open.clone())).await.ok()??;
     *link = Some(open);
     Some(answer)
