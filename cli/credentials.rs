@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use slotwise_admin::credentials::{PASSWORD, SECRET};
 use slotwise_transport::net::{ClientCertificates, Tls, TlsFiles};
 use slotwise_transport::security::{self, Secret, Security};
@@ -57,10 +58,24 @@ impl Arguments {
             user: self.user,
             password: secret(self.password_file, PASSWORD)?,
             tls: files.authority.is_some().then(|| Tls::load(files, clients)).transpose()?,
-            tls_for_clients: None,
+            ..Security::default()
         }
         .install();
         Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Protection {
+    /// Whether clients on other machines need a password
+    #[arg(long, default_value = "yes", value_name = "yes|no", action = clap::ArgAction::Set)]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub protected_mode: bool,
+}
+
+impl Protection {
+    pub fn install(&self) {
+        security::update(|security| security.is_unprotected = !self.protected_mode);
     }
 }
 

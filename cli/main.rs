@@ -12,6 +12,7 @@ mod doctor;
 mod drain;
 mod drill;
 mod events;
+mod exposure;
 mod failover;
 mod fault;
 mod help;

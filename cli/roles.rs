@@ -17,6 +17,7 @@ use slotwise_topology::{Address, Settings, Shape};
 use slotwise_transport::net::Partition;
 use tracing::level_filters::LevelFilter;
 
+use crate::credentials::Protection;
 use crate::policy::PolicyOptions;
 
 #[derive(clap::Args)]
@@ -67,6 +68,8 @@ pub struct CoordinatorArguments {
     replicas: Option<u32>,
     #[command(flatten)]
     policy: PolicyOptions,
+    #[command(flatten)]
+    protection: Protection,
     #[command(flatten)]
     monitoring: Monitoring,
 }
@@ -148,6 +151,7 @@ impl CoordinatorArguments {
 }
 
 pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
+    arguments.protection.install();
     let (origin, charter) = (arguments.origin()?, arguments.charter()?);
     let CoordinatorArguments { bind, port, control_port, dir, monitoring, .. } = arguments;
     monitoring.start_log()?;

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::builder::BoolishValueParser;
 use slotwise_proxy::{Budgets, Options};
 use slotwise_topology::Address;
 use slotwise_wire::colocation::Colocation;
 use tokio::sync::Notify;
 
 use crate::colocate;
+use crate::credentials::Protection;
 use crate::roles::{Monitoring, prepare_to_serve};
 
 const SMALLEST_BUFFER: u64 = 1 << 20;
@@ -44,10 +44,8 @@ pub struct Arguments {
     /// which start as rq:]
     #[arg(long, value_delimiter = ',', value_name = "PREFIX,...")]
     colocate: Option<Vec<String>>,
-    /// Whether clients on other machines need a password
-    #[arg(long, default_value = "yes", value_name = "yes|no", action = clap::ArgAction::Set)]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
-    protected_mode: bool,
+    #[command(flatten)]
+    protection: Protection,
     /// The most clients at once
     #[arg(long, default_value_t = 10_000, value_name = "N")]
     maxclients: usize,
@@ -110,7 +108,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         successor: arguments.successor,
         reads_replicas: arguments.read_from == Source::Replica,
         colocated_prefixes,
-        protected_mode: arguments.protected_mode,
+        protected_mode: arguments.protection.protected_mode,
         max_clients: arguments.maxclients,
         budgets: Budgets {
             client: arguments.client_buffer,

@@ -13,6 +13,7 @@ use slotwise_admin::local::{Layout, LocalCluster};
 use slotwise_topology::Topology;
 use tokio::time::sleep;
 
+use crate::exposure::Exposure;
 use crate::output::{Colour, list, paint, say, table};
 use crate::policy::PolicyOptions;
 use crate::roles::Monitoring;
@@ -48,6 +49,8 @@ pub struct Arguments {
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     dashboard_port: Option<u16>,
     #[command(flatten)]
+    exposure: Exposure,
+    #[command(flatten)]
     monitoring: Monitoring,
     /// Where the data and logs go
     #[arg(long, default_value = "slotwise-data")]
@@ -79,6 +82,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let shape = choose_shape(&arguments, stored)?;
     let mut layout = Layout::consecutive(arguments.port, shape.shards, shape.replicas)?;
     layout.node_options.clone_from(&arguments.node_options);
+    arguments.exposure.apply(&mut layout)?;
     layout.router_port = arguments.router_port.or(Some(arguments.port + MOST_NODES as u16));
     layout
         .require_free_ports()
@@ -122,11 +126,11 @@ fn arrange_monitoring(cluster: &mut LocalCluster, arguments: &Arguments) -> anyh
     let first = &cluster.layout.nodes[0];
     let port = arguments.dashboard_port.unwrap_or(arguments.port + DASHBOARD_OFFSET);
     let host = slotwise_monitor::Host { coordinators: first.coordinators.clone(), own: None };
-    slotwise_monitor::serve(&first.bound.host, port, host)
+    slotwise_monitor::serve(arguments.exposure.interface(), port, host)
         .context("choose another --dashboard-port")?;
     let scheme =
         if slotwise_transport::security::current().tls.is_some() { "https" } else { "http" };
-    Ok(format!("{scheme}://{}:{port}", first.bound.host))
+    Ok(format!("{scheme}://{}:{port}", arguments.exposure.host_for_clients()))
 }
 
 fn stored_shape(directory: &Path) -> anyhow::Result<Option<Shape>> {
@@ -200,10 +204,14 @@ async fn serve(
         say(format!("Sentinel clients ask the coordinators for: {name}"));
     }
     if let Some(port) = cluster.layout.router_port {
-        say(format!("Router: {}:{port}, for clients that know nothing of slots", entry.host));
+        let host = arguments.exposure.host_for_clients();
+        say(format!("Router: {host}:{port}, for clients that know nothing of slots"));
     }
     say(format!("Dashboard: {dashboard}"));
     say(format!("Data and logs: {}\n", arguments.dir.display()));
+    if let Some(warning) = arguments.exposure.warning() {
+        say(paint(warning, Colour::Yellow));
+    }
     say(format!(
         "{} Try: redis-cli -c -p {} set greeting hello",
         paint("Ready.", Colour::Green),

@@ -19,6 +19,8 @@ use crate::cluster::{Cluster, POLL_INTERVAL, describe_node};
 use crate::credentials;
 use crate::formation::{self, Policy};
 
+pub const LOOPBACK: &str = "127.0.0.1";
+
 /// Where one process listens, and how it and the others reach each other. The two differ when
 /// something forwards the traffic.
 #[derive(Clone)]
@@ -35,6 +37,10 @@ pub struct Layout {
     pub coordinators: Vec<Place>,
     /// On the first node's host. It reaches the coordinators as that node does.
     pub router_port: Option<u16>,
+    /// A wildcard address on which to listen, instead of each place's own host.
+    pub interface: Option<String>,
+    /// Redis's protected mode, for every process.
+    pub is_protected: bool,
     pub shards: usize,
     /// More arguments for every `slotwise node`.
     pub node_options: Vec<String>,
@@ -48,7 +54,7 @@ impl Layout {
     /// Nodes on consecutive ports of the loopback interface, reaching each other directly.
     pub fn consecutive(port: u16, shards: u16, replicas: u16) -> anyhow::Result<Layout> {
         let addresses = |first: u16, count: u16| -> Result<Vec<_>, _> {
-            (0..count).map(|index| Address::new("127.0.0.1", first.saturating_add(index))).collect()
+            (0..count).map(|index| Address::new(LOOPBACK, first.saturating_add(index))).collect()
         };
         let coordinators =
             addresses(port.saturating_add(Self::COORDINATOR_OFFSET), Self::COORDINATORS)?;
@@ -61,9 +67,18 @@ impl Layout {
             nodes: addresses(port, shards * (replicas + 1))?.iter().map(place).collect(),
             coordinators: coordinators.iter().map(place).collect(),
             router_port: None,
+            interface: None,
+            is_protected: true,
             shards: shards.into(),
             node_options: Vec::new(),
         })
+    }
+
+    /// The options that say where a process at this place listens, and for whom.
+    fn listening(&self, place: &Place) -> String {
+        let interface = self.interface.as_ref().unwrap_or(&place.bound.host);
+        let unprotected = if self.is_protected { "" } else { " --protected-mode no" };
+        format!("--bind {interface}{unprotected}")
     }
 
     pub fn require_free_ports(&self) -> anyhow::Result<()> {
@@ -72,6 +87,7 @@ impl Layout {
         let control = all.map(|place| (&place.bound.host, place.bound.control().1));
         let router = self.router_port.map(|port| (&self.nodes[0].bound.host, port));
         for (host, port) in resp.chain(control).chain(router) {
+            let host = self.interface.as_ref().unwrap_or(host);
             TcpListener::bind((host.as_str(), port))
                 .with_context(|| format!("cannot listen on {host}:{port}"))?;
         }
@@ -98,10 +114,10 @@ impl LocalCluster {
         let node = |(number, place): (usize, &Place)| {
             let Place { bound, announced, .. } = place;
             let arguments = words(format!(
-                "node --cluster-enabled yes --coordinators {} --bind {} --port {} --cluster-port {} \
+                "node --cluster-enabled yes --coordinators {} {} --port {} --cluster-port {} \
                  --cluster-announce-ip {} --cluster-announce-port {} --cluster-announce-bus-port {}",
                 peers(place),
-                bound.host,
+                layout.listening(place),
                 bound.port,
                 bound.control_port,
                 announced.host,
@@ -118,10 +134,10 @@ impl LocalCluster {
             )
         };
         let coordinator = |(member, place): (usize, &Place)| {
-            let (host, port) = place.bound.control();
+            let (listening, (_, port)) = (layout.listening(place), place.bound.control());
             let peers = peers(place);
             let line = format!(
-                "coordinator --member {member} --peers {peers} --bind {host} --control-port {port} \
+                "coordinator --member {member} --peers {peers} {listening} --control-port {port} \
                  --port {}",
                 place.bound.port
             );
@@ -132,9 +148,10 @@ impl LocalCluster {
         let coordinators = (1..).zip(&layout.coordinators).map(coordinator).collect();
         let router = layout.router_port.map(|port| {
             let (host, peers) = (&layout.nodes[0].bound.host, peers(&layout.nodes[0]));
+            let listening = layout.listening(&layout.nodes[0]);
             // Ctrl-C should not have to wait for a client.
             let line = format!(
-                "router --bind {host} --port {port} --coordinators {peers} --drain-timeout 1s"
+                "router {listening} --port {port} --coordinators {peers} --drain-timeout 1s"
             );
             Child::new(format!("router {host}:{port}"), directory.join("router"), words(line))
         });

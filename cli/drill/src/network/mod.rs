@@ -80,6 +80,8 @@ impl Kind {
             nodes: places,
             coordinators,
             router_port: None,
+            interface: None,
+            is_protected: true,
             shards: shards.into(),
             node_options: Vec::new(),
         })

@@ -29,6 +29,8 @@ pub struct Security {
     pub user: Option<String>,
     /// What an operator shows to a node, and what a coordinator or a web page asks for.
     pub password: Option<Secret>,
+    /// Protected mode is off, so other machines are admitted while there is no password.
+    pub is_unprotected: bool,
     pub tls: Option<Tls>,
     /// A node may speak TLS to its clients alone.
     pub tls_for_clients: Option<Tls>,
@@ -90,7 +92,7 @@ impl Security {
         match &self.password {
             Some(password) if offered.is_some_and(|offered| password.matches(offered)) => Ok(()),
             Some(_) => Err(Denial::Password),
-            None if peer.to_canonical().is_loopback() => Ok(()),
+            None if self.is_unprotected || peer.to_canonical().is_loopback() => Ok(()),
             None => Err(Denial::NotLocal),
         }
     }
@@ -105,6 +107,8 @@ fn without_a_password_only_loopback_is_admitted() {
         [near, mapped, far].map(|ip| open.admit(ip, Some(b""))),
         [Ok(()), Ok(()), Err(Denial::NotLocal)]
     );
+    let open = Security { is_unprotected: true, ..open };
+    assert_eq!(open.admit(far, None), Ok(()));
     let closed = Security { password: Some(Secret::new("pw")), ..open };
     assert_eq!(closed.admit(near, None), Err(Denial::Password));
     assert_eq!(closed.admit(far, Some(b"pw")), Ok(()));

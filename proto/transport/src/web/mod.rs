@@ -62,7 +62,7 @@ impl Visit {
         match (&security::current().password, &self.password) {
             (Some(password), Some(offered)) if password.matches(offered) => Ok(()),
             (Some(_), _) => Err(Denial::Password),
-            (None, _) if self.is_local => Ok(()),
+            (None, _) if self.is_local || security::current().is_unprotected => Ok(()),
             (None, _) => Err(Denial::NotLocal),
         }
     }
