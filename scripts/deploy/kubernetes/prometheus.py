@@ -10,11 +10,11 @@ from typing import Any
 from ...harness.servers import wait_until
 from ..session import CHART, SCRATCH, Failure, note, require, spawn
 from .api import NAMESPACE
-from .control_plane import CONFIG
 from .hosts import DOMAIN
 from .release import NAME, TLS_SECRET, Release
 
 ADDRESS = "127.0.0.1:9090"
+HTTP_PORT = 9121
 HOME = SCRATCH / "prometheus"
 ALERTS = (CHART / "files" / "alerts.yaml").read_text()
 DASHBOARD = json.loads((CHART / "files" / "dashboard.json").read_text())
@@ -26,22 +26,12 @@ class Prometheus:
     def __init__(self, release: Release) -> None:
         self._release = release
         HOME.mkdir()
-        self._copy_credentials()
+        self._update_files()
         (HOME / "alerts.yaml").write_text(re.sub(r"for: \w+", "for: 2s", ALERTS))
-        label = "__meta_kubernetes_pod_{}".format
         job: dict[str, Any] = {
             "job_name": NAME,
-            "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(CONFIG)}],
+            "file_sd_configs": [{"files": ["targets.json"]}],
             "authorization": {"credentials_file": "password"},
-            "relabel_configs": [
-                {
-                    "source_labels": [label("container_port_name")],
-                    "regex": "http",
-                    "action": "keep",
-                },
-                {"source_labels": [label("name")], "target_label": "instance"},
-                {"replacement": NAMESPACE, "target_label": "namespace"},
-            ],
         }
         if release.has_tls:
             job["scheme"] = "https"
@@ -70,7 +60,7 @@ class Prometheus:
         wait_until(is_complete, "Prometheus to scrape every pod", pause=0.5)
 
     def query(self, expression: str) -> list[Any]:
-        self._copy_credentials()
+        self._update_files()
         url = f"http://{ADDRESS}/api/v1/query?query={urllib.parse.quote(expression)}"
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
             return list(json.load(answer)["data"]["result"])
@@ -101,9 +91,22 @@ class Prometheus:
         wait_until(lambda: not self.alerts(), "a healthy cluster to have no alert", pause=0.5)
         require(self.query("code:slotwise_cluster_problems:max"), "the recording rule is empty")
 
-    def _copy_credentials(self) -> None:
+    def _update_files(self) -> None:
         """As the Prometheus operator would."""
-        files = [(NAME, "password")] + [(TLS_SECRET, "ca.crt")] * self._release.has_tls
-        for secret, key in files:
-            (HOME / "new").write_text(self._release.secret(secret, key))
-            (HOME / "new").replace(HOME / key)
+        targets = [
+            {
+                "targets": [f"{container.interface.address}:{HTTP_PORT}"],
+                "labels": {"instance": pod.name, "namespace": NAMESPACE},
+            }
+            for pod in self._release.servers()
+            if (container := pod.container)
+        ]
+        files = {
+            "targets.json": json.dumps(targets),
+            "password": self._release.secret(NAME, "password"),
+        }
+        if self._release.has_tls:
+            files["ca.crt"] = self._release.secret(TLS_SECRET, "ca.crt")
+        for name, text in files.items():
+            (HOME / "new").write_text(text)
+            (HOME / "new").replace(HOME / name)
