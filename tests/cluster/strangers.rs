@@ -30,6 +30,7 @@ fn a_router_holds_requests_until_the_member_is_back() {
         let mut client = Client::connect(cluster.router_port());
         client.expect(&[("ACL SETUSER ann on >pw ~* +@all", "OK")]);
         client.text(login);
+        cluster.primary(1).expect(&[("CLUSTER SAVECONFIG", "OK")]);
         let (node, mut stranger) = usurp(&cluster, options);
         client.send("GET a");
         wait_until("the router to call again and again", || {

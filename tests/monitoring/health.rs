@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::{Child, Stdio};
 
-use nix::sys::signal::Signal::SIGKILL;
+use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 use serde_json::Value;
 use slotwise_monitor::health::Code;
 
@@ -202,7 +202,12 @@ impl Drop for Coordinators {
 fn coordinators_that_have_lost_their_directories() {
     for (lost, state) in [(2, "waiting"), (3, "in another cluster")] {
         let cluster = watched("");
+        // They found a new group only while they hear of no node.
+        let signal_nodes = |signal| ["node-1", "node-2"].map(|name| cluster.signal(name, signal));
+        signal_nodes(SIGSTOP);
         let _emptied = Coordinators::emptied(&cluster, 1..=lost);
+        wait_until("a group", || lost < 3 || first_coordinator(&cluster).status("/readyz") == 200);
+        signal_nodes(SIGCONT);
         wait_until(state, || cluster.operate("status")["coordinators"][0]["state"] == state);
         let status = expect_of_commands(&cluster, &["no-leader", "coordinator-down"]);
         assert!(status["problems"].to_string().contains("recover-coordinators"));

@@ -76,16 +76,20 @@ fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
         match outcome {
             Ok(ending) => {
                 requests += ending.requests;
-releases += ending.releases;
+                releases += ending.releases;
                 (failovers, moves) = (failovers + ending.failovers, moves + ending.moves);
             }
             Err(seed) => failed.push(seed),
         }
     }
-    println!("seeds {:?}: {failovers} failovers, {moves} moves, {releases} releases, {requests:?}", seeds());
+    println!(
+        "seeds {:?}: {failovers} failovers, {moves} moves, {releases} releases, {requests:?}",
+        seeds()
+    );
     assert_eq!(failed, [0; 0], "these seeds broke a promise");
     let Tally { transactions, scripts, blocking, across_slots, unknown, .. } = requests;
-    let counts = [failovers, moves, releases, transactions, scripts, blocking, across_slots, unknown];
+    let counts =
+        [failovers, moves, releases, transactions, scripts, blocking, across_slots, unknown];
     let is_harsh = counts.iter().all(|&count| count >= seeds().count() as u64 / 2);
     assert!(requests.detours >= seeds().count() as u64 / 20, "too few detours were taken");
     assert!(is_harsh, "the faults or the workload are too mild");

@@ -142,7 +142,9 @@ impl Promises {
 }
 
 pub fn describe(topology: &Topology) -> String {
-    let name = |process: &Process| format!("{}.{}/{}", process.node.low, process.node.middle, process.incarnation);
+    let name = |process: &Process| {
+        format!("{}.{}/{}", process.node.low, process.node.middle, process.incarnation)
+    };
     let shards = topology.shards.iter().map(|shard| {
         let (primary, in_sync) =
             (name(&shard.primary), Vec::from_iter(shard.in_sync.iter().map(name)));

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use slotwise_topology::{
-    Cause, ChangeKind, DrainChange, DrainStep, Failover, Place, PlaceKind, Process, Reshaping, Shape,
-    Step,
+    Cause, ChangeKind, DrainChange, DrainStep, Failover, Place, PlaceKind, Process, Reshaping,
+    Shape, Step,
 };
 
 use crate::disk::Files;
@@ -55,12 +55,14 @@ impl World {
         }
         let host = |process: Process| &self.nodes[index_of(process.node)];
         for shard in &topology.shards {
-            let can_lead = |&it: &Process| host(it).runs(it) && host(it).identity().may_be_promoted();
+            let can_lead =
+                |&it: &Process| host(it).runs(it) && host(it).identity().may_be_promoted();
             let is_in_the_way = topology.members(shard.id).any(|node| {
                 let now = host(node.process()).identity();
                 now.process.node != node.id() || !now.may_be_promoted()
             });
-            let is_led = host(shard.primary).runs(shard.primary) || shard.in_sync.iter().any(can_lead);
+            let is_led =
+                host(shard.primary).runs(shard.primary) || shard.in_sync.iter().any(can_lead);
             let is_forced = shard.failover().is_some_and(|(_, failover)| failover.forced);
             if is_in_the_way && !is_led && !is_forced {
                 let cause = Cause::Operator.into();

@@ -56,7 +56,8 @@ struct Story {
 /// Every fourth seed has a cluster that forms and mends itself.
 pub fn tell(seed: u64, sabotage: Option<Sabotage>) -> Result<Ending, String> {
     let (dice, (shards, copies)) = (Scheduler::new(seed), SIZES[seed as usize % SIZES.len()]);
-    let (shards, nodes) = if seed % 4 == 1 { (None, shapes::NODES) } else { (Some(shards), shards * copies) };
+    let (shards, nodes) =
+        if seed % 4 == 1 { (None, shapes::NODES) } else { (Some(shards), shards * copies) };
     let may_fill_memory = dice.chance(0.25);
     let options = choose_options(&dice, may_fill_memory);
     let slowness = Duration::from_micros(dice.pick(&[2, 20, 100]));

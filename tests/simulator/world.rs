@@ -85,7 +85,7 @@ impl World {
             ports: Ports::new(network.clone()),
             bench: Thread::on(Host::Bench),
             promises: RefCell::default(),
-charter: Cell::default(),
+            charter: Cell::default(),
             slowness: Duration::ZERO,
             sabotage: None,
             options,

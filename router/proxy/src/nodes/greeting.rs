@@ -56,12 +56,15 @@ impl Greeting {
             Some(_) => return Err(Fault::Misaddressed),
             None if reply.starts_with(NOT_A_MEMBER) => return Err(Fault::Misaddressed),
             // Version 0.1 does not name itself, and a stranger may not know the client's user.
-            None => match ask_id(&mut socket).await {
-                Some(id) if !is_meant(&id) => return Err(Fault::Misaddressed),
-                _ if is_error(&reply) => {}
+            None if !is_error(&reply) || is_wrong_password(&reply) => {
+                if ask_id(&mut socket).await?.is_some_and(|id| !is_meant(&id)) {
+                    return Err(Fault::Misaddressed);
+                }
+                accepted(reply)?;
                 // The connection must have the client's rights again.
-                _ => reply = self.log_in(&mut socket).await?,
-            },
+                reply = self.log_in(&mut socket).await?;
+            }
+            None => {}
         }
         let client_id = field(&reply, "id").and_then(integer).unwrap_or(0);
         accepted(reply)?;
@@ -75,7 +78,7 @@ impl Greeting {
         let mut reply = Vec::new();
         for hello in &self.hellos {
             reply = exchange(socket, hello).await?;
-            if ErrorCode::of_reply(&reply) != Some(ErrorCode::WrongPass) {
+            if !is_wrong_password(&reply) {
                 break;
             }
         }
@@ -84,13 +87,17 @@ impl Greeting {
 }
 
 /// Asks with the rights of the cluster secret, if this router has it. `None` if the node won't say.
-async fn ask_id(socket: &mut Socket) -> Option<Vec<u8>> {
+async fn ask_id(socket: &mut Socket) -> Result<Option<Vec<u8>>, Fault> {
     let security = security::current();
     if let Some(login) = security.login().filter(|_| security.secret.is_some()) {
-        exchange(socket, &encode(&login)).await.ok()?;
+        exchange(socket, &encode(&login)).await?;
     }
-    let reply = exchange(socket, &encode(&["CLUSTER", "MYID"])).await.and_then(accepted).ok()?;
-    text(&reply).map(Vec::from)
+    let reply = exchange(socket, &encode(&["CLUSTER", "MYID"])).await?;
+    Ok(text(&reply).map(Vec::from))
+}
+
+fn is_wrong_password(reply: &[u8]) -> bool {
+    ErrorCode::of_reply(reply) == Some(ErrorCode::WrongPass)
 }
 
 /// Of the reply to `HELLO`.
