@@ -36,7 +36,7 @@ fn versions_ciphers_and_resumption_are_chosen_at_the_start_or_live() {
     let node = node_with(&certificates, "--tls-auth-clients no --tls-protocols TLSv1.3");
     let (mut admin, session) = (node.client(), |options| session(&node, &certificates, options));
     assert!(session("-tls1_3").contains("+OK") && !session("-tls1_2").contains("+OK"));
-    assert!(node.log().contains("no version or cipher in common"), "{}", node.log());
+    wait_until("the cause", || node.log().contains("no version or cipher in common"));
     for (setting, client, outcome) in [
         ("tls-ciphersuites TLS_CHACHA20_POLY1305_SHA256", "", "Cipher is TLS_CHACHA20"),
         ("tls-protocols 'TLSv1.1 tlsv1.2'", "", "Cipher is ECDHE-ECDSA-AES256-GCM"),

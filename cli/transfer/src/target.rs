@@ -51,7 +51,6 @@ impl Request {
 
 pub struct Target {
     seed: String,
-    dialer: Dialer,
     assignments: Vec<Ownership>,
     layout: Layout,
     pub naming: Naming,
@@ -67,7 +66,7 @@ impl Target {
         let (assignments, layout) = (assignments(seed, &dialer)?, Layout::of(seed, &dialer)?);
         let naming = Naming::between(source, &layout)?;
         let (seed, databases, connections) = (seed.into(), BTreeSet::from([0]), HashMap::new());
-        Ok(Target { seed, dialer, assignments, layout, naming, databases, connections })
+        Ok(Target { seed, assignments, layout, naming, databases, connections })
     }
 
     pub fn require_database(&mut self, database: u64) -> Result<()> {
@@ -89,7 +88,7 @@ impl Target {
     /// Asks the nodes that it knows for the slot map, until one answers.
     pub fn refresh(&mut self) {
         let mut known = primaries(&self.assignments).into_iter().chain([self.seed.clone()]);
-        let ask = |address: String| assignments(&address, &self.dialer).ok();
+        let ask = |address: String| assignments(&address, &Dialer::of_member()).ok();
         if let Some(assignments) = known.find_map(ask) {
             self.assignments = assignments;
         }
@@ -104,7 +103,7 @@ impl Target {
 
     fn connection(&mut self, place: &(String, u64)) -> Result<&mut BlockingClient> {
         if !self.connections.contains_key(place) {
-            let mut connection = connect(&self.assignments, &place.0, &self.dialer)?;
+            let mut connection = connect(&self.assignments, &place.0, &Dialer::of_member())?;
             if place.1 != 0 {
                 connection.ask(&["SELECT", &place.1.to_string()])?;
             }
