@@ -27,7 +27,8 @@ DEPRECATED = [
 ]
 # Another value would shut the test out, or depends on the machine.
 KEPT = re.compile(
-    r"bind.*|dir|maxclients|maxmemory-clients|port|requirepass|unixsocket|rdma-.*|tls-.*"
+    r"bind.*|dir|maxclients|maxmemory-clients|port|requirepass|unixsocket|rdma-.*"
+    r"|tls-(port|cluster|replication|.*-file|.*-dir|protocols|ciphers.*)"
     r"|watchdog-period|oom-score-adj|loadmodule"
 )
 CANDIDATES = ["", "1", "1mb", "10%", "name", "10.0.0.1", "::1", "KEAocaSTIV", "60 1", "save now"]

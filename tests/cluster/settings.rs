@@ -125,3 +125,14 @@ fn a_restart_loads_the_append_only_file_that_a_setting_asked_for() {
     node.resume();
     wait_until("the key", || node.client().text("GET a") == "kept");
 }
+
+#[test]
+fn without_coordinators_a_router_says_where_to_send_config_set() {
+    let cluster = Cluster::up("--shards 1 --replicas 0 --restart-after never");
+    let (mut router, mut node) = (Client::connect(cluster.router_port()), cluster.primary(1));
+    router.expect(&[("CONFIG SET timeout 100", "OK")]);
+    cluster.signal_coordinators(SIGKILL);
+    router.expect(&[("CONFIG SET timeout 100", "OK")]);
+    assert!(router.text("CONFIG SET timeout 200").contains("needs no coordinator"));
+    node.expect(&[("CONFIG SET timeout 200", "OK")]);
+}

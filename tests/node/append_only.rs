@@ -186,3 +186,25 @@ fn a_replaced_part_is_gone_before_its_name_is_used_again() {
     node.resume();
     node.client().expect(&[("MGET a b", "1 2")]);
 }
+
+#[test]
+fn a_crash_before_the_first_rewrite_ends_loads_the_newer_of_the_old_file_and_the_snapshot() {
+    for (steps, expected) in [
+        (["CONFIG SET appendonly no", "SET a saved", "SAVE"], "saved"),
+        (["SAVE", "SET a logged", "CONFIG SET appendonly no"], "logged"),
+    ] {
+        let mut node = Node::start("--appendonly yes");
+        let mut client = node.client();
+        client.expect(&[("SET a first", "OK")]);
+        client.expect(&steps.map(|step| (step, "OK")));
+        let drafts =
+            [1, 2].map(|it| node.path(&format!("appendonlydir/appendonly.aof.{it}.base.rdb.tmp")));
+        drafts.iter().for_each(|path| fs::create_dir(path).unwrap());
+        client.expect(&[("CONFIG SET appendonly yes", "OK")]);
+        node.await_info("aof_last_bgrewrite_status", "err");
+        node.stop(Signal::SIGKILL);
+        drafts.iter().for_each(|path| fs::remove_dir(path).unwrap());
+        node.resume();
+        node.client().expect(&[("GET a", expected)]);
+    }
+}

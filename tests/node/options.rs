@@ -16,7 +16,7 @@ fn recorded(kind: &str) -> impl Iterator<Item = &'static str> {
 fn every_line_and_config_set_that_a_peer_takes_is_taken() {
     let mut node = Node::prepare("");
     let lines: Vec<_> = recorded("start").chain(recorded("live")).collect();
-    // The last value of each option is its default.
+    // Each option ends at its default.
     fs::write(node.path("peer.conf"), lines.join("\n")).unwrap();
     (node.file, node.options) = (Some("peer.conf"), "--bind 127.0.0.1".into());
     node.resume();

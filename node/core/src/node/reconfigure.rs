@@ -37,7 +37,7 @@ pub fn reconfigure(node: &mut Node, new: Config) -> Result<(), Rejection> {
     }
     let old = std::mem::replace(&mut node.config, new);
     if old.appendonly != node.config.appendonly && node.loading.is_none() {
-        node.restart_aof(node.config.appendonly);
+        node.switch_aof();
     }
     node.apply_config();
     node.sessions.wake_held();

@@ -143,6 +143,20 @@ impl Node {
         self.answer_waits();
     }
 
+    /// Follows a change of `appendonly`.
+    pub(super) fn switch_aof(&mut self) {
+        self.restart_aof(self.config.appendonly);
+        if !self.config.appendonly {
+            self.saves.note_log_end(self.db.changes());
+        } else if self.saves.is_ahead_of_log()
+            && self.platform.disk.size(&self.config.path(&self.config.dbfilename)).is_ok()
+            // A restart before the first rewrite has ended would load them in place of the snapshot.
+            && let Err(error) = self.aof.delete_files(&self.config)
+        {
+            tracing::warn!("cannot delete the outdated append-only file: {error:#}");
+        }
+    }
+
     /// Continues the files that `loader` has read, or writes the first ones.
     pub(super) fn open_aof(&mut self, loader: Option<AofLoader>) -> Result<()> {
         if loader.map(|loader| self.aof.resume(loader)).transpose()? != Some(true) {

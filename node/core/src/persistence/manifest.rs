@@ -71,7 +71,7 @@ impl Manifest {
         Ok(())
     }
 
-    fn path(&self) -> PathBuf {
+    pub fn path(&self) -> PathBuf {
         self.directory.join(format!("{}.manifest", self.prefix))
     }
 

@@ -18,6 +18,8 @@ pub struct Saves {
     /// The keyspace's count of changes at the last finished save, and at the running one.
     saved_changes: u64,
     saving_changes: u64,
+    /// The same when the append-only file was last turned off.
+    logged_changes: Option<u64>,
 }
 
 impl Saves {
@@ -27,6 +29,7 @@ impl Saves {
             last_save: clock.unix_seconds(),
             saved_changes: 0,
             saving_changes: 0,
+            logged_changes: None,
             clock,
         }
     }
@@ -42,6 +45,15 @@ impl Saves {
     /// Whether the file has the data as it was after this many changes.
     pub fn has(&self, changes: u64) -> bool {
         self.saved_changes >= changes
+    }
+
+    pub fn note_log_end(&mut self, changes: u64) {
+        self.logged_changes = Some(changes);
+    }
+
+    /// Whether the snapshot is newer than any append-only file, while that is off.
+    pub fn is_ahead_of_log(&self) -> bool {
+        self.logged_changes.is_none_or(|logged| self.saved_changes > logged)
     }
 
     pub fn last_save(&self) -> i64 {

@@ -1,9 +1,10 @@
 //! CONFIG.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_topology::{Feature, Topology};
+use slotwise_topology::Feature;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::glob;
 use slotwise_wire::resp::Reply;
@@ -54,6 +55,13 @@ fn failure(name: &str, problem: impl std::fmt::Display) -> Error {
     format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {problem}").into()
 }
 
+/// Shorter than a router's own, so that its client hears the cause.
+const PATIENCE: Duration = Duration::from_secs(5);
+const UNCONFIRMED: Error = Error::fixed(
+    "ERR The coordinators have not confirmed the setting, which may still take effect. A CONFIG SET \
+     that is sent to a node needs no coordinator",
+);
+
 type Pairs = Vec<(String, Vec<u8>)>;
 
 /// CONFIG SET <option value>...; all of them take effect, or none.
@@ -72,21 +80,19 @@ fn set(Request { node, session, args, .. }: &mut Request) -> Outcome {
     if let Some((name, _)) = pairs.iter().find(|(name, _)| is_address(name)) {
         return Err(failure(name, "it differs from node to node; send it to a node"));
     }
+    if !topology.has(Feature::LastingOptions) {
+        return set_here(node, &pairs, is_trusted).map(|()| session.reply.ok());
+    }
     let for_cluster = pairs.extract_if(.., |(name, _)| lasting::is_cluster_setting(name));
     let mut edits: Vec<_> = for_cluster.map(edit).collect();
     let new = checked(node, &pairs, is_trusted)?;
     allow_clients(node, &new).map_err(|Rejection(name, problem)| failure(&name, problem))?;
-    edits.extend(pairs.extract_if(.., |(name, _)| can_last(name, &topology)).map(edit));
+    edits.extend(pairs.extract_if(.., |(name, _)| lasting::setting(name).is_ok()).map(edit));
     let changes = lasting::plan(&topology, &edits, false).map_err(refusal)?;
     answer_later(node, session, async move |node| {
         for change in changes {
-            let unsure = |cause: Error| {
-                format!(
-                    "{}. A CONFIG SET that is sent to a node needs no coordinator",
-                    cause.text()
-                )
-            };
-            node.propose(change).await.map_err(|it| unsure(it.into()))?.map_err(refusal)?;
+            let verdict = node.runtime().within(PATIENCE, node.propose(change)).await;
+            verdict.and_then(Result::ok).ok_or(UNCONFIRMED)?.map_err(refusal)?;
         }
         node.with(|node| {
             let topology = node.cluster().topology().clone();
@@ -111,10 +117,6 @@ fn edit((name, value): (String, Vec<u8>)) -> lasting::Edit {
 
 fn is_address(name: &str) -> bool {
     matches!(Known::find(name), Some(Known::Effective(it)) if lasting::is_address(&it.name()))
-}
-
-fn can_last(name: &str, topology: &Topology) -> bool {
-    topology.has(Feature::LastingOptions) && lasting::setting(name).is_ok()
 }
 
 fn names_password(pairs: &Pairs) -> bool {

@@ -94,6 +94,15 @@ impl AppendOnly {
         self.has_unwritten = self.is_on();
     }
 
+    /// The manifest goes first, so that it never names a part that is gone.
+    pub fn delete_files(&self, config: &Config) -> Result<()> {
+        let manifest = Manifest::read(config, &*self.disk)?;
+        if manifest.parts().next().is_some() {
+            self.disk.remove(&manifest.path())?;
+        }
+        Ok(manifest.parts().try_for_each(|part| self.disk.remove(&manifest.path_of(part)))?)
+    }
+
     fn switch_base(&mut self, config: &Config) -> Result<()> {
         let old = Manifest::read(config, &*self.disk)?;
         let mut new = old.clone();
