@@ -59,7 +59,7 @@ const INERT: &str = "
     maxmemory-eviction-tenacity min-io-threads-avoid-copy-reply min-string-size-avoid-copy-reply
     min-string-size-avoid-copy-reply-threaded mptcp=no no-appendfsync-on-rewrite=no
     oom-score-adj=no oom-score-adj-values prefetch-batch-max-size proc-title-template
-    propagation-error-behavior rdb-del-sync-files rdb-key-save-delay
+    propagation-error-behavior= rdb-del-sync-files rdb-key-save-delay
     rdb-save-incremental-fsync=yes rdb-version-check=strict rdma-bind rdma-completion-vector
     rdma-port=0 rdma-rx-size repl-backlog-ttl=0 repl-disable-tcp-nodelay=no
     repl-diskless-load=disabled repl-diskless-sync=yes repl-diskless-sync-delay=0
