@@ -1,8 +1,11 @@
 """What every check here does first, and how it runs tools and reports."""
 
+import os
 import shutil
 import subprocess
+import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,12 +26,19 @@ class Failure(Exception):
 def begin(name: str) -> Path:
     """Enters the sandbox, and returns an empty directory for logs, which outlasts it."""
     sandbox.enter()
+    threading.excepthook = abort
     SCRATCH.mkdir()
     logs = ROOT / "target" / "deploy" / name
     shutil.rmtree(logs, ignore_errors=True)
     logs.mkdir(parents=True)
     print(f"The logs are in {logs}.", flush=True)
     return logs
+
+
+def abort(failure: threading.ExceptHookArgs) -> None:
+    """Nothing that follows could be trusted without that thread."""
+    traceback.print_exception(failure.exc_value)
+    os._exit(1)
 
 
 def require(holds: object, complaint: str) -> None:

@@ -47,7 +47,7 @@ class Writer(threading.Thread):
             self.outcomes["acknowledged"] += 1
             return
         if reply and reply.text.startswith(REFUSALS):
-            self.outcomes["refused"] += 1
+            self.outcomes[f"refused with {reply.text.split()[0].decode()}"] += 1
         else:
             self._unknown.add(number)
             self.outcomes[f"answered {reply}" if reply else "cut off"] += 1

@@ -14,7 +14,7 @@ URL = "https://127.0.0.1:6443"
 HOME = SCRATCH / "control-plane"
 CONFIG = HOME / "kubeconfig"
 CONTROLLERS = """statefulset deployment replicaset job endpointslice disruption garbagecollector
-    persistentvolume-binder pvc-protection"""
+    podgc persistentvolume-binder pvc-protection"""
 
 
 def start_api_server(logs: Path) -> Api:

@@ -82,7 +82,6 @@ def limit_memory(share: float) -> Callable[[Release], Variables]:
 def run_endless_script(release: Release) -> Variables:
     pod = member(release, "serving")
     with closing(release.connect(address_of(pod))) as primary:
-        primary.call("CONFIG SET busy-reply-threshold 100")
         primary.send([[b"EVAL", b"while true do end", b"0"]])
     return {"POD": pod.name}
 
@@ -133,7 +132,12 @@ def lose_shard(release: Release) -> Variables:
     require(done.returncode == 0, done.stderr)
     shard, pods = first_shard(release)
     cut_power(pods)
-    return {"SHARD": shard, "PODS": names(pods), "POD": BACKUP_POD, "BACKUP": "/data/backup"}
+    return {
+        "SHARD": shard,
+        "PODS": names(pods),
+        "POD": BACKUP_POD,
+        "FILE": "/data/backup/shard-0.rdb",
+    }
 
 
 def lose_zone(release: Release) -> Variables:

@@ -196,8 +196,10 @@ class Pod(threading.Thread):
         hook = self._container_spec.get("lifecycle", {}).get("preStop")
         delay = hook["sleep"]["seconds"] if hook else 0
         time.sleep(delay)
-        status = process.stop(self._spec["terminationGracePeriodSeconds"] - delay)
-        if status != 0 and not self._is_job():
+        usual = self._spec["terminationGracePeriodSeconds"]
+        grace = self._metadata().get("deletionGracePeriodSeconds", usual)
+        status = process.stop(grace - delay)
+        if status != 0 and grace == usual and not self._is_job():
             self.mishaps.append(f"stopped with status {status}")
         return status
 
@@ -246,8 +248,11 @@ class Pod(threading.Thread):
     def _is_job(self) -> bool:
         return bool(self._spec["restartPolicy"] == "OnFailure")
 
+    def _metadata(self) -> Object:
+        return dict(self._around.pods.objects.get(self.name, {}).get("metadata", {}))
+
     def _is_deleted(self) -> bool:
-        metadata = self._around.pods.objects.get(self.name, {}).get("metadata", {})
+        metadata = self._metadata()
         return metadata.get("uid") != self.uid or "deletionTimestamp" in metadata
 
     def _report(self, phase: str) -> None:

@@ -18,8 +18,14 @@ HTTP_PORT = 9121
 HOME = SCRATCH / "prometheus"
 ALERTS = (CHART / "files" / "alerts.yaml").read_text()
 DASHBOARD = json.loads((CHART / "files" / "dashboard.json").read_text())
-VARIABLES = {"$job": NAME, "$namespace": ".*", "$__rate_interval": "10s"}
+VARIABLES = {"$job": NAME, "$namespace": ".*", "$__rate_interval": "20s"}
 NEEDS_TLS = "slotwise_certificate_expiry_timestamp_seconds"
+
+
+def get(path: str) -> Any:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{ADDRESS}/api/v1/{path}") as answer:
+        return json.load(answer)["data"]
 
 
 class Prometheus:
@@ -37,7 +43,7 @@ class Prometheus:
             job["scheme"] = "https"
             job["tls_config"] = {"ca_file": "ca.crt", "server_name": f"{NAME}.{DOMAIN}"}
         config = {
-            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": "5s", "evaluation_interval": "1s"},
             "rule_files": ["alerts.yaml"],
             "scrape_configs": [job],
         }
@@ -57,13 +63,15 @@ class Prometheus:
                 return len(self.query("up == 1")) == len(self._release.servers())
             return False
 
-        wait_until(is_complete, "Prometheus to scrape every pod", pause=0.5)
+        try:
+            wait_until(is_complete, "Prometheus to scrape every pod", pause=0.5)
+        except TimeoutError as error:
+            targets = get("targets")["activeTargets"]
+            raise Failure({it["labels"]["instance"]: it["lastError"] for it in targets}) from error
 
     def query(self, expression: str) -> list[Any]:
         self._update_files()
-        url = f"http://{ADDRESS}/api/v1/query?query={urllib.parse.quote(expression)}"
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
-            return list(json.load(answer)["data"]["result"])
+        return list(get(f"query?query={urllib.parse.quote(expression)}")["result"])
 
     def alerts(self, state: str = ".+") -> set[str]:
         return {it["metric"]["alertname"] for it in self.query(f'ALERTS{{alertstate=~"{state}"}}')}
@@ -108,5 +116,6 @@ class Prometheus:
         if self._release.has_tls:
             files["ca.crt"] = self._release.secret(TLS_SECRET, "ca.crt")
         for name, text in files.items():
-            (HOME / "new").write_text(text)
-            (HOME / "new").replace(HOME / name)
+            if not (HOME / name).exists() or (HOME / name).read_text() != text:
+                (HOME / "new").write_text(text)
+                (HOME / "new").replace(HOME / name)

@@ -65,7 +65,7 @@ class Release:
             wait_until(self._is_healthy, "a healthy cluster", 0.5, PATIENCE_SECONDS)
         except TimeoutError as error:
             done = self.operate("status --check")
-            pods = run("kubectl", "get", "pods", "--output=wide")
+            pods = run("kubectl", "get", "pods,pvc")
             unready = [pod.name for pod in self.servers() if not pod.is_ready]
             raise Failure(f"{done.stdout}{done.stderr}{pods}Not ready: {unready}") from error
         require(not self.hosts.mishaps(), "\n".join(self.hosts.mishaps()))

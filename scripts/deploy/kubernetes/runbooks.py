@@ -17,7 +17,7 @@ from ...harness.servers import wait_until
 from ..session import ROOT, SCRATCH, Failure, begin, note, require, step
 from .control_plane import start
 from .hosts import Hosts
-from .incidents import INCIDENTS, Incident, Variables
+from .incidents import INCIDENTS, Incident, Variables, shorten_certificate
 from .prometheus import ALERTS, Prometheus
 from .release import NAME, Release
 
@@ -119,18 +119,19 @@ def main() -> None:
     parser.add_argument("slotwise", type=Path)
     parser.add_argument("--only", nargs="+", metavar="HEADING", choices=sorted(procedures()))
     arguments = parser.parse_args()
+    incidents = [it for it in INCIDENTS if not arguments.only or it.runbook in arguments.only]
+    has_tls = any(it.cause is shorten_certificate for it in incidents)
     check_coverage()
     logs = begin("runbooks")
-    release = Release(Hosts(arguments.slotwise.resolve(), logs, start(logs), True), has_tls=True)
+    release = Release(Hosts(arguments.slotwise.resolve(), logs, start(logs), True), has_tls)
     with step("The cluster forms"):
         release.apply(durability="replicated")
         release.await_health()
         write_keys(release)
         operator = Operator(release)
-    for incident in INCIDENTS:
-        if not arguments.only or incident.runbook in arguments.only:
-            with step(incident.runbook):
-                operator.handle(incident)
+    for incident in incidents:
+        with step(incident.runbook):
+            operator.handle(incident)
 
 
 if __name__ == "__main__":
