@@ -120,11 +120,14 @@ fn another_server_at_a_dead_primarys_address_does_not_wipe_its_replica() {
     let mut impostor = Node::prepare("--cluster-enabled yes");
     impostor.port = shard.primary;
     impostor.resume();
-    wait_until("the replica to call", || impostor.client().info("sync_full").parse() != Ok(0));
+    wait_until("the replica to call", || {
+        impostor.client().text("INFO commandstats").contains("myid")
+    });
     cluster.signal_coordinators(SIGCONT);
     let mut replica = Client::connect(shard.replicas[0]);
     wait_until("the failover", || replica.info("role") == "master");
     assert_eq!(replica.text("GET b"), "1");
+    assert_eq!(impostor.client().figure("sync_full"), 0);
 }
 
 #[test]

@@ -1,6 +1,4 @@
-//! Another server at a dead primary's address gets nothing from routers, replicas and backups.
-
-use std::fs;
+//! Another server at a dead primary's address gets nothing from routers and backups.
 
 use nix::sys::signal::Signal::SIGKILL;
 
@@ -13,10 +11,6 @@ fn usurp(cluster: &Cluster, options: &str) -> (Node, Client) {
     let mut client = Client::connect(cluster.ports.first);
     client.text("CLUSTER ADDSLOTSRANGE 0 16383");
     (node, client)
-}
-
-fn log(cluster: &Cluster, name: &str) -> String {
-    fs::read_to_string(cluster.directory.path().join(name).join("log")).unwrap()
 }
 
 #[test]
@@ -43,19 +37,6 @@ fn a_router_holds_requests_until_the_member_is_back() {
         let _member = cluster.spare_node(&format!("--port {port} --dir {}", directory.display()));
         assert_eq!(client.read_text(), "nil");
     }
-}
-
-#[test]
-fn a_replica_asks_a_stranger_for_no_snapshot() {
-    let cluster = Cluster::up("--shards 1 --restart-after never");
-    cluster.primary(1).expect(&[("SET a 1", "OK"), ("WAIT 1 0", "1")]);
-    cluster.signal_coordinators(SIGKILL);
-    let (_node, mut stranger) = usurp(&cluster, "--cluster-enabled yes");
-    wait_until("the replica to notice", || {
-        log(&cluster, "node-2").contains("not the primary that")
-    });
-    assert_eq!(stranger.figure("sync_full"), 0);
-    Client::connect(cluster.ports.first + 1).expect(&[("DBSIZE", "1")]);
 }
 
 #[test]
