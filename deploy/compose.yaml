@@ -34,7 +34,9 @@ x-node: &node
 services:
   router:
     <<: *process
-    command: router --bind 0.0.0.0 --port 6379 --http-port 9121
+    command: >-
+      router --bind 0.0.0.0 --port 6379 --http-port 9121
+      --coordinators coordinator-1:7101,coordinator-2:7101,coordinator-3:7101
     ports: ["127.0.0.1:6379:6379"]
     # Makes `docker compose up --wait` wait for the whole cluster.
     healthcheck:

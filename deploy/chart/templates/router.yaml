@@ -14,7 +14,8 @@ spec:
   selector:
     {{- include "slotwise.selector" $role | nindent 4 }}
   ports:
-    - {name: redis, port: 6379}
+    # Not the nodes' port, since a node may get a dead router's address before the Service knows.
+    - {name: redis, port: 6379, targetPort: 7100}
 ---
 # For Prometheus, so that a load balancer does not expose the metrics.
 apiVersion: v1
@@ -53,11 +54,11 @@ spec:
             - router
             - --coordinators=$(SLOTWISE_CLUSTER)
             - --bind=0.0.0.0
-            - --port=6379
+            - --port=7100
             - --http-port=9121
             {{- include "slotwise.options" (list "--" .Values.router.options) | trim | nindent 12 }}
           ports:
-            - {name: redis, containerPort: 6379}
+            - {name: redis, containerPort: 7100}
             - {name: http, containerPort: 9121}
           {{- include "slotwise.probes" . | nindent 10 }}
           # A router closes its port on SIGTERM, so the Service must have dropped it by then.

@@ -43,15 +43,19 @@ class Hosts:
     def mishaps(self) -> list[str]:
         return [f"{pod.name} {it}" for pod in list(self._pods.values()) for it in pod.mishaps]
 
-    def addresses_of(self, service: str) -> list[str]:
+    def endpoints_of(self, service: str) -> list[tuple[str, int]]:
         """Where the Service would send a new connection."""
-        return [it["addresses"][0] for name, it in self._ready_endpoints() if name == service]
+        return [
+            (endpoint["addresses"][0], part["ports"][0]["port"])
+            for part, endpoint in self._ready_endpoints()
+            if service_of(part) == service
+        ]
 
-    def _ready_endpoints(self) -> Iterator[tuple[str, Object]]:
+    def _ready_endpoints(self) -> Iterator[tuple[Object, Object]]:
         for part in self._slices.objects.values():
             for endpoint in part.get("endpoints") or []:
                 if endpoint["conditions"]["ready"]:
-                    yield part["metadata"]["labels"]["kubernetes.io/service-name"], endpoint
+                    yield part, endpoint
 
     def _serve(self) -> None:
         while True:
@@ -69,13 +73,17 @@ class Hosts:
 
     def _publish_names(self) -> None:
         names = {
-            f"{endpoint['hostname']}.{service}.{DOMAIN}": endpoint["addresses"][0]
-            for service, endpoint in self._ready_endpoints()
+            f"{endpoint['hostname']}.{service_of(part)}.{DOMAIN}": endpoint["addresses"][0]
+            for part, endpoint in self._ready_endpoints()
             if "hostname" in endpoint
         }
         self._delayed_names.append((time.monotonic() + DNS_DELAY_SECONDS, names))
         while self._delayed_names[0][0] < time.monotonic():
             self._around.network.publish(self._delayed_names.popleft()[1])
+
+
+def service_of(endpoint_slice: Object) -> str:
+    return str(endpoint_slice["metadata"]["labels"]["kubernetes.io/service-name"])
 
 
 def host(name: str, has_zone: bool, zone: str) -> Object:

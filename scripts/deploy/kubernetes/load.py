@@ -18,6 +18,7 @@ KEYS_PER_WRITER = 32
 PAUSE_SECONDS = 0.005
 # After so many commands a client connects again, with the credentials of that moment.
 LIFETIMES = {"lasting": None, "reconnecting": 20}
+DURING_A_FAILURE = ("refused", "cut off", "answered -UNKNOWN")
 
 
 class Client:
@@ -70,7 +71,8 @@ class Load:
             writer.stop()
         outcomes = sum((writer.outcomes for writer in writers), Counter[str]())
         note(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
-        require(allow_errors or list(outcomes) == ["acknowledged"], "a client met errors")
+        allowed = ("acknowledged", *(DURING_A_FAILURE if allow_errors else ()))
+        require(all(it.startswith(allowed) for it in outcomes), "a client met other errors")
         faults = [fault for writer in self._writers for fault in writer.faults()]
         require(not faults, "\n".join(faults))
 

@@ -102,6 +102,7 @@ PARTS = [
     "monitoring",
     "rejections",
 ]
+SHORT_PARTS = [part for part in PARTS if part not in ("settings", "drains")]
 
 
 def main() -> None:
@@ -109,16 +110,14 @@ def main() -> None:
     parser.add_argument("slotwise", type=Path)
     parser.add_argument("--tls", action="store_true")
     parser.add_argument("--no-zones", action="store_true", help="hosts have no zone label")
-    parser.add_argument("--short", action="store_true", help="fewer cases of each part")
-    parser.add_argument(
-        "--only", nargs="*", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS)
-    )
+    parser.add_argument("--short", action="store_true", help="fewer parts, and fewer cases of each")
+    parser.add_argument("--only", nargs="+", choices=PARTS, metavar="PART", help=", ".join(PARTS))
     arguments = parser.parse_args()
     logs = begin("pods-tls" if arguments.tls else "pods")
     hosts = Hosts(arguments.slotwise.resolve(), logs, start(logs), not arguments.no_zones)
     trial = Trial(Release(hosts, arguments.tls), arguments.short)
     trial.form()
-    for part in arguments.only:
+    for part in arguments.only or (SHORT_PARTS if arguments.short else PARTS):
         getattr(trial, part)()
 
 

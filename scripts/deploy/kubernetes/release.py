@@ -20,7 +20,7 @@ from .pod import Pod
 NAME = "slotwise"
 TLS_SECRET = "slotwise-tls"
 CERTIFIED_NAMES = [f"DNS:{it}.{DOMAIN}" for it in (NAME, f"*.{NAME}-node", f"*.{NAME}-coordinator")]
-PORT = 6379
+PORTS = {"node": 6379, "router": 7100}
 COORDINATORS, ROUTERS = 3, 2
 PATIENCE_SECONDS = 240
 
@@ -97,10 +97,13 @@ class Release:
         return base64.b64decode(self.hosts.secrets.objects[name]["data"][key]).decode()
 
     def connect(self, address: str = "", timeout: float = TIMEOUT_SECONDS) -> Connection:
-        """To a pod, or else through the Service, with what the Secrets hold at this moment."""
-        if not (choices := [address] if address else self.hosts.addresses_of(NAME)):
+        """To a node, or else through the Service, with what the Secrets hold at this moment."""
+        if not (
+            choices := [(address, PORTS["node"])] if address else self.hosts.endpoints_of(NAME)
+        ):
             raise ConnectionRefusedError("the Service has no ready router")
-        connection = Connection(PORT, random.choice(choices), self.wrap, timeout)
+        host, port = random.choice(choices)
+        connection = Connection(port, host, self.wrap, timeout)
         connection.call("AUTH", self.secret(NAME, "password").encode())
         return connection
 

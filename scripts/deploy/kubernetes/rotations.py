@@ -11,7 +11,7 @@ from ...harness.servers import wait_until
 from ..certificates import Authority
 from ..session import require, run
 from .disruptions import address_of
-from .release import CERTIFIED_NAMES, NAME, PORT, TLS_SECRET, Release
+from .release import CERTIFIED_NAMES, NAME, PORTS, TLS_SECRET, Release
 
 
 def edit(release: Release, name: str, data: dict[str, str]) -> None:
@@ -27,7 +27,7 @@ def edit(release: Release, name: str, data: dict[str, str]) -> None:
 
 def require_refusal(release: Release, roles: list[str], *login: str) -> None:
     for pod in release.hosts.pods(*roles):
-        with closing(Connection(PORT, address_of(pod), release.wrap)) as connection:
+        with closing(Connection(PORTS[pod.role], address_of(pod), release.wrap)) as connection:
             [reply] = connection.pipeline([[b"AUTH", *map(str.encode, login)]])
         require(reply.text.startswith(b"WRONGPASS"), f"{pod.name} answers the old one with {reply}")
 
