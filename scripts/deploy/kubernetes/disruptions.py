@@ -87,10 +87,10 @@ def delete_all(release: Release) -> None:
     await_end(pods)
 
 
-def scale(release: Release, shards: int) -> None:
+def scale(release: Release, **shape: int) -> None:
     kept = release.hosts.pods("coordinator", "router") + release.hosts.pods("node")[:6]
     password = release.secret(NAME, "password")
-    release.apply(shards=shards)
+    release.apply(**shape)
     release.await_health()
 
     def is_even() -> bool:
@@ -101,6 +101,14 @@ def scale(release: Release, shards: int) -> None:
     wait_until(is_even, "an even share of the slots", 0.5, PATIENCE_SECONDS)
     require(all(pod.is_alive() for pod in kept), "scaling restarted a pod")
     require(release.secret(NAME, "password") == password, "the upgrade changed the password")
+
+
+def reinstall(release: Release) -> None:
+    pods, password = release.servers(), release.secret(NAME, "password")
+    run("helm", "uninstall", NAME)
+    await_end(pods)
+    release.apply()
+    require(release.secret(NAME, "password") == password, "the new release has another password")
 
 
 def roll(release: Release) -> None:

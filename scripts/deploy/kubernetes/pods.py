@@ -58,7 +58,17 @@ class Trial:
         self._use(durability="replicated")
         for shards in (5, 3) if self._is_short else (5, 3, 5, 3):
             with step(f"The values ask for {shards} shards"), self._load.running(False):
-                disruptions.scale(self._release, shards)
+                disruptions.scale(self._release, shards=shards)
+
+    def replicas(self) -> None:
+        self._use(durability="replicated")
+        for replicas in (2, 1):
+            with step(f"The values ask for {replicas} replicas"), self._load.running(False):
+                disruptions.scale(self._release, replicas=replicas)
+
+    def reinstall(self) -> None:
+        release = self._release
+        self._under_load("Helm reinstalls it", lambda: disruptions.reinstall(release), True)
 
     def settings(self) -> None:
         release = self._release
@@ -92,17 +102,8 @@ class Trial:
                 self._use(fastFailover=None)
 
 
-PARTS = [
-    "volumes",
-    "restarts",
-    "scaling",
-    "settings",
-    "drains",
-    "rotations",
-    "monitoring",
-    "rejections",
-]
-SHORT_PARTS = [part for part in PARTS if part not in ("settings", "drains")]
+SHORT_PARTS = ["volumes", "restarts", "scaling", "rotations", "monitoring", "rejections"]
+PARTS = ["replicas", "reinstall", "settings", "drains", *SHORT_PARTS]
 
 
 def main() -> None:
