@@ -36,10 +36,7 @@ pub async fn run(Arguments { action, words, access }: Arguments) -> Result<()> {
     let mut cluster = Cluster::reach(&access.cluster).await?;
     cluster.survey_coordinators().await;
     if action != Action::Get {
-        for change in lasting::plan(&cluster.topology, &edits, true)? {
-            ensure!(cluster.commit(change).await?, "the settings changed meanwhile; try again");
-        }
-        cluster.await_agreement().await;
+        change(&mut cluster, &edits).await?;
     }
     let mut shown = all_of(&cluster.topology);
     if action == Action::Get && !words.is_empty() {
@@ -61,6 +58,14 @@ pub async fn run(Arguments { action, words, access }: Arguments) -> Result<()> {
     Ok(())
 }
 
+pub async fn change(cluster: &mut Cluster, edits: &[Edit]) -> Result<()> {
+    for change in lasting::plan(&cluster.topology, edits, true)? {
+        ensure!(cluster.commit(change).await?, "the settings changed meanwhile; try again");
+    }
+    cluster.await_agreement().await;
+    Ok(())
+}
+
 fn edits(action: Action, words: &[String]) -> Result<Vec<Edit>> {
     Ok(match action {
         Action::Get => Vec::new(),
@@ -79,7 +84,7 @@ fn edits(action: Action, words: &[String]) -> Result<Vec<Edit>> {
     })
 }
 
-fn all_of(topology: &Topology) -> BTreeMap<String, String> {
+pub fn all_of(topology: &Topology) -> BTreeMap<String, String> {
     let of_cluster = CLUSTER_SETTINGS.iter().filter_map(|&name| {
         Some((name.into(), lasting::cluster_setting(&topology.settings, name)?))
     });

@@ -86,12 +86,16 @@ enum Command {
     Fault(fault::Arguments),
     /// Show the slot of each key, and who owns it
     Keyslot(keyslot::Arguments),
-    /// Load RDB files, or follow a live Redis until cut-over
+    /// Load files, or follow a live server: until cut-over, or as its standby
     Import(transfers::import::Arguments),
     /// Save a snapshot of every shard to a directory
-    Backup(transfers::backup::BackupArguments),
-    /// Load a backup, into any number of shards
-    Restore(transfers::backup::RestoreArguments),
+    Backup(transfers::backup::Arguments),
+    /// Keep every change in a directory, until stopped
+    Archive(transfers::archive::Arguments),
+    /// Load a backup or a moment of an archive, into any number of shards
+    Restore(transfers::restore::Arguments),
+    /// Check the cluster against another, or a server, key by key
+    Compare(transfers::compare::Arguments),
     /// Print the completion script for a shell
     Completions(help::CompletionArguments),
 }
@@ -162,9 +166,11 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::RecoverCoordinators(arguments) => block_on(coordinators::recover(arguments)),
         Command::Drill(arguments) => block_on(drill::run(arguments)),
         Command::Fault(arguments) => block_on(fault::run(arguments)),
-        Command::Import(arguments) => block_on(transfers::import::run(arguments)),
-        Command::Backup(arguments) => transfers::backup::backup(arguments),
-        Command::Restore(arguments) => transfers::backup::restore(arguments),
+        Command::Import(arguments) => transfers::import::run(arguments),
+        Command::Backup(arguments) => transfers::backup::run(arguments),
+        Command::Restore(arguments) => transfers::restore::run(arguments),
+        Command::Archive(arguments) => transfers::archive::run(arguments),
+        Command::Compare(arguments) => transfers::compare::run(arguments),
         Command::Keyslot(arguments) => block_on(keyslot::run(arguments)),
         Command::Completions(arguments) => {
             help::print_completions(arguments, command_line());

@@ -1,45 +1,76 @@
-//! `slotwise backup` and `slotwise restore`
+//! `slotwise backup`
 
-use std::path::PathBuf;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::json;
+use slotwise_transfer::Progress;
+use slotwise_transfer::backup::{self, Backup};
 
-use super::SelectionOptions;
-use super::progress::show;
+use super::progress::{Report, remark};
+use super::{lasting_settings, locate};
 use crate::access::Access;
+use crate::output::say;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  slotwise backup backups/monday")]
-pub struct BackupArguments {
+#[command(after_help = "Examples:\n  slotwise backup backups/monday\n  \
+    slotwise backup --keep 7 --from-replicas backups\n  slotwise backup --verify backups/monday")]
+pub struct Arguments {
     /// A directory that holds no backup yet
     #[arg(value_name = "DIR")]
     directory: PathBuf,
+    /// Take no backup, but check the one in DIR
+    #[arg(long, conflicts_with_all = ["keep", "from_replicas"])]
+    verify: bool,
+    /// Put it in a new directory under DIR, and once it is verified leave only the latest N there
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZeroUsize>,
+    /// Spare the primaries, where a shard has a replica
+    #[arg(long)]
+    from_replicas: bool,
     #[command(flatten)]
     access: Access,
 }
 
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  slotwise restore backups/monday")]
-pub struct RestoreArguments {
-    /// A directory that `slotwise backup` has written
-    #[arg(value_name = "DIR")]
-    directory: PathBuf,
-    #[command(flatten)]
-    selection: SelectionOptions,
-    #[command(flatten)]
-    access: Access,
+pub fn run(Arguments { directory, verify, keep, from_replicas, access }: Arguments) -> Result<()> {
+    if verify {
+        return check(&directory, access.json);
+    }
+    let directory = if keep.is_some() { backup::name_next(&directory) } else { directory };
+    let (source, settings) = (locate(&access.cluster, false)?, lasting_settings(&access.cluster));
+    let backup =
+        Backup { source, directory: directory.clone(), prefers_replicas: from_replicas, settings };
+    let report = Report::new("Backed up", access.json, Progress::new(remark));
+    let taken = report.during(|progress| backup.take(progress));
+    let Some(count) = keep else {
+        return taken
+            .map(|()| report.sum_up(json!({ "directory": directory.display().to_string() })));
+    };
+    // The directory is our own, and failed attempts must not fill the disk.
+    let verified = taken.and_then(|()| backup::verify(&directory, &Progress::default()));
+    verified.inspect_err(|_| drop(std::fs::remove_dir_all(&directory)))?;
+    let removed = backup::remove_older(&directory, count.get())?;
+    let removed = Vec::from_iter(removed.iter().map(|path| path.display().to_string()));
+    report.sum_up(
+        json!({ "directory": directory.display().to_string(), "removed_backups": removed }),
+    );
+    if !access.json {
+        say(format!("It is in {}.", directory.display()));
+        removed.iter().for_each(|path| say(format!("Removed {path}.")));
+    }
+    Ok(())
 }
 
-pub fn backup(BackupArguments { directory, access }: BackupArguments) -> Result<()> {
-    let seed = crate::block_on(async { Ok(access.cluster.server(false).await.to_string()) })?;
-    show("Backed up", access.json, |progress| {
-        slotwise_transfer::back_up(&seed, &directory, progress)
-    })
-}
-
-pub fn restore(RestoreArguments { directory, selection, access }: RestoreArguments) -> Result<()> {
-    let seed = crate::block_on(async { Ok(access.cluster.server(true).await.to_string()) })?;
-    show("Restored", access.json, |progress| {
-        slotwise_transfer::restore(&seed, &directory, selection.into(), progress)
-    })
+fn check(directory: &Path, as_json: bool) -> Result<()> {
+    let report = Report::new("Verified", as_json, Progress::new(remark));
+    let manifest = report.during(|progress| backup::verify(directory, progress))?;
+    let (source, files) = (&manifest.source, manifest.files.len());
+    report.sum_up(json!({ "version": manifest.version, "time": manifest.time, "cluster": source.cluster, "files": files }));
+    match manifest.time.as_ref().zip(source.server_version.as_ref()) {
+        _ if as_json => {}
+        Some((time, server)) => say(format!("It is of {time}, from {}.", server.escape_debug())),
+        None => say("It has format 1, which does not say whether a shard is missing."),
+    }
+    Ok(())
 }

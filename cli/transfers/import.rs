@@ -1,71 +1,83 @@
 //! `slotwise import`
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
-use slotwise_admin::interruptions::Interruptions;
-use slotwise_transfer::{LiveImport, import_files};
-use slotwise_transport::client::Dialer;
-use tokio::task::spawn_blocking;
+use slotwise_transfer::{LiveImport, Notice, Progress, Selection, import_files};
 
-use super::SelectionOptions;
-use super::progress::show;
+use super::progress::{Report, remark};
+use super::remote::{Remote, RemoteOptions};
+use super::running::RunningOptions;
+use super::{SelectionOptions, locate};
 use crate::access::Access;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  slotwise import dump.rdb\n  slotwise import --follow old-redis:6379"
+    after_help = "Examples:\n  slotwise import dump.rdb\n  slotwise import appendonlydir\n  \
+    slotwise import --follow redis://old-redis:6379"
 )]
+#[command(mut_group("remote", |group| group.requires("follow")))]
+#[command(mut_group("running", |group| group.requires("follow")))]
 pub struct Arguments {
-    /// RDB files to load
-    #[arg(required_unless_present = "follow", conflicts_with = "follow", value_name = "FILE")]
+    /// RDB files, append-only files, or directories of those
+    #[arg(value_name = "FILE", required_unless_present = "follow", conflicts_with = "follow")]
     files: Vec<PathBuf>,
-    /// A live Redis, or any node of a Redis Cluster, to copy and then follow until Ctrl-C. Its
-    /// password is taken from SLOTWISE_SOURCE_AUTH
-    #[arg(long, value_name = "HOST:PORT")]
+    /// A live server, or any node of a cluster, to copy and then follow until Ctrl-C
+    #[arg(long, value_name = "HOST:PORT,...|URL")]
     follow: Option<String>,
-    /// The user to follow as, if not the default one
-    #[arg(long, requires = "follow", value_name = "NAME")]
-    source_user: Option<String>,
-    /// Follow by TLS, trusting this authority
-    #[arg(long, requires = "follow", value_name = "FILE")]
-    source_ca_cert_file: Option<PathBuf>,
+    /// Make the cluster equal to the source, and delete the keys that it has of its own
+    #[arg(long, requires = "follow")]
+    mirror: bool,
+    /// Copy by SCAN and follow keyspace notifications, as is done anyway if PSYNC is refused
+    #[arg(long, requires = "follow")]
+    scan: bool,
+    /// Where to remember how far it has come [default: ~/.local/state/slotwise]
+    #[arg(long, requires = "follow", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    remote: RemoteOptions,
+    #[command(flatten)]
+    running: RunningOptions,
     #[command(flatten)]
     selection: SelectionOptions,
     #[command(flatten)]
     access: Access,
 }
 
-pub async fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { files, follow, source_user, source_ca_cert_file, selection, access } =
-        arguments;
-    let (seed, selection) = (access.cluster.server(true).await.to_string(), selection.into());
-    let Some(source) = follow else {
-        let import = move |progress: &_| import_files(&seed, &files, selection, progress);
-        return spawn_blocking(move || show("Imported", access.json, import)).await?;
-    };
-    let password = std::env::var("SLOTWISE_SOURCE_AUTH").ok();
-    ensure!(
-        source_user.is_none() || password.is_some(),
-        "--source-user needs that user's password in SLOTWISE_SOURCE_AUTH"
-    );
-    let dialer = Dialer::of_source(source_user, password, source_ca_cert_file)?;
-    let (stop, mut interruptions) = (Arc::new(AtomicBool::new(false)), Interruptions::new()?);
-    let (import, stopped) = (LiveImport { source, dialer, seed, selection }, Arc::clone(&stop));
-    let mut work = spawn_blocking(move || {
-        show("Imported", access.json, |progress| import.run(&stopped, progress))
-    });
-    loop {
-        tokio::select! {
-            outcome = &mut work => return outcome?,
-            () = interruptions.next() => {}
-        }
-        if stop.swap(true, Relaxed) {
-            eprintln!("slotwise: abandoned; the cluster has only part of the data");
-            std::process::exit(1);
-        }
-        eprintln!("Finishing with what the source has now. Press Ctrl-C again to abandon.");
+fn announce(notice: Notice) {
+    match notice {
+        Notice::InSync => eprintln!(
+            "In sync. To cut over, stop the writes to the source, press Ctrl-C, and then switch your clients."
+        ),
+        other => remark(other),
     }
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { files, follow, mirror, scan, state_dir, remote, running, selection, access } =
+        arguments;
+    let (target, mut selection) = (locate(&access.cluster, true)?, Selection::from(selection));
+    let report = Report::new("Imported", access.json, Progress::new(announce));
+    let Some(source) = follow else {
+        return report.show(|progress| import_files(&target, &files, &selection, progress));
+    };
+    let Remote { location: source, name: source_name, database } = remote.locate(&source)?;
+    ensure!(
+        database.zip(selection.db).is_none_or(|(one, other)| one == other),
+        "the URL and --db name different databases"
+    );
+    selection.db = selection.db.or(database);
+    let state_directory = state_dir.or_else(|| Some(dirs::state_dir()?.join("slotwise")));
+    let import = LiveImport {
+        source,
+        source_name,
+        target,
+        selection,
+        is_mirror: mirror,
+        scans: scan,
+        state_directory,
+    };
+    running.run("follower", report.progress(), move |stop| {
+        report.show(|progress| import.run(stop, progress))
+    })
 }

@@ -17,7 +17,7 @@ pub const SECRET: &str = "the-secret-of-all-tests";
 
 pub fn slotwise() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_slotwise"));
-    command.env("SLOTWISE_SECRET", SECRET);
+    command.env("SLOTWISE_SECRET", SECRET).env("XDG_STATE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 

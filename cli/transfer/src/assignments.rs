@@ -8,7 +8,7 @@ use slotwise_admin::slot_map;
 use slotwise_transport::client::{BlockingClient, Dialer, info_field};
 
 /// Some slots, and their primary.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Ownership {
     pub slots: RangeInclusive<u16>,
     pub address: String,

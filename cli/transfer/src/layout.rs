@@ -3,18 +3,50 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 use slotwise_transport::client::{BlockingClient, Dialer, info_field};
 use slotwise_wire::colocation::{Colocation, DEFAULT_PREFIX};
 use slotwise_wire::command::Spec;
 use slotwise_wire::database::Databases;
 use slotwise_wire::resp::Frame;
+use slotwise_wire::slot::Slot;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Layout {
     pub databases: Databases,
     /// The colocated prefixes. `None` where keys have their plain names: in Redis, on a standalone
     /// node and behind a router.
     pub prefixes: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    /// Such keys are in the files under their stored names.
+    #[serde(default = "prefixes_of_version_0_1")]
+    colocated: Option<Vec<String>>,
+    /// Those in which no key is renamed.
+    #[serde(default)]
+    whole_databases: Vec<usize>,
+}
+
+/// It did not record them, and this was its routers' default.
+fn prefixes_of_version_0_1() -> Option<Vec<String>> {
+    Some(vec![DEFAULT_PREFIX.into()])
+}
+
+impl From<Stored> for Layout {
+    fn from(Stored { colocated, whole_databases }: Stored) -> Layout {
+        let bits = (0..Databases::LIMIT).map(|it| u16::from(whole_databases.contains(&it)) << it);
+        Layout { databases: Databases::new(bits.sum()), prefixes: colocated }
+    }
+}
+
+impl From<Layout> for Stored {
+    fn from(Layout { databases, prefixes }: Layout) -> Stored {
+        let whole = (0..Databases::LIMIT).filter(|&it| databases.home(it).is_some());
+        Stored { colocated: prefixes, whole_databases: whole.collect() }
+    }
 }
 
 impl Layout {
@@ -23,11 +55,10 @@ impl Layout {
 
     pub fn of(address: &str, dialer: &Dialer) -> Result<Layout> {
         let mut server = BlockingClient::connect(address, dialer)?;
-        let info = server.ask(&["INFO"])?;
+        let info = server.call(&["INFO", "server", "cluster"])?;
         let stores_names = info_field::<String>(&info, "slotwise_version").is_some()
             && info_field(&info, "cluster_enabled") == Some(1);
-        server.send(&["CLUSTER", "LAYOUT"])?;
-        match server.receive()? {
+        match server.call(&["CLUSTER", "LAYOUT"])? {
             Frame::Error(_) => Ok(match stores_names {
                 true => Layout { databases: Databases::ONLY_FIRST, prefixes: Some(Vec::new()) },
                 false => Layout::PLAIN,
@@ -47,7 +78,7 @@ impl Layout {
         Ok(layout)
     }
 
-    fn parse(reply: &Frame) -> Option<Layout> {
+    pub fn parse(reply: &Frame) -> Option<Layout> {
         let [_, homes, _, prefixes, ..] = reply.as_array()? else { return None };
         let has_databases = homes.as_array()?.len() > 1;
         let homes = homes.as_array()?.iter().take(Databases::LIMIT).enumerate();
@@ -76,21 +107,41 @@ impl Naming {
         Ok(Naming([side(source)?, side(target)?]))
     }
 
+    /// The name on the target of a key of the source.
     pub fn key<'a>(&self, (from, to): Route, key: &'a [u8]) -> Cow<'a, [u8]> {
-        let stores = |side: usize, database: u64| {
-            let (databases, colocation) = &self.0[side];
-            colocation.as_ref().filter(|_| databases.home(database as usize).is_none())
-        };
-        match (stores(0, from), stores(1, to)) {
-            (Some(source), None) => source.restore(key).into(),
-            (None, Some(target)) => target.store(key),
-            _ => key.into(),
-        }
+        rename(self.colocation(0, from), self.colocation(1, to), key)
+    }
+
+    /// The other way round.
+    pub fn key_at_source<'a>(&self, (from, to): Route, key: &'a [u8]) -> Cow<'a, [u8]> {
+        rename(self.colocation(1, to), self.colocation(0, from), key)
+    }
+
+    /// The name by which a router's clients know a key of the source.
+    pub fn plain<'a>(&self, database: u64, key: &'a [u8]) -> &'a [u8] {
+        self.colocation(0, database).map_or(key, |source| source.restore(key))
+    }
+
+    pub fn source_slot(&self, database: u64, key: &[u8]) -> Slot {
+        self.0[0].0.slot_of(database as usize, key)
+    }
+
+    fn colocation(&self, side: usize, database: u64) -> Option<&Colocation> {
+        let (databases, colocation) = &self.0[side];
+        colocation.as_ref().filter(|_| databases.home(database as usize).is_none())
     }
 
     pub fn command<'a>(&self, route: Route, spec: &Spec, argv: &[&'a [u8]]) -> Vec<Cow<'a, [u8]>> {
         let mut words: Vec<_> = argv.iter().map(|&word| Cow::Borrowed(word)).collect();
         spec.key_positions(argv).for_each(|at| words[at] = self.key(route, argv[at]));
         words
+    }
+}
+
+fn rename<'a>(from: Option<&Colocation>, to: Option<&Colocation>, key: &'a [u8]) -> Cow<'a, [u8]> {
+    match (from, to) {
+        (Some(from), None) => from.restore(key).into(),
+        (None, Some(to)) => to.store(key),
+        _ => key.into(),
     }
 }

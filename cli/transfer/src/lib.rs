@@ -1,32 +1,33 @@
-//! Moving data in and out: `import`, `backup` and `restore`.
+//! Moving data in and out: imports, standbys, backups, archives, and comparing two copies.
 //!
-//! All three speak Redis's own protocols, so either end may be Slotwise, Redis or Valkey, as a
-//! cluster or a single server. They block, so call them outside any runtime.
+//! All speak Redis's own protocols, so either end may be Slotwise, Redis or Valkey, as a cluster or
+//! a single server. They block, so call them outside any runtime.
 
+pub mod archive;
 mod assignments;
-mod backup;
+pub mod backup;
+pub mod compare;
 mod follow;
+mod holding;
 mod import;
 mod layout;
+mod mirror;
 mod progress;
+mod replay;
+mod selection;
+mod servers;
 mod snapshot;
+mod survey;
+mod sweep;
 mod target;
+mod users;
 
-pub use backup::{back_up, restore};
-pub use import::{LiveImport, import_files};
+pub use import::import_files;
+pub use mirror::LiveImport;
 pub use progress::{Counter, Notice, Progress};
-pub use snapshot::Selection;
+pub use selection::{Existing, Selection};
+pub use servers::Location;
 
-/// Runs each job on a thread of its own. Returns when all have ended, with the first one's error.
-fn in_parallel<T: Send>(
-    jobs: impl IntoIterator<Item = T>,
-    run: impl Fn(T) -> anyhow::Result<()> + Sync,
-) -> anyhow::Result<()> {
-    let run = &run;
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = jobs.into_iter().map(|job| scope.spawn(move || run(job))).collect();
-        threads.into_iter().try_for_each(|thread| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-    })
+fn unix_ms() -> u64 {
+    slotwise_transport::control::unix_ms()
 }

@@ -10,6 +10,7 @@ mod files;
 pub mod fuzzing;
 mod lifecycle;
 mod logging;
+mod offline;
 mod platform;
 mod resources;
 mod security;
@@ -18,6 +19,7 @@ mod web;
 
 pub use lifecycle::run;
 pub use logging::{log_to_stdout, set_log_level};
+pub use offline::snapshot_from_log;
 pub use slotwise_core::config::{LogFormat, lasting, parse_size};
 pub use slotwise_engine::REDIS_VERSION;
 pub use supervisor::ignore_hangups;

@@ -79,6 +79,22 @@ impl SlotSet {
         self.0.iter_mut().zip(&*other.0).for_each(|(ours, theirs)| *ours &= !theirs);
     }
 
+    pub fn add_all(&mut self, other: &SlotSet) {
+        self.0.iter_mut().zip(&*other.0).for_each(|(ours, theirs)| *ours |= theirs);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|&bits| bits == 0)
+    }
+
+    pub fn includes(&self, other: &SlotSet) -> bool {
+        self.0.iter().zip(&*other.0).all(|(ours, theirs)| theirs & !ours == 0)
+    }
+
+    pub fn overlaps(&self, other: &SlotSet) -> bool {
+        self.0.iter().zip(&*other.0).any(|(ours, theirs)| ours & theirs != 0)
+    }
+
     pub fn keep_only(&mut self, other: &SlotSet) {
         self.0.iter_mut().zip(&*other.0).for_each(|(ours, theirs)| *ours &= theirs);
     }

@@ -284,6 +284,8 @@ settings! {
     replica_announced: bool = "yes", YesNo, Live;
     replica_announce_ip: String = "", Host, Live;
     replica_announce_port: u16 = "0", Int(0, 65535), Live;
+    /// Refuses the writes of all but an `import --follow`.
+    standby: bool = "no", YesNo, Live;
     replica_read_only: bool = "yes", YesNo, Live;
     replica_serve_stale_data: bool = "yes", YesNo, Live;
     /// Zero means a gigabyte.

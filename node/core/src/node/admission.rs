@@ -8,7 +8,9 @@ use super::Node;
 use super::request::{Context, Origin};
 use crate::cluster::{Cluster, Command, Data, turn_away_paused};
 use crate::pubsub::check_subscriber_command;
-use crate::refusal::{LOADING, NO_REPLICAS, OUT_OF_MEMORY, READ_ONLY, Refusal, STALE};
+use crate::refusal::{
+    LOADING, NO_REPLICAS, OUT_OF_MEMORY, PROMOTED, READ_ONLY, Refusal, STALE, STANDBY,
+};
 use crate::scripting::ScriptRun;
 use crate::session::{Fetch, Kind, Session, Transaction, is_queued};
 use crate::user::Place;
@@ -78,6 +80,7 @@ impl Node {
         }
         if flags.contains(Flags::WRITE) {
             self.check_writable()?;
+            self.check_standby(session)?;
         }
         if !session.subscribed.is_empty() {
             check_subscriber_command(session, spec)?;
@@ -152,6 +155,7 @@ impl Node {
         }
         if spec.flags.contains(Flags::WRITE) {
             self.check_writable()?;
+            self.check_standby(session)?;
         }
         if self.pause.holds(spec.flags) { Err(Refusal::WAIT) } else { Ok(()) }
     }
@@ -184,6 +188,7 @@ impl Node {
         let writes = spec.flags.contains(Flags::WRITE);
         if writes && !run.has_written.get() {
             self.check_writable()?;
+            self.check_standby(session)?;
             let needs_room =
                 spec.flags.contains(Flags::DENYOOM) && !run.flags.contains(ScriptFlags::ALLOW_OOM);
             if context.is_out_of_memory && needs_room {
@@ -249,6 +254,16 @@ impl Node {
             return Err(READ_ONLY);
         }
         Ok(())
+    }
+
+    /// Only its follower writes to a standby, and once that is promoted, the follower cannot.
+    #[inline]
+    fn check_standby(&self, session: &Session) -> Outcome {
+        match (self.config.standby, session.handshake.feeds_standby) {
+            (true, false) => Err(STANDBY),
+            (false, true) => Err(PROMOTED),
+            _ => Ok(()),
+        }
     }
 
     #[inline]

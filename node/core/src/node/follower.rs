@@ -5,6 +5,7 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use slotwise_wire::resp::VALKEY_VERSION;
 
 use super::{Handle, Node};
 use crate::acl::ClusterSecret;
@@ -71,6 +72,10 @@ async fn attach(node: &Handle, host: &str, port: u16) -> Result<()> {
     let mut download = Download::connect(&platform, &config, host, port).await?;
     for command in node.inspect(greeting) {
         download.ask(&command).await?;
+    }
+    // Valkey sends newer types only to a replica that says so. Redis knows no such option.
+    if let Err(error) = download.ask(&["REPLCONF", "version", VALKEY_VERSION]).await {
+        tracing::debug!("{host}:{port} takes no version: {error}");
     }
     // Before PSYNC, which would cost a stranger a snapshot.
     if let Some(primary) = node.inspect(|it| Some(it.cluster.as_ref()?.shard().primary.node)) {

@@ -59,6 +59,11 @@ impl Handle {
         })
     }
 
+    /// Does what `SAVE` does.
+    pub fn save(&self) -> Result<()> {
+        self.with(Node::save_now)
+    }
+
     /// Does what `SHUTDOWN` does. Returns only if the node carries on.
     pub async fn shut_down(&self) {
         shut_down(self, Shutdown::default()).await;

@@ -98,7 +98,14 @@ impl Replication {
                 }
                 b"slotwise-process" => handshake.process = text.parse().ok(),
                 b"rdb-only" => handshake.snapshot_only = text == "1",
+                b"rdb-filter-only" if text.eq_ignore_ascii_case("functions") => {
+                    handshake.functions_only = true
+                }
+                // Valkey chooses a format by it. Ours suits every version that has our types.
+                b"version" => {}
                 b"capa" => {
+                    handshake.is_observer |= text == "slotwise-observer";
+                    handshake.feeds_standby |= text == "slotwise-standby-feed";
                     handshake.takes_marker |= text.eq_ignore_ascii_case("eof");
                     handshake.takes_interleaving |= text == "slotwise-interleaving";
                 }
@@ -150,7 +157,7 @@ impl Replication {
             // After this command, whose own output is discarded.
             sessions.deliver(session.id, move |session| session.reply.raw(&withheld));
         }
-        if let ReplicaState::Online = replica.state {
+        if matches!(replica.state, ReplicaState::Online) && !replica.handshake.is_observer {
             (replica.acknowledged, replica.durable) =
                 (replica.acknowledged.max(Some(offset)), durable);
             replica.last_heard = self.clock.now();

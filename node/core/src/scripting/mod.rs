@@ -10,7 +10,7 @@ mod run;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use slotwise_engine::rdb::write;
+use slotwise_engine::rdb::{Checksum, write};
 use slotwise_engine::script::{Libraries, ScriptCache};
 use slotwise_engine::{Error, Outcome};
 use slotwise_topology::control::Scripts;
@@ -162,6 +162,16 @@ impl Scripting {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The answer to `SYNC` for one who wants a snapshot of nothing else.
+    pub fn libraries_as_sync(&self) -> Vec<u8> {
+        let mut snapshot = Vec::new();
+        write::header(&mut snapshot, false);
+        self.libraries.borrow().save(&mut snapshot);
+        write::end(&mut snapshot);
+        snapshot.extend(Checksum::of(&snapshot));
+        [format!("${}\r\n", snapshot.len()).into_bytes(), snapshot].concat()
     }
 
     /// Writes the libraries and loaded scripts into a snapshot.

@@ -82,6 +82,12 @@ pub struct Handshake {
     pub takes_interleaving: bool,
     /// Wants a snapshot and no commands.
     pub snapshot_only: bool,
+    /// Wants that snapshot without the keys.
+    pub functions_only: bool,
+    /// Copies the data elsewhere, and is no replica that could take over.
+    pub is_observer: bool,
+    /// May write to a standby, and to nothing else.
+    pub feeds_standby: bool,
 }
 
 /// What the cluster remembers between a session's commands and their replies.

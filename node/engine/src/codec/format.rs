@@ -4,8 +4,8 @@
 pub const PLAIN_VERSION: u16 = 11;
 /// The first version with deadlines on hash fields.
 pub const FIELD_EXPIRY_VERSION: u16 = 12;
-/// What Redis 8.8 writes.
-const LATEST_REDIS_VERSION: u16 = 14;
+/// Redis 8.8 writes 14. Later ones add types and opcodes, each of which is refused by its number.
+const LATEST_REDIS_VERSION: u16 = 15;
 /// What Valkey 9 writes.
 const VALKEY_VERSION: u16 = 80;
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use slotwise_wire::resp::Frame;
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Client, Dialer, FullSync, LONGEST_MESSAGE, Limits};
+use super::{Client, Dialer, FullSync, LONGEST_MESSAGE, Limits, SyncAnswer};
 
 const LIMITS: Limits = Limits {
     longest_reply: LONGEST_MESSAGE,
@@ -62,10 +62,15 @@ impl BlockingClient {
         reply.with_context(|| format!("cannot read from {}", self.address))
     }
 
+    /// Runs a command. An error reply is a reply.
+    pub fn call(&mut self, argv: &[impl AsRef<[u8]>]) -> Result<Frame> {
+        self.send(argv)?;
+        self.receive()
+    }
+
     /// Runs a command that must succeed.
     pub fn ask(&mut self, argv: &[impl AsRef<[u8]>]) -> Result<Frame> {
-        self.send(argv)?;
-        match self.receive()? {
+        match self.call(argv)? {
             Frame::Error(error) => {
                 bail!("{} answered {} with: {error}", self.address, argv[0].as_ref().escape_ascii())
             }
@@ -79,9 +84,18 @@ impl BlockingClient {
         outcome.with_context(|| format!("cannot use {}", self.address))
     }
 
+    /// See [`SyncAnswer`].
+    pub fn request_sync(&mut self, from: Option<(&str, u64)>) -> Result<SyncAnswer> {
+        let answer = self.runtime.block_on(self.client.request_sync(from));
+        answer.with_context(|| format!("cannot replicate {}", self.address))
+    }
+
     pub fn request_full_sync(&mut self) -> Result<FullSync> {
-        let terms = self.runtime.block_on(self.client.request_full_sync());
-        terms.with_context(|| format!("{} refuses to be replicated", self.address))
+        match self.request_sync(None)? {
+            SyncAnswer::Full(terms) => Ok(terms),
+            SyncAnswer::Partial(_) => bail!("{} sends no snapshot", self.address),
+            SyncAnswer::Refused(reason) => bail!("{}: {reason}", self.address),
+        }
     }
 
     /// Whether a read would return at once, after waiting up to `timeout` for that.

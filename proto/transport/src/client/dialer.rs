@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Client, Limits, within};
@@ -17,6 +16,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Dialer {
     /// The command that each connection begins with, if any.
     pub login: Vec<Vec<u8>>,
+    /// Log in with this process's credentials instead, as they are at each connection.
+    pub is_member: bool,
     /// The local address to connect from.
     pub source: Option<Ipv4Addr>,
     pub encryption: Encryption,
@@ -34,7 +35,7 @@ pub enum Encryption {
 impl Dialer {
     /// For the nodes of this process's own cluster.
     pub fn of_member() -> Self {
-        Dialer::of(&security::current())
+        Dialer { is_member: true, ..Dialer::default() }
     }
 
     /// For any server: it offers a password, but never the cluster secret.
@@ -44,24 +45,26 @@ impl Dialer {
         Dialer::of(&Security { user, password, ..Security::default() })
     }
 
-    /// For a server outside the cluster. With an `authority` it is reached by TLS.
+    /// For a server outside the cluster. With an authority it is reached by TLS, and shown this
+    /// process's certificate unless `files` has another.
     pub fn of_source(
         user: Option<String>,
         password: Option<String>,
-        authority: Option<PathBuf>,
+        files: TlsFiles,
     ) -> anyhow::Result<Self> {
         let login =
             password.map(|password| ["AUTH".into()].into_iter().chain(user).chain([password]));
         let own =
             security::current().tls.as_ref().map(|tls| tls.options().files).unwrap_or_default();
-        let encryption = match authority {
+        let shown = if files.certificate.is_some() { files.clone() } else { own };
+        let encryption = match files.authority {
             None => Encryption::Plain,
-            Some(_) => Encryption::Tls(
-                Tls::load(TlsFiles { authority, ..own }, Default::default())?.into(),
+            authority => Encryption::Tls(
+                Tls::load(TlsFiles { authority, ..shown }, Default::default())?.into(),
             ),
         };
         let login = login.into_iter().flatten().map(Vec::from).collect();
-        Ok(Dialer { login, source: None, encryption })
+        Ok(Dialer { login, encryption, ..Dialer::default() })
     }
 
     fn of(security: &Security) -> Self {
@@ -87,8 +90,9 @@ impl Dialer {
         let connecting = Socket::connect_from(self.source.map(Into::into), host, port, tls);
         let socket = within(limits.timeout.and(Some(CONNECT_TIMEOUT)), connecting).await?;
         let mut client = Client { socket, received: Vec::new(), consumed: 0, limits };
-        if !self.login.is_empty() {
-            client.ask(&self.login).await?;
+        let own = self.is_member.then(|| Dialer::of(&security));
+        if let login @ [_, ..] = &own.as_ref().unwrap_or(self).login[..] {
+            client.ask(login).await?;
         }
         Ok(client)
     }

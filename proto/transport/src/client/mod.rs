@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 pub use blocking::BlockingClient;
 pub use dialer::{Dialer, Encryption};
-pub use psync::FullSync;
+pub use psync::{FullSync, SyncAnswer};
 
 use crate::net::Socket;
 

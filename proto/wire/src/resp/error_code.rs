@@ -16,13 +16,15 @@ pub enum ErrorCode {
     /// A blocked command was ended because its node is no longer a primary.
     Demoted,
     ReadOnly,
+    /// No other node would take the write either.
+    Standby,
     NoSuchLibrary,
     TooManyClients,
     Other,
 }
 
 /// The words with which each starts. Redis gives the last three no code of their own.
-const OPENINGS: [(&str, ErrorCode); 14] = [
+const OPENINGS: [(&str, ErrorCode); 15] = [
     ("ASK", ErrorCode::Ask),
     ("MOVED", ErrorCode::Moved),
     ("TRYAGAIN", ErrorCode::TryAgain),
@@ -33,6 +35,7 @@ const OPENINGS: [(&str, ErrorCode); 14] = [
     ("BUSYKEY", ErrorCode::BusyKey),
     ("EXECABORT", ErrorCode::ExecAbort),
     ("WRONGPASS", ErrorCode::WrongPass),
+    ("READONLY standby:", ErrorCode::Standby),
     ("READONLY", ErrorCode::ReadOnly),
     ("UNBLOCKED force", ErrorCode::Demoted),
     ("ERR Library not found", ErrorCode::NoSuchLibrary),

@@ -18,3 +18,6 @@ pub use reply::{Deferred, Protocol, Reply, encode_command, write_bulk, write_hea
 
 pub use request::{Argv, Parsed, ProtocolError, RequestParser, is_http};
 pub use words::{quoted, split_words};
+
+/// The newest Valkey whose snapshots we read, as a replica tells its primary.
+pub const VALKEY_VERSION: &str = "9.1.0";

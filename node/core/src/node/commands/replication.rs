@@ -7,7 +7,7 @@ use slotwise_wire::command::CommandId;
 
 use crate::node::listeners::NO_AOF;
 use crate::node::request::{NodeHandler, Request};
-use crate::session::{Awaited, Kind, Suspension};
+use crate::session::{Awaited, Closing, Kind, Suspension};
 
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
     Some(match id {
@@ -72,6 +72,11 @@ fn sync(Request { node, session, args, .. }: &mut Request) -> Outcome {
             );
         }
         node.stop_following();
+    }
+    if session.handshake.functions_only {
+        session.reply.raw(&node.scripting.libraries_as_sync());
+        session.close(Closing::AfterReply);
+        return Ok(());
     }
     node.replication.attach(session, args)?;
     node.reset_session(session);

@@ -1,5 +1,3 @@
-//! `import`, `backup` and `restore`.
-
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};

@@ -1,0 +1,1 @@
+"""Long checks of backups, archives and followers."""

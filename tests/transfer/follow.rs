@@ -1,0 +1,209 @@
+use nix::sys::signal::Signal::SIGKILL;
+
+use super::{Running, assert_equal, failure_of, fill, operate};
+use crate::support::{Client, Cluster, Http, Node, Ports, wait_until};
+
+fn following(source: u16, target: u16, options: &str) -> String {
+    format!("import --follow 127.0.0.1:{source} --cluster 127.0.0.1:{target} {options}")
+        .trim()
+        .into()
+}
+
+#[test]
+fn a_standby_follows_through_failovers_moves_and_its_own_death_until_it_is_promoted() {
+    let (source, standby) = (Cluster::up("--shards 2"), Cluster::up("--shards 1 --replicas 0"));
+    let (from, to, metrics) = (source.ports.first, standby.ports.first, Ports::claim());
+    fill(source.router_port(), 300);
+    standby.primary(1).expect(&[("SET stale 1", "OK")]);
+    standby.operate("config set standby yes");
+    let line = following(from, to, &format!("--http-port {}", metrics.first));
+    let import = Running::start(&line).in_sync();
+    let mut reader = Client::connect(standby.router_port());
+    reader.expect(&[
+        ("MGET stale key:7", "nil 7"),
+        ("SET a 1", "READONLY*"),
+        ("EVAL 'return redis.call(\"DEL\", KEYS[1])' 1 key:7", "READONLY*"),
+    ]);
+    assert!(Http::to(metrics.first).metric("follower_lag_seconds").is_some());
+    source.primary(1).expect(&[("SET {b}count 0", "OK"), ("WAIT 2 200", "1")]);
+
+    let mut writer = Client::connect(source.router_port());
+    let mut write = |n: usize| {
+        (0..50).for_each(|_| drop(writer.text("INCR {b}count")));
+        writer.expect(&[(&format!("DEL key:{n}"), "1")]);
+    };
+    write(1);
+    source.operate("failover --shard 1");
+    write(2);
+    source.operate(&source.reshard_command("3000-3400", 2, "--mode keys"));
+    write(3);
+    source.settle();
+    source.signal_node(source.shard(2).primary, SIGKILL);
+    source.settle();
+    source.operate(&source.reshard_command("3300-9000", 1, ""));
+    write(4);
+    wait_until("the standby", || reader.text("GET {b}count") == "200");
+    write(5);
+    drop(import);
+    write(6);
+    let import = Running::start(&line).in_sync();
+    assert_eq!(assert_equal(from, to), 295);
+
+    standby.operate("config set standby no");
+    reader.expect(&[("SET own 1", "OK")]);
+    let (is_done, log) = import.end();
+    assert!(!is_done && log.contains("promoted"), "{log}");
+    assert!(Running::start(&line).end().1.contains("has been promoted"));
+
+    source.operate("config set standby yes");
+    Running::start(&following(to, from, "")).in_sync().finish();
+    assert_eq!(assert_equal(from, to), 296);
+}
+
+#[test]
+fn a_killed_import_goes_on_without_a_snapshot_and_applies_nothing_twice() {
+    let (source, target) = (Node::start(""), Node::start(""));
+    let (line, mut writer) = (following(source.port, target.port, ""), source.client());
+    fill(source.port, 100);
+    for round in 1..=3 {
+        let import = Running::start(&line).in_sync();
+        (0..100).for_each(|_| drop(writer.text("INCR count")));
+        wait_until("the count", || {
+            target.client().text("GET count") == (round * 101 - 1).to_string()
+        });
+        drop(import);
+        writer.expect(&[
+            (&format!("DEL key:{round}"), "1"),
+            ("INCR count", &(round * 101).to_string()),
+        ]);
+    }
+    let import = Running::start(&line).in_sync();
+    writer.expect(&[
+        ("CLIENT KILL TYPE replica", "*"),
+        ("MOVE key:9 2", "1"),
+        ("COPY key:10 c DB 3", "1"),
+    ]);
+    import.finish();
+    assert_eq!(assert_equal(source.port, target.port), 99);
+    assert!(writer.figure("sync_partial_ok") >= 2);
+
+    // Applications may have used the target since, so only --replace goes on.
+    writer.expect(&[("DEL key:20", "1")]);
+    assert!(Running::start(&line).end().1.contains("--replace"));
+}
+
+#[test]
+fn flushes_and_swaps_are_followed_but_a_targets_own_keys_need_consent() {
+    let (source, target) = (Node::start(""), Node::start(""));
+    let (line, mut writer) = (following(source.port, target.port, ""), source.client());
+    fill(source.port, 50);
+    let import = Running::start(&line).in_sync();
+    writer.expect(&[
+        ("SWAPDB 0 1", "OK"),
+        ("SET a 1", "OK"),
+        ("FLUSHDB", "OK"),
+        ("MSET b 1 c 1", "OK"),
+    ]);
+    import.finish();
+    assert_eq!(assert_equal(source.port, target.port), 52);
+    writer.expect(&[("DEL c", "1")]);
+    Running::start(&format!("{line} --replace")).in_sync().finish();
+    assert_eq!(assert_equal(source.port, target.port), 51);
+
+    let other = Node::start("");
+    other.client().expect(&[("SET own 1", "OK")]);
+    let import = Running::start(&following(source.port, other.port, "--replace")).in_sync();
+    writer.expect(&[("FLUSHALL", "OK"), ("SET d 1", "OK")]);
+    let (is_done, log) = import.end();
+    assert!(!is_done && log.contains("--mirror"), "{log}");
+    other.client().expect(&[("GET own", "1")]);
+    Running::start(&following(source.port, other.port, "--mirror")).in_sync().finish();
+    assert_eq!(assert_equal(source.port, other.port), 1);
+    assert!(
+        failure_of(source.port, &format!("import --follow {}", source.address()))
+            .contains("itself")
+    );
+}
+
+#[test]
+fn a_replica_is_followed_in_the_database_that_its_stream_has_selected() {
+    let (primary, target) = (Node::start(""), Node::start(""));
+    let (replica, mut writer) = (primary.replica(""), primary.client());
+    writer.expect(&[("SELECT 3", "OK"), ("SET a 1", "OK"), ("WAIT 1 0", "1")]);
+    let line =
+        format!("import --follow redis://{}/3 --cluster {}", replica.address(), target.address());
+    let import = Running::start(&line).in_sync();
+    writer.expect(&[("SET b 2", "OK"), ("WAIT 1 0", "1")]);
+    import.finish();
+    target.client().expect(&[("MGET a b", "1 2")]);
+}
+
+#[test]
+fn a_user_who_may_only_replicate_is_enough() {
+    let (source, target) = (Node::start(""), Node::start(""));
+    let mut writer = source.client();
+    writer.expect(&[("ACL SETUSER copy on >p@ss +psync +replconf +ping", "OK"), ("SET a 1", "OK")]);
+    let line = format!(
+        "import --follow redis://copy:p%40ss@{} --cluster {}",
+        source.address(),
+        target.address()
+    );
+    let import = Running::start(&line).in_sync();
+    writer.expect(&[("MSET b 1 c 2", "OK"), ("SUNIONSTORE d e f", "0"), ("BITOP OR g b c", "1")]);
+    import.finish();
+    assert_eq!(assert_equal(source.port, target.port), 4);
+}
+
+#[test]
+fn a_source_that_refuses_psync_is_scanned_and_its_users_come_along() {
+    let (source, cluster) =
+        (Node::start("--notify-keyspace-events EA"), Cluster::up("--shards 2 --replicas 0"));
+    let (mut writer, mut reader) = (source.client(), Client::connect(cluster.router_port()));
+    fill(source.port, 300);
+    writer.expect(&[
+        ("ACL SETUSER default -psync -sync", "OK"),
+        ("ACL SETUSER shop on >pw ~* +get", "OK"),
+    ]);
+    let import = Running::start(&following(source.port, cluster.ports.first, "")).in_sync();
+    writer.expect(&[("RENAME key:7 moved", "OK")]);
+    wait_until("the change", || reader.text("MGET key:7 moved") == "nil 7");
+    writer.expect(&[("FLUSHALL", "OK"), ("SET a 1", "OK")]);
+    assert!(import.finish().contains("leave out flushes"));
+    assert_eq!(assert_equal(source.port, cluster.ports.first), 1);
+    reader.expect(&[("AUTH shop pw", "OK")]);
+}
+
+#[test]
+fn append_only_files_are_imported_and_left_as_they_were() {
+    let (source, target) = (Node::start("--appendonly yes --appendfsync always"), Node::start(""));
+    fill(source.port, 100);
+    source.client().expect(&[("DEL key:1", "1"), ("SELECT 2", "OK"), ("INCR a", "1")]);
+    let directory = source.path("appendonlydir");
+    let sizes = || {
+        Vec::from_iter(
+            directory.read_dir().unwrap().map(|it| it.unwrap().metadata().unwrap().len()),
+        )
+    };
+    let before = sizes();
+    operate(target.port, &format!("import {}", directory.display()));
+    assert_eq!((assert_equal(source.port, target.port), sizes()), (100, before));
+
+    let cut = source.path("cut.aof");
+    std::fs::write(&cut, "*3\r\n$3\r\nSET\r\n$1\r\nx\r\n$1\r\n1\r\n*3\r\n$3\r\nSET").unwrap();
+    assert!(
+        failure_of(target.port, &format!("import {}", cut.display()))
+            .contains("unfinished command")
+    );
+}
+
+#[test]
+fn an_import_that_makes_the_target_evict_fails() {
+    let (source, target) = (Node::start(""), Node::start(""));
+    source.client().expect(&[("DEBUG POPULATE 5000 key 1000", "OK"), ("SAVE", "OK")]);
+    target.client().leave_room(3 << 20, "allkeys-lru");
+    let error = failure_of(target.port, &format!("import {}", source.path("dump.rdb").display()));
+    assert!(error.contains("has evicted"), "{error}");
+    target.client().expect(&[("FLUSHALL", "OK")]);
+    let (is_done, log) = Running::start(&following(source.port, target.port, "")).end();
+    assert!(!is_done && log.contains("has evicted"), "{log}");
+}
