@@ -2,18 +2,18 @@
 
 import random
 import shutil
-import signal
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
+from ..harness.resp import Connection
 from ..harness.servers import Server, free_ports, running, wait_until
 from ..harness.up import running_up
 from .ledger import DATABASE, Ledger
-from .tool import Follower, Tool, following
+from .tool import Tool, following
 
 BOUND_SECONDS = 3
 #: The drill stores so many keys that never change.
@@ -25,12 +25,14 @@ KILL_EVERY = 5
 def check(tool: Tool, seconds: float, moments: int, seed: int) -> None:
     dice, port = random.Random(seed), free_ports(110)
     source = f"--cluster 127.0.0.1:{port},127.0.0.1:{port + 1},127.0.0.1:{port + 2}"
-    line = f"drill chaos --workload mixed --durability replicated --network direct --seed {seed}"
+    line = f"drill chaos --workload mixed --durability replicated --seed {seed}"
     drill = tool.spawn("drill", f"{line} --port {port} --duration {int(seconds) + 600}s")
     with ExitStack() as stack:
         stack.callback(end, drill)
         spread = f"database {DATABASE} --spread {source}"
         wait_until(lambda: tool.attempt(spread).returncode == 0, "the drill's cluster", 0.2)
+        with closing(Connection(port + 99)) as router:
+            wait_until(lambda: ballast_in(router) == BALLAST, "the drill's first keys", 0.2)
         ledger = Ledger(port + 99)
         ledger.start()
         wait_until(ledger.has_begun, "the first transactions")
@@ -59,7 +61,7 @@ def check(tool: Tool, seconds: float, moments: int, seed: int) -> None:
         print(f"Backups: {dict(outcomes)}. The follower was killed {kills} times.")
         ledger.is_stopping.set()
         ledger.join()
-        pause_at_rest(tool, drill, source, [follower, archive])
+        end_writes(tool, source)
         events = Counter(event["kind"] for event in tool.operate(f"events --last 1000 {source}"))
         print(f"Latest events: {events['promoted']} new primaries, {events['resharded']} moves.")
         follower.finish()
@@ -77,30 +79,32 @@ def check(tool: Tool, seconds: float, moments: int, seed: int) -> None:
 
 
 def end(drill: subprocess.Popen[bytes]) -> None:
-    drill.send_signal(signal.SIGCONT)
     drill.terminate()
     drill.wait()
 
 
-def pause_at_rest(
-    tool: Tool, drill: subprocess.Popen[bytes], source: str, followers: list[Follower]
-) -> None:
-    """The drill's clients stop with it. A fault that it has just inflicted would stay."""
-    for _ in range(30):
-        drill.send_signal(signal.SIGSTOP)
-        time.sleep(3)
-        with suppress(TimeoutError):
-            if tool.attempt(f"status --check {source}").returncode == 0:
-                for follower in followers:
-                    follower.await_sync(30)
-                return
-        drill.send_signal(signal.SIGCONT)
+def end_writes(tool: Tool, source: str) -> None:
+    """No shard has so many replicas. The drill's round heals, and then waits for its clients."""
+    refuse = f"config set min-replicas-to-write 9 {source}"
+    wait_until(lambda: tool.attempt(refuse).returncode == 0, "the coordinators", 0.2)
+
+    def is_calm() -> bool:
+        revision = tool.operate(f"status {source}")["revision"]
         time.sleep(2)
-    sys.exit("the cluster never came to rest")
+        status = tool.operate(f"status {source}")
+        states = {node["state"] for shard in status["shards"] for node in shard["nodes"]}
+        is_whole = states == {"refusing writes", "in sync"} and not status["reshards"]
+        return is_whole and status["revision"] == revision
+
+    wait_until(is_calm, "the cluster to come to rest", patience=300)
+
+
+def ballast_in(server: Connection) -> int:
+    return len(server.pipeline([[b"KEYS", b"*ballast:*"]])[0].items)
 
 
 def require_ballast(copy: Server) -> None:
-    if (count := len(copy.connection.call("KEYS *ballast:*").items)) != BALLAST:
+    if (count := ballast_in(copy.connection)) != BALLAST:
         raise ValueError(f"only {count} of the {BALLAST} unchanging keys are there")
 
 
