@@ -34,9 +34,11 @@ enum Action {
 pub async fn run(Arguments { action, words, access }: Arguments) -> Result<()> {
     let edits = edits(action, &words)?;
     let mut cluster = Cluster::reach(&access.cluster).await?;
-    cluster.survey_coordinators().await;
+    let states = cluster.survey_coordinators().await;
     if action != Action::Get {
         change(&mut cluster, &edits).await?;
+    } else if !states.iter().flatten().any(|state| state.leading) {
+        eprintln!("slotwise: warning: no coordinator leads, so these may not be the latest");
     }
     let mut shown = all_of(&cluster.topology);
     if action == Action::Get && !words.is_empty() {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::json;
 use slotwise_admin::cluster::{Cluster, ask_all};
 use slotwise_topology::{
@@ -12,7 +12,7 @@ use slotwise_topology::{
 use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{
-    Update, channel_to_coordinator, channel_to_node, describe_coordinator,
+    Code, Update, channel_to_coordinator, channel_to_node, describe_coordinator,
 };
 use tokio::time::timeout;
 
@@ -21,6 +21,7 @@ use crate::consent::Consent;
 use crate::output::{list, say};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+const CLAIM_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(after_help = "To add one, start `slotwise coordinator --address ... --join ...`.")]
@@ -104,7 +105,11 @@ fn names(group: &[Coordinator]) -> String {
 pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
     let RecoverArguments { access, address, dir, force } = arguments;
     let mut cluster = Cluster::reach(&access.cluster).await?;
-    ensure!(cluster.topology.cluster_id != 0, "{} is in no cluster", access.cluster);
+    ensure!(
+        cluster.topology.cluster_id != 0,
+        "{} is in no cluster; name a node that was a member",
+        access.cluster
+    );
     let (survivors, nodes) = loop {
         let revision = cluster.topology.revision;
         let answers = (cluster.survey_coordinators().await, cluster.survey_nodes().await);
@@ -128,6 +133,7 @@ pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
 
     let mut topology = cluster.topology.clone();
     topology.refound(cluster.coordinators.addresses(), address.clone());
+    claim(cluster.coordinators.addresses(), &address).await?;
     let Some(dir) = dir else {
         let unreached = hand_to_running(&topology, cluster.coordinators.addresses()).await?;
         let uninformed = inform(&topology).await;
@@ -160,6 +166,21 @@ pub async fn recover(arguments: RecoverArguments) -> anyhow::Result<()> {
         "Start the new coordinator, with its --bind, and then add others with --join:\n  {start}"
     ));
     mention(uninformed, &address);
+    Ok(())
+}
+
+/// Everybody asks in the same order, so that one of two wins.
+async fn claim(group: &[Address], first: &Address) -> anyhow::Result<()> {
+    for address in group {
+        let call = async {
+            let mut client = CoordinatorClient::new(channel_to_coordinator(address).await.ok()?);
+            client.claim_recovery(first.clone()).await.err()
+        };
+        match timeout(CLAIM_PATIENCE, call).await {
+            Ok(Some(refusal)) if refusal.code() == Code::Aborted => bail!("{}", refusal.message()),
+            _ => {}
+        }
+    }
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use slotwise_admin::formation::{await_ready, form};
-use slotwise_topology::{Address, Identity, Topology};
+use slotwise_topology::{Address, Topology, placement};
 use tokio::time::timeout;
 
 use crate::access::Access;
@@ -50,17 +50,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
 /// Says on standard error which shards one failure could take out whole, if others are spread.
 pub fn warn_of_neighbours(topology: &Topology) {
-    let host: fn(&Identity) -> Option<&str> = |it| Some(it.machine());
-    for (kind, place) in [("host", host), ("zone", |it| it.zone.as_deref())] {
-        let is_one = |places: Vec<_>| places.len() > 1 && places.iter().all(|it| *it == places[0]);
-        if is_one(topology.nodes.iter().map(|node| place(&node.identity)).collect()) {
-            continue;
-        }
-        for shard in &topology.shards {
-            let places: Vec<_> = topology.members(shard.id).map(|it| place(&it.identity)).collect();
-            if let Some(name) = places[0].filter(|_| is_one(places.clone())) {
-                eprintln!("slotwise: all of shard {} is in one {kind}, {name}", shard.id);
-            }
-        }
+    for (shard, place) in placement::crowded_shards(topology) {
+        eprintln!("slotwise: all of shard {shard} is in one {place}");
     }
 }

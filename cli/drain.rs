@@ -100,7 +100,10 @@ fn risks(topology: &Topology, place: &Place) -> anyhow::Result<Vec<String>> {
         if topology.primary_of(shard.id).is_some_and(|it| place.holds(&it.identity))
             && !topology.successors(shard).iter().any(is_fit)
         {
-            bail!("shard {} has no replica in sync outside {place} that could take over", shard.id);
+            bail!(
+                "shard {} has no replica in sync outside {place} that is not drained and may take over",
+                shard.id
+            );
         }
         let mut members = topology.members(shard.id);
         let outside = topology.members(shard.id).filter(is_outside);

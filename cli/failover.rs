@@ -55,6 +55,8 @@ pub async fn run(Arguments { access, shard, to, force }: Arguments) -> anyhow::R
             .to_string()
     } else if after.epoch == before.epoch {
         format!("{to} is already the primary of shard {id}.")
+    } else if from == to && after.primary.node != before.primary.node {
+        format!("Shard {id}: the new node at {to} took over, without the data of the one before.")
     } else {
         format!("Shard {id}: {to} took over from {from} in {took_ms} ms.")
     });

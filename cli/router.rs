@@ -25,7 +25,7 @@ pub struct Arguments {
     /// The coordinators to follow
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
     coordinators: Vec<Address>,
-    /// Nodes or coordinators, which name the coordinators; nodes also stand in for them [default: 127.0.0.1:7001]
+    /// Nodes or coordinators, which name the coordinators; nodes also stand in for them [default: SLOTWISE_CLUSTER, or 127.0.0.1:7001]
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT,...")]
     cluster: Vec<Address>,
     /// How long a request waits for a shard that does not answer
@@ -90,7 +90,9 @@ fn parse_buffer(text: &str) -> anyhow::Result<usize> {
 pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     arguments.monitoring.start_log()?;
     if arguments.coordinators.is_empty() && arguments.cluster.is_empty() {
-        arguments.cluster.push(Address::new("127.0.0.1", 7001)?);
+        let seeds = std::env::var("SLOTWISE_CLUSTER").unwrap_or("127.0.0.1:7001".into());
+        let seeds: Result<_, _> = seeds.split(',').map(|seed| seed.trim().parse()).collect();
+        arguments.cluster = seeds.context("cannot read SLOTWISE_CLUSTER")?;
     }
     let colocated_prefixes = arguments.colocate.as_deref().map(colocate::tidy);
     Colocation::of(colocated_prefixes.as_deref().unwrap_or_default())?;

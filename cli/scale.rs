@@ -10,6 +10,7 @@ use slotwise_topology::{Shape, Topology};
 
 use crate::access::Access;
 use crate::consent::Consent;
+use crate::create::warn_of_neighbours;
 use crate::output::say;
 use crate::reshard::ProgressLine;
 
@@ -73,6 +74,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             fewer => format!("each shard goes from {} replicas to {fewer}", before.replicas),
         }))?;
         scaling::scale(&mut cluster, shape, &ProgressLine).await?;
+        warn_of_neighbours(&cluster.topology);
     }
     let lacking = scaling::lacking_nodes(&mut cluster).await;
     let (shape, gap) = (cluster.topology.maintained_shape(), cluster.topology.shape_gap());
@@ -96,5 +98,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         (_, Some(gap)) => format!("Not there yet: {gap}."),
         (Some(shape), None) => format!("The cluster has its shape: {shape}."),
     });
+    if let Some(time) = shape.map(|it| Duration::from_millis(it.replace_after_ms())) {
+        say(format!(
+            "A spare replaces a member that is down for {}.",
+            humantime::format_duration(time)
+        ));
+    }
     Ok(())
 }

@@ -31,6 +31,7 @@ struct Status {
     durability: String,
     sentinel_name: Option<String>,
     shape: Option<ShapeStatus>,
+    spares: Vec<String>,
     drains: Vec<DrainStatus>,
     shards: Vec<ShardStatus>,
     coordinators: Vec<CoordinatorStatus>,
@@ -162,6 +163,7 @@ fn describe(overview: &Overview) -> Status {
         durability: topology.settings.durability().as_str_name().to_lowercase(),
         sentinel_name: topology.sentinel_name.clone(),
         shape: topology.maintained_shape().map(shape),
+        spares: overview.spares().iter().map(ToString::to_string).collect(),
         drains: topology.drains.iter().map(drain).collect(),
         shards: topology.shards.iter().map(|shard| shard_status(overview, shard)).collect(),
         coordinators: coordinators.collect(),
@@ -259,6 +261,9 @@ fn print(status: &Status) {
     }
     if let Some(shape) = &status.shape {
         say(format!("\nShape: {}", shape.text));
+        let spares =
+            if status.spares.is_empty() { "none".into() } else { list(&status.spares, ", ") };
+        say(format!("Spares: {spares}"));
     }
     if !status.drains.is_empty() {
         let describe = |DrainStatus { kind, name, ending }: &DrainStatus| {

@@ -37,6 +37,18 @@ def is_linked(server: Server) -> bool:
     return server.connection.info("replication").get("master_link_status") == "up"
 
 
+def check_replica(tool: Tool, program: Path) -> None:
+    """Valkey sends a field's deadline only to a replica that says which version it is."""
+    with running([str(program), "--repl-diskless-sync-delay", "0"]) as source:
+        source.connection.call("HSET hash a 1")
+        source.connection.call("HEXPIRE hash 1000 FIELDS 1 a")
+        node = [str(tool.binary), "node", "--replicaof", "127.0.0.1", str(source.port)]
+        with running(node) as replica:
+            wait_until(lambda: is_linked(replica), "our replica")
+            ends = f"127.0.0.1:{source.port} --cluster 127.0.0.1:{replica.port}"
+            tool.operate(f"compare {ends} --settle 0s")
+
+
 def check(tool: Tool, program: Path, rounds: int, seed: int) -> None:
     dice, is_over = random.Random(seed), threading.Event()
     cli = str(program.with_name(program.name.replace("server", "cli")))
@@ -48,6 +60,7 @@ def check(tool: Tool, program: Path, rounds: int, seed: int) -> None:
     def has_role(server: Server, role: str) -> Callable[[], bool]:
         return lambda: server.connection.info("replication")["role"] == role
 
+    check_replica(tool, program)
     with ExitStack() as stack:
         servers = [stack.enter_context(running([str(program), *OPTIONS.split()])) for _ in range(6)]
         addresses = [f"127.0.0.1:{server.port}" for server in servers]

@@ -78,4 +78,11 @@ def check(binary: Path, port: int) -> str:
         tool(f"backup {entry} {backup}")
         expect(len(json.loads((backup / "nodes.json").read_text())), 6)
         expect([file.read_bytes()[:5] for file in backup.glob("*.rdb")], [b"REDIS"] * 3)
+
+        library = "#!lua name=kept\nredis.register_function('one', function() return 1 end)"
+        cli = ("redis-cli", "-p", str(fleet.nodes[0]))
+        run(*cli, "CONFIG", "SET", "rdbcompression", "no")
+        run(*cli, "FUNCTION", "LOAD", library)
+        run(*cli, "--functions-rdb", str(file := backup / "functions"))
+        expect((b"name=kept" in file.read_bytes(), b"key:" in file.read_bytes()), (True, False))
     return "create, check, info, call, add-node, reshard, rebalance, del-node, fix and backup"

@@ -1,6 +1,10 @@
 //! A cluster that forms and mends itself.
 
+use std::fs;
+use std::net::TcpStream;
+
 use redis::Commands;
+use serde_json::json;
 
 use crate::support::Member::{Coordinator, Node};
 use crate::support::{COORDINATORS, Client, Fleet, wait_until};
@@ -66,10 +70,13 @@ fn scaling_keeps_the_keys_and_the_first_nodes_and_the_rest_become_spares() {
 
     // A spare must not bring its old keys back.
     wait_until("spares", || [4, 5].iter().all(|&it| fleet.log(Node(it)).contains("on its own")));
+    let spares = json!([4, 5].map(|it| fleet.address(Node(it))));
+    wait_until("status to list them", || fleet.status()["spares"] == spares);
     fleet.kill([Node(4), Node(5)]);
     fleet.start([Node(4), Node(5)]);
     fleet.operate("scale --replicas 2");
     fleet.await_whole(6);
+    assert_eq!(fleet.status()["spares"], json!([]));
     let output = fleet.attempt("scale --shards 3 --replicas 1");
     assert!(output.status.success(), "{output:?}");
     assert!(String::from_utf8_lossy(&output.stderr).contains("from 2 replicas to 1"));
@@ -112,6 +119,7 @@ fn a_shard_that_lost_its_only_copy_waits_for_an_operator() {
     fleet.wipe(&[Node(0)]);
     wait_until("the empty node to join", || fleet.shards() == [[0, 0]]);
     assert!(!fleet.events().contains("promoted"));
+    wait_until("the reason", || fleet.status().to_string().contains("with an empty directory"));
     fleet.operate("failover --shard 1 --force");
     fleet.await_whole(1);
     fill(&fleet);
@@ -140,6 +148,68 @@ fn coordinators_that_lost_their_directories_found_nothing_and_one_command_recove
 }
 
 #[test]
+fn a_crash_of_everything_right_after_a_move_loses_no_key_and_one_of_two_recoveries_wins() {
+    let mut fleet = Fleet::prepare("--shards 1 --replicas 0");
+    fleet.node_options =
+        (0..2).map(|it| (it, "--appendonly yes --appendfsync always".into())).collect();
+    fleet.form(1);
+    fill(&fleet);
+    fleet.start([Node(1)]);
+    wait_until("a spare", || fleet.status()["spares"] != json!([]));
+    fleet.operate("scale --shards 2");
+    fleet.kill([Node(0), Node(1)].into_iter().chain(COORDINATORS));
+    COORDINATORS.iter().for_each(|&it| fs::remove_dir_all(fleet.path(it, "")).unwrap());
+    fleet.start([Node(0), Node(1)]);
+    let is_up = |it| TcpStream::connect(("127.0.0.1", fleet.port(it))).is_ok();
+    wait_until("the nodes", || is_up(Node(0)) && is_up(Node(1)));
+    fleet.start(COORDINATORS);
+    let complains = |it| fleet.log(it).contains("this coordinator waits");
+    wait_until("their complaints", || COORDINATORS.into_iter().all(complains));
+    let recover = |it| {
+        let line = format!("recover-coordinators --address {}", fleet.address(Coordinator(it)));
+        fleet.attempt(&line).status.success()
+    };
+    let (one, other) = std::thread::scope(|scope| {
+        let other = scope.spawn(|| recover(1));
+        (recover(0), other.join().unwrap())
+    });
+    assert_ne!(one, other);
+    fleet.await_whole(2);
+    assert_full(&fleet);
+}
+
+#[test]
+fn a_shard_goes_on_when_its_directory_is_back_after_a_start_without_it() {
+    let mut fleet = Fleet::prepare("--shards 1 --replicas 0");
+    fleet.node_options.insert(0, "--appendonly yes --appendfsync always".into());
+    fleet.form(1);
+    fill(&fleet);
+    let (home, aside) = (fleet.path(Node(0), ""), fleet.path(Node(0), ".aside"));
+    fleet.kill([Node(0)]);
+    fs::rename(&home, &aside).unwrap();
+    fleet.start([Node(0)]);
+    wait_until("the empty node to join", || fleet.shards() == [[0, 0]]);
+    fleet.kill([Node(0)]);
+    fs::remove_dir_all(&home).unwrap();
+    fs::rename(&aside, &home).unwrap();
+    fleet.start([Node(0)]);
+    fleet.await_whole(1);
+    assert_full(&fleet);
+}
+
+#[test]
+fn a_cluster_that_shrinks_stays_spread_over_its_hosts() {
+    let mut fleet = Fleet::prepare("--shards 3");
+    fleet.node_options = (0..6).map(|it| (it, format!("--bind 127.0.0.{}", 1 + it / 2))).collect();
+    fleet.form(6);
+    for shards in [2, 1] {
+        let output = fleet.attempt(&format!("scale --shards {shards}"));
+        assert!(output.status.success(), "{output:?}");
+        assert!(fleet.shards().iter().all(|members| members[0] / 2 != members[1] / 2));
+    }
+}
+
+#[test]
 fn a_group_is_not_founded_while_a_member_is_missing_or_at_anothers_address() {
     let mut fleet = Fleet::prepare("--shards 1");
     fleet.misplaced.insert(Coordinator(1), Coordinator(2));
@@ -165,6 +235,9 @@ fn a_drain_keeps_primaries_out_and_undoing_it_puts_them_back() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot fail over: 1, 2"));
     assert_eq!(fleet.shards(), [[3, 0], [2, 1]]);
     assert!(fleet.failure_of("drain --zone z1").contains("no replica in sync outside"));
+    for command in ["failover --shard 1", "scale --replicas 0"] {
+        assert!(fleet.failure_of(command).contains("drain --undo"));
+    }
 
     // A failover may have no choice, but the shard leaves again.
     fleet.await_whole(4);

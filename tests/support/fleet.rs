@@ -65,7 +65,7 @@ impl Fleet {
         COORDINATORS.map(|it| self.address(it)).join(",")
     }
 
-    fn path(&self, member: Member, suffix: &str) -> PathBuf {
+    pub fn path(&self, member: Member, suffix: &str) -> PathBuf {
         self.directory.path().join(format!("{member:?}{suffix}"))
     }
 

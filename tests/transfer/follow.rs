@@ -1,7 +1,7 @@
 use nix::sys::signal::Signal::SIGKILL;
 
 use super::{Running, assert_equal, failure_of, fill, operate};
-use crate::support::{Client, Cluster, Http, Node, Ports, wait_until};
+use crate::support::{Certificates, Client, Cluster, Http, Node, Ports, wait_until};
 
 fn following(source: u16, target: u16, options: &str) -> String {
     format!("import --follow 127.0.0.1:{source} --cluster 127.0.0.1:{target} {options}")
@@ -152,6 +152,20 @@ fn a_user_who_may_only_replicate_is_enough() {
     writer.expect(&[("MSET b 1 c 2", "OK"), ("SUNIONSTORE d e f", "0"), ("BITOP OR g b c", "1")]);
     import.finish();
     assert_eq!(assert_equal(source.port, target.port), 4);
+}
+
+#[test]
+fn a_source_may_want_a_client_certificate() {
+    let (certificates, ports) = (Certificates::generate(), Ports::claim());
+    let source = Node::start(&format!("--tls-port {} {}", ports.first, certificates.options()));
+    let (target, at) = (Node::start(""), certificates.path(""));
+    source.client().expect(&[("SET a 1", "OK")]);
+    let trust = format!("--source-ca-cert-file {}ca", at.display());
+    let line = following(ports.first, target.port, &trust);
+    assert!(!Running::start(&line).end().0);
+    let identity = format!("--source-cert-file {0}cert --source-key-file {0}key", at.display());
+    Running::start(&format!("{line} {identity}")).in_sync().finish();
+    target.client().expect(&[("GET a", "1")]);
 }
 
 #[test]

@@ -47,10 +47,18 @@ async fn begin(
         let cause = Cause::Operator.into();
         Step::BeginFailover(Failover { cause, forced: true, ..Failover::default() })
     } else {
-        let replicas = match successor {
+        let mut replicas = match successor {
             Some(id) => topology.in_sync_replicas(&shard).filter(|it| it.id() == id).collect(),
             None => topology.successors(&shard),
         };
+        // The coordinators would hand the shard straight back.
+        let is_drained = |node: &&Node| topology.is_drained(&node.identity);
+        if !is_gone && replicas.first().is_some_and(is_drained) {
+            bail!(
+                "the replicas of shard {id} are drained; `slotwise drain --undo` lets one take over"
+            );
+        }
+        replicas.retain(|node| is_gone || !is_drained(node));
         match (choose_successor(replicas).await?, successor) {
             (Some(replica), _) => Step::BeginSwitchover(replica),
             (None, Some(node)) => {

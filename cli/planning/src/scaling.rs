@@ -19,7 +19,7 @@ pub async fn scale(
     observer: &impl Observer,
 ) -> anyhow::Result<()> {
     if shape.shards > 0 && cluster.topology.nodes.len() > shape.node_count() {
-        require_all_up(&cluster.topology, shape)?;
+        require_rest(&cluster.topology, shape)?;
     }
     let since = cluster.events().await?.last().map_or(0, |event| event.unix_ms);
     cluster.commit(ChangeKind::Reshape(Reshaping { shape, replaces: true })).await?;
@@ -61,16 +61,24 @@ pub async fn scale(
     Ok(())
 }
 
-/// The coordinators would keep another node in place of one that stays down, and whoever shrinks
-/// the cluster is about to stop that one.
-fn require_all_up(topology: &Topology, shape: Shape) -> anyhow::Result<()> {
-    let shrinks = topology.maintained_shape().is_none_or(|it| it.node_count() > shape.node_count());
-    match topology.nodes.iter().find(|node| node.down) {
-        Some(node) if shrinks => {
-            bail!("{} is down; start it, or remove it with `slotwise remove-node`", node.address())
-        }
-        _ => Ok(()),
+/// Whoever shrinks a cluster is about to stop the nodes that sort last. The coordinators would keep
+/// one of those in place of a node that is down, and would keep drained nodes that sort first.
+fn require_rest(topology: &Topology, shape: Shape) -> anyhow::Result<()> {
+    if topology.maintained_shape().is_some_and(|it| it.node_count() <= shape.node_count()) {
+        return Ok(());
     }
+    for node in &topology.nodes {
+        let address = node.address();
+        ensure!(
+            !node.down,
+            "{address} is down; start it, or remove it with `slotwise remove-node`"
+        );
+        ensure!(
+            !topology.is_drained(&node.identity),
+            "{address} is drained, and might be left with the data; `slotwise drain --undo` first"
+        );
+    }
+    Ok(())
 }
 
 /// A replica gets its data from a primary that serves, however long that takes.

@@ -17,6 +17,9 @@ pub fn prepare(config: &mut Config) -> Result<Option<Tls>> {
     match config.requirepass.is_empty() {
         true => config.use_passwords(&passwords(&security)),
         false => {
+            if security.password.is_some() && !passwords(&security).contains(&config.requirepass) {
+                tracing::warn!("requirepass overrides the other password that this node was given");
+            }
             security.password = Some(Secret::new(String::from_utf8_lossy(&config.requirepass)))
         }
     }
@@ -113,6 +116,10 @@ pub fn follow_files(node: &Handle) -> std::io::Result<()> {
     let (mut changes, handle) = (security::changes(), node.clone());
     let mut old = passwords(&security::current());
     spawn_local(async move {
+        // This changes nothing, but warns if the file was edited while no node ran.
+        if security::current().password.as_ref().is_some_and(|it| it.file().is_some()) {
+            handle.rotate_password(&old, &old).await;
+        }
         while changes.changed().await.is_ok() {
             let new = passwords(&security::current());
             if new != old {

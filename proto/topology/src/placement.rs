@@ -1,13 +1,33 @@
 //! Which shard each new replica joins: one that has few, on other hosts and in other zones.
 
-use super::Identity;
+use super::{Identity, ShardId, Topology};
 
 /// Sharing a host is worse than sharing a zone with any number of members.
 const SAME_HOST: usize = 1000;
 
-fn closeness(one: &Identity, other: &Identity) -> usize {
+pub fn closeness(one: &Identity, other: &Identity) -> usize {
     SAME_HOST * usize::from(one.machine() == other.machine())
         + usize::from(one.zone.is_some() && one.zone == other.zone)
+}
+
+/// The shards that one failure could take out whole, in a cluster that is spread more widely. Each
+/// comes with such words as `host, db1`.
+pub fn crowded_shards(topology: &Topology) -> Vec<(ShardId, String)> {
+    let host: fn(&Identity) -> Option<&str> = |it| Some(it.machine());
+    let mut crowded = Vec::new();
+    for (kind, place) in [("host", host), ("zone", |it| it.zone.as_deref())] {
+        let is_one = |places: &[_]| places.len() > 1 && places.iter().all(|it| *it == places[0]);
+        if is_one(&Vec::from_iter(topology.nodes.iter().map(|node| place(&node.identity)))) {
+            continue;
+        }
+        for shard in &topology.shards {
+            let places = Vec::from_iter(topology.members(shard.id).map(|it| place(&it.identity)));
+            if let Some(name) = places.first().copied().flatten().filter(|_| is_one(&places)) {
+                crowded.push((shard.id, format!("{kind}, {}", name.escape_debug())));
+            }
+        }
+    }
+    crowded
 }
 
 /// Takes `count` new primaries out of `nodes`, away from each other and from the `present` ones.

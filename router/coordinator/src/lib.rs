@@ -10,6 +10,7 @@ mod network;
 mod planner;
 mod presence;
 mod process;
+mod recovery_claim;
 mod sentinel;
 mod start;
 mod store;

@@ -211,6 +211,13 @@ impl coordinator_server::Coordinator for Service {
         Ok(Response::new(Box::pin(topologies.map(move |topology| Ok(writer.write(&topology))))))
     }
 
+    async fn claim_recovery(&self, request: Request<Address>) -> Answer<Empty> {
+        crate::recovery_claim::claim(request.into_inner()).map_err(|first| {
+            Status::aborted(format!("a recovery for {first} began in the last seconds"))
+        })?;
+        Ok(Response::new(Empty {}))
+    }
+
     async fn recover(&self, request: Request<Topology>) -> Answer<Empty> {
         let (new, CoordinatorState { leading, topology, .. }) =
             (request.into_inner(), self.state().await?);
@@ -219,7 +226,12 @@ impl coordinator_server::Coordinator for Service {
         }
         // A cluster without nodes was founded in ignorance of the real one, and holds nothing.
         if !topology.nodes.is_empty() {
-            self.require_cluster(new.cluster_id)?;
+            if topology.cluster_id != new.cluster_id {
+                return Err(Status::failed_precondition(
+                    "it has another cluster, with nodes. If that was founded by mistake, stop its \
+                     nodes and the coordinators, empty their directories, and start the coordinators",
+                ));
+            }
             if leading || new.revision <= topology.revision {
                 return Err(Status::failed_precondition("this coordinator's group is not lost"));
             }

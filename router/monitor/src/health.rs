@@ -1,7 +1,7 @@
 //! Whether the cluster takes writes and could fail over. `status --check`, the doctor and the
 //! coordinators' metrics all ask here, so they cannot disagree.
 
-use slotwise_topology::{Node, Shard, SlotRange};
+use slotwise_topology::{Node, Shape, Shard, SlotRange};
 
 use crate::overview::{Answer, Overview};
 use crate::standing::{CoordinatorStanding, Standing, write_refusal};
@@ -91,9 +91,16 @@ pub fn problems(overview: &Overview) -> Vec<Problem> {
         ));
     }
     problems.extend(topology.nodes.iter().filter_map(|node| absent_node(overview, node)));
-    problems.extend(absent_coordinators(overview));
+    problems.extend(absent_coordinators(overview).chain(rival_cluster(overview)));
     problems.extend(topology.shape_gap().map(|gap| {
-        let remedy = "Start the missing nodes, and they are placed; or use `slotwise scale`.";
+        let wanted = topology.maintained_shape().map_or(0, Shape::node_count);
+        let remedy = match topology.nodes.len() < wanted {
+            true => "Start the missing nodes, and they are placed; or use `slotwise scale`.",
+            false => {
+                "If it lasts, `slotwise events` says whether a move was stopped. A member is released \
+                 only when the others of its shard are in sync, and one of them may be promoted."
+            }
+        };
         Problem::new(Code::ShapeUnmet, "cluster", format!("For now {gap}."), remedy).mild()
     }));
     problems
@@ -130,16 +137,46 @@ fn absent_coordinators(overview: &Overview) -> impl Iterator<Item = Problem> {
             _ => return None,
         };
         let evidence = format!("The coordinator {address} {state}.");
-        let remedy = "Look at its log, and start it again: failovers need a majority.";
+        let remedy = match standing {
+            CoordinatorStanding::Unreachable => {
+                "Look at its log, and start it again: failovers need a majority."
+            }
+            _ => "Its log says what it waits for. Failovers need a majority.",
+        };
         Some(Problem::new(Code::CoordinatorDown, "coordinators", evidence, remedy).mild())
     })
 }
 
+/// Coordinators that lost their directories while the members were silent may have founded a second
+/// cluster from spares.
+fn rival_cluster(overview: &Overview) -> Option<Problem> {
+    let leads = |(_, standing): &(_, _)| *standing == CoordinatorStanding::Leading;
+    let (leader, _) = overview.coordinators().find(leads)?;
+    let (_, view) = overview.coordinators.iter().find(|(address, _)| address == leader)?;
+    view.given()?.has_foreign_callers.then(|| {
+        let evidence = format!("Nodes of another cluster take {leader} for their coordinator.");
+        let remedy = "Correct their --coordinators. If these coordinators lost their directories, \
+            those nodes have the real data: see `slotwise recover-coordinators`.";
+        Problem::new(Code::CoordinatorDown, "coordinators", evidence, remedy)
+    })
+}
+
 fn absent_node(overview: &Overview, node: &Node) -> Option<Problem> {
-    (overview.standing(node) == Standing::Unreachable).then(|| {
-        let evidence = format!("The node {} does not answer.", node.address());
-        let remedy = "Look at its host and its log, and start it again.";
-        Problem::new(Code::NodeDown, node.address(), evidence, remedy)
+    let is_absent = |node| overview.standing(node) == Standing::Unreachable;
+    let (address, nodes) = (node.address(), &overview.topology.nodes);
+    is_absent(node).then(|| {
+        let (evidence, remedy) =
+            match nodes.iter().any(|it| it.address() == address && !is_absent(it)) {
+                true => (
+                    format!("The node {address} has come back with an empty directory."),
+                    "It gets its shard's data from another member, if there is one that has it.",
+                ),
+                false => (
+                    format!("The node {address} does not answer."),
+                    "Look at its host and its log, and start it again.",
+                ),
+            };
+        Problem::new(Code::NodeDown, address, evidence, remedy)
     })
 }
 

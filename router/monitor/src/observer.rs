@@ -179,6 +179,10 @@ impl Context {
         let Pace { pulse, pulses_per_reading, readings_kept, .. } = self.pace;
         let window = pulse * pulses_per_reading * (readings_kept as u32 - 1);
         let (mut client, mut due) = (promptly(self.connect(id, address)).await?, 0);
+        // Members sign in with the secret, and would never notice.
+        let as_client = promptly(Dialer::of_client().connect(&address.to_string())).await;
+        let is_refused = matches!(as_client, Err(Trouble::Failed(it)) if it.contains("WRONGPASS"));
+        self.update(id, |view| view.refuses_password = is_refused);
         loop {
             let info = promptly(Info::fetch(&mut client)).await?;
             self.update(id, |view| {

@@ -16,6 +16,8 @@ pub struct Overview {
     pub(crate) topology: Topology,
     pub(crate) is_standalone: bool,
     pub(crate) coordinators: Vec<(Address, Answer<CoordinatorView>)>,
+    /// As the leader last saw them.
+    pub(crate) spares: Vec<Address>,
     pub(crate) events: Vec<Event>,
     /// The revision that `events` go up to.
     pub(crate) events_revision: u64,
@@ -53,6 +55,8 @@ pub struct NodeView {
     /// From its control thread.
     pub state: Answer<NodeState>,
     pub trouble: Option<Trouble>,
+    /// The one that this process has for clients' ports.
+    pub refuses_password: bool,
     /// The last two reports of its present run, and some fuller ones; oldest first.
     pub pulses: VecDeque<Info>,
     pub readings: VecDeque<Reading>,
@@ -97,6 +101,10 @@ impl Overview {
         &self.topology
     }
 
+    pub fn spares(&self) -> &[Address] {
+        &self.spares
+    }
+
     /// Otherwise an empty topology only means that nobody has told us.
     pub(crate) fn knows_topology(&self) -> bool {
         !self.topology.nodes.is_empty()
@@ -121,9 +129,12 @@ impl Overview {
     }
 
     pub(crate) fn note_coordinator(&mut self, address: &Address, state: Option<&CoordinatorState>) {
-        if let Some(CoordinatorState { topology, events, .. }) = state {
+        if let Some(CoordinatorState { topology, events, leading, spares, .. }) = state {
             self.learn(topology);
             let is_ours = topology.cluster_id == self.topology.cluster_id;
+            if is_ours && *leading {
+                self.spares = spares.iter().map(|it| it.address.clone()).collect();
+            }
             if is_ours && topology.revision > self.events_revision {
                 (self.events, self.events_revision) = (events.clone(), topology.revision);
             }

@@ -91,6 +91,7 @@ pub enum CoordinatorStanding {
 pub(crate) struct CoordinatorView {
     cluster_id: u64,
     own_word: CoordinatorStanding,
+    pub has_foreign_callers: bool,
 }
 
 impl CoordinatorView {
@@ -104,7 +105,8 @@ impl CoordinatorView {
         } else {
             CoordinatorStanding::Following
         };
-        CoordinatorView { cluster_id: state.topology.cluster_id, own_word }
+        let has_foreign_callers = state.has_foreign_callers();
+        CoordinatorView { cluster_id: state.topology.cluster_id, own_word, has_foreign_callers }
     }
 
     /// A cluster's id is 0 until it has formed, and for a follower that has yet to hear of that.

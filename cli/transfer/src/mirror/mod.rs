@@ -154,6 +154,7 @@ fn follow(
         Ok(Box::new(Applier::new(shared.clone())?))
     });
     let (mut checked, mut stopped, mut advanced) = (None::<Instant>, None, (0, Instant::now()));
+    let mut has_reached = false;
     loop {
         let is_stopping = stop.load(Relaxed);
         let stopped = is_stopping.then(|| *stopped.get_or_insert_with(Instant::now));
@@ -162,8 +163,10 @@ fn follow(
             round.layout.as_ref().is_none_or(|it| *it == mirror.layout),
             "the source has changed a database's kind or its colocated prefixes; start again"
         );
-        let is_due = checked.is_none_or(|at| at.elapsed() > CHECK_INTERVAL);
         let reached = follower.advance(&round)?;
+        // The place is stored before "in sync" is said.
+        let is_due = checked.is_none_or(|at| at.elapsed() > CHECK_INTERVAL)
+            || reached.is_some() && !std::mem::replace(&mut has_reached, true);
         let is_done = is_stopping && reached >= stopped;
         let is_sound = !(is_due || is_done) || check(mirror, target)?;
         checked = if is_due { Some(Instant::now()) } else { checked };

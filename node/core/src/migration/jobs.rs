@@ -50,8 +50,20 @@ pub fn tend<S: Site>(site: &S) {
     });
 }
 
-async fn purge(site: impl Site) {
-    while site.with(|store| store.is_serving() && store.purge(&store.view().abandoned())) {
+/// Coordinators that are recovered from the nodes' files must not give us slots whose keys are gone.
+/// So a slot is emptied only once our file says that it has left.
+async fn purge<S: Site>(site: S) {
+    while site.with(|store| store.is_serving() && store.count_in(&store.view().abandoned()) > 0) {
+        let stored = site.look(|view| view.abandoned());
+        site.store_topology().await;
+        let step = |store: &mut S::Store| {
+            let mut slots = store.view().abandoned();
+            slots.keep_only(&stored);
+            store.is_serving() && store.purge(&slots)
+        };
+        while site.with(step) {
+            site.pass().await;
+        }
         site.pass().await;
     }
     site.with(|store| store.change_moves(|moves| moves.is_purging = false));

@@ -60,6 +60,9 @@ pub trait Site: Clone + 'static {
     async fn propose(&self, change: Change) -> Result<Result<(), Refusal>, Failure>;
 
     async fn persist(&self, durably: Durably) -> Result<(), Failure>;
+
+    /// Tries to put the topology on disk now.
+    async fn store_topology(&self);
 }
 
 /// A node between two commands. What can take long does one short slice of its work.

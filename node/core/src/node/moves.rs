@@ -159,6 +159,12 @@ impl Site for Handle {
         self.change().await;
     }
 
+    async fn store_topology(&self) {
+        if let Err(failure) = self.inspect(|node| node.cluster().control()).save().await {
+            tracing::warn!("cannot write the node's state file: {}", failure.message());
+        }
+    }
+
     async fn call(&self, shard: ShardId, request: MoveRequest) -> Result<(), Failure> {
         let call = self.inspect(|node| {
             let primary = node.cluster().topology().primary_of(shard)?;

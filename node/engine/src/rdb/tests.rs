@@ -121,6 +121,12 @@ fn encodings_from_before_redis_5_load() {
 }
 
 #[test]
+fn a_file_of_redis_8_10_loads_if_it_has_only_our_types() {
+    let file = b"REDIS0015\x00\x01k\x01v\xff\0\0\0\0\0\0\0\0";
+    load(file).unwrap().expect(&[("GET k", "v")]);
+}
+
+#[test]
 fn a_type_that_we_lack_is_refused_by_key_and_type() {
     let refusal = |record: &[u8]| load(&[b"REDIS0014", record].concat()).err().unwrap().to_string();
     assert_eq!(

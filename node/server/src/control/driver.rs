@@ -21,7 +21,7 @@ use super::mailbox::{Input, Mailbox};
 
 use super::state_file::{StateFile, new_node};
 
-/// The stored topology only spares a restarted node a moment of ignorance, so it may lag.
+/// How far the stored topology may lag in what is not [urgent](is_urgent).
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Driver {
@@ -269,8 +269,21 @@ async fn keep_saved(
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || save(&file, &topology)).await {
             tracing::warn!("cannot write the node's state file: {error}");
         }
-        // The lasting settings cannot wait: they say whether a restart loads the append-only file.
-        let new_options = orders.wait_for(|orders| orders.topology.options != saved.options);
-        tokio::time::timeout(SAVE_INTERVAL, new_options).await.ok();
+        let urgency = orders.wait_for(|orders| is_urgent(&saved, orders));
+        tokio::time::timeout(SAVE_INTERVAL, urgency).await.ok();
     }
+}
+
+/// The lasting settings say whether a restart loads the append-only file. And lost coordinators are
+/// recovered from these files, which must then say who has this shard's keys. Slots that are moved
+/// by hand change too often for that.
+fn is_urgent(saved: &Topology, Orders { topology, me, .. }: &Orders) -> bool {
+    let stake = |topology: &Topology| {
+        let shard = topology.shard(topology.node(me.node)?.shard)?;
+        let jobs = topology.reshards.iter().filter(|it| [it.source, it.target].contains(&shard.id));
+        Some((shard.id, shard.epoch, Vec::from_iter(jobs.map(|job| job.id))))
+    };
+    topology.options != saved.options
+        || topology.nodes.len() != saved.nodes.len()
+        || stake(topology) != stake(saved)
 }

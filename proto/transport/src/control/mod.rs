@@ -17,6 +17,7 @@ pub use follower::{Follower, refusal_in};
 pub use generated::*;
 pub use serve::{Routes, serve};
 pub use slotwise_topology::control::*;
+pub use tonic::Code;
 
 mod generated {
     tonic::include_proto!("slotwise.control.v1");

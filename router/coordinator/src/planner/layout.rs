@@ -1,9 +1,9 @@
 //! Which members and shards a shape keeps, and which it has no use for.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use slotwise_topology::{Identity, Node, NodeId, Shape, Shard, Topology};
+use slotwise_topology::{Identity, Node, NodeId, Shape, Shard, Topology, placement};
 
 /// What becomes of one shard.
 pub struct Lot<'a> {
@@ -23,20 +23,27 @@ pub struct Layout<'a> {
     pub vacancies: usize,
 }
 
-/// With numbers compared as numbers, so that `node-10` comes after `node-9`. A StatefulSet that
+/// Puts first the nodes that a shape keeps: one of each address's host, then a second of each, and
+/// so on. Numbers are compared as numbers, so that `node-10` comes after `node-9`. A StatefulSet that
 /// shrinks deletes the pods that are last in this order.
-pub fn by_address(one: &Identity, other: &Identity) -> std::cmp::Ordering {
-    let (one, other) = (&one.address, &other.address);
-    natord::compare(&one.host, &other.host).then(one.port.cmp(&other.port))
+pub fn sort_by_need(nodes: &mut [&Identity]) {
+    nodes.sort_by(|Identity { address: one, .. }, Identity { address: other, .. }| {
+        natord::compare(&one.host, &other.host).then(one.port.cmp(&other.port))
+    });
+    let mut counts = HashMap::new();
+    let mut turn = |node| *counts.entry(node).and_modify(|count| *count += 1).or_insert(0);
+    let turns: HashMap<_, _> =
+        nodes.iter().map(|&node| (node.process.node, turn(&node.address.host))).collect();
+    nodes.sort_by_key(|node| turns[&node.process.node]);
 }
 
 impl<'a> Layout<'a> {
     pub fn of(topology: &'a Topology, shape: Shape, lost: &BTreeSet<NodeId>) -> Layout<'a> {
-        let mut present =
-            Vec::from_iter(topology.nodes.iter().filter(|it| !lost.contains(&it.id())));
-        present.sort_by(|one, other| by_address(&one.identity, &other.identity));
+        let present = topology.nodes.iter().filter(|it| !lost.contains(&it.id()));
+        let mut present = Vec::from_iter(present.map(|node| &node.identity));
+        sort_by_need(&mut present);
         present.truncate(shape.node_count());
-        let needed: BTreeSet<_> = present.iter().map(|node| node.id()).collect();
+        let needed: BTreeSet<_> = present.iter().map(|node| node.process.node).collect();
         let lot = |shard: &'a Shard| {
             let (mut kept, unneeded): (Vec<_>, _) =
                 topology.members(shard.id).partition(|node| needed.contains(&node.id()));
@@ -56,6 +63,11 @@ impl<'a> Layout<'a> {
 }
 
 impl Lot<'_> {
+    /// How much a new member would share with those that the shard keeps.
+    pub fn closeness(&self, node: &Identity) -> usize {
+        self.kept.iter().map(|it| placement::closeness(&it.identity, node)).sum()
+    }
+
     /// Whether the shard is at rest, and so many of the members that it keeps have all its data.
     pub fn has_copies(&self, copies: usize) -> bool {
         let holds = |node: &&&Node| !node.down && self.shard.trusts(node.process());

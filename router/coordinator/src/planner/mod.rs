@@ -360,6 +360,13 @@ impl Planner {
             shard.in_sync.iter().chain([&shard.primary]).any(|process| process.node == node.id())
         };
         let is_expected = |node: &&Node| !node.down && shard.in_sync.contains(&node.process());
+        // Its directory is gone, or it was itself an empty stand-in for one that is back.
+        let is_displaced = |node: &Node| {
+            topology.members(shard.id).any(|it| !it.down && it.address() == node.address())
+        };
+        let is_dispensable = |node: &&Node| {
+            node.down && !was_trusted(node) && (position.epoch > 0 || is_displaced(node))
+        };
         let grace = if candidates.iter().any(|&(process, at)| shard.trusts(process) && at.epoch > 0)
         {
             // That survivor fences the old primary and has its history; others may have a bit more.
@@ -368,7 +375,7 @@ impl Planner {
             Duration::ZERO
         } else if failover.forced {
             timeout
-        } else if position.epoch > 0 && missing.iter().all(|node| node.down && !was_trusted(node)) {
+        } else if missing.iter().all(is_dispensable) {
             Duration::ZERO
         } else {
             return None;

@@ -15,7 +15,7 @@ use slotwise_topology::{
 use slotwise_transport::control::Time;
 use slotwise_wire::slot::Slot;
 
-use super::layout::{Layout, Lot, by_address};
+use super::layout::{Layout, Lot, sort_by_need};
 
 /// Released nodes come back as spares. All get the time to, so that the same ones are always chosen.
 const SPARES_RETURN: Duration = Duration::from_secs(3);
@@ -136,8 +136,9 @@ fn succeed_lost_members(
 fn shed(topology: &Topology, shape: Shape, Layout { lasting, ending, .. }: &Layout) -> Vec<Change> {
     let is_empty = |lot: &&Lot| lot.shard.slots.is_empty() && topology.reshards.is_empty();
     let givers = lasting.iter().filter(|lot| lot.has_copies(shape.copies()));
-    let mut vacancies =
+    let vacancies =
         lasting.iter().flat_map(|lot| (lot.kept.len()..shape.copies()).map(move |_| lot));
+    let mut vacancies = Vec::from_iter(vacancies);
     let has_unneeded = lasting.iter().chain(ending).any(|lot| !lot.unneeded.is_empty());
     let mut changes = Vec::new();
     for Lot { shard, kept, movable, unneeded } in givers.chain(ending.iter().filter(is_empty)) {
@@ -149,7 +150,8 @@ fn shed(topology: &Topology, shape: Shape, Layout { lasting, ending, .. }: &Layo
             continue;
         }
         let (id, is_needed) = (node.id(), movable.contains(node));
-        let change = match is_needed.then(|| vacancies.next()).flatten() {
+        let best = (0..vacancies.len()).min_by_key(|&at| vacancies[at].closeness(&node.identity));
+        let change = match best.filter(|_| is_needed).map(|at| vacancies.remove(at)) {
             Some(lot) => ChangeKind::Reassign(Reassignment { node: id, shard: lot.shard.id }),
             // It is to come back for a new shard. If it went first, another would be kept instead.
             None if is_needed && has_unneeded => continue,
@@ -171,7 +173,7 @@ fn place(topology: &Topology, shape: Shape, layout: &Layout, spares: &[&Identity
         return Vec::new();
     }
     let mut free = Vec::from_iter(spares.iter().copied().filter(is_free));
-    free.sort_by(|one, other| by_address(one, other));
+    sort_by_need(&mut free);
     let short = layout.lasting.iter().map(|lot| shape.copies() - lot.kept.len()).sum::<usize>();
     let lacking = shape.shards as usize - layout.lasting.len();
     let for_all = short + lacking * shape.copies();

@@ -1,5 +1,6 @@
 //! The cluster's health, and engines that do not answer.
 
+use slotwise_topology::placement;
 use slotwise_wire::resp::ErrorCode;
 
 use super::{Finding, Notes};
@@ -12,6 +13,21 @@ pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
         Code::NodeDown | Code::CoordinatorDown => Finding { code: "unreachable", ..problem.into() },
         _ => problem.into(),
     }));
+    for (shard, place) in placement::crowded_shards(&overview.topology) {
+        Notes { subject: format!("shard {shard}"), findings }.warn(
+            "one-place",
+            format!("All its members are in one {place}."),
+            "One failure takes the shard out. Give it a replica elsewhere, and remove one from there.",
+        );
+    }
+    for (node, _) in overview.views().filter(|(_, view)| view.refuses_password) {
+        Notes { subject: node.address().to_string(), findings }.alarm(
+            "password-refused",
+            "It refuses the password that this command was given.".into(),
+            "If clients use that password, they fail there. A node's requirepass overrides its \
+             password file, and so does a user 'default' that the cluster keeps.",
+        );
+    }
 }
 
 impl From<Problem> for Finding {
