@@ -29,7 +29,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { directory, retain, running, access }: Arguments) -> Result<()> {
     ensure!(retain >= Duration::from_secs(4), "--retain must be at least 4s");
-    let (source, entries) = (locate(&access.cluster, false)?, access.cluster);
+    let (source, entries) = (locate(&access.cluster)?, access.cluster);
     let settings = Box::new(move || lasting_settings(&entries));
     let archiver = Archiver { source, directory, retention: retain, settings };
     let report = Report::new("Archived", access.json, Progress::new(remark));

@@ -38,7 +38,7 @@ pub fn run(Arguments { directory, verify, keep, from_replicas, access }: Argumen
         return check(&directory, access.json);
     }
     let directory = if keep.is_some() { backup::name_next(&directory) } else { directory };
-    let (source, settings) = (locate(&access.cluster, false)?, lasting_settings(&access.cluster));
+    let (source, settings) = (locate(&access.cluster)?, lasting_settings(&access.cluster));
     let backup =
         Backup { source, directory: directory.clone(), prefers_replicas: from_replicas, settings };
     let report = Report::new("Backed up", access.json, Progress::new(remark));

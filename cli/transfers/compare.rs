@@ -25,20 +25,24 @@ pub struct Arguments {
     /// How long a key that differs has to come to agree, as one side may be following the other
     #[arg(long, default_value = "3s", value_parser = humantime::parse_duration, value_name = "TIME")]
     settle: Duration,
+    /// Compare only this database of the other side
+    #[arg(long, value_name = "N")]
+    db: Option<u64>,
+    /// The cluster's database that --db is compared with
+    #[arg(long, requires = "db", default_value_t = 0, value_name = "N")]
+    into_db: u64,
     #[command(flatten)]
     remote: RemoteOptions,
     #[command(flatten)]
     access: Access,
 }
 
-pub fn run(Arguments { other, settle, remote, access }: Arguments) -> Result<()> {
+pub fn run(Arguments { other, settle, db, into_db, remote, access }: Arguments) -> Result<()> {
     let (Remote { location: there, database, .. }, here) =
-        (remote.locate(&other)?, locate(&access.cluster, true)?);
-    ensure!(
-        database.is_none_or(|it| it == 0),
-        "all databases are compared, so the URL may name none"
-    );
-    let comparison = Comparison { here, there, patience: settle };
+        (remote.locate(&other)?, locate(&access.cluster)?);
+    ensure!(database.zip(db).is_none_or(|(one, other)| one == other), "the URL and --db name different databases");
+    let databases = db.or(database).map(|there| [into_db, there]);
+    let comparison = Comparison { here, there, databases, patience: settle };
     let report = Report::new("Compared", access.json, Progress::new(remark));
     let Outcome { keys, different, changing, differences } =
         report.during(|progress| comparison.run(progress))?;

@@ -47,7 +47,7 @@ pub struct Arguments {
 fn announce(notice: Notice) {
     match notice {
         Notice::InSync => eprintln!(
-            "In sync. To cut over, stop the writes to the source, press Ctrl-C, and then switch your clients."
+            "In sync. To cut over, stop the writes to the source, press Ctrl-C, promote the target if it is a standby, and then switch your clients."
         ),
         other => remark(other),
     }
@@ -56,7 +56,7 @@ fn announce(notice: Notice) {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { files, follow, mirror, scan, state_dir, remote, running, selection, access } =
         arguments;
-    let (target, mut selection) = (locate(&access.cluster, true)?, Selection::from(selection));
+    let (target, mut selection) = (locate(&access.cluster)?, Selection::from(selection));
     let report = Report::new("Imported", access.json, Progress::new(announce));
     let Some(source) = follow else {
         return report.show(|progress| import_files(&target, &files, &selection, progress));

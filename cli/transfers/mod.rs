@@ -10,7 +10,7 @@ pub mod restore;
 mod running;
 
 use slotwise_admin::cluster::Cluster;
-use slotwise_admin::entries::Entries;
+use slotwise_admin::entries::{Entries, Role};
 use slotwise_transfer::backup::manifest::Settings;
 use slotwise_transfer::{Existing, Location, Selection};
 
@@ -22,22 +22,27 @@ struct SelectionOptions {
     /// Take only this database. Without it, each goes into the one with its number
     #[arg(long, value_name = "N")]
     db: Option<u64>,
-    /// The database that takes the keys of --db
-    #[arg(long, requires = "db", default_value_t = 0, value_name = "N")]
-    into_db: u64,
+    /// The database that takes the keys of --db [default: 0, but with --at the same one]
+    #[arg(long, requires = "db", value_name = "N")]
+    into_db: Option<u64>,
 }
 
 impl From<SelectionOptions> for Selection {
     fn from(SelectionOptions { replace, db, into_db }: SelectionOptions) -> Selection {
         let existing = if replace { Existing::Replaced } else { Existing::Refused };
-        Selection { existing, db, into_db, ..Selection::default() }
+        Selection { existing, db, into_db: into_db.unwrap_or(0), ..Selection::default() }
     }
 }
 
 /// See [`Entries::server`].
-fn locate(entries: &Entries, may_be_router: bool) -> anyhow::Result<Location> {
-    let address = crate::block_on(async { Ok(entries.server(may_be_router).await) })?;
-    Ok(Location::of_own_cluster(address.to_string()))
+fn locate(entries: &Entries) -> anyhow::Result<Location> {
+    crate::block_on(async {
+        let address = entries.server().await;
+        if let Some(Role::Router(_)) = Role::at(&address).await {
+            eprintln!("slotwise: warning: no node behind {address} answers, and a router hides failovers, which may lose keys");
+        }
+        Ok(Location::of_own_cluster(address.to_string()))
+    })
 }
 
 /// Empty for anything but a Slotwise cluster.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use slotwise_transfer::Location;
-use slotwise_transport::client::{BlockingClient, Dialer};
+use slotwise_transport::client::{BlockingClient, Dialer, info_field};
 use slotwise_transport::net::TlsFiles;
 use slotwise_transport::security::Secret;
 use url::Url;
@@ -84,6 +84,14 @@ impl RemoteOptions {
         let first = entries.clone().next().unwrap_or_default();
         let entry =
             entries.find(|entry| BlockingClient::connect(entry, &dialer).is_ok()).unwrap_or(first);
-        Ok(Remote { location: Location { address: entry.into(), dialer }, name: address, database })
+        let entry = node_behind(entry, &dialer).unwrap_or(entry.into());
+        Ok(Remote { location: Location { address: entry, dialer }, name: address, database })
     }
+}
+
+/// A router cannot be replicated, and hides some keys.
+fn node_behind(router: &str, dialer: &Dialer) -> Option<String> {
+    let info = BlockingClient::connect(router, dialer).ok()?.call(&["INFO", "router"]).ok()?;
+    let nodes: String = info_field(&info, "router_nodes")?;
+    nodes.split(' ').find(|node| BlockingClient::connect(node, dialer).is_ok()).map(String::from)
 }

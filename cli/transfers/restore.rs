@@ -85,7 +85,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
         "{} is an archive, so say which moment with --at; --list shows what it covers",
         directory.display()
     );
-    let mut selection = Selection::from(arguments.selection);
+    let mut options = arguments.selection;
+    // Going back in time deletes, which must not befall a database that nobody has named.
+    options.into_db = options.into_db.or(options.db.filter(|_| at.is_some()));
+    let place = options.into_db.map(|it| format!(" in database {it}")).unwrap_or_default();
+    let mut selection = Selection::from(options);
     selection.slots = (!slots.is_empty()).then(|| slots.iter().collect());
     selection.pattern = pattern.map(String::into_bytes);
     let is_exact = at.is_some() && !missing;
@@ -93,7 +97,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         selection.existing = if missing { Existing::Kept } else { Existing::Replaced };
     }
     let restoration =
-        Restoration { target: locate(&access.cluster, true)?, selection, shard, is_exact };
+        Restoration { target: locate(&access.cluster)?, selection, shard, is_exact };
     let report = Report::new("Restored", access.json, Progress::new(remark));
     let scratch =
         at.map(|_| tempfile::tempdir()).transpose().context("cannot make a temporary directory")?;
@@ -102,7 +106,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let moment = replay
             .during(|progress| archive::snapshots_at(&directory, at, scratch.path(), progress))?;
         let risk = format!(
-            "what was written to these keys since {} is undone, and later keys are deleted",
+            "what was written to these keys{place} since {} is undone, and later keys are deleted",
             time(moment)
         );
         consent.obtain(is_exact.then_some(risk))?;

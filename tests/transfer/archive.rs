@@ -68,6 +68,10 @@ fn a_flush_is_undone_also_after_failovers_and_moves() {
     assert_eq!(restored["removed"], 1);
     assert_eq!(assert_equal(first, copy.port), 201);
 
+    client.expect(&[("SELECT 4", "OK"), ("FLUSHDB", "OK")]);
+    cluster.operate(&format!("restore {path} --at {late} --db 4"));
+    assert_eq!(assert_equal(first, copy.port), 201);
+
     operate(copy.port, &format!("restore {path} --at {early} --match {{b}}*"));
     copy.client().expect(&[("MGET {b}count key:7", "1 nil"), ("DBSIZE", "200")]);
     assert!(failure_of(copy.port, &format!("archive {path}")).contains("another cluster"));
@@ -100,9 +104,15 @@ fn a_kill_leaves_a_gap_that_is_never_bridged_and_damage_is_found() {
         operate(copy.port, &restore(&time));
         copy.client().expect(&[("GET a", value)]);
     }
+    let (snapshot, other) = (generation.join("chain-0.rdb"), node.path("dump.rdb"));
+    let intact = fs::read(&snapshot).unwrap();
+    client.expect(&[("SAVE", "OK")]);
+    fs::copy(other, &snapshot).unwrap();
+    assert!(failure_of(copy.port, &restore(&early)).contains("is damaged"));
+    fs::write(snapshot, intact).unwrap();
     let commands = generation.join("chain-0.aof");
     fs::write(&commands, fs::read_to_string(&commands).unwrap().replace("first", "worst")).unwrap();
-    assert!(failure_of(copy.port, &restore(&early)).contains("chain-0.aof is damaged"));
+    assert!(failure_of(copy.port, &restore(&early)).contains("chain-0.aof or its snapshot is damaged"));
 }
 
 #[test]

@@ -55,8 +55,15 @@ fn a_standby_follows_through_failovers_moves_and_its_own_death_until_it_is_promo
     assert!(!is_done && log.contains("promoted"), "{log}");
     assert!(Running::start(&line).end().1.contains("has been promoted"));
 
+    // That was a rehearsal. The router stands for its nodes.
+    standby.operate("config set standby yes");
+    Running::start(&line).in_sync().finish();
+    assert_eq!(assert_equal(source.router_port(), standby.router_port()), 295);
+    standby.operate("config set standby no");
+    reader.expect(&[("SET own 1", "OK")]);
+
     source.operate("config set standby yes");
-    Running::start(&following(to, from, "")).in_sync().finish();
+    Running::start(&following(standby.router_port(), source.router_port(), "")).in_sync().finish();
     assert_eq!(assert_equal(from, to), 296);
 }
 
@@ -90,6 +97,37 @@ fn a_killed_import_goes_on_without_a_snapshot_and_applies_nothing_twice() {
     // Applications may have used the target since, so only --replace goes on.
     writer.expect(&[("DEL key:20", "1")]);
     assert!(Running::start(&line).end().1.contains("--replace"));
+}
+
+#[test]
+fn what_the_target_lost_while_the_import_was_down_is_copied_again() {
+    let (source, target) = (Node::start(""), Node::start("--maxmemory-policy allkeys-random"));
+    fill(source.port, 50);
+    source.client().expect(&[("SELECT 1", "OK"), ("SET a 1", "OK")]);
+    let (line, mut admin) = (following(source.port, target.port, ""), target.client());
+    drop(Running::start(&line).in_sync());
+    admin.expect(&[("FLUSHDB", "OK")]);
+    drop(Running::start(&line).in_sync());
+    assert_eq!(assert_equal(source.port, target.port), 51);
+    admin.expect(&[("EXPIRE key:7 999", "1"), ("CONFIG SET maxmemory-policy volatile-ttl maxmemory 1", "OK")]);
+    wait_until("evictions", || admin.text("EXISTS key:7") == "0");
+    admin.expect(&[("CONFIG SET maxmemory 0", "OK")]);
+    Running::start(&line).in_sync().finish();
+    assert_eq!(assert_equal(source.port, target.port), 51);
+}
+
+#[test]
+fn one_database_is_compared_and_a_target_that_changes_its_layout_stops_the_import() {
+    let (source, cluster) = (Node::start(""), Cluster::up("--shards 2 --replicas 0"));
+    source.client().expect(&[("SET a 1", "OK"), ("SELECT 3", "OK"), ("MSET b 1 rq:c 1", "OK")]);
+    let import = Running::start(&following(source.port, cluster.ports.first, "--db 3")).in_sync();
+    let compare = format!("compare redis://{}/3 --settle 0s", source.address());
+    assert_eq!(cluster.operate(&compare)["keys"], 2);
+    cluster.operate("colocate rq:,job:");
+    let (is_done, log) = import.end();
+    assert!(!is_done && log.contains("the target has changed"), "{log}");
+    source.client().expect(&[("SELECT 3", "OK"), ("SET {rq:}rq:c 2", "OK")]);
+    assert_eq!(cluster.attempt(&compare).status.code(), Some(3));
 }
 
 #[test]

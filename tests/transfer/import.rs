@@ -45,6 +45,24 @@ fn a_file_is_imported_whole_or_not_at_all() {
 }
 
 #[test]
+fn a_load_is_repeated_if_a_primary_loses_its_part_meanwhile() {
+    let (source, cluster) = (Node::start(""), Cluster::up("--shards 2 --replicas 0"));
+    source.client().expect(&[("DEBUG POPULATE 3000", "OK"), ("SAVE", "OK")]);
+    // The first batch reaches both shards, and then waits for the second.
+    let (mut first, mut second) = (cluster.primary(1), cluster.primary(2));
+    second.expect(&[("CLIENT PAUSE 100000 WRITE", "OK")]);
+    let file = source.path("dump.rdb");
+    let line = format!("import {} --cluster 127.0.0.1:{}", file.display(), cluster.router_port());
+    let import = super::Running::start(&line);
+    wait_until("some keys", || first.text("DBSIZE") != "0");
+    cluster.signal_node(cluster.shard(1).primary, Signal::SIGKILL);
+    second.expect(&[("CLIENT UNPAUSE", "OK")]);
+    let (is_done, log) = import.end();
+    assert!(is_done && log.contains("loading again"), "{log}");
+    assert_eq!(key_count(&cluster, 2), 3000);
+}
+
+#[test]
 fn a_backup_restores_into_another_number_of_shards() {
     let (old, new) =
         (Cluster::up("--shards 2 --replicas 0"), Cluster::up("--shards 3 --replicas 0"));

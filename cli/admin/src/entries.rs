@@ -56,12 +56,11 @@ fn named(record: &Frame) -> Option<Address> {
 }
 
 impl Entries {
-    /// For commands that also work on a single server. A router counts as one if `may_be_router`.
-    /// If nothing answers this is the first, so that the caller can say why.
-    pub async fn server(&self, may_be_router: bool) -> Address {
+    /// For commands that also work on a single server. If no
+    /// node answers this is the first, so that the caller can say why.
+    pub async fn server(&self) -> Address {
         for entry in &self.0 {
             let nodes = match Role::at(entry).await {
-                Some(Role::Router(_)) if may_be_router => return entry.clone(),
                 Some(Role::Server) => return entry.clone(),
                 Some(Role::Router(nodes) | Role::Coordinator(nodes)) => nodes,
                 None => continue,

@@ -27,5 +27,5 @@ pub fn import_files(
     let snapshots = files.iter().zip(&replayed);
     let snapshots =
         snapshots.map(|(path, it)| it.as_ref().map_or(path.clone(), Replayed::snapshot));
-    load_files(&Vec::from_iter(snapshots), &mut target, selection, None, progress)
+    load_files(&Vec::from_iter(snapshots), &mut target, selection, false, progress)
 }

@@ -11,6 +11,8 @@ use slotwise_wire::database::Databases;
 use slotwise_wire::resp::Frame;
 use slotwise_wire::slot::Slot;
 
+use crate::progress::Progress;
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Layout {
@@ -76,6 +78,19 @@ impl Layout {
             layout.prefixes = Some(vec![DEFAULT_PREFIX.into()]);
         }
         Ok(layout)
+    }
+
+    /// Between two clusters keys keep their stored names, which only the same prefixes lead to.
+    pub fn mention_prefixes(&self, other: &Layout, progress: &Progress) {
+        let Some((ours, theirs)) = self.prefixes.as_ref().zip(other.prefixes.as_ref()) else { return };
+        let are_same = ours.iter().all(|it| theirs.contains(it)) && ours.len() == theirs.len();
+        if !are_same && other.databases != Databases::ONLY_FIRST {
+            let [ours, theirs] = [ours, theirs].map(|it| it.join(",").escape_debug().to_string());
+            progress.remark(format!(
+                "one side colocates '{ours}' and the other '{theirs}'. A router finds such keys \
+                 only if both have the same list; `slotwise colocate` sets it"
+            ));
+        }
     }
 
     pub fn parse(reply: &Frame) -> Option<Layout> {

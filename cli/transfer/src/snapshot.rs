@@ -154,12 +154,13 @@ pub fn filter(from: &Path, to: &Path, mut keep: impl FnMut(u64, &[u8]) -> bool) 
     Ok(Summary { bytes: file.metadata()?.len(), keys, stream_database: 0 })
 }
 
-/// Reads every file through before it writes anything, so that a bad one changes nothing.
+/// Reads every file through before it writes anything, so that a bad one changes nothing. With
+/// `is_exact`, it also deletes the keys that would have been taken if the files had them.
 pub fn load_files(
     paths: &[PathBuf],
     target: &mut Target,
     selection: &Selection,
-    mut census: Option<&mut Census>,
+    is_exact: bool,
     progress: &Progress,
 ) -> Result<()> {
     for path in paths {
@@ -172,11 +173,16 @@ pub fn load_files(
             .total_bytes
             .add(summary.with_context(|| format!("cannot read {}", path.display()))?.bytes);
     }
-    target.inspect()?;
-    for path in paths {
-        load(open(path)?, target, selection, census.as_deref_mut(), progress)?;
-    }
-    target.inspect().map(drop)
+    target.load_soundly(progress, |target, is_again, progress| {
+        let (mut selection, mut census) = (selection.clone(), is_exact.then(Census::new).transpose()?);
+        if is_again && selection.existing == Existing::Refused {
+            selection.existing = Existing::Kept;
+        }
+        for path in paths {
+            load(open(path)?, target, &selection, census.as_mut(), progress)?;
+        }
+        census.map_or(Ok(()), |it| it.sweep(target, &selection, progress, |_, _| Ok(false)))
+    })
 }
 
 pub fn load(
@@ -186,7 +192,7 @@ pub fn load(
     mut census: Option<&mut Census>,
     progress: &Progress,
 ) -> Result<Summary> {
-    let (mut batch, mut batch_bytes) = (Vec::new(), 0);
+    let (mut batch, mut batch_bytes, mut has_warned) = (Vec::new(), 0, false);
     let summary = read(input, progress, |database, item, _| {
         match item {
             Item::Key(key) => {
@@ -198,6 +204,15 @@ pub fn load(
                 };
                 target.require_database(to)?;
                 let name = target.naming.key((database, to), &key.name);
+                let namesake = target.naming.key_at_source((database, to), &name);
+                if *namesake != key.name && !std::mem::replace(&mut has_warned, true) {
+                    progress.remark(format!(
+                        "if the source has both '{}' and '{}', they become one key, as the prefix \
+                         is colocated; `slotwise compare` finds such keys",
+                        key.name.escape_ascii(),
+                        namesake.escape_ascii()
+                    ));
+                }
                 census.iter_mut().try_for_each(|census| census.keep(to, &name))?;
                 let (payload, replaces) =
                     (payload::dump(&key.value, false), selection.existing == Existing::Replaced);

@@ -7,14 +7,22 @@ use slotwise_transport::client::info_field;
 use slotwise_wire::resp::{ErrorCode, Frame};
 
 use crate::layout::{Layout, Naming};
+use crate::progress::Progress;
 use crate::servers::{Location, Request, Servers};
+
+/// For a load whose target keeps changing its primaries.
+const MOST_PASSES: usize = 4;
+
+/// One for each primary. It stays the same only while that can have lost nothing by a failover, a
+/// restart, a flush, eviction or a time as no standby.
+pub type Fingerprints = BTreeSet<String>;
 
 pub struct Target {
     pub servers: Servers,
     pub naming: Naming,
     /// Those that it is known to have.
     databases: BTreeSet<u64>,
-    /// By replication id, how many keys each primary had evicted when we first saw it.
+    /// By replication id and run, how many keys each primary had evicted when we first saw it.
     evictions: BTreeMap<String, u64>,
 }
 
@@ -61,30 +69,62 @@ impl Target {
         Ok(())
     }
 
-    /// Fails if a primary has evicted keys since this was first called, as any may have been ours.
-    /// Returns the primaries' replication ids.
-    pub fn inspect(&mut self) -> Result<BTreeSet<String>> {
-        let mut histories = BTreeSet::new();
-        for (address, info) in self.servers.call_all(&["INFO"])? {
-            let history: Option<String> = info_field(&info, "master_replid");
+    /// Fails if a primary has evicted keys since this was first called, as any may have been ours,
+    /// or if keys now belong elsewhere. Each fingerprint begins with the replication id.
+    pub fn inspect(&mut self) -> Result<Fingerprints> {
+        let mut fingerprints = BTreeSet::new();
+        for (address, info) in self.servers.call_all(&["INFO", "all"])? {
+            let field = |name| info_field::<String>(&info, name).unwrap_or_default();
+            let (history, run) = (field("master_replid"), field("run_id"));
             let evicted = info_field(&info, "evicted_keys").unwrap_or(0);
-            let name = history.clone().unwrap_or_else(|| address.clone());
-            let before = *self.evictions.entry(name).or_insert(evicted);
+            let before = *self.evictions.entry(format!("{history} {run}")).or_insert(evicted);
             ensure!(
                 evicted <= before,
                 "{address} has evicted {} keys meanwhile, so not all the data is there; raise its \
                  maxmemory",
                 evicted - before
             );
-            histories.extend(history);
+            let calls = |name| field(name).strip_prefix("calls=")?.split(',').next()?.parse().ok();
+            let flushes = ["cmdstat_flushall", "cmdstat_flushdb", "cmdstat_swapdb"].map(calls);
+            let (flushes, promotions): (u64, _) =
+                (flushes.into_iter().flatten().fold(0, u64::wrapping_add), field("standby_promotions"));
+            fingerprints.insert(format!("{history} {run} {evicted} {flushes} {promotions}"));
         }
-        Ok(histories)
+        let layout = self.servers.call_any(0, &["CLUSTER", "LAYOUT"]).ok();
+        ensure!(
+            layout.as_ref().and_then(Layout::parse).is_none_or(|it| it == *self.servers.layout()),
+            "the target has changed a database's kind or its colocated prefixes; start again"
+        );
+        Ok(fingerprints)
+    }
+
+    /// Repeats `load` until no primary can have lost any of it. That is told whether it has run
+    /// before, and only its first pass counts as progress.
+    pub fn load_soundly(
+        &mut self,
+        progress: &Progress,
+        mut load: impl FnMut(&mut Target, bool, &Progress) -> Result<()>,
+    ) -> Result<()> {
+        let (mut before, unseen) = (self.inspect()?, Progress::default());
+        for pass in 0..MOST_PASSES {
+            load(self, pass > 0, if pass == 0 { progress } else { &unseen })?;
+            let after = self.inspect()?;
+            if before.is_subset(&after) {
+                return Ok(());
+            }
+            progress.remark("the target has a new primary or was flushed, so it may have lost keys; loading again");
+            before = after;
+        }
+        bail!("the target keeps changing its primaries, so it may lack keys")
     }
 }
 
 pub fn refused(request: &Request, error: &str) -> Result<()> {
     let advice = if ErrorCode::of(error) == ErrorCode::BusyKey {
         " Pass --replace to overwrite what the cluster has."
+    } else if error.contains("DUMP payload version") {
+        ". That server cannot load this value. Valkey, and Redis before 7.4, take no hash with \
+         deadlines on its fields."
     } else {
         ""
     };

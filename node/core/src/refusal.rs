@@ -9,7 +9,7 @@ pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in
 pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 pub const STANDBY: Error =
     Error::fixed("READONLY standby: writes are refused until it is promoted.");
-pub const PROMOTED: Error = Error::fixed("ERR This is no standby any more.");
+pub const PROMOTED: Error = Error::fixed("ERR This standby has been promoted.");
 pub const READ_ONLY: Error = Error::fixed("READONLY You can't write against a read only replica.");
 pub const STALE: Error = Error::fixed(
     "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.",

@@ -1,7 +1,7 @@
 //! A chain is one shard's snapshot, the commands after it, and the points at which those may be cut.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -33,6 +33,7 @@ pub struct Point {
     pub unix_ms: u64,
     /// Of the commands so far.
     pub length: u64,
+    /// Of the snapshot's own checksum, and those commands.
     pub crc: u64,
     /// Where it differs from that of the point before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,6 +66,18 @@ impl Chain {
         self.0.with_extension("aof")
     }
 
+    /// Ties the commands to their snapshot.
+    fn first_checksum(&self) -> Result<Checksum> {
+        let (mut trailer, mut checksum, path) = ([0; 8], Checksum::default(), self.snapshot());
+        let mut read = || {
+            let mut file = File::open(&path)?;
+            file.seek(SeekFrom::End(-8)).and_then(|_| file.read_exact(&mut trailer))
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))?;
+        checksum.update(&trailer);
+        Ok(checksum)
+    }
+
     /// They end before a line that was cut short.
     pub fn points(&self) -> Result<impl Iterator<Item = Point> + use<>> {
         let mut file = BufReader::new(File::open(self.0.with_extension("points"))?);
@@ -80,7 +93,7 @@ impl Chain {
         let path = self.commands();
         let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
         let mut input = BufReader::with_capacity(BUFFER_SIZE, file.take(point.length));
-        let mut checksum = Checksum::default();
+        let mut checksum = self.first_checksum()?;
         while let bytes @ [_, ..] = input.fill_buf()? {
             checksum.update(bytes);
             out.write_all(bytes).context("cannot write a temporary file; TMPDIR chooses where")?;
@@ -89,7 +102,7 @@ impl Chain {
         }
         let is_whole =
             input.get_ref().limit() == 0 && u64::from_le_bytes(checksum.trailer()) == point.crc;
-        ensure!(is_whole, "{} is damaged", path.display());
+        ensure!(is_whole, "{} or its snapshot is damaged", path.display());
         Ok(())
     }
 }
@@ -143,7 +156,7 @@ impl Sink for Recorder {
             commands: BufWriter::with_capacity(BUFFER_SIZE, File::create(chain.commands())?),
             points: File::create(chain.0.with_extension("points"))?,
             length: 0,
-            checksum: Checksum::default(),
+            checksum: chain.first_checksum()?,
             holding: None,
             is_torn: false,
             flush: None,

@@ -44,6 +44,11 @@ pub fn is_archive(directory: &Path) -> bool {
 
 fn read_marker(directory: &Path) -> Result<Marker> {
     let path = directory.join(MARKER);
+    ensure!(
+        !directory.join(crate::backup::manifest::FILE_NAME).exists(),
+        "{} is a backup, which has one moment, and no archive",
+        directory.display()
+    );
     let read = || anyhow::Ok(serde_json::from_slice::<Marker>(&fs::read(&path)?)?);
     let marker = read().with_context(|| format!("no archive: cannot read {}", path.display()))?;
     ensure!(
@@ -139,7 +144,7 @@ impl Archiver {
         let open = || fs::create_dir_all(directory).and_then(|()| File::open(directory));
         let lock = open().with_context(|| format!("cannot use {}", directory.display()))?;
         lock.try_lock().context("another `slotwise archive` is using the directory")?;
-        if !is_archive(directory) {
+        if !is_archive(directory) && !directory.join(crate::backup::manifest::FILE_NAME).exists() {
             let marker = serde_json::to_vec_pretty(&Marker { version: VERSION, cluster })?;
             crate::backup::manifest::put(&directory.join(MARKER), &marker)?;
         }

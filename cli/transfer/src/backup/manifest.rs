@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use slotwise_transport::client::info_field;
@@ -128,6 +128,10 @@ impl Manifest {
             version: u32,
         }
         let path = directory.join(FILE_NAME);
+        let within = directory.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        if let Some(latest) = within.filter(|it| !path.exists() && it.join(FILE_NAME).exists()).max() {
+            bail!("{} holds backups; name one, such as {}", directory.display(), latest.display());
+        }
         let unreadable = || format!("no finished backup: cannot read {}", path.display());
         let bytes = text::read(&path).with_context(unreadable)?;
         let Versioned { version } = serde_json::from_slice(&bytes).with_context(unreadable)?;

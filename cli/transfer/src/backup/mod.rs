@@ -41,8 +41,8 @@ impl Backup {
     pub fn take(self, progress: &Arc<Progress>) -> Result<()> {
         let directory = &self.directory;
         ensure!(
-            !directory.join(manifest::FILE_NAME).exists(),
-            "{} holds a backup already; choose another directory",
+            !directory.join(manifest::FILE_NAME).exists() && !crate::archive::is_archive(directory),
+            "{} holds a backup or an archive already; choose another directory",
             directory.display()
         );
         let mut surveyor = Surveyor::start(&self.source)?;

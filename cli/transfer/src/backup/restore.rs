@@ -9,7 +9,6 @@ use crate::progress::Progress;
 use crate::selection::Selection;
 use crate::servers::Location;
 use crate::snapshot::load_files;
-use crate::sweep::Census;
 use crate::target::Target;
 use crate::users;
 
@@ -42,10 +41,11 @@ impl Restoration {
         let paths = manifest.paths(directory);
         paths.iter().enumerate().try_for_each(|(index, path)| manifest.check_sum(index, path))?;
         let mut target = Target::reach(&self.target, &manifest.source.layout)?;
-        let mut census = self.is_exact.then(Census::new).transpose()?;
-        load_files(&paths, &mut target, &selection, census.as_mut(), progress)?;
-        census
-            .map_or(Ok(()), |it| it.sweep(&mut target, &selection, progress, |_, _| Ok(false)))?;
+        manifest.source.layout.mention_prefixes(target.servers.layout(), progress);
+        load_files(&paths, &mut target, &selection, self.is_exact, progress)?;
+        if progress.keys.get() == 0 && progress.left_out.get() > 0 {
+            progress.remark("no key was taken");
+        }
         if !is_partial {
             users::bring(&manifest.source.users, &mut target, progress)?;
         }

@@ -52,6 +52,8 @@ pub struct Outcome {
 pub struct Comparison {
     pub here: Location,
     pub there: Location,
+    /// The only database to compare, by its number on each side.
+    pub databases: Option<[u64; 2]>,
     /// How long a key has to come to agree.
     pub patience: Duration,
 }
@@ -81,6 +83,7 @@ type Suspects = BTreeMap<(u64, [Vec<u8>; 2]), [Sightings; 2]>;
 
 struct Run<'a> {
     sides: [Servers; 2],
+    databases: Option<[u64; 2]>,
     patience: Duration,
     suspects: Suspects,
     outcome: Outcome,
@@ -89,11 +92,15 @@ struct Run<'a> {
 
 impl Comparison {
     pub fn run(&self, progress: &Progress) -> Result<Outcome> {
-        for _ in 0..MOST_WALKS {
+        for walk in 0..MOST_WALKS {
             progress.keys.reset();
             let sides = [Servers::reach(&self.here)?, Servers::reach(&self.there)?];
+            if walk == 0 {
+                sides[1].layout().mention_prefixes(sides[0].layout(), progress);
+            }
             let (suspects, outcome) = Default::default();
-            let mut run = Run { sides, patience: self.patience, suspects, outcome, progress };
+            let Comparison { databases, patience, .. } = *self;
+            let mut run = Run { sides, databases, patience, suspects, outcome, progress };
             if run.walk(0, &self.here)? && run.walk(1, &self.there)? {
                 run.settle()?;
                 return Ok(run.outcome);
@@ -110,8 +117,13 @@ impl Run<'_> {
     fn walk(&mut self, side: usize, location: &Location) -> Result<bool> {
         let naming = Naming::between(self.sides[side].layout(), self.sides[1 - side].layout())?;
         Servers::reach(location)?.walk(|_, database, keys| {
+            let numbers = self.databases.unwrap_or([database; 2]);
+            let (route, database, is_chosen) = ((numbers[side], numbers[1 - side]), numbers[0], numbers[side] == database);
+            if !is_chosen {
+                return Ok(());
+            }
             let pair = |key: &Vec<u8>| {
-                let mut names = [key.clone(), naming.key((database, database), key).into_owned()];
+                let mut names = [key.clone(), naming.key(route, key).into_owned()];
                 names.rotate_left(side);
                 names
             };
@@ -122,7 +134,9 @@ impl Run<'_> {
             } else {
                 let mut are_here =
                     self.sides[0].have(database, pairs.iter().map(|it| &it[0][..]))?.into_iter();
-                pairs.retain(|_| are_here.next() == Some(false));
+                // The first walk has paired such a name with another key of this side.
+                let has_namesake = |[here, there]: &[Vec<u8>; 2]| *naming.key_at_source(route, here) != **there;
+                pairs.retain(|pair| are_here.next() == Some(false) || has_namesake(pair));
             }
             pairs.chunks(KEYS_AT_ONCE).try_for_each(|pairs| self.check(database, pairs))?;
             if self.suspects.len() >= MOST_SUSPECTS { self.settle() } else { Ok(()) }
@@ -133,6 +147,7 @@ impl Run<'_> {
     fn check(&mut self, database: u64, pairs: &[[Vec<u8>; 2]]) -> Result<()> {
         let [here, there] = [0, 1].map(|side| {
             let names = Vec::from_iter(pairs.iter().map(|pair| &pair[side][..]));
+            let database = self.databases.map_or(database, |numbers| numbers[side]);
             contents::read(&mut self.sides[side], database, &names)
         });
         for (names, seen) in pairs.iter().zip(here?.into_iter().zip(there?)) {

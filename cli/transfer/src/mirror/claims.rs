@@ -1,7 +1,7 @@
 //! Which link has written each slot of the target, and how far. This is also kept in a file, from
 //! which an import that is started again goes on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,7 @@ use crate::holding::{as_ranges, every_slot};
 use crate::layout::Layout;
 use crate::progress::Progress;
 use crate::selection::Existing;
+use crate::target::Fingerprints;
 
 const VERSION: u32 = 1;
 
@@ -37,14 +38,13 @@ pub struct Claim {
 struct Record {
     version: u32,
     source: String,
-    layout: Layout,
+    layouts: [Layout; 2],
     is_standby: bool,
     /// The target was empty when this began.
     owns_target: bool,
     /// It was stopped in good order, so applications may have used the target since.
     is_finished: bool,
-    /// The replication ids of the target's primaries.
-    target_histories: BTreeSet<String>,
+    target: Fingerprints,
     claims: BTreeMap<LinkId, Claim>,
 }
 
@@ -52,7 +52,8 @@ struct Record {
 pub struct Start {
     pub is_empty: bool,
     pub is_standby: bool,
-    pub layout: Layout,
+    /// The source's and the target's.
+    pub layouts: [Layout; 2],
 }
 
 struct State {
@@ -89,13 +90,16 @@ impl Drop for Loading<'_> {
 
 impl Claims {
     pub fn open(import: &LiveImport, target_identity: &str, start: Start) -> Result<Claims> {
-        let (Start { is_empty, is_standby, layout }, selection) = (start, &import.selection);
+        let (Start { is_empty, is_standby, layouts }, selection) = (start, &import.selection);
         let source = import.source_name.clone();
         let digest = Sha256::digest(format!("{source} {:?} {}", selection.db, selection.into_db));
         let prefix = format!("follow-{target_identity}-");
         let directory = import.state_directory.as_ref().filter(|_| !target_identity.is_empty());
         let file = directory
             .map(|it| (it.join(format!("{prefix}{}.json", hex::encode(&digest[..8]))), prefix));
+        // An import that has ended has no part in a target that is empty.
+        let is_spent = |path: &PathBuf| is_empty && read(path).is_some_and(|it| it.is_finished);
+        rivals(&file).filter(is_spent).for_each(|path| drop(fs::remove_file(path)));
         let earlier = file.as_ref().and_then(|(path, _)| read(path)).filter(|_| !is_empty);
         ensure!(
             is_standby || !earlier.as_ref().is_some_and(|it| it.is_standby),
@@ -106,20 +110,20 @@ impl Claims {
         let owns_target = earlier.as_ref().map_or(is_empty, |it| {
             it.owns_target && (may_go_on(it) || selection.existing == Existing::Replaced)
         });
-        let earlier = earlier.filter(|it| may_go_on(it) && it.layout == layout);
+        let earlier = earlier.filter(|it| may_go_on(it) && it.layouts == layouts);
         let is_swept = owns_target || is_standby || import.is_mirror || earlier.is_some();
         let written = if is_swept && !is_empty { every_slot() } else { SlotSet::default() };
-        let (target_histories, claims) =
-            earlier.map(|it| (it.target_histories, it.claims)).unwrap_or_default();
+        let (target, claims) =
+            earlier.map(|it| (it.target, it.claims)).unwrap_or_default();
         let next_link = claims.keys().next_back().map_or(0, |last| last + 1).into();
         let record = Record {
             version: VERSION,
             source,
-            layout,
+            layouts,
             is_standby,
             owns_target,
             is_finished: false,
-            target_histories,
+            target,
             claims,
         };
         let state = State { record, written, loading: SlotSet::default(), voided: None }.into();
@@ -143,12 +147,7 @@ impl Claims {
 
     /// Whether the target has only what we gave it. Two sources may be merged into one.
     pub fn is_sole_writer(&self) -> bool {
-        let has_rival = self.file.as_ref().is_some_and(|(own, prefix)| {
-            let mut files =
-                own.parent().and_then(|it| fs::read_dir(it).ok()).into_iter().flatten().flatten();
-            files
-                .any(|it| it.path() != *own && it.file_name().to_string_lossy().starts_with(prefix))
-        });
+        let has_rival = rivals(&self.file).next().is_some();
         self.state().record.owns_target && !has_rival
     }
 
@@ -199,11 +198,11 @@ impl Claims {
         }
     }
 
-    /// True if one of the target's primaries has gone. With `voids`, no claim outlasts that.
-    pub fn note_target(&self, histories: BTreeSet<String>, voids: bool) -> bool {
+    /// True if one of the target's primaries may have lost something. With `voids`, no claim outlasts that.
+    pub fn note_target(&self, fingerprints: Fingerprints, voids: bool) -> bool {
         let mut state = self.state();
-        let has_changed = !state.record.target_histories.is_subset(&histories);
-        state.record.target_histories = histories;
+        let has_changed = !state.record.target.is_subset(&fingerprints);
+        state.record.target = fingerprints;
         if has_changed && voids {
             (state.record.claims, state.voided) = (BTreeMap::new(), Some(Instant::now()));
         }
@@ -230,6 +229,15 @@ impl Claims {
             }
         }
     }
+}
+
+/// The records of other imports into the same target.
+fn rivals(file: &Option<(PathBuf, String)>) -> impl Iterator<Item = PathBuf> {
+    file.iter().flat_map(|(own, prefix)| {
+        let files = own.parent().and_then(|it| fs::read_dir(it).ok()).into_iter().flatten().flatten();
+        let files = files.filter(move |it| it.file_name().to_string_lossy().starts_with(prefix));
+        files.map(|it| it.path()).filter(move |path| path != own)
+    })
 }
 
 /// One that cannot be read only costs a new copy.

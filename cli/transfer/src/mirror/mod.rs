@@ -83,7 +83,8 @@ impl LiveImport {
         let first = surveyor.whole_round()?;
         let own = target.inspect()?;
         let mut streams = first.primaries.iter().filter_map(|mark| mark.stream.as_ref());
-        ensure!(!streams.any(|it| own.contains(&it.history)), "the source is the target itself");
+        let is_own = |history: &String| own.iter().any(|it| it.split(' ').next() == Some(history));
+        ensure!(!streams.any(|it| is_own(&it.history)), "the source is the target itself");
         if !surveyor.is_opaque() {
             bring_extras(&self.source, &mut target, progress)?;
         }
@@ -103,10 +104,11 @@ impl LiveImport {
     fn prepare(&self, progress: &Arc<Progress>) -> Result<Mirror> {
         let layout = Layout::of_source(&self.source.address, &self.source.dialer)?;
         let mut target = Servers::reach(&self.target)?;
+        layout.mention_prefixes(target.layout(), progress);
         let is_standby = is_standby(&mut target)?;
         let is_taken = |(_, database): &(String, u64)| self.selection.origin(*database).is_some();
         let is_empty = !target.filled_databases()?.iter().any(is_taken);
-        let start = claims::Start { is_empty, is_standby, layout: layout.clone() };
+        let start = claims::Start { is_empty, is_standby, layouts: [layout.clone(), target.layout().clone()] };
         let claims = Claims::open(self, &target.identity()?, start)?;
         let (is_declared, mut selection) = (self.is_mirror || is_standby, self.selection.clone());
         if is_declared || claims.is_sole_writer() {
@@ -188,7 +190,7 @@ fn follow(
 
 /// Looks for what the streams do not show. False if the target does not answer.
 fn check(mirror: &Mirror, target: &mut Target) -> Result<bool> {
-    let histories = match target.inspect() {
+    let fingerprints = match target.inspect() {
         Err(error) if error.is::<Unreachable>() => return Ok(false),
         outcome => outcome?,
     };
@@ -197,11 +199,11 @@ fn check(mirror: &Mirror, target: &mut Target) -> Result<bool> {
     }
     let address = target.servers.primaries().swap_remove(0);
     mirror.target.lock().unwrap_or_else(PoisonError::into_inner).address = address;
-    if mirror.claims.note_target(histories, mirror.may_delete()) {
+    if mirror.claims.note_target(fingerprints, mirror.may_delete()) {
         mirror.progress.remark(match mirror.may_delete() {
-            true => "the target has a new primary, which may have lost writes; copying afresh",
+            true => "the target may have lost keys, by a failover, a restart or a flush; copying afresh",
             false => {
-                "the target has a new primary; after a failover, check with `slotwise compare`"
+                "the target may have lost keys, by a failover, a restart or a flush; check with `slotwise compare`"
             }
         });
     }

@@ -59,6 +59,9 @@ struct Upstream {
 pub struct Replication {
     clock: Clock,
     role: Role,
+    is_standby: bool,
+    /// How often it has ceased to be one. By that a follower knows whether others may have written.
+    standby_promotions: u64,
     id: String,
     /// The history that ours branched from, and the offset at which it did.
     previous: Option<(String, Offset)>,
@@ -98,6 +101,8 @@ impl Replication {
     pub fn new(clock: Clock, id: String) -> Replication {
         Replication {
             role: Role::Detached,
+            is_standby: false,
+            standby_promotions: 0,
             id,
             previous: None,
             published: Offset::ZERO,
@@ -120,6 +125,8 @@ impl Replication {
 
     pub fn configure(&mut self, config: &Config) {
         self.backlog_size = config.repl_backlog_size;
+        self.standby_promotions += u64::from(self.is_standby && !config.standby);
+        self.is_standby = config.standby;
     }
 
     #[inline]

@@ -63,6 +63,7 @@ impl Replication {
         }
         let backlog = self.backlog_len() as u64;
         report.add("master_failover_state", self.failover_state());
+        report.add("standby_promotions", self.standby_promotions);
         report.add("master_replid", &self.id);
         report.add(
             "master_replid2",
