@@ -40,7 +40,10 @@ pub struct Arguments {
 pub fn run(Arguments { other, settle, db, into_db, remote, access }: Arguments) -> Result<()> {
     let (Remote { location: there, database, .. }, here) =
         (remote.locate(&other)?, locate(&access.cluster)?);
-    ensure!(database.zip(db).is_none_or(|(one, other)| one == other), "the URL and --db name different databases");
+    ensure!(
+        database.zip(db).is_none_or(|(one, other)| one == other),
+        "the URL and --db name different databases"
+    );
     let databases = db.or(database).map(|there| [into_db, there]);
     let comparison = Comparison { here, there, databases, patience: settle };
     let report = Report::new("Compared", access.json, Progress::new(remark));

@@ -39,7 +39,9 @@ fn locate(entries: &Entries) -> anyhow::Result<Location> {
     crate::block_on(async {
         let address = entries.server().await;
         if let Some(Role::Router(_)) = Role::at(&address).await {
-            eprintln!("slotwise: warning: no node behind {address} answers, and a router hides failovers, which may lose keys");
+            eprintln!(
+                "slotwise: warning: no node behind {address} answers, and a router hides failovers, which may lose keys"
+            );
         }
         Ok(Location::of_own_cluster(address.to_string()))
     })

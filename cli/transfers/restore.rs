@@ -96,8 +96,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if missing || is_exact {
         selection.existing = if missing { Existing::Kept } else { Existing::Replaced };
     }
-    let restoration =
-        Restoration { target: locate(&access.cluster)?, selection, shard, is_exact };
+    let restoration = Restoration { target: locate(&access.cluster)?, selection, shard, is_exact };
     let report = Report::new("Restored", access.json, Progress::new(remark));
     let scratch =
         at.map(|_| tempfile::tempdir()).transpose().context("cannot make a temporary directory")?;

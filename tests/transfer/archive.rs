@@ -112,7 +112,9 @@ fn a_kill_leaves_a_gap_that_is_never_bridged_and_damage_is_found() {
     fs::write(snapshot, intact).unwrap();
     let commands = generation.join("chain-0.aof");
     fs::write(&commands, fs::read_to_string(&commands).unwrap().replace("first", "worst")).unwrap();
-    assert!(failure_of(copy.port, &restore(&early)).contains("chain-0.aof or its snapshot is damaged"));
+    assert!(
+        failure_of(copy.port, &restore(&early)).contains("chain-0.aof or its snapshot is damaged")
+    );
 }
 
 #[test]

@@ -109,7 +109,10 @@ fn what_the_target_lost_while_the_import_was_down_is_copied_again() {
     admin.expect(&[("FLUSHDB", "OK")]);
     drop(Running::start(&line).in_sync());
     assert_eq!(assert_equal(source.port, target.port), 51);
-    admin.expect(&[("EXPIRE key:7 999", "1"), ("CONFIG SET maxmemory-policy volatile-ttl maxmemory 1", "OK")]);
+    admin.expect(&[
+        ("EXPIRE key:7 999", "1"),
+        ("CONFIG SET maxmemory-policy volatile-ttl maxmemory 1", "OK"),
+    ]);
     wait_until("evictions", || admin.text("EXISTS key:7") == "0");
     admin.expect(&[("CONFIG SET maxmemory 0", "OK")]);
     Running::start(&line).in_sync().finish();

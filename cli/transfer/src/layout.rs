@@ -82,7 +82,9 @@ impl Layout {
 
     /// Between two clusters keys keep their stored names, which only the same prefixes lead to.
     pub fn mention_prefixes(&self, other: &Layout, progress: &Progress) {
-        let Some((ours, theirs)) = self.prefixes.as_ref().zip(other.prefixes.as_ref()) else { return };
+        let Some((ours, theirs)) = self.prefixes.as_ref().zip(other.prefixes.as_ref()) else {
+            return;
+        };
         let are_same = ours.iter().all(|it| theirs.contains(it)) && ours.len() == theirs.len();
         if !are_same && other.databases != Databases::ONLY_FIRST {
             let [ours, theirs] = [ours, theirs].map(|it| it.join(",").escape_debug().to_string());

@@ -174,7 +174,8 @@ pub fn load_files(
             .add(summary.with_context(|| format!("cannot read {}", path.display()))?.bytes);
     }
     target.load_soundly(progress, |target, is_again, progress| {
-        let (mut selection, mut census) = (selection.clone(), is_exact.then(Census::new).transpose()?);
+        let (mut selection, mut census) =
+            (selection.clone(), is_exact.then(Census::new).transpose()?);
         if is_again && selection.existing == Existing::Refused {
             selection.existing = Existing::Kept;
         }

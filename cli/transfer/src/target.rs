@@ -86,8 +86,10 @@ impl Target {
             );
             let calls = |name| field(name).strip_prefix("calls=")?.split(',').next()?.parse().ok();
             let flushes = ["cmdstat_flushall", "cmdstat_flushdb", "cmdstat_swapdb"].map(calls);
-            let (flushes, promotions): (u64, _) =
-                (flushes.into_iter().flatten().fold(0, u64::wrapping_add), field("standby_promotions"));
+            let (flushes, promotions): (u64, _) = (
+                flushes.into_iter().flatten().fold(0, u64::wrapping_add),
+                field("standby_promotions"),
+            );
             fingerprints.insert(format!("{history} {run} {evicted} {flushes} {promotions}"));
         }
         let layout = self.servers.call_any(0, &["CLUSTER", "LAYOUT"]).ok();

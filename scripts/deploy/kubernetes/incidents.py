@@ -131,12 +131,14 @@ def lose_shard(release: Release) -> Variables:
     done = container.execute("slotwise", "backup", "/data/backup")
     require(done.returncode == 0, done.stderr)
     shard, pods = first_shard(release)
+    slots = release.ask("status")["shards"][0]["slots"]
     cut_power(pods)
     return {
         "SHARD": shard,
         "PODS": names(pods),
         "POD": BACKUP_POD,
-        "FILE": "/data/backup/shard-0.rdb",
+        "BACKUP": "/data/backup",
+        "SLOTS": ",".join(f"{first}-{last}" for first, last in slots),
     }
 
 

@@ -129,7 +129,9 @@ impl Manifest {
         }
         let path = directory.join(FILE_NAME);
         let within = directory.read_dir().into_iter().flatten().flatten().map(|it| it.path());
-        if let Some(latest) = within.filter(|it| !path.exists() && it.join(FILE_NAME).exists()).max() {
+        if let Some(latest) =
+            within.filter(|it| !path.exists() && it.join(FILE_NAME).exists()).max()
+        {
             bail!("{} holds backups; name one, such as {}", directory.display(), latest.display());
         }
         let unreadable = || format!("no finished backup: cannot read {}", path.display());

@@ -59,7 +59,11 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
             Some("zset") => request(key, "ZRANGE", "0 -1 WITHSCORES"),
             Some("hash") => request(key, "HGETALL", ""),
             Some("stream") => request(key, "XINFO STREAM", "FULL COUNT 0"),
-            other => bail!("cannot compare the key '{}', whose type is {}", key.escape_ascii(), other.unwrap_or("withheld").escape_debug()),
+            other => bail!(
+                "cannot compare the key '{}', whose type is {}",
+                key.escape_ascii(),
+                other.unwrap_or("withheld").escape_debug()
+            ),
         });
     }
     let mut values = servers.insist(&mut reads)?;

@@ -118,7 +118,8 @@ impl Run<'_> {
         let naming = Naming::between(self.sides[side].layout(), self.sides[1 - side].layout())?;
         Servers::reach(location)?.walk(|_, database, keys| {
             let numbers = self.databases.unwrap_or([database; 2]);
-            let (route, database, is_chosen) = ((numbers[side], numbers[1 - side]), numbers[0], numbers[side] == database);
+            let (route, database, is_chosen) =
+                ((numbers[side], numbers[1 - side]), numbers[0], numbers[side] == database);
             if !is_chosen {
                 return Ok(());
             }
@@ -135,7 +136,8 @@ impl Run<'_> {
                 let mut are_here =
                     self.sides[0].have(database, pairs.iter().map(|it| &it[0][..]))?.into_iter();
                 // The first walk has paired such a name with another key of this side.
-                let has_namesake = |[here, there]: &[Vec<u8>; 2]| *naming.key_at_source(route, here) != **there;
+                let has_namesake =
+                    |[here, there]: &[Vec<u8>; 2]| *naming.key_at_source(route, here) != **there;
                 pairs.retain(|pair| are_here.next() == Some(false) || has_namesake(pair));
             }
             pairs.chunks(KEYS_AT_ONCE).try_for_each(|pairs| self.check(database, pairs))?;

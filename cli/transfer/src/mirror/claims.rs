@@ -113,8 +113,7 @@ impl Claims {
         let earlier = earlier.filter(|it| may_go_on(it) && it.layouts == layouts);
         let is_swept = owns_target || is_standby || import.is_mirror || earlier.is_some();
         let written = if is_swept && !is_empty { every_slot() } else { SlotSet::default() };
-        let (target, claims) =
-            earlier.map(|it| (it.target, it.claims)).unwrap_or_default();
+        let (target, claims) = earlier.map(|it| (it.target, it.claims)).unwrap_or_default();
         let next_link = claims.keys().next_back().map_or(0, |last| last + 1).into();
         let record = Record {
             version: VERSION,
@@ -234,7 +233,8 @@ impl Claims {
 /// The records of other imports into the same target.
 fn rivals(file: &Option<(PathBuf, String)>) -> impl Iterator<Item = PathBuf> {
     file.iter().flat_map(|(own, prefix)| {
-        let files = own.parent().and_then(|it| fs::read_dir(it).ok()).into_iter().flatten().flatten();
+        let files =
+            own.parent().and_then(|it| fs::read_dir(it).ok()).into_iter().flatten().flatten();
         let files = files.filter(move |it| it.file_name().to_string_lossy().starts_with(prefix));
         files.map(|it| it.path()).filter(move |path| path != own)
     })

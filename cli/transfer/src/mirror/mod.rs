@@ -108,7 +108,11 @@ impl LiveImport {
         let is_standby = is_standby(&mut target)?;
         let is_taken = |(_, database): &(String, u64)| self.selection.origin(*database).is_some();
         let is_empty = !target.filled_databases()?.iter().any(is_taken);
-        let start = claims::Start { is_empty, is_standby, layouts: [layout.clone(), target.layout().clone()] };
+        let start = claims::Start {
+            is_empty,
+            is_standby,
+            layouts: [layout.clone(), target.layout().clone()],
+        };
         let claims = Claims::open(self, &target.identity()?, start)?;
         let (is_declared, mut selection) = (self.is_mirror || is_standby, self.selection.clone());
         if is_declared || claims.is_sole_writer() {
