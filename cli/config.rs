@@ -9,6 +9,7 @@ use slotwise_topology::Topology;
 use slotwise_wire::glob;
 
 use crate::access::Access;
+use crate::consent::Consent;
 use crate::output::{say, table};
 
 #[derive(clap::Args)]
@@ -17,6 +18,8 @@ pub struct Arguments {
     /// For get, patterns; for set, names and values; for unset, names
     #[arg(value_name = "WORD", allow_negative_numbers = true)]
     words: Vec<String>,
+    #[command(flatten)]
+    consent: Consent,
     #[command(flatten)]
     access: Access,
 }
@@ -31,11 +34,12 @@ enum Action {
     Unset,
 }
 
-pub async fn run(Arguments { action, words, access }: Arguments) -> Result<()> {
+pub async fn run(Arguments { action, words, consent, access }: Arguments) -> Result<()> {
     let edits = edits(action, &words)?;
     let mut cluster = Cluster::reach(&access.cluster).await?;
     let states = cluster.survey_coordinators().await;
     if action != Action::Get {
+        consent.obtain(risks(&cluster.topology, &edits)?)?;
         change(&mut cluster, &edits).await?;
     } else if !states.iter().flatten().any(|state| state.leading) {
         eprintln!("slotwise: warning: no coordinator leads, so these may not be the latest");
@@ -66,6 +70,21 @@ pub async fn change(cluster: &mut Cluster, edits: &[Edit]) -> Result<()> {
     }
     cluster.await_agreement().await;
     Ok(())
+}
+
+fn risks(now: &Topology, edits: &[Edit]) -> Result<Vec<String>> {
+    let (mut then, mut risks) = (now.clone(), Vec::new());
+    lasting::plan(now, edits, true)?.iter().for_each(|change| drop(then.apply(change, 0)));
+    if now.settings.is_replicated() && !then.settings.is_replicated() {
+        risks.push("a failover may then lose writes that were acknowledged".into());
+    }
+    let limit = then.option("maxmemory").filter(|&it| now.option("maxmemory") != Some(it));
+    if let Some(bytes @ 1..0x10_0000) = limit.and_then(|it| it.parse::<u64>().ok()) {
+        risks.push(format!(
+            "with a maxmemory of {bytes} bytes, nodes evict every key or refuse writes"
+        ));
+    }
+    Ok(risks)
 }
 
 fn edits(action: Action, words: &[String]) -> Result<Vec<Edit>> {

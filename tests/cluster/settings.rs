@@ -42,7 +42,10 @@ fn a_setting_reaches_every_node_lasts_and_can_be_taken_back() {
         await_value(port, "maxmemory", "1073741824");
     }
     await_value(first, "cluster-node-timeout", "4000");
-    assert_eq!(cluster.operate("config unset maxmemory durability")["durability"], "async");
+    let warnings = |line| String::from_utf8(cluster.attempt(line).stderr).unwrap();
+    assert!(warnings("config set maxmemory 100").contains("of 100 bytes"));
+    assert!(warnings("config unset maxmemory durability").contains("may then lose writes"));
+    assert_eq!(cluster.operate("config get")["durability"], "async");
     await_value(first, "maxmemory", &(300 << 20).to_string());
     await_value(late.port, "maxmemory", &(200 << 20).to_string());
 }

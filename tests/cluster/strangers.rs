@@ -47,6 +47,6 @@ fn a_backup_fails_rather_than_save_a_stranger() {
     let mut command = crate::support::slotwise();
     command.args(["backup", "--cluster", &format!("127.0.0.1:{seed}")]).arg(&backup);
     let output = command.output().unwrap();
-    assert!(String::from_utf8(output.stderr).unwrap().contains("another node than"));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("no primary answers for"));
     assert!(!output.status.success() && !backup.join("backup.json").exists());
 }

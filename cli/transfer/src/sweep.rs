@@ -88,7 +88,8 @@ impl Census {
                 found.read_exact(&mut key)?;
                 let from = selection.origin(database).unwrap_or(database);
                 let is_renamed = || *target.naming.key_at_source((from, database), &key) != key;
-                if !kept.contains(&hash) && !(is_renamed() && is_elsewhere(from, &key)?) {
+                let stays = kept.contains(&hash) || (is_renamed() && is_elsewhere(from, &key)?);
+                if !stays {
                     deletions.push(Request::new((database, &key), &[&b"UNLINK"[..], &key]));
                     progress.removed.add(1);
                 }

@@ -58,6 +58,9 @@ async fn serve(mut config: Config) -> Result<()> {
     supervisor::ignore_hangups()?;
     // Passing the limit on file size is then an error like a full disk, not the end.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+    if !config.cluster_enabled && !config.coordinators.is_empty() {
+        tracing::warn!("coordinators has no effect without cluster-enabled yes");
+    }
     let (control, links) =
         config.cluster_enabled.then(|| control::start(&mut config)).transpose()?.unzip();
     let (calls, announcer) = links.unzip();
