@@ -31,7 +31,7 @@ def main() -> None:
             case "drill":
                 drill.check(tool, options.seconds, options.moments, options.seed)
             case "peer":
-                peers.check(tool, options.server, options.rounds, options.seed)
+                peers.check(tool, options.server.absolute(), options.rounds, options.seed)
             case _:
                 cost.measure(tool, options.seconds)
 

@@ -57,6 +57,14 @@ def check(tool: Tool, program: Path, rounds: int, seed: int) -> None:
         words = [cli, "--cluster", *line.split(), "--cluster-yes"]
         subprocess.run(words, check=True, stdout=subprocess.DEVNULL, timeout=300)
 
+    def is_agreed() -> bool:
+        return (
+            subprocess.run(
+                [cli, "--cluster", "check", addresses[0]], capture_output=True
+            ).returncode
+            == 0
+        )
+
     def has_role(server: Server, role: str) -> Callable[[], bool]:
         return lambda: server.connection.info("replication")["role"] == role
 
@@ -78,6 +86,7 @@ def check(tool: Tool, program: Path, rounds: int, seed: int) -> None:
             wait_until(has_role(replica, "master"), "a failover")
             wait_until(lambda: sum(map(is_linked, servers)) == 3, "the replicas")
             time.sleep(3)
+            wait_until(is_agreed, "the nodes to agree")
             primaries = [server for server in servers if not is_linked(server)]
             source, target = (
                 it.connection.call("CLUSTER MYID").text.decode() for it in dice.sample(primaries, 2)

@@ -120,6 +120,10 @@ def run(fleet: Fleet, new: Path, durability: str) -> list[str]:
         writer.stop()
         print(f"{writer.name}:", ", ".join(f"{n} {what}" for what, n in writer.outcomes.items()))
         faults += writer.faults()
+    # Its own router's restart cuts it off once. With `replicated`, a replica's refuses writes.
+    routed = writers[1].outcomes
+    if durability == "async" and routed.total() - routed["acknowledged"] > 1:
+        faults.append("the router's client has had errors")
     with closing(Connection(router)) as connection:
         [members] = connection.pipeline([[b"SMEMBERS", LARGE]])
     if {member.text for member in members.items} != set(LARGE_MEMBERS):

@@ -36,6 +36,7 @@ MISTAKES: list[tuple[Object, str]] = [
     ({"image": {"repository": ""}}, "image.repository"),
     ({"shard": 5}, "shard"),
     ({"shards": 0}, "shards"),
+    ({"nodes": {"options": {"port": 7000}}}, "port"),
     ({"coordinators": {"count": 2}}, "count"),
     ({"durability": "replicated", "replicas": 0}, "needs replicas"),
     ({"settings": {"fast-failover": "yes"}}, "a value of its own"),

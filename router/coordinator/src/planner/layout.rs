@@ -23,10 +23,10 @@ pub struct Layout<'a> {
     pub vacancies: usize,
 }
 
-/// Puts first the nodes that a shape keeps: one of each address's host, then a second of each, and
-/// so on. Numbers are compared as numbers, so that `node-10` comes after `node-9`. A StatefulSet that
-/// shrinks deletes the pods that are last in this order.
-pub fn sort_by_need(nodes: &mut [&Identity]) {
+/// Puts first the nodes that a shape keeps. That is by address, with numbers compared as numbers, so
+/// that `node-10` comes after `node-9`: a StatefulSet that shrinks deletes the last pods. But a host's
+/// nodes beyond one for each shard come later, since they would put two copies there.
+pub fn sort_by_need(nodes: &mut [&Identity], shape: Shape) {
     nodes.sort_by(|Identity { address: one, .. }, Identity { address: other, .. }| {
         natord::compare(&one.host, &other.host).then(one.port.cmp(&other.port))
     });
@@ -34,14 +34,14 @@ pub fn sort_by_need(nodes: &mut [&Identity]) {
     let mut turn = |node| *counts.entry(node).and_modify(|count| *count += 1).or_insert(0);
     let turns: HashMap<_, _> =
         nodes.iter().map(|&node| (node.process.node, turn(&node.address.host))).collect();
-    nodes.sort_by_key(|node| turns[&node.process.node]);
+    nodes.sort_by_key(|node| turns[&node.process.node] / shape.shards.max(1));
 }
 
 impl<'a> Layout<'a> {
     pub fn of(topology: &'a Topology, shape: Shape, lost: &BTreeSet<NodeId>) -> Layout<'a> {
         let present = topology.nodes.iter().filter(|it| !lost.contains(&it.id()));
         let mut present = Vec::from_iter(present.map(|node| &node.identity));
-        sort_by_need(&mut present);
+        sort_by_need(&mut present, shape);
         present.truncate(shape.node_count());
         let needed: BTreeSet<_> = present.iter().map(|node| node.process.node).collect();
         let lot = |shard: &'a Shard| {

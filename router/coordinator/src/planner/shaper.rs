@@ -173,7 +173,7 @@ fn place(topology: &Topology, shape: Shape, layout: &Layout, spares: &[&Identity
         return Vec::new();
     }
     let mut free = Vec::from_iter(spares.iter().copied().filter(is_free));
-    sort_by_need(&mut free);
+    sort_by_need(&mut free, shape);
     let short = layout.lasting.iter().map(|lot| shape.copies() - lot.kept.len()).sum::<usize>();
     let lacking = shape.shards as usize - layout.lasting.len();
     let for_all = short + lacking * shape.copies();
