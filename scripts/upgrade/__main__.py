@@ -31,6 +31,7 @@ class Upgrade:
     def __init__(self, fleet: Fleet, writers: Sequence[Writer]) -> None:
         self._fleet, self._writers = fleet, writers
         self._replaced: set[int] = set()
+        self._excused = 0
 
     def members(self, shard: int) -> list[int]:
         """The primary first."""
@@ -38,9 +39,17 @@ class Upgrade:
         return [int(node["address"].rpartition(":")[2]) for node in nodes]
 
     def replace(self, port: int, role: str) -> None:
+        errors = self.routed_errors()
         self._fleet.restart(port)
         self._replaced.add(port)
         self.settle(f"Replaced the {role} on port {port}")
+        if role == "router":
+            self._excused += self.routed_errors() - errors
+
+    def routed_errors(self) -> int:
+        """Those of the router's client, apart from while that router was replaced."""
+        [outcomes] = [dict(it.outcomes) for it in self._writers if it.name == "routed"]
+        return sum(outcomes.values()) - outcomes["acknowledged"] - self._excused
 
     def move(self, mode: str, shard: int) -> None:
         target = self.members(shard)[0]
@@ -120,9 +129,8 @@ def run(fleet: Fleet, new: Path, durability: str) -> list[str]:
         writer.stop()
         print(f"{writer.name}:", ", ".join(f"{n} {what}" for what, n in writer.outcomes.items()))
         faults += writer.faults()
-    # Its own router's restart cuts it off once. With `replicated`, a replica's refuses writes.
-    routed = writers[1].outcomes
-    if durability == "async" and routed.total() - routed["acknowledged"] > 1:
+    # With `replicated`, a shard refuses writes while its only replica restarts.
+    if durability == "async" and upgrade.routed_errors():
         faults.append("the router's client has had errors")
     with closing(Connection(router)) as connection:
         [members] = connection.pipeline([[b"SMEMBERS", LARGE]])
