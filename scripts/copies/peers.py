@@ -93,6 +93,8 @@ def check(tool: Tool, program: Path, rounds: int, seed: int) -> None:
             )
             ends = f"--cluster-from {source} --cluster-to {target}"
             manage(f"reshard {addresses[0]} {ends} --cluster-slots 300")
+            # The tool exits with 0 even if it has left a slot open.
+            wait_until(is_agreed, "the reshard to be whole")
             if dice.random() < 0.5:
                 follower.restart()
             time.sleep(1)

@@ -40,6 +40,9 @@ struct Stream {
     input: Vec<u8>,
     parser: RequestParser,
     greeted: Instant,
+    /// It began by asking for a snapshot, and so has said which version it is.
+    is_versioned: bool,
+    has_seen_setslot: bool,
 }
 
 impl Link {
@@ -93,12 +96,17 @@ impl Link {
             }
             self.has_worked = true;
             mark = self.mark_after(mark.began)?;
+            // Valkey would wait for this connection at every slot that it moves, but not for the next.
+            if stream.is_versioned && stream.has_seen_setslot {
+                (stream, mark) = self.attach(&mark)?;
+            }
         }
     }
 
     /// Returns the first mark that was taken since.
     fn attach(&mut self, before: &Mark) -> Result<(Stream, Mark)> {
         let from = self.place.as_ref().map(|place| (&*place.history, place.offset));
+        let is_versioned = from.is_none();
         let ask = || {
             let mut connection = BlockingClient::connect(&before.address, &self.dialer)?;
             before.node.iter().try_for_each(|id| connection.require_node(id))?;
@@ -139,7 +147,14 @@ impl Link {
             }
         }
         let parser = RequestParser::new(LONGEST_MESSAGE);
-        let mut stream = Stream { connection, input: Vec::new(), parser, greeted: Instant::now() };
+        let mut stream = Stream {
+            connection,
+            input: Vec::new(),
+            parser,
+            greeted: Instant::now(),
+            is_versioned,
+            has_seen_setslot: false,
+        };
         stream.greet()?;
         Ok((stream, mark))
     }
@@ -185,6 +200,14 @@ impl Link {
             };
             (used, place.offset) = (used + len, place.offset + len as u64);
             let Some(name) = argv.first() else { continue };
+            // Valkey fails this command unless its replicas confirm it.
+            if name.eq_ignore_ascii_case(b"cluster")
+                && argv.get(1).is_some_and(|it| it.eq_ignore_ascii_case(b"setslot"))
+            {
+                let confirmation = ["REPLCONF", "ACK", &place.offset.to_string()];
+                stream.connection.send(&confirmation).ok();
+                stream.has_seen_setslot = true;
+            }
             // Redis's own ways to move slots, whose outcome the marks show.
             if [&b"cluster"[..], b"trimslots"].iter().any(|it| name.eq_ignore_ascii_case(it)) {
                 continue;

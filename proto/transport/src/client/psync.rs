@@ -46,7 +46,10 @@ impl Client {
             return refusal(&error);
         }
         // Valkey sends newer types only to a replica that says so. Redis answers with an error.
-        self.call(&["REPLCONF", "version", VALKEY_VERSION]).await?;
+        // Valkey needs it only for a snapshot, and waits for any replica that gives it at each SETSLOT.
+        if from.is_none() {
+            self.call(&["REPLCONF", "version", VALKEY_VERSION]).await?;
+        }
         let (history, next) =
             from.map_or(("?", "-1".into()), |(it, at)| (it, (at + 1).to_string()));
         self.send([&["PSYNC", history, &next][..]]).await?;
