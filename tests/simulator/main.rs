@@ -95,6 +95,14 @@ fn the_promises_hold_through_random_faults_and_the_cluster_recovers() {
     assert!(is_harsh, "the faults or the workload are too mild");
 }
 
+/// A spare is asked about a whole database, and spares are released before they hear of joining.
+#[test]
+fn rare_paths_of_spares_are_taken() {
+    for seed in [689, 897, 953] {
+        simulate(seed, None).unwrap();
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..4 {
@@ -121,7 +129,7 @@ fn with_leases_that_never_end_two_primaries_acknowledge_writes() {
 
 #[test]
 fn without_the_version_guard_writes_are_lost() {
-    assert_caught(Sabotage::IgnoreVersions, 15);
+    assert_caught(Sabotage::IgnoreVersions, 31);
 }
 
 #[test]

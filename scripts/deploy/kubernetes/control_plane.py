@@ -64,5 +64,7 @@ def start(logs: Path) -> Api:
     options = [f"--kubeconfig={CONFIG}", "--leader-elect=false", "--secure-port=0"]
     only = f"--controllers={','.join(CONTROLLERS.split())}"
     spawn(logs / "kube-controller-manager.log", "kube-controller-manager", only, *options)
-    spawn(logs / "kube-scheduler.log", "kube-scheduler", *options)
+    # It can miss that a claim was bound, and would look at the pod again only after five minutes.
+    patience = "--pod-max-in-unschedulable-pods-duration=1s"
+    spawn(logs / "kube-scheduler.log", "kube-scheduler", patience, *options)
     return api

@@ -156,7 +156,9 @@ impl Cluster {
         let slots = || demand.keys.iter().map(|key| demand.slot_of(key));
         if !demand.has_one_slot() {
             if !self.may_cross(slots()) {
-                return Err(CROSS_SLOT);
+                // A spare knows of no database that is whole, so it cannot tell.
+                let is_served = self.topology.owner(slot.number().into()).is_some();
+                return Err(if is_served { CROSS_SLOT } else { NOT_SERVED });
             }
             if slots().any(|slot| self.moves.is_held(slot)) {
                 return Ok(Route::Hold(None));

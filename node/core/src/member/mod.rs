@@ -178,7 +178,11 @@ impl Member {
     pub fn handle_topology(&mut self, now: Time, topology: Arc<Topology>) {
         let is_newer = match (self.topology.cluster_id, topology.cluster_id) {
             (ours, theirs) if ours == theirs => topology.revision > self.topology.revision,
-            (ours, _) => ours == 0 && topology.node(self.me().node).is_some(),
+            // A spare may have been taken in and released again before it heard of either.
+            (ours, _) => {
+                let me = self.me().node;
+                ours == 0 && (topology.node(me).is_some() || topology.released.contains(&me))
+            }
         };
         if is_newer {
             self.adopt(now, topology);
