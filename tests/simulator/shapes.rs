@@ -64,7 +64,13 @@ impl World {
             let is_led =
                 host(shard.primary).runs(shard.primary) || shard.in_sync.iter().any(can_lead);
             let is_forced = shard.failover().is_some_and(|(_, failover)| failover.forced);
-            if is_in_the_way && !is_led && !is_forced {
+            // Forcing would leave a frozen member's data behind, as it is meant to.
+            let is_frozen = topology.members(shard.id).any(|node| {
+                let running = host(node.process()).running();
+                running
+                    .is_some_and(|it| it.control_thread.paused_until.get() > self.scheduler.now())
+            });
+            if is_in_the_way && !is_led && !is_forced && !is_frozen {
                 let cause = Cause::Operator.into();
                 let failover = Failover { cause, forced: true, ..Failover::default() };
                 self.order(shard.change(Step::BeginFailover(failover)));

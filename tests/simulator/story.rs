@@ -193,8 +193,12 @@ impl Story {
         world.network.echoes.set(0.0);
         world.coordinators.borrow().iter().for_each(|host| host.is_doomed.set(false));
         let tend = async {
+            if !self.may_fill_memory {
+                // A cluster that shrinks may turn out to need the room too.
+                world.scheduler.sleep(RECOVERY_LIMIT).await;
+            }
             for (index, node) in world.nodes.iter().enumerate() {
-                if self.may_fill_memory && node.running().is_some() {
+                if (self.may_fill_memory || world.has_shape()) && node.running().is_some() {
                     world.tell(index, "CONFIG SET maxmemory 0").await.ok();
                 }
             }
