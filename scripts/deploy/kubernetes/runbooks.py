@@ -26,6 +26,7 @@ PREAMBLE = "Before you start"
 KEYS = [f"key:{number}".encode() for number in range(100)]
 # What a busy machine, a debug build or an earlier incident leaves for the doctor.
 UNRELATED_FINDINGS = {"slow-command", "slow-client", "fragmentation", "swap"}
+LASTING_FINDINGS = {"A lost zone": {"one-place"}}
 
 
 def procedures() -> dict[str, str]:
@@ -63,7 +64,8 @@ class Operator:
         self._release.await_health()
         self._prometheus.await_scrapes()
         self._expect(lambda: not self._prometheus.alerts(), "the alerts to clear")
-        self._expect(lambda: self._findings() <= UNRELATED_FINDINGS, "the findings to clear")
+        expected = UNRELATED_FINDINGS | LASTING_FINDINGS.get(incident.runbook, set())
+        self._expect(lambda: self._findings() <= expected, "the findings to clear")
         with closing(self._release.connect()) as router:
             values = [item.text for item in router.call("MGET", *KEYS).items]
             require(values == KEYS, "keys were lost")
