@@ -7,7 +7,7 @@ use redis::Commands;
 use serde_json::json;
 
 use crate::support::Member::{Coordinator, Node};
-use crate::support::{COORDINATORS, Client, Fleet, wait_until};
+use crate::support::{COORDINATORS, Client, Fleet, slotwise, wait_until};
 
 const KEYS: u32 = 300;
 
@@ -195,6 +195,34 @@ fn a_shard_goes_on_when_its_directory_is_back_after_a_start_without_it() {
     fleet.start([Node(0)]);
     fleet.await_whole(1);
     assert_full(&fleet);
+}
+
+#[test]
+fn a_second_cluster_that_was_founded_from_spares_is_reported() {
+    let mut fleet = Fleet::prepare("--shards 1");
+    fleet.form(2);
+    fleet.kill([Node(0), Node(1)]);
+    fleet.wipe(&COORDINATORS);
+    fleet.start([Node(2), Node(3)]);
+    wait_until("the spares to serve", || fleet.attempt("status --check").status.success());
+    fleet.start([Node(0), Node(1)]);
+    wait_until("the finding", || fleet.status().to_string().contains("Nodes of another cluster"));
+    assert_eq!(fleet.attempt("status --check").status.code(), Some(3));
+}
+
+#[test]
+fn the_doctor_finds_a_shard_on_one_host_and_a_node_with_another_password() {
+    let mut fleet = Fleet::prepare("--shards 2");
+    let hosts = ["a", "a", "a", "b"].map(|host| format!("--cluster-host {host}"));
+    fleet.node_options = (0..).zip(hosts).collect();
+    fleet.form(4);
+    Client::connect(fleet.port(Node(3))).expect(&[("CONFIG SET requirepass other", "OK")]);
+    let line = format!("doctor --json --window 100ms --cluster {}", fleet.coordinators());
+    let report = slotwise().args(line.split(' ')).env("REDISCLI_AUTH", "usual").output().unwrap();
+    let report = String::from_utf8(report.stdout).unwrap();
+    for code in ["one-place", "password-refused"] {
+        assert_eq!(report.matches(code).count(), 1, "{report}");
+    }
 }
 
 #[test]
