@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::json;
 use slotwise_transfer::Progress;
 use slotwise_transfer::compare::{Comparison, Difference, Kind, Outcome};
@@ -39,12 +39,8 @@ pub struct Arguments {
 
 pub fn run(Arguments { other, settle, db, into_db, remote, access }: Arguments) -> Result<()> {
     let (Remote { location: there, database, .. }, here) =
-        (remote.locate(&other)?, locate(&access.cluster)?);
-    ensure!(
-        database.zip(db).is_none_or(|(one, other)| one == other),
-        "the URL and --db name different databases"
-    );
-    let databases = db.or(database).map(|there| [into_db, there]);
+        (remote.locate(&other, db)?, locate(&access.cluster)?);
+    let databases = database.map(|there| [into_db, there]);
     let comparison = Comparison { here, there, databases, patience: settle };
     let report = Report::new("Compared", access.json, Progress::new(remark));
     let Outcome { keys, different, changing, differences } =

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use slotwise_transfer::{LiveImport, Notice, Progress, Selection, import_files};
 
 use super::progress::{Report, remark};
@@ -61,12 +61,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Some(source) = follow else {
         return report.show(|progress| import_files(&target, &files, &selection, progress));
     };
-    let Remote { location: source, name: source_name, database } = remote.locate(&source)?;
-    ensure!(
-        database.zip(selection.db).is_none_or(|(one, other)| one == other),
-        "the URL and --db name different databases"
-    );
-    selection.db = selection.db.or(database);
+    let Remote { location: source, name: source_name, database } =
+        remote.locate(&source, selection.db)?;
+    selection.db = database;
     let state_directory = state_dir.or_else(|| Some(dirs::state_dir()?.join("slotwise")));
     let import = LiveImport {
         source,

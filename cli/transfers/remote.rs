@@ -38,13 +38,13 @@ pub struct Remote {
     pub location: Location,
     /// As the user gave it, without any credentials.
     pub name: String,
-    /// The one that a URL names.
+    /// The one that a URL or `--db` names.
     pub database: Option<u64>,
 }
 
 impl RemoteOptions {
     /// `text` is a URL, or addresses of which the first that takes a connection is used.
-    pub fn locate(self, text: &str) -> Result<Remote> {
+    pub fn locate(self, text: &str, db: Option<u64>) -> Result<Remote> {
         let from_file = self.source_password_file.as_deref().map(Secret::read).transpose()?;
         let mut password = from_file
             .map(|it| it.expose().to_owned())
@@ -77,6 +77,11 @@ impl RemoteOptions {
             authority.is_some() || self.source_cert_file.is_none(),
             "--source-cert-file needs --source-ca-cert-file"
         );
+        ensure!(
+            database.zip(db).is_none_or(|(one, other)| one == other),
+            "the URL and --db name different databases"
+        );
+        let database = db.or(database);
         let files =
             TlsFiles { authority, certificate: self.source_cert_file, key: self.source_key_file };
         let (dialer, mut entries) =

@@ -10,6 +10,7 @@ use redis::cluster::{ClusterClient, ClusterConnection};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::output::{complaint_of, report_of};
 use super::{Client, Node, Ports, wait_until};
 
 /// Every process of a test has this one, so that those started by hand can join those of `up`.
@@ -124,17 +125,13 @@ impl Cluster {
     }
 
     pub fn operate(&self, command: &str) -> Value {
-        let output = self.attempt(&format!("{command} --json"));
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice(&output.stdout).unwrap()
+        report_of(self.attempt(&format!("{command} --json")))
     }
 
     /// What a command that must fail says.
     #[track_caller]
     pub fn failure_of(&self, command: &str) -> String {
-        let output = self.attempt(command);
-        assert!(!output.status.success(), "{command} succeeded");
-        String::from_utf8(output.stderr).unwrap()
+        complaint_of(self.attempt(command))
     }
 
     pub fn shard(&self, id: usize) -> Shard {

@@ -9,6 +9,7 @@ use redis::cluster::{ClusterClient, ClusterConnection};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::output::{complaint_of, report_of};
 use super::{Ports, slotwise, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,16 +125,12 @@ impl Fleet {
 
     #[track_caller]
     pub fn operate(&self, command: &str) -> Value {
-        let output = self.attempt(&format!("{command} --json"));
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        serde_json::from_slice(&output.stdout).unwrap()
+        report_of(self.attempt(&format!("{command} --json")))
     }
 
     #[track_caller]
     pub fn failure_of(&self, command: &str) -> String {
-        let output = self.attempt(command);
-        assert!(!output.status.success(), "{command} succeeded");
-        String::from_utf8(output.stderr).unwrap()
+        complaint_of(self.attempt(command))
     }
 
     /// Null while nothing answers.

@@ -6,6 +6,7 @@ mod cluster;
 mod fleet;
 mod http;
 mod node;
+mod output;
 mod ports;
 
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ pub use cluster::{Cluster, SECRET, slotwise};
 pub use fleet::{COORDINATORS, Fleet, Member};
 pub use http::Http;
 pub use node::Node;
+pub use output::report_of;
 pub use ports::Ports;
 
 /// Only a failing test waits this long.

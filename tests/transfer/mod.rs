@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::support::{slotwise, wait_for, wait_until};
+use crate::support::{report_of, slotwise, wait_for, wait_until};
 
 /// A command that runs until it is stopped.
 struct Running {
@@ -84,9 +84,7 @@ fn run(port: u16, line: &str) -> Output {
 
 #[track_caller]
 fn operate(port: u16, line: &str) -> Value {
-    let output = run(port, &format!("{line} --json"));
-    assert!(output.status.success(), "{output:?}");
-    serde_json::from_slice(&output.stdout).unwrap()
+    report_of(run(port, &format!("{line} --json")))
 }
 
 #[track_caller]
