@@ -5,7 +5,7 @@ use bitflags::bitflags;
 bitflags! {
     /// The classes of `notify-keyspace-events`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct EventClass: u16 {
+    pub struct EventClass: u32 {
         const GENERIC = 1;
         const STRING = 1 << 1;
         const LIST = 1 << 2;
@@ -17,9 +17,11 @@ bitflags! {
         const STREAM = 1 << 8;
         const KEY_MISS = 1 << 9;
         const NEW = 1 << 10;
+        /// JSON documents and Bloom filters, which Redis has as modules.
+        const MODULE = 1 << 11;
         /// Not a class to subscribe to: set on a change that WATCH and tracking pass over.
-        const BOOKKEEPING = 1 << 14;
+        const BOOKKEEPING = 1 << 30;
         /// Not a class to subscribe to: set on the one event that stands for a change.
-        const CHANGE = 1 << 15;
+        const CHANGE = 1 << 31;
     }
 }

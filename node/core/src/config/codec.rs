@@ -386,7 +386,7 @@ pub struct Notifications {
     pub keyevent: bool,
 }
 
-const EVENT_LETTERS: [(u8, EventClass); 11] = [
+const EVENT_LETTERS: [(u8, EventClass); 12] = [
     (b'g', EventClass::GENERIC),
     (b'$', EventClass::STRING),
     (b'l', EventClass::LIST),
@@ -396,6 +396,7 @@ const EVENT_LETTERS: [(u8, EventClass); 11] = [
     (b'x', EventClass::EXPIRED),
     (b'e', EventClass::EVICTED),
     (b't', EventClass::STREAM),
+    (b'd', EventClass::MODULE),
     (b'n', EventClass::NEW),
     (b'm', EventClass::KEY_MISS),
 ];
@@ -417,8 +418,6 @@ impl Codec<Notifications> for Text {
                 (b'A', _) => value.classes |= class_a(),
                 (b'K', _) => value.keyspace = true,
                 (b'E', _) => value.keyevent = true,
-                // Events of modules, of which there are none.
-                (b'd', _) => {}
                 _ => return Err("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.".into()),
             }
         }

@@ -4,6 +4,7 @@ mod checksum;
 mod error;
 pub mod format;
 pub mod legacy;
+pub mod module;
 mod source;
 pub mod write;
 

@@ -5,6 +5,7 @@ use std::io::BufRead;
 use super::{Error, Source};
 use crate::Limits;
 use crate::codec::format::{Dialect, kind};
+use crate::codec::module::{self, TypeId};
 use crate::value::{Decoder, Type, Value};
 
 /// Reads a value of this kind; `None` if it is a collection with nothing in it.
@@ -14,23 +15,38 @@ pub fn value<R: BufRead>(
     dialect: Dialect,
     limits: &Limits,
 ) -> Result<Option<Value>, Error> {
+    let is_module = matches!(kind, kind::EARLY_MODULE | kind::MODULE);
+    let module_id = if is_module { TypeId::read(source)? } else { TypeId::default() };
     let is_ambiguous = dialect == Dialect::Valkey && kind > kind::VALKEY_HASH_EXPIRING;
-    let Some(value_type) = Type::of_rdb_kind(kind).filter(|_| !is_ambiguous) else {
+    let value_type = match kind {
+        kind::MODULE => Type::of_module_id(module_id),
+        _ => Type::of_rdb_kind(kind).filter(|_| !is_ambiguous),
+    };
+    let Some(value_type) = value_type else {
         return Err(Error::Unsupported(match kind {
-            kind::EARLY_MODULE | kind::MODULE => {
-                format!("a value of the module type {}", module_name(source.length()?))
-            }
+            _ if is_module => describe(module_id),
             kind::ARRAY if !is_ambiguous => "an array".into(),
             _ => format!("a value of RDB type {kind}"),
         }));
     };
-    let value = Value::read_rdb(value_type, &mut Decoder { source, dialect, limits }, kind)?;
+    let input = &mut Decoder { source, dialect, limits, module_id };
+    let value = Value::read_rdb(value_type, input, kind)?;
+    if is_module {
+        module::read_end(source)?;
+    }
     Ok((!value.is_empty()).then_some(value))
 }
 
-/// A module type's id is nine characters of six bits, then ten bits of version.
-pub fn module_name(id: u64) -> String {
-    let alphabet: Vec<_> =
-        ('A'..='Z').chain('a'..='z').chain('0'..='9').chain(['-', '_']).collect();
-    (0..9).map(|place| alphabet[(id >> (58 - 6 * place)) as usize % 64]).collect()
+fn describe(id: TypeId) -> String {
+    let name = id.name();
+    let known_as = match name.as_str() {
+        "MBbloomCF" => "a cuckoo filter",
+        "CMSk-TYPE" => "a count-min sketch",
+        "TopK-TYPE" => "a top-k sketch",
+        "TDIS-TYPE" => "a t-digest",
+        "TSDB-TYPE" => "a time series",
+        "vectorset" => "a vector set",
+        _ => "a value",
+    };
+    format!("{known_as} of the module type {name}, version {}", id.version())
 }

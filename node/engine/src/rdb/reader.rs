@@ -6,6 +6,7 @@ use super::decode;
 use super::{Error, Source};
 use crate::Limits;
 use crate::codec::format::{Dialect, opcode};
+use crate::codec::module::{self, TypeId};
 use crate::db::Access;
 use crate::value::Value;
 
@@ -72,7 +73,11 @@ impl<R: BufRead> Reader<R> {
                 opcode::AUX => break Item::Aux { name: source.string()?, value: source.string()? },
                 opcode::SELECT_DB => break Item::SelectDb(source.length()?),
                 opcode::FUNCTION => break Item::Function(source.string()?),
-                opcode::MODULE_AUX => break Item::SkippedModuleData(skip_module_data(source)?),
+                opcode::MODULE_AUX => {
+                    let name = TypeId::read(source)?.name();
+                    module::skip_fields(source)?;
+                    break Item::SkippedModuleData(name);
+                }
                 opcode::EXPIRY_MILLIS => deadline = Some((source.millis()? as i64).max(0)),
                 opcode::EXPIRY_SECONDS => {
                     deadline = Some(i64::from(u32::from_le_bytes(source.array()?)) * 1000);
@@ -116,20 +121,5 @@ impl<R: BufRead> Reader<R> {
         self.source.settle()?;
         // Zero is what `rdbchecksum no` writes.
         if stored == expected || stored == [0; 8] { Ok(()) } else { Err(Error::Checksum) }
-    }
-}
-
-/// Passes over a module's data, in which each value has a tag, and returns the module's name.
-fn skip_module_data<R: BufRead>(source: &mut Source<R>) -> Result<String, Error> {
-    let name = decode::module_name(source.length()?);
-    loop {
-        match source.length()? {
-            0 => return Ok(name),
-            1 | 2 => drop(source.length()?),
-            3 => drop(source.bytes(4)?),
-            4 => drop(source.bytes(8)?),
-            5 => drop(source.string()?),
-            _ => return Err(source.corrupt("a module's data has an unknown tag")),
-        }
     }
 }

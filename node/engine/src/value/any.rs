@@ -30,6 +30,10 @@ macro_rules! data_types {
             const fn rdb_kinds(self) -> &'static [u8] {
                 match self { $(Type::$case => <$data>::RDB_KINDS,)* }
             }
+
+            fn module_ids(self) -> &'static [codec::module::TypeId] {
+                match self { $(Type::$case => <$data>::MODULE_IDS,)* }
+            }
         }
 
         /// A value of any type. Its methods are those of [`DataType`].

@@ -6,6 +6,7 @@ use slotwise_collections::Dict;
 
 use super::{Decoder, Pieces};
 use crate::codec::Error;
+use crate::codec::module::TypeId;
 use crate::event_class::EventClass;
 
 /// Makes a value from one of its packed forms.
@@ -20,6 +21,9 @@ pub trait DataType: Default + 'static {
     const UNPACKERS: &[Unpacker<Self>];
     /// The RDB kinds that [`DataType::read_rdb`] reads. No two types may share one.
     const RDB_KINDS: &[u8];
+    /// For a type that Redis has as a module, each id that [`DataType::read_rdb`] reads. It reads
+    /// what lies between the id and the end mark, and [`DataType::write_rdb`] writes all three.
+    const MODULE_IDS: &[TypeId] = &[];
 
     /// Whether a key with this value ceases to exist.
     fn is_empty(&self) -> bool;

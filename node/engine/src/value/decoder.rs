@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::Limits;
 use crate::codec::format::{Dialect, kind};
+use crate::codec::module::TypeId;
 use crate::codec::{Error, Source, legacy};
 
 /// So few elements are compared faster than they are hashed.
@@ -20,6 +21,8 @@ pub struct Decoder<'a, R> {
     pub source: &'a mut Source<R>,
     pub dialect: Dialect,
     pub limits: &'a Limits,
+    /// The id that a module's value began with.
+    pub module_id: TypeId,
 }
 
 impl<R: BufRead> Decoder<'_, R> {

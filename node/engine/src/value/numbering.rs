@@ -1,6 +1,7 @@
 //! The tags of packed values and the owners of RDB kinds, worked out and checked by the compiler.
 
 use super::Type;
+use crate::codec::module::TypeId;
 
 /// How many tags the packed forms of all types take. They start at 0.
 pub const PACKED_TAGS: u8 = first_tag_at(Type::ALL.len());
@@ -50,5 +51,9 @@ impl Type {
     #[inline]
     pub(crate) fn of_rdb_kind(kind: u8) -> Option<Type> {
         TYPE_OF_RDB_KIND[usize::from(kind)]
+    }
+
+    pub(crate) fn of_module_id(id: TypeId) -> Option<Type> {
+        Type::ALL.iter().copied().find(|value_type| value_type.module_ids().contains(&id))
     }
 }

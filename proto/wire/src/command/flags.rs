@@ -55,19 +55,22 @@ bitflags! {
         const LIST = 1 << 5;
         const HASH = 1 << 6;
         const STRING = 1 << 7;
-        const BITMAP = 1 << 8;
-        const HYPERLOGLOG = 1 << 9;
-        const GEO = 1 << 10;
-        const STREAM = 1 << 11;
-        const PUBSUB = 1 << 12;
-        const ADMIN = 1 << 13;
-        const FAST = 1 << 14;
-        const SLOW = 1 << 15;
-        const BLOCKING = 1 << 16;
-        const DANGEROUS = 1 << 17;
-        const CONNECTION = 1 << 18;
-        const TRANSACTION = 1 << 19;
-        const SCRIPTING = 1 << 20;
+        const ARRAY = 1 << 8;
+        const BITMAP = 1 << 9;
+        const HYPERLOGLOG = 1 << 10;
+        const GEO = 1 << 11;
+        const STREAM = 1 << 12;
+        const PUBSUB = 1 << 13;
+        const ADMIN = 1 << 14;
+        const FAST = 1 << 15;
+        const SLOW = 1 << 16;
+        const BLOCKING = 1 << 17;
+        const DANGEROUS = 1 << 18;
+        const CONNECTION = 1 << 19;
+        const TRANSACTION = 1 << 20;
+        const SCRIPTING = 1 << 21;
+        const JSON = 1 << 22;
+        const BLOOM = 1 << 23;
     }
 
     /// What a command does to one of its keys.

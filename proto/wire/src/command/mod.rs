@@ -44,13 +44,16 @@ pub struct Spec {
 /// The family under which a command is documented.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Group {
+    Array,
     Bitmap,
+    Bloom,
     Cluster,
     Connection,
     Generic,
     Geo,
     Hash,
     Hyperloglog,
+    Json,
     List,
     Pubsub,
     Scripting,
@@ -65,13 +68,16 @@ pub enum Group {
 impl Group {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Array => "array",
             Self::Bitmap => "bitmap",
+            Self::Bloom => "bf",
             Self::Cluster => "cluster",
             Self::Connection => "connection",
             Self::Generic => "generic",
             Self::Geo => "geo",
             Self::Hash => "hash",
             Self::Hyperloglog => "hyperloglog",
+            Self::Json => "json",
             Self::List => "list",
             Self::Pubsub => "pubsub",
             Self::Scripting => "scripting",
