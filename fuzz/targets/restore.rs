@@ -13,7 +13,12 @@ const USES: &str = "DUMP k, COPY k c, PFCOUNT k, PFADD k a, PFMERGE k c, APPEND 
     HEXPIRE k 1 FIELDS 1 c, ZRANGE k 0 -1, ZADD k 1 a, ZRANK k a, ZPOPMAX k 2, \
     XINFO STREAM k FULL, XREVRANGE k + -, XPENDING k g, XREADGROUP GROUP g c STREAMS k >, \
     XREADGROUP GROUP g c STREAMS k 0, XAUTOCLAIM k g d 0 0, XADD k * a b, XDEL k 1-1, \
-    XTRIM k MAXLEN 1, XGROUP DELCONSUMER k g c, XINFO GROUPS k, DUMP k, DEL k c";
+    XTRIM k MAXLEN 1, XGROUP DELCONSUMER k g c, XINFO GROUPS k, \
+    XREADGROUP GROUP g c CLAIM 0 STREAMS k >, XNACK k g SILENT IDS 2 1-1 2-1 FORCE, \
+    XADD k IDMP p i * a b, XADD k IDMPAUTO p * a b, XCFGSET k IDMP-MAXSIZE 1, \
+    ARINFO k FULL, ARGREP k + - MATCH a, AROP k 0 99 SUM, ARLASTITEMS k 9, ARINSERT k a b, \
+    ARSET k 1 a, ARRING k 3 a, ARDELRANGE k 0 1, \
+    DUMP k, DEL k c";
 
 fn run(db: &mut Db, argv: &[&[u8]]) -> bool {
     let spec = resolve(argv).expect("the command exists");
@@ -23,7 +28,7 @@ fn run(db: &mut Db, argv: &[&[u8]]) -> bool {
 
 fuzz_target!(|body: &[u8]| {
     let (mut db, mut sealed) = (Db::standalone(1), body.to_vec());
-    payload::seal(&mut sealed, true);
+    payload::seal(&mut sealed, slotwise_engine::rdb::Version::Arrays);
     if run(&mut db, &[b"RESTORE", b"k", b"0", &sealed]) {
         for command in USES.split(", ") {
             run(&mut db, &command.split(' ').map(str::as_bytes).collect::<Vec<_>>());

@@ -17,6 +17,7 @@ mod defrag;
 mod failure;
 mod migration;
 mod node;
+mod notifications;
 mod observation;
 mod offset;
 mod pause;

@@ -211,7 +211,7 @@ impl Job {
 /// The start of an RDB file.
 pub fn header(db: &Db, purpose: Purpose, unix_seconds: i64, history: Option<History>) -> Vec<u8> {
     let mut out = Vec::new();
-    write::header(&mut out, db.has_expiring_parts());
+    write::header(&mut out, db.rdb_version());
     let mut fields = vec![
         ("redis-ver", slotwise_engine::REDIS_VERSION.into()),
         ("slotwise-ver", env!("CARGO_PKG_VERSION").into()),

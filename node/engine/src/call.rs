@@ -86,6 +86,23 @@ pub struct Wait {
     pub even_if_gone: bool,
     /// What to run instead of the original, as XREAD needs once it has resolved `$`.
     pub retry: Option<Vec<Vec<u8>>>,
+    /// Also run it again at this time, when a pending stream entry can be claimed.
+    pub next_try: Option<i64>,
+}
+
+impl Wait {
+    /// When it is next tried again or gives up.
+    pub fn next_time(&self) -> Option<i64> {
+        match self.timeout {
+            Timeout::Never => self.next_try,
+            Timeout::At(end) => Some(self.next_try.map_or(end, |time| time.min(end))),
+        }
+    }
+
+    /// Whether [`Wait::next_time`] was that of a try, which is then no longer to come.
+    pub fn take_next_try(&mut self) -> bool {
+        self.next_try.take().is_some_and(|time| self.next_time().is_none_or(|end| time < end))
+    }
 }
 
 impl<'a> Call<'a> {
@@ -103,7 +120,7 @@ impl<'a> Call<'a> {
     /// Makes the client wait instead of replying. Only if [`Call::may_block`].
     pub fn block(&mut self, keys: &[&[u8]], wanted: Type, timeout: Timeout) -> &mut Wait {
         let keys = keys.iter().map(|key| key.to_vec()).collect();
-        let wait = Wait { keys, wanted, timeout, even_if_gone: false, retry: None };
+        let wait = Wait { keys, wanted, timeout, even_if_gone: false, retry: None, next_try: None };
         self.wait.insert(Box::new(wait))
     }
 

@@ -19,6 +19,11 @@ bitflags! {
         const NEW = 1 << 10;
         /// JSON documents and Bloom filters, which Redis has as modules.
         const MODULE = 1 << 11;
+        const ARRAY = 1 << 12;
+        const OVERWRITTEN = 1 << 13;
+        const TYPE_CHANGED = 1 << 14;
+        /// Not a class to subscribe to: wanted if events are to name the hash fields they concern.
+        const SUBKEYS = 1 << 29;
         /// Not a class to subscribe to: set on a change that WATCH and tracking pass over.
         const BOOKKEEPING = 1 << 30;
         /// Not a class to subscribe to: set on the one event that stands for a change.

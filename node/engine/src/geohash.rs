@@ -178,6 +178,16 @@ impl Area {
         Area { centre, shape, reach, up, across }
     }
 
+    /// An area whose score ranges hold all that lies between two corners.
+    pub fn between(south_west: Point, north_east: Point) -> Area {
+        let up = (north_east.latitude - south_west.latitude) / 2.0;
+        let across = (north_east.longitude - south_west.longitude) / 2.0;
+        let centre =
+            Point { longitude: south_west.longitude + across, latitude: south_west.latitude + up };
+        let reach = centre.distance(south_west).max(centre.distance(north_east));
+        Area { centre, shape: Shape::Circle { radius: reach }, reach, up, across }
+    }
+
     /// Rules out most places around a circle without trigonometry.
     fn is_far_from(self, point: Point) -> bool {
         const ROUNDING: f64 = 1e-9;

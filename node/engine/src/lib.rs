@@ -1,4 +1,5 @@
 //! The keyspace and its commands, without sockets, files or a clock.
+mod polygon;
 pub mod rdb;
 
 mod args;

@@ -2,6 +2,19 @@
 
 use std::ops::RangeInclusive;
 
+/// For how long, and how many of, each producer's messages a stream remembers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub seconds: u64,
+    pub messages: u64,
+}
+
+impl Window {
+    pub const DEFAULT: Window = Window { seconds: 100, messages: 100 };
+    pub const SECONDS: RangeInclusive<u64> = 1..=86_400;
+    pub const MESSAGES: RangeInclusive<u64> = 1..=10_000;
+}
+
 /// What `proto-max-bulk-len` can be set to. A record counts its value and a deadline together in
 /// 32 bits.
 pub const BULK_LIMITS: RangeInclusive<usize> = (1 << 20)..=(u32::MAX as usize - 64);
@@ -23,6 +36,8 @@ pub struct Limits {
     pub list_compress_depth: usize,
     pub stream_node_max_entries: usize,
     pub stream_node_max_bytes: usize,
+    /// For a stream that has none of its own yet.
+    pub stream_idmp_window: Window,
     pub hll_sparse_max_bytes: usize,
     /// The longest string.
     pub proto_max_bulk_len: usize,
@@ -42,6 +57,7 @@ impl Default for Limits {
             list_compress_depth: 0,
             stream_node_max_entries: 100,
             stream_node_max_bytes: 4096,
+            stream_idmp_window: Window::DEFAULT,
             hll_sparse_max_bytes: 3000,
             proto_max_bulk_len: 512 << 20,
         }

@@ -43,6 +43,46 @@ impl LongDouble {
         Some(self + other).filter(|sum| sum.is_finite()).ok_or(Error::NOT_FINITE)
     }
 
+    /// Its whole part, if that fits.
+    pub fn truncated(self) -> Option<i64> {
+        let whole = self.0.to_i128_r(64, Round::TowardZero, &mut false);
+        (!whole.status.contains(Status::INVALID_OP)).then_some(whole.value as i64)
+    }
+
+    /// Up to 17 digits, with an exponent if it is very large or small, as C's `%.17Lg` gives.
+    pub fn to_significant_digits(self) -> String {
+        let sign = if self.0.is_negative() && !self.0.is_nan() { "-" } else { "" };
+        // With no room for padding, every number has an exponent. The extra digits are for rounding.
+        let long = format!("{:1$.38}", self.0.abs(), 0);
+        let Some((digits, exponent)) = long.split_once('E').filter(|_| !self.0.is_zero()) else {
+            let name = if self.0.is_nan() {
+                "nan"
+            } else if self.0.is_zero() {
+                "0"
+            } else {
+                "inf"
+            };
+            return format!("{sign}{name}");
+        };
+        let digits: u128 = format!("{:0<38}", digits.replace('.', "")).parse().unwrap_or_default();
+        let unit = 10u128.pow(38 - DECIMALS);
+        let (kept, dropped) = (digits / unit, digits % unit);
+        let rounded = (kept + u128::from(dropped + kept % 2 > unit / 2)).to_string();
+        let carried = rounded.len() as i32 - DECIMALS as i32;
+        let exponent = exponent.parse::<i32>().unwrap_or_default() + carried;
+        let with_point = |digits: &str, at: usize| match digits.split_at(at) {
+            (whole, fraction) if fraction.bytes().all(|digit| digit == b'0') => {
+                format!("{sign}{whole}")
+            }
+            (whole, fraction) => format!("{sign}{whole}.{}", fraction.trim_end_matches('0')),
+        };
+        match exponent {
+            -4..0 => with_point(&("0".repeat(exponent.unsigned_abs() as usize) + &rounded), 1),
+            0..17 => with_point(&rounded, exponent as usize + 1),
+            _ => format!("{}e{exponent:+03}", with_point(&rounded, 1)),
+        }
+    }
+
     /// A finite number without exponent, rounded to 17 decimals, with no trailing zeros.
     pub fn to_text(self) -> String {
         let bits = self.0.to_bits();
@@ -53,6 +93,12 @@ impl LongDouble {
             Err(_) => fraction_in_decimal(mantissa, exponent.unsigned_abs()),
         };
         if self.0.is_negative() && magnitude != "0" { format!("-{magnitude}") } else { magnitude }
+    }
+}
+
+impl From<i64> for LongDouble {
+    fn from(number: i64) -> LongDouble {
+        LongDouble(X87DoubleExtended::from_i128(number.into()).value)
     }
 }
 
@@ -106,6 +152,23 @@ fn shifted_in_decimal(mantissa: u128, mut shift: u32) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn significant_digits_are_those_of_redis() {
+        for (text, digits) in [
+            ("9223372036854775807", "9.2233720368547758e+18"),
+            ("99999999999999999.9", "1e+17"),
+            ("1e16", "10000000000000000"),
+            ("0.0001", "0.0001"),
+            ("0.00001", "1e-05"),
+            ("-2.7", "-2.7"),
+            ("1e4000", "1e+4000"),
+            ("-0", "-0"),
+            ("-inf", "-inf"),
+        ] {
+            assert_eq!(LongDouble::parse(text.as_bytes()).unwrap().to_significant_digits(), digits);
+        }
+    }
 
     #[test]
     fn sums_have_the_digits_of_redis() {

@@ -46,10 +46,32 @@ impl Fixture {
         }
     }
 
-    /// The commands journalled since the last call, without SELECT.
-    pub fn journal(&mut self) -> Vec<String> {
+    /// Runs commands as a replica would, none of which may fail.
+    pub fn replay(&mut self, mut commands: &[u8]) {
+        let expiry = std::mem::replace(&mut self.db.expiry, crate::db::Expiry::Ignore);
+        while let Some((Frame::Array(words), len)) = Frame::parse(commands).unwrap() {
+            let bytes =
+                |word| if let Frame::Bulk(bytes) = word { bytes } else { panic!("no command") };
+            let words: Vec<_> = words.into_iter().map(bytes).collect();
+            if !matches!(&words[0][..], b"SELECT" | b"MULTI" | b"EXEC") {
+                let reply = self.call(&words.iter().map(Vec::as_slice).collect::<Vec<_>>());
+                assert!(!matches!(reply, Frame::Error(_)), "{reply:?}");
+            }
+            commands = &commands[len..];
+        }
+        self.db.expiry = expiry;
+    }
+
+    /// What a replica is sent for the commands since the last call.
+    pub fn replicated(&mut self) -> Vec<u8> {
         let (mut encoder, mut stream) = (Encoder::new(Propagation::REPLICAS), Vec::new());
         self.db.journal.drain(|unit| encoder.write(unit, &mut stream));
+        stream
+    }
+
+    /// The commands journalled since the last call, without SELECT.
+    pub fn journal(&mut self) -> Vec<String> {
+        let stream = self.replicated();
         let (mut bytes, mut commands) = (&stream[..], Vec::new());
         while let Some((frame, len)) = Frame::parse(bytes).unwrap() {
             let text = render(&frame);

@@ -18,6 +18,7 @@ use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::claims::LinkId;
 use super::copy::{Copier, overwrite};
+use super::idempotent::plain_forms;
 use super::{MAKE_IT_A_MIRROR, Mirror};
 use crate::follow::{Change, Place, Setback, Sink};
 use crate::selection::Selection;
@@ -151,6 +152,13 @@ impl Sink for Applier {
                 let set = [b"SET", pair[0], pair[1]];
                 self.repeat(database, resolve(&set)?, &set)
             })?,
+            Xadd => match plain_forms(argv) {
+                Some(commands) => commands.iter().try_for_each(|command| {
+                    let words = Vec::from_iter(command.iter().map(Vec::as_slice));
+                    self.repeat(database, resolve(&words)?, &words)
+                })?,
+                None => self.repeat(database, spec, argv)?,
+            },
             _ => self.repeat(database, spec, argv)?,
         }
         self.mirror.progress.changes.add(1);

@@ -3,6 +3,7 @@
 mod apply;
 mod claims;
 mod copy;
+mod idempotent;
 mod scan;
 
 use std::path::PathBuf;

@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::net::AddrParseError;
 use std::str::FromStr;
 
-use slotwise_engine::db::EventClass;
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::routed::OutputLimit;
 
@@ -375,69 +374,5 @@ impl Codec<[OutputLimit; 3]> for Words {
         joined(CLIENT_CLASSES.iter().zip(value).map(|(class, limit)| {
             format!("{class} {} {} {}", limit.hard, limit.soft, limit.soft_seconds)
         }))
-    }
-}
-
-/// The value of `notify-keyspace-events`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Notifications {
-    pub classes: EventClass,
-    pub keyspace: bool,
-    pub keyevent: bool,
-}
-
-const EVENT_LETTERS: [(u8, EventClass); 12] = [
-    (b'g', EventClass::GENERIC),
-    (b'$', EventClass::STRING),
-    (b'l', EventClass::LIST),
-    (b's', EventClass::SET),
-    (b'h', EventClass::HASH),
-    (b'z', EventClass::ZSET),
-    (b'x', EventClass::EXPIRED),
-    (b'e', EventClass::EVICTED),
-    (b't', EventClass::STREAM),
-    (b'd', EventClass::MODULE),
-    (b'n', EventClass::NEW),
-    (b'm', EventClass::KEY_MISS),
-];
-
-fn class_a() -> EventClass {
-    EventClass::all()
-        - EventClass::NEW
-        - EventClass::KEY_MISS
-        - EventClass::CHANGE
-        - EventClass::BOOKKEEPING
-}
-
-impl Codec<Notifications> for Text {
-    fn parse(&self, text: &[u8], value: &mut Notifications) -> Result<(), String> {
-        *value = Notifications::default();
-        for letter in text {
-            match (letter, EVENT_LETTERS.iter().find(|(known, _)| known == letter)) {
-                (_, Some((_, class))) => value.classes |= *class,
-                (b'A', _) => value.classes |= class_a(),
-                (b'K', _) => value.keyspace = true,
-                (b'E', _) => value.keyevent = true,
-                _ => return Err("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.".into()),
-            }
-        }
-        Ok(())
-    }
-
-    fn render(&self, value: &Notifications) -> Vec<u8> {
-        let all = value.classes.contains(class_a());
-        let listed = value.classes
-            - EventClass::KEY_MISS
-            - if all { class_a() } else { EventClass::empty() };
-        let letters = EVENT_LETTERS.iter().map(|&(letter, class)| (letter, listed.contains(class)));
-        let misses = value.classes.contains(EventClass::KEY_MISS);
-        let last = [(b'K', value.keyspace), (b'E', value.keyevent), (b'm', misses)];
-        [(b'A', all)]
-            .into_iter()
-            .chain(letters)
-            .chain(last)
-            .filter(|(_, on)| *on)
-            .map(|(letter, _)| letter)
-            .collect()
     }
 }

@@ -35,7 +35,7 @@ const INERT: &str = "
     active-defrag-threshold-upper active-expire-effort activerehashing=yes always-show-logo=no
     aof-disable-auto-gc=no aof-load-corrupt-tail-max-size=0 aof-rewrite-cpulist
     aof-rewrite-incremental-fsync=yes aof-timestamp-enabled=no aof-use-rdb-preamble=yes
-    aof_rewrite_cpulist array-slice-size array-sparse-kmax array-sparse-kmin bgsave-cpulist
+    aof_rewrite_cpulist array-slice-size=256 array-sparse-kmax array-sparse-kmin bgsave-cpulist
     bgsave_cpulist bio-cpulist bio_cpulist cluster-allow-pubsubshard-when-down
     cluster-allow-reads-when-down cluster-allow-replica-migration=no
     cluster-announce-human-nodename cluster-blacklist-ttl cluster-compatibility-sample-ratio
@@ -67,8 +67,8 @@ const INERT: &str = "
     replica-ignore-disk-write-errors replica-ignore-maxmemory=yes replica-lazy-flush=yes
     sanitize-dump-payload=yes server-cpulist server_cpulist set-proc-title=no
     slave-ignore-maxmemory slave-lazy-flush slot-migration-max-failover-repl-bytes
-    slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128 socket-mark-id stream-idmp-duration
-    stream-idmp-maxsize syslog-enabled=no syslog-facility syslog-ident use-exit-on-panic
+    slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128 socket-mark-id
+    syslog-enabled=no syslog-facility syslog-ident use-exit-on-panic
     vset-force-single-threaded-execution watchdog-period
     tls-auto-reload-interval tls-dh-params-file tls-session-cache-size tls-session-cache-timeout";
 

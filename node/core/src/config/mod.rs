@@ -5,6 +5,7 @@ mod foreign;
 pub mod lasting;
 mod layers;
 mod lines;
+mod notifications;
 mod renames;
 mod rewrite;
 mod table;
@@ -16,9 +17,11 @@ use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
 use slotwise_engine::Limits;
+use slotwise_engine::value::stream::Window;
 
-pub use codec::{MemoryShare, Notifications, SavePoint, Shutdown};
+pub use codec::{MemoryShare, SavePoint, Shutdown};
 pub use lines::for_each_directive;
+pub use notifications::{Channels, Notifications};
 pub use renames::Renames;
 pub use slotwise_wire::resp::routed::OutputLimit;
 use table::SETTINGS;
@@ -164,6 +167,10 @@ impl Config {
             list_compress_depth: self.list_compress_depth,
             stream_node_max_entries: self.stream_node_max_entries,
             stream_node_max_bytes: self.stream_node_max_bytes,
+            stream_idmp_window: Window {
+                seconds: self.stream_idmp_duration,
+                messages: self.stream_idmp_maxsize,
+            },
             hll_sparse_max_bytes: self.hll_sparse_max_bytes,
             proto_max_bulk_len: self.proto_max_bulk_len,
         }

@@ -247,6 +247,8 @@ settings! {
     zset_max_listpack_value: usize = "64", Size(0, MAX), Live;
     stream_node_max_entries: usize = "100", Int(0, MAX), Live;
     stream_node_max_bytes: usize = "4096", Size(0, MAX), Live;
+    stream_idmp_duration: u64 = "100", Int(1, 86_400), Live;
+    stream_idmp_maxsize: u64 = "100", Int(1, 10_000), Live;
     hll_sparse_max_bytes: usize = "3000", Size(0, MAX), Live;
 
     maxmemory: usize = "0", Size(0, MAX), Live;

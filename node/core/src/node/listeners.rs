@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use slotwise_engine::db::{Event, EventClass};
 use slotwise_engine::value::Type;
-use slotwise_engine::{Db, Error, Timeout, Wait};
+use slotwise_engine::{Db, Error, Wait};
 use slotwise_wire::colocation::untagged;
 use slotwise_wire::command::Spec;
 
 use super::Node;
 use super::request::{Context, Origin};
+use crate::notifications;
+use crate::platform::Task;
 use crate::pubsub::Scope;
 use crate::refusal::Refusal;
 use crate::session::{Blocked, Closing, Session, SessionId, Suspension};
@@ -78,16 +80,11 @@ impl Node {
         key: &[u8],
         is_meant: impl Fn(&Session) -> bool + Clone + 'static,
     ) {
-        let (notifications, name) = (self.config.notify_keyspace_events, event.name.as_bytes());
-        let forms = [
-            (notifications.keyspace, "keyspace", key, name),
-            (notifications.keyevent, "keyevent", name, key),
-        ];
+        let channels = self.config.notify_keyspace_events.channels;
         let scope = Scope::Node { is_primary: self.replication.is_primary() };
-        for (_, form, suffix, message) in forms.into_iter().filter(|(enabled, ..)| *enabled) {
-            let channel = [format!("__{form}@{}__:", event.database).as_bytes(), suffix].concat();
+        for (channel, message) in notifications::messages(channels, event, key) {
             let sessions = &mut self.sessions;
-            self.subscriptions.publish_to(sessions, scope, (&channel, message), is_meant.clone());
+            self.subscriptions.publish_to(sessions, scope, (&channel, &message), is_meant.clone());
         }
     }
 
@@ -133,14 +130,25 @@ impl Node {
         }
         self.waiters.add(session.id, session.database, &blocked.wait);
         session.tell_router_of_wait(&blocked.words);
-        let timer = match blocked.wait.timeout {
-            Timeout::Never => None,
-            Timeout::At(time) => {
-                let left = Duration::from_millis((time - context.mode.now).max(0) as u64);
-                Some(self.platform.runtime.sleep(left))
-            }
-        };
+        let timer = self.timer_for(&blocked.wait, context.mode.now);
         session.suspend(Suspension::Blocked(blocked), timer);
+    }
+
+    fn timer_for(&self, wait: &Wait, now: i64) -> Option<Task> {
+        let left = |time: i64| Duration::from_millis((time - now).max(0) as u64);
+        wait.next_time().map(|time| self.platform.runtime.sleep(left(time)))
+    }
+
+    /// Ends a client's wait, unless its timer was only for another try.
+    pub(super) fn answer_timer(&mut self, session: &mut Session) {
+        if let Some(Suspension::Blocked(Blocked { wait, database, .. })) = &mut session.suspension
+            && wait.take_next_try()
+        {
+            wait.keys.iter().for_each(|key| self.waiters.key_changed(*database, key));
+            let timer = self.timer_for(wait, self.clock.unix_millis());
+            return session.set_timer(timer);
+        }
+        self.time_out(session);
     }
 
     /// Runs again the commands that waited for keys which have changed. Those may change more.
@@ -190,7 +198,14 @@ impl Node {
             session.reply.bytes.truncate(reply_start);
         }
         self.end_unit();
-        if session.suspension.is_none() {
+        if let Some(Suspension::Blocked(Blocked { wait, .. })) = &mut session.suspension {
+            // The timeout runs from the first try.
+            wait.timeout = blocked.wait.timeout;
+            if wait.next_time() != blocked.wait.next_time() {
+                let timer = self.timer_for(wait, mode.now);
+                session.set_timer(timer);
+            }
+        } else if session.suspension.is_none() {
             self.waiters.remove(session.id, &blocked.wait);
             session.offset = self.replication.offset();
             session.write_offset = session.offset;

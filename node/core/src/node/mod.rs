@@ -181,9 +181,7 @@ impl Node {
     /// How the keyspace behaves at this moment. All of it follows from the state of the parts.
     #[inline]
     fn mode(&self, database: usize) -> Mode {
-        let notifications = self.config.notify_keyspace_events;
-        let is_published = notifications.keyspace || notifications.keyevent;
-        let mut events = if is_published { notifications.classes } else { EventClass::empty() };
+        let mut events = self.config.notify_keyspace_events.recorded;
         let is_unheard =
             self.watchers.is_empty() && self.waiters.is_empty() && self.tracking.is_empty();
         events.set(EventClass::CHANGE, !is_unheard);

@@ -160,7 +160,7 @@ impl Node {
 
     fn serve(&mut self, session: &mut Session, input: Input, replies: Replies) -> Turn {
         if session.is_timed_out() {
-            self.time_out(session);
+            self.answer_timer(session);
         }
         let (received, outlined) = match input {
             Input::Bytes(bytes, outlined) => (bytes, outlined),

@@ -167,7 +167,7 @@ impl Scripting {
     /// The answer to `SYNC` for one who wants a snapshot of nothing else.
     pub fn libraries_as_sync(&self) -> Vec<u8> {
         let mut snapshot = Vec::new();
-        write::header(&mut snapshot, false);
+        write::header(&mut snapshot, slotwise_engine::rdb::Version::Plain);
         self.libraries.borrow().save(&mut snapshot);
         write::end(&mut snapshot);
         snapshot.extend(Checksum::of(&snapshot));

@@ -222,6 +222,12 @@ impl Session {
         self.waits_silently = self.reply_mode != ReplyMode::On;
     }
 
+    /// The session is woken to start it.
+    pub fn set_timer(&mut self, timer: Option<Task>) {
+        self.timer = timer;
+        self.waker.wake_by_ref();
+    }
+
     pub fn has_timer(&self) -> bool {
         self.timer.is_some()
     }

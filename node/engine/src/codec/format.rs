@@ -1,9 +1,34 @@
 //! The numbers of the RDB format.
 
-/// What Redis 7.2 and Valkey both load.
-pub const PLAIN_VERSION: u16 = 11;
-/// The first version with deadlines on hash fields.
-pub const FIELD_EXPIRY_VERSION: u16 = 12;
+/// The versions that are written. A file or payload has the lowest that holds its contents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Version {
+    /// What Redis 7.2 and Valkey both load.
+    Plain = 11,
+    /// Redis 7.4 added deadlines on hash fields.
+    FieldExpiry = 12,
+    /// Redis 8.6 added what streams remember of their producers.
+    Producers = 13,
+    /// Redis 8.8 added arrays, and stream entries that were given back.
+    Arrays = 14,
+}
+
+impl Version {
+    /// Those after [`Version::Plain`], in order.
+    pub const LATER: [Version; 3] = [Version::FieldExpiry, Version::Producers, Version::Arrays];
+
+    /// The first that has this [`kind`].
+    #[inline]
+    pub const fn of_kind(kind: u8) -> Version {
+        match kind {
+            ..=kind::STREAM_3 => Version::Plain,
+            kind::EARLY_HASH_EXPIRING..=kind::HASH_LISTPACK_EXPIRING => Version::FieldExpiry,
+            kind::STREAM_4 => Version::Producers,
+            kind::STREAM_5.. => Version::Arrays,
+        }
+    }
+}
+
 /// Redis 8.8 writes 14. Later ones add types and opcodes, each of which is refused by its number.
 const LATEST_REDIS_VERSION: u16 = 15;
 /// What Valkey 9 writes.

@@ -13,7 +13,7 @@ pub use error::Error;
 pub use source::Source;
 
 /// Appends the version and checksum to the body of a DUMP payload.
-pub fn seal(body: &mut Vec<u8>, field_expiry: bool) {
-    body.extend(write::version(field_expiry).to_le_bytes());
+pub fn seal(body: &mut Vec<u8>, version: format::Version) {
+    body.extend((version as u16).to_le_bytes());
     body.extend(Checksum::of(body));
 }

@@ -5,20 +5,15 @@
 
 use slotwise_collections::{Element, Listpack, lzf};
 
-use super::format::{FIELD_EXPIRY_VERSION, PLAIN_VERSION, opcode, prefix};
+use super::format::{Version, opcode, prefix};
 
 /// Shorter strings are never compressed.
 const MIN_COMPRESSED_LEN: usize = 21;
 /// What compression must save to make up for its two lengths.
 const MIN_GAIN: usize = 4;
 
-pub fn version(field_expiry: bool) -> u16 {
-    if field_expiry { FIELD_EXPIRY_VERSION } else { PLAIN_VERSION }
-}
-
-/// `field_expiry` says whether some hash in the file has a field with a deadline.
-pub fn header(out: &mut Vec<u8>, field_expiry: bool) {
-    out.extend(format!("REDIS{:04}", version(field_expiry)).bytes());
+pub fn header(out: &mut Vec<u8>, version: Version) {
+    out.extend(format!("REDIS{:04}", version as u16).bytes());
 }
 
 pub fn aux(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {

@@ -1,5 +1,6 @@
 //! The handlers of the commands that need nothing but the keyspace.
 
+mod array;
 mod bitmap;
 mod geo;
 mod hash;
@@ -25,6 +26,7 @@ use crate::Handler;
 /// The handler for a command, unless it is the server's.
 pub fn handler(id: CommandId) -> Option<Handler> {
     let families = [
+        array::handler,
         bitmap::handler,
         geo::handler,
         hash::handler,

@@ -5,6 +5,7 @@ use slotwise_collections::{Deadline, DeadlineQueue};
 use slotwise_wire::slot::{Slot, SlotSet};
 
 use super::stored::Entry;
+use crate::rdb::Version;
 
 const SLOT_MASK: u64 = Slot::COUNT as u64 - 1;
 /// Tables are made and counted in groups, so that a nearly empty database is cheap to make, walk
@@ -80,6 +81,8 @@ pub(super) struct Database {
     lead_sum: i64,
     /// The earliest deadline within each value that has expiring parts.
     pub part_deadlines: DeadlineQueue,
+    /// How many values need each of [`Version::LATER`].
+    later_versions: [usize; Version::LATER.len()],
 }
 
 #[derive(Default)]
@@ -111,11 +114,28 @@ impl Database {
             deadlines: DeadlineQueue::default(),
             lead_sum: 0,
             part_deadlines: DeadlineQueue::default(),
+            later_versions: Default::default(),
         }
     }
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// The lowest RDB version that holds all its values.
+    pub fn rdb_version(&self) -> Version {
+        let mut counts = Version::LATER.into_iter().zip(self.later_versions);
+        counts.rfind(|&(_, count)| count > 0).map_or(Version::Plain, |(version, _)| version)
+    }
+
+    /// Notes that a key's value needs another version. No value counts as a plain one.
+    #[inline]
+    pub fn change_version(&mut self, before: Version, after: Version) {
+        if before != after {
+            for (version, count) in Version::LATER.into_iter().zip(&mut self.later_versions) {
+                *count = *count + usize::from(version == after) - usize::from(version == before);
+            }
+        }
     }
 
     pub fn mean_deadline(&self) -> Option<i64> {

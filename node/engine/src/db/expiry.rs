@@ -3,7 +3,7 @@
 use slotwise_collections::Deadline;
 use smallvec::SmallVec;
 
-use super::write_barrier::OpenKey;
+use super::write_barrier::{Demands, OpenKey};
 use super::{Db, EventClass, Locator, PREFETCH_BATCH, Stored};
 use crate::value::ExpiredParts;
 
@@ -22,6 +22,11 @@ pub enum Expiry {
 }
 
 impl Db {
+    /// Whether the running command first ran elsewhere, or before a restart.
+    pub fn is_replaying(&self) -> bool {
+        self.expiry == Expiry::Ignore
+    }
+
     /// Whether giving a key or field this deadline amounts to deleting it.
     pub fn is_past(&self, deadline: i64) -> bool {
         deadline <= self.now && self.expiry == Expiry::Delete
@@ -177,13 +182,17 @@ impl Db {
         let opened = self.open_stored(key);
         let Some(shared) = self.at(opened).and_then(|stored| stored.0.share()) else { return };
         let mut value = shared.borrow_mut();
-        let Some(due) = value.next_part_deadline().filter(|&due| due < self.now) else { return };
+        if value.next_part_deadline().is_none_or(|due| due >= self.now) {
+            return;
+        }
+        let before = Demands::of_value(&value);
         let parts = value.expire_parts(self.now, limit);
-        self.reschedule_parts(opened.locator, Some(due), value.next_part_deadline());
+        self.change_demands(opened.locator, before, Demands::of_value(&value));
         let (emptied, class) = (value.is_empty(), value.value_type().event_class());
         drop(value);
         if let Some(ExpiredParts { command, event, names }) = parts {
             self.stats.expired_parts += names.len() as u64;
+            self.note_subkeys(&names);
             let names = names.iter().map(Vec::as_slice);
             self.record_own(
                 &[command.as_bytes(), key].into_iter().chain(names).collect::<Vec<_>>(),

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 
 use super::stored::{Content, Shared};
-use super::write_barrier::OpenKey;
+use super::write_barrier::{Demands, OpenKey};
 use super::{Db, EventClass, Stored};
 use crate::Error;
 use crate::value::Variant;
@@ -19,7 +19,7 @@ pub struct Mut<'a, T: Variant> {
     value: T,
     /// Where a large value was borrowed from.
     home: Option<Shared>,
-    part_deadline_before: Option<i64>,
+    demands_before: Demands,
     event: &'static str,
     changed: bool,
 }
@@ -69,7 +69,7 @@ impl<'a, T: Variant> Mut<'a, T> {
             db,
             key,
             opened,
-            part_deadline_before: value.next_part_deadline(),
+            demands_before: if home.is_some() { Demands::of(&value) } else { Demands::NONE },
             value,
             home,
             event,
@@ -93,6 +93,12 @@ impl<'a, T: Variant> Mut<'a, T> {
         self.db.notify(T::EVENT_CLASS, event, self.key);
     }
 
+    /// Names the fields that the change concerns, for its notification.
+    #[inline]
+    pub fn note_subkeys(&mut self, names: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        self.db.note_subkeys(names);
+    }
+
     /// Whether the key existed.
     pub fn existed(&self) -> bool {
         self.opened.place.is_some()
@@ -101,7 +107,7 @@ impl<'a, T: Variant> Mut<'a, T> {
     /// Stores a value that had no allocation of its own.
     fn store_unpacked(&mut self) {
         let deadline = self.db.at(self.opened).and_then(Stored::deadline);
-        let packed = self.value.pack_tagged().filter(|_| self.value.next_part_deadline().is_none());
+        let packed = self.value.pack_tagged().filter(|_| Demands::of(&self.value) == Demands::NONE);
         let content = match Content::packed(packed) {
             Some(content) => content,
             None => Content::shared(mem::take(&mut self.value).into()),
@@ -132,8 +138,8 @@ impl<T: Variant> Drop for Mut<'_, T> {
     fn drop(&mut self) {
         let emptied = self.value.is_empty();
         if let Some(home) = self.home.take() {
-            let (before, after) = (self.part_deadline_before, self.value.next_part_deadline());
-            self.db.reschedule_parts(self.opened.locator, before, after);
+            let after = Demands::of(&self.value);
+            self.db.change_demands(self.opened.locator, self.demands_before, after);
             if let Some(place) = T::of_mut(&mut home.borrow_mut()) {
                 mem::swap(place, &mut self.value);
             }

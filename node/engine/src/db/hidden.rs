@@ -33,10 +33,6 @@ impl Hidden {
     pub(super) fn is_unparking(&self) -> bool {
         self.to_unpark > 0
     }
-
-    pub(super) fn has_parked_parts(&self) -> bool {
-        self.parked.iter().any(|parked| parked.of_part)
-    }
 }
 
 impl Db {

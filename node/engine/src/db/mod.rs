@@ -13,6 +13,7 @@ mod journal;
 mod layout;
 mod mode;
 mod outgoing;
+mod overwrite;
 mod prefetch;
 mod read;
 mod reclaim;

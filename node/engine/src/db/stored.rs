@@ -8,6 +8,7 @@ use slotwise_collections::Payload;
 use slotwise_collections::packed::scalar::{read_integer, width};
 use slotwise_wire::number::{Digits, parse_i64};
 
+use super::write_barrier::Demands;
 use crate::Error;
 use crate::value::{PACKED_TAGS, RawString, Str, Type, Value, Variant};
 
@@ -221,6 +222,14 @@ impl<'a> Stored<'a> {
             value.borrow().next_part_deadline()
         } else {
             None
+        }
+    }
+
+    #[inline]
+    pub(super) fn demands(self) -> Demands {
+        match self.0.payload() {
+            Payload::Shared(value) => Demands::of_value(&value.borrow()),
+            Payload::Inline { .. } => Demands::NONE,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Changes to whole keys: setting, deleting, moving, and deadlines.
 
 use super::stored::Content;
+use super::write_barrier::OpenKey;
 use super::{Access, Db, EventClass, Stored};
 use crate::rdb::Key;
-use crate::value::Value;
+use crate::value::{Type, Value};
 
 /// What becomes of a key's deadline when its value is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,13 +19,19 @@ impl Db {
     /// Makes `key` this string, whatever it held.
     #[inline]
     pub fn set_string(&mut self, key: &[u8], bytes: &[u8], ttl: Ttl, event: &'static str) {
-        self.set(key, Content::string(bytes), ttl, EventClass::STRING, event);
+        let opened = self.open(key);
+        // Other commands, such as `INCRBYFLOAT`, work on the value that was there.
+        if event == "set" {
+            self.notify_of_setting(opened, key, Type::String);
+        }
+        self.set(opened, key, Content::string(bytes), ttl, EventClass::STRING, event);
     }
 
-    /// Makes `key` this integer, whatever it held.
+    /// Makes `key` this integer, which was worked out from what it held.
     #[inline]
     pub fn set_integer(&mut self, key: &[u8], value: i64, ttl: Ttl, event: &'static str) {
-        self.set(key, Content::Integer(value), ttl, EventClass::STRING, event);
+        let opened = self.open(key);
+        self.set(opened, key, Content::Integer(value), ttl, EventClass::STRING, event);
     }
 
     /// Makes `key` the result of a command such as `SUNIONSTORE`: no deadline, and deleted if the
@@ -34,8 +41,9 @@ impl Db {
         if value.is_empty() {
             self.delete(key);
         } else {
-            let class = value.value_type().event_class();
-            self.set_value(key, value, Ttl::Clear, class, event);
+            let (opened, class) = (self.open(key), value.value_type().event_class());
+            self.notify_of_setting(opened, key, value.value_type());
+            self.set_value(opened, key, value, Ttl::Clear, class, event);
         }
     }
 
@@ -53,13 +61,10 @@ impl Db {
         deadline: Option<i64>,
         access: Option<Access>,
     ) {
-        self.set_value(
-            key,
-            value,
-            deadline.map_or(Ttl::Clear, Ttl::At),
-            EventClass::GENERIC,
-            "restore",
-        );
+        let (opened, ttl) = (self.open(key), deadline.map_or(Ttl::Clear, Ttl::At));
+        let (old, new) = (self.displace(opened, key), value.value_type());
+        self.set_value(opened, key, value, ttl, EventClass::GENERIC, "restore");
+        self.notify_of_overwrite(key, old, new);
         if let Some((access, stored)) = access.and_then(|access| Some((access, self.peek(key)?))) {
             self.access.restore(stored.0, access, self.now);
         }
@@ -67,6 +72,7 @@ impl Db {
 
     fn set_value(
         &mut self,
+        opened: OpenKey,
         key: &[u8],
         value: Value,
         ttl: Ttl,
@@ -74,21 +80,21 @@ impl Db {
         event: &'static str,
     ) {
         match Content::fitting(&value) {
-            Some(content) => self.set(key, content, ttl, class, event),
-            None => self.set(key, Content::shared(value), ttl, class, event),
+            Some(content) => self.set(opened, key, content, ttl, class, event),
+            None => self.set(opened, key, Content::shared(value), ttl, class, event),
         }
     }
 
     #[inline]
     fn set(
         &mut self,
+        opened: OpenKey,
         key: &[u8],
         content: Content,
         ttl: Ttl,
         class: EventClass,
         event: &'static str,
     ) {
-        let opened = self.open(key);
         let deadline = match ttl {
             Ttl::Keep => self.at(opened).and_then(Stored::deadline),
             Ttl::Clear => None,
@@ -132,13 +138,18 @@ impl Db {
     pub fn transfer(&mut self, from: &[u8], database: usize, to: &[u8], events: [&'static str; 2]) {
         let opened = self.open(from);
         let Some(entry) = self.take(opened) else { return };
-        self.within(database, |db| {
+        let old = self.within(database, |db| {
             let opened = db.open(to);
+            let old = db.displace(opened, to);
             db.put_entry(opened, entry.rebuilt(to, entry.deadline()));
+            old
         });
         self.export_key_of(database, to);
         self.changed(from, EventClass::GENERIC, events[0]);
-        self.within(database, |db| db.changed(to, EventClass::GENERIC, events[1]));
+        self.within(database, |db| {
+            db.changed(to, EventClass::GENERIC, events[1]);
+            db.notify_of_overwrite(to, old, Stored(&entry).value_type());
+        });
     }
 
     /// Copies a key, if it exists, with its deadline to the key `to` of a database.
@@ -153,8 +164,10 @@ impl Db {
         entry.set_access(self.access.initial(self.now));
         self.within(database, |db| {
             let opened = db.open(to);
+            let (old, new) = (db.displace(opened, to), Stored(&entry).value_type());
             db.put_entry(opened, entry);
             db.changed(to, EventClass::GENERIC, "copy_to");
+            db.notify_of_overwrite(to, old, new);
         });
         self.export_key_of(database, to);
     }

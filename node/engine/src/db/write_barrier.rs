@@ -5,6 +5,30 @@ use slotwise_collections::table::Place;
 
 use super::stored::{Content, Entry};
 use super::{Db, EventClass, Expiry, Locator, Stored};
+use crate::rdb::Version;
+use crate::value::{DataType, Value};
+
+/// What a database keeps track of for a value. One that is packed has none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Demands {
+    /// The earliest deadline of a part.
+    part_deadline: Option<i64>,
+    version: Version,
+}
+
+impl Demands {
+    pub const NONE: Demands = Demands { part_deadline: None, version: Version::Plain };
+
+    #[inline]
+    pub fn of(value: &impl DataType) -> Demands {
+        let version = Version::of_kind(value.rdb_kind());
+        Demands { part_deadline: value.next_part_deadline(), version }
+    }
+
+    pub fn of_value(value: &Value) -> Demands {
+        Demands { part_deadline: value.next_part_deadline(), version: value.rdb_version() }
+    }
+}
 
 /// A key that is open for change, until its table next gains or loses an entry.
 #[derive(Clone, Copy)]
@@ -80,17 +104,17 @@ impl Db {
     /// `entry` is new, and so has no lead.
     pub(super) fn put_entry(&mut self, OpenKey { locator, place }: OpenKey, entry: Entry) {
         entry.set_snapshot_bits(self.snapshots.snapshot_bits);
-        let (seed, parts_due) = (self.seed, Stored(&entry).next_part_deadline());
+        let (seed, demands) = (self.seed, Stored(&entry).demands());
         let Some(place) = place else {
             self.notify(EventClass::NEW, "new", entry.key());
-            self.reschedule_parts(locator, None, parts_due);
+            self.change_demands(locator, Demands::NONE, demands);
             let database = self.database_mut();
             entry.deadline().into_iter().for_each(|it| database.deadlines.insert(locator.at(it)));
             return database.insert(seed, locator, entry);
         };
         let old = self.database_mut().table_mut(locator).replace(place, entry);
         self.database_mut().requeue(locator, place, old.deadline_and_lead());
-        self.reschedule_parts(locator, Stored(&old).next_part_deadline(), parts_due);
+        self.change_demands(locator, Stored(&old).demands(), demands);
         self.reclaimer.add_entry(old);
     }
 
@@ -98,7 +122,7 @@ impl Db {
     pub(super) fn take(&mut self, opened: OpenKey) -> Option<Entry> {
         let entry = self.database_mut().remove(opened.locator, opened.place?);
         self.database_mut().unqueue(opened.locator, entry.deadline_and_lead());
-        self.reschedule_parts(opened.locator, Stored(&entry).next_part_deadline(), None);
+        self.change_demands(opened.locator, Stored(&entry).demands(), Demands::NONE);
         Some(entry)
     }
 
@@ -114,18 +138,14 @@ impl Db {
         self.events.get_mut().push(self.selected, class | EventClass::CHANGE, event, key);
     }
 
-    /// Moves the earliest deadline of a key's parts.
     #[inline]
-    pub(super) fn reschedule_parts(
-        &mut self,
-        key: Locator,
-        before: Option<i64>,
-        after: Option<i64>,
-    ) {
+    pub(super) fn change_demands(&mut self, key: Locator, before: Demands, after: Demands) {
         if before != after {
-            let queue = &mut self.database_mut().part_deadlines;
-            before.into_iter().for_each(|time| queue.remove(key.at(time)));
-            after.into_iter().for_each(|time| queue.insert(key.at(time)));
+            let database = self.database_mut();
+            database.change_version(before.version, after.version);
+            let queue = &mut database.part_deadlines;
+            before.part_deadline.into_iter().for_each(|time| queue.remove(key.at(time)));
+            after.part_deadline.into_iter().for_each(|time| queue.insert(key.at(time)));
         }
     }
 }

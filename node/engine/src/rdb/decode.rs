@@ -25,7 +25,6 @@ pub fn value<R: BufRead>(
     let Some(value_type) = value_type else {
         return Err(Error::Unsupported(match kind {
             _ if is_module => describe(module_id),
-            kind::ARRAY if !is_ambiguous => "an array".into(),
             _ => format!("a value of RDB type {kind}"),
         }));
     };

@@ -10,4 +10,5 @@ mod tests;
 
 pub use reader::{Item, Key, Reader};
 
+pub use crate::codec::format::Version;
 pub use crate::codec::{Checksum, Error, Source, write};

@@ -50,7 +50,7 @@ fn seal(mut file: Vec<u8>) -> Vec<u8> {
 
 fn save(db: &Db, compress: bool) -> Vec<u8> {
     let mut file = Vec::new();
-    write::header(&mut file, true);
+    write::header(&mut file, super::Version::FieldExpiry);
     db.for_each(|stored| {
         encode::metadata(&mut file, stored.deadline(), Some(db.history(stored)));
         encode::stored(&mut file, stored, compress);
@@ -133,7 +133,7 @@ fn a_type_that_we_lack_is_refused_by_key_and_type() {
         refusal(b"\x07\x03doc\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03"),
         "key \"doc\": it holds a value of the module type ReJSON-RL, which Slotwise does not support"
     );
-    assert!(refusal(b"\x1c\x04list").starts_with("key \"list\": it holds an array"));
+    assert!(refusal(b"\x1d\x04list").starts_with("key \"list\": it holds a value of RDB type 29"));
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_cut_or_changed_file_is_refused() {
 #[test]
 fn a_cut_or_changed_payload_is_refused_or_gives_a_usable_value() {
     let attempt = |mut body: Vec<u8>| {
-        payload::seal(&mut body, true);
+        payload::seal(&mut body, super::Version::FieldExpiry);
         let Ok(value) = payload::restore(&body, &Limits::default()) else { return false };
         let again = payload::restore(&payload::dump(&value, false), &Limits::default());
         let mut fixture = Fixture::new();

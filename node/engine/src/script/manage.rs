@@ -73,7 +73,7 @@ impl Libraries {
     pub fn dump(&self) -> Vec<u8> {
         let mut dump = Vec::new();
         self.save(&mut dump);
-        payload::seal(&mut dump, false);
+        payload::seal(&mut dump, crate::rdb::Version::Plain);
         dump
     }
 

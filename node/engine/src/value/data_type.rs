@@ -52,7 +52,8 @@ pub trait DataType: Default + 'static {
     /// Starts loading what most commands on it read first.
     fn prefetch(&self) {}
 
-    /// The RDB kind nearest to its encoding in memory.
+    /// The RDB kind nearest to its encoding in memory, among the oldest that can hold it. That
+    /// decides the version of a file or payload.
     fn rdb_kind(&self) -> u8;
 
     /// Writes the whole value as that kind.

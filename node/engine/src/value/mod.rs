@@ -2,6 +2,7 @@
 //! encodings from the keyspace and from the command handlers.
 
 mod any;
+pub mod array;
 mod data_type;
 mod decoder;
 pub mod hash;
@@ -21,6 +22,7 @@ use std::io::BufRead;
 
 use slotwise_collections::Dict;
 
+pub use array::Array;
 pub use data_type::{DataType, ExpiredParts, Unpacker};
 pub use decoder::Decoder;
 pub use hash::Hash;
@@ -34,6 +36,7 @@ pub use stream::Stream;
 pub use string::{RawString, Str};
 
 use crate::codec;
+use crate::codec::format::Version;
 use crate::event_class::EventClass;
 
 any::data_types! {
@@ -43,6 +46,7 @@ any::data_types! {
     SortedSet(SortedSet),
     Hash(Hash),
     Stream(Stream) in Box,
+    Array(Array) in Box,
 }
 
 /// A [`DataType`] that is one of the cases of [`Value`].
@@ -69,10 +73,17 @@ pub trait Variant: DataType + Into<Value> {
     }
 }
 
+impl Value {
+    /// The lowest RDB version that can hold it.
+    pub(crate) fn rdb_version(&self) -> Version {
+        Version::of_kind(self.rdb_kind())
+    }
+}
+
 /// The payload that `DUMP` gives.
 pub fn dump(value: &Value, compress: bool) -> Vec<u8> {
     let mut payload = vec![value.rdb_kind()];
     value.write_rdb(&mut payload, compress);
-    codec::seal(&mut payload, value.next_part_deadline().is_some());
+    codec::seal(&mut payload, value.rdb_version());
     payload
 }

@@ -8,6 +8,9 @@ use super::{Spec, table};
 #[repr(u16)]
 #[rustfmt::skip]
 pub enum CommandId {
+    Arcount, Ardel, Ardelrange, Arget, Argetrange, Argrep, Arinfo, Arinsert, Arlastitems, Arlen,
+    Armget, Armset, Arnext, Arop, Arring, Arscan, Arseek, Arset,
+
     Bitcount, Bitfield, BitfieldRo, Bitop, Bitpos, Getbit, Setbit,
 
     Asking, Cluster, ClusterAddslots, ClusterAddslotsrange, ClusterBumpepoch,
@@ -68,12 +71,12 @@ pub enum CommandId {
     Zrangebyscore, Zrangestore, Zrank, Zrem, Zremrangebylex, Zremrangebyrank, Zremrangebyscore,
     Zrevrange, Zrevrangebylex, Zrevrangebyscore, Zrevrank, Zscan, Zscore, Zunion, Zunionstore,
 
-    Xack, Xackdel, Xadd, Xautoclaim, Xclaim, Xdel, Xdelex, Xgroup, XgroupCreate,
-    XgroupCreateconsumer, XgroupDelconsumer, XgroupDestroy, XgroupHelp, XgroupSetid, Xinfo,
-    XinfoConsumers, XinfoGroups, XinfoHelp, XinfoStream, Xlen, Xpending, Xrange, Xread, Xreadgroup,
+    Xack, Xackdel, Xadd, Xautoclaim, Xcfgset, Xclaim, Xdel, Xdelex, Xgroup, XgroupCreate,
+    XgroupCreateconsumer, XgroupDelconsumer, XgroupDestroy, XgroupHelp, XgroupSetid, Xidmprecord, Xinfo,
+    XinfoConsumers, XinfoGroups, XinfoHelp, XinfoStream, Xlen, Xnack, Xpending, Xrange, Xread, Xreadgroup,
     Xrevrange, Xsetid, Xtrim,
 
-    Append, Decr, Decrby, Delex, Digest, Get, Getdel, Getex, Getrange, Getset, Incr, Incrby,
+    Append, Decr, Decrby, Delex, Delifeq, Digest, Get, Getdel, Getex, Getrange, Getset, Incr, Incrby,
     Incrbyfloat, Increx, Lcs, Mget, Mset, Msetex, Msetnx, Psetex, Set, Setex, Setnx, Setrange,
     Strlen, Substr,
 

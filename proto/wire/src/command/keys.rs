@@ -222,7 +222,7 @@ impl Spec {
                 destination(argv, 5, &[("store", 1), ("storedist", 1)])
             }
             CommandId::Xread | CommandId::Xreadgroup => {
-                options(argv, 1, &[("group", 2), ("count", 1), ("block", 1)])
+                options(argv, 1, &[("group", 2), ("count", 1), ("block", 1), ("claim", 1)])
                     .find(|&at| is(argv[at], "streams"))
                     .filter(|at| (argv.len() - at - 1).is_multiple_of(2))
                     .map_or(Run::EMPTY, |at| Run::between(at + 1, at + 1 + (argv.len() - at) / 2))

@@ -30,6 +30,15 @@ pub enum Kind {
     ShardChannel,
 }
 
+const NOTIFICATION_PREFIXES: [&str; 6] = [
+    "__keyspace@",
+    "__keyevent@",
+    "__subkeyspace@",
+    "__subkeyevent@",
+    "__subkeyspaceitem@",
+    "__subkeyspaceevent@",
+];
+
 impl Kind {
     pub const ALL: [Kind; 3] = [Kind::Channel, Kind::Pattern, Kind::ShardChannel];
 
@@ -55,7 +64,7 @@ impl Kind {
             }
             Kind::ShardChannel => false,
         };
-        fits(b"__keyspace@") || fits(b"__keyevent@")
+        NOTIFICATION_PREFIXES.iter().any(|prefix| fits(prefix.as_bytes()))
     }
 
     /// The nodes to listen to.

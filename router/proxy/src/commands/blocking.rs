@@ -21,7 +21,7 @@ fn timeout_of(spec: &Spec, argv: &[&[u8]]) -> Option<(usize, bool)> {
                     b"block" => return Some((at + 1, true)).filter(|_| at + 1 < argv.len()),
                     b"streams" => return None,
                     b"group" => 3,
-                    b"count" => 2,
+                    b"count" | b"claim" => 2,
                     _ => 1,
                 }
             }

@@ -1,6 +1,6 @@
 //! `GEOSEARCH` and the older `GEORADIUS` family, which differ only in how they are spelt.
 
-use std::ops::Bound;
+use std::ops::{Bound, Range};
 
 use slotwise_collections::Score;
 use slotwise_collections::listpack::Text;
@@ -9,6 +9,7 @@ use slotwise_wire::resp::Reply;
 
 use super::{metres_per_unit, point, reply_distance, reply_point};
 use crate::geohash::{Area, Point, Shape};
+use crate::polygon::Polygon;
 use crate::value::sorted_set::{ScoreRange, SortedSet};
 use crate::{Args, Call, Error, Outcome};
 
@@ -23,6 +24,8 @@ struct Query<'a> {
     centre: Option<Point>,
     from_member: bool,
     shape: Option<Shape>,
+    /// In place of a centre and a shape.
+    polygon: Option<Polygon>,
     metres_per_unit: f64,
     order: Option<Order>,
     count: Option<usize>,
@@ -85,7 +88,14 @@ impl<'a> Query<'a> {
 
         while let Some(word) = args.keyword() {
             let is_circle = self.shape.map(|shape| matches!(shape, Shape::Circle { .. }));
+            let is_centred = self.centre.is_some() || self.from_member || self.shape.is_some();
             match (&*word, args.len()) {
+                (b"BYPOLYGON", 2..) if modern && !is_centred => self.polygon(args)?,
+                (b"FROMMEMBER" | b"FROMLONLAT" | b"BYRADIUS" | b"BYBOX", _)
+                    if self.polygon.is_some() =>
+                {
+                    return Err(Error::SYNTAX);
+                }
                 (b"WITHDIST", _) => self.with_distance = true,
                 (b"WITHHASH", _) => self.with_hash = true,
                 (b"WITHCOORD", _) => self.with_position = true,
@@ -118,9 +128,9 @@ impl<'a> Query<'a> {
         let complaint = if self.destination.is_some() && self.extras() > 0 {
             let what = if modern { "GEOSEARCHSTORE" } else { "STORE option in GEORADIUS" };
             format!("{what} is not compatible with WITHDIST, WITHHASH and WITHCOORD options")
-        } else if self.centre.is_none() && !self.from_member {
+        } else if self.centre.is_none() && !self.from_member && self.polygon.is_none() {
             format!("exactly one of FROMMEMBER or FROMLONLAT can be specified for {name}")
-        } else if modern && self.shape.is_none() {
+        } else if modern && self.shape.is_none() && self.polygon.is_none() {
             format!("exactly one of BYRADIUS and BYBOX can be specified for {name}")
         } else if self.any && self.count.is_none() {
             "the ANY argument requires COUNT argument".into()
@@ -160,15 +170,38 @@ impl<'a> Query<'a> {
         Ok(())
     }
 
+    fn polygon(&mut self, args: &mut Args) -> Outcome {
+        let count = args.integer().or(Err("ERR invalid number of vertices"))?;
+        if !(3..=args.len() as i64 / 2).contains(&count) {
+            return Err("ERR GEOSEARCH BYPOLYGON must have at least 3 vertices".into());
+        }
+        let vertices = (0..count).map(|_| point(args)).collect::<Result<_, _>>()?;
+        (self.polygon, self.metres_per_unit) = (Some(Polygon::new(vertices)), 1.0);
+        Ok(())
+    }
+
     fn run<'s>(&self, set: &'s SortedSet) -> Vec<Place<'s>> {
+        if let Some(polygon) = &self.polygon {
+            return self.find(set, polygon.score_ranges(), |point| polygon.distance_to(point));
+        }
         let Some((centre, shape)) = self.centre.zip(self.shape) else { return Vec::new() };
         let area = Area::new(centre, shape);
-        let candidates = area.score_ranges().into_iter().flat_map(|scores| {
+        self.find(set, area.score_ranges(), |point| area.distance_to(point))
+    }
+
+    /// The places within these ranges of scores that `distance_to` finds inside.
+    fn find<'s>(
+        &self,
+        set: &'s SortedSet,
+        ranges: Vec<Range<f64>>,
+        distance_to: impl Fn(Point) -> Option<f64>,
+    ) -> Vec<Place<'s>> {
+        let candidates = ranges.into_iter().flat_map(|scores| {
             let (min, max) = (Bound::Included(scores.start), Bound::Excluded(scores.end));
             set.range(set.ranks_by_score(ScoreRange { min, max }), false)
         });
         let inside = candidates.filter_map(|(member, score)| {
-            let distance = area.distance_to(Point::from_score(score))? / self.metres_per_unit;
+            let distance = distance_to(Point::from_score(score))? / self.metres_per_unit;
             Some(Place { member, score, distance })
         });
         let count = self.count.unwrap_or(usize::MAX);

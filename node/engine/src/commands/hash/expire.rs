@@ -62,6 +62,7 @@ fn reschedule(
             changed.push(name);
         }
     }
+    hash.note_subkeys(&changed);
     match deadline.map(Digits::of_i64) {
         _ if changed.is_empty() => {}
         Some(_) if is_past => call.effects.emit(&[&[b"HDEL", key], &changed[..]].concat()),
@@ -130,18 +131,19 @@ pub fn hgetex(call: &mut Call) -> Outcome {
     })
 }
 
-/// HSETEX key [FNX | FXX] [EX seconds | PX ms | EXAT time | PXAT time | KEEPTTL]
+/// HSETEX key [NX | XX] [FNX | FXX] [EX seconds | PX ms | EXAT time | PXAT time | KEEPTTL]
 /// FIELDS numfields field value [field value ...]
 pub fn hsetex(call: &mut Call) -> Outcome {
     let (key, limits) = (call.args.key()?, call.db.limits);
     let clock = Clock { now: call.db.now, command: call.spec.name };
-    let AccessOptions { ttl, must_exist, fields } =
+    let AccessOptions { ttl, key_must_exist, must_exist, fields } =
         AccessOptions::parse(&mut call.args, true, clock)?;
     let pairs: &[[&[u8]; 2]] = fields.as_chunks().0;
     let is_past = matches!(ttl, Ttl::At(deadline) if call.db.is_past(deadline));
     let mut hash = call.db.write_or_create::<Hash>(key, "hset")?;
-    let allowed = must_exist
-        .is_none_or(|wanted| pairs.iter().all(|[name, _]| hash.get(name).is_some() == wanted));
+    let allowed = key_must_exist.is_none_or(|wanted| hash.existed() == wanted)
+        && must_exist
+            .is_none_or(|wanted| pairs.iter().all(|[name, _]| hash.get(name).is_some() == wanted));
     call.reply.flag(allowed);
     if !allowed {
         return Ok(());
@@ -154,19 +156,28 @@ pub fn hsetex(call: &mut Call) -> Outcome {
         };
         hash.insert(name, value, deadline, &limits);
     }
+    let names = pairs.iter().map(|[name, _]| *name);
+    hash.note_subkeys(names.clone());
     drop(hash);
     match ttl {
         Ttl::At(_) if is_past => {
             let mut hash = call.db.write_or_create::<Hash>(key, "hdel")?;
-            let names = pairs.iter().map(|[name, _]| *name).filter(|name| hash.remove(name));
-            call.effects.emit(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
+            let removed: Vec<_> = names.filter(|name| hash.remove(name)).collect();
+            hash.note_subkeys(&removed);
+            call.effects.emit(&[&[b"HDEL", key], &removed[..]].concat());
         }
         Ttl::At(deadline) => {
+            call.db.note_subkeys(names);
             call.db.notify(EventClass::HASH, "hexpire", key);
             let head = [b"HSETEX", key, b"PXAT", &Digits::of_i64(deadline)];
             emit_with_fields(&mut call.effects, &head, pairs.len(), fields);
         }
-        Ttl::Clear | Ttl::Keep => {}
+        // Neither Redis nor an older replica knows NX and XX.
+        _ if key_must_exist.is_none() => {}
+        Ttl::Clear => emit_with_fields(&mut call.effects, &[b"HSETEX", key], pairs.len(), fields),
+        Ttl::Keep => {
+            emit_with_fields(&mut call.effects, &[b"HSETEX", key, b"KEEPTTL"], pairs.len(), fields);
+        }
     }
     Ok(())
 }

@@ -103,6 +103,8 @@ impl<'a> ExpireOptions<'a> {
 /// What follows the key in HGETEX and HSETEX.
 pub struct AccessOptions<'a> {
     pub ttl: Ttl,
+    /// Whether the key must exist, or must not.
+    pub key_must_exist: Option<bool>,
     /// Whether all of the fields must exist, or none of them.
     pub must_exist: Option<bool>,
     /// Names, each followed by a value when setting.
@@ -115,7 +117,7 @@ impl<'a> AccessOptions<'a> {
             true => (Ttl::Clear, Ttl::Keep, "KEEPTTL", 2),
             false => (Ttl::Keep, Ttl::Clear, "PERSIST", 1),
         };
-        let (mut ttl, mut must_exist, mut fields) = (None, None, None);
+        let (mut ttl, mut key_must_exist, mut must_exist, mut fields) = (None, None, None, None);
         while let Some(word) = args.keyword() {
             let format = TimeFormat::of_option(&word);
             match &*word {
@@ -129,6 +131,12 @@ impl<'a> AccessOptions<'a> {
                         Some(format) => Ttl::At(clock.deadline(args, format)?),
                         None => other,
                     });
+                }
+                option @ (b"NX" | b"XX") if setting => {
+                    let wanted = option == b"XX";
+                    if key_must_exist.replace(wanted) == Some(!wanted) {
+                        return Err(Error::SYNTAX);
+                    }
                 }
                 option @ (b"FNX" | b"FXX") if setting => {
                     if must_exist.replace(option == b"FXX").is_some() {
@@ -146,6 +154,7 @@ impl<'a> AccessOptions<'a> {
         }
         Ok(AccessOptions {
             ttl: ttl.unwrap_or(usual),
+            key_must_exist,
             must_exist,
             fields: fields.ok_or(MISSING_FIELDS)?,
         })

@@ -15,6 +15,7 @@ pub fn hset(call: &mut Call) -> Outcome {
     let mut hash = call.db.write_or_create::<Hash>(key, "hset")?;
     let added =
         pairs.iter().filter(|[name, value]| hash.insert(name, value, None, &limits)).count();
+    hash.note_subkeys(pairs.iter().map(|[name, _]| name));
     if call.spec.id == CommandId::Hmset {
         call.reply.ok()
     } else {
@@ -28,7 +29,9 @@ pub fn hsetnx(call: &mut Call) -> Outcome {
     let (key, name, value) = (call.args.key()?, call.args.bytes()?, call.args.bytes()?);
     let limits = call.db.limits;
     let mut hash = call.db.write_or_create::<Hash>(key, "hset")?;
-    call.reply.flag(hash.get(name).is_none() && hash.insert(name, value, None, &limits));
+    let added = hash.get(name).is_none() && hash.insert(name, value, None, &limits);
+    hash.note_subkeys(added.then_some(name));
+    call.reply.flag(added);
     Ok(())
 }
 
@@ -42,6 +45,7 @@ pub fn hincrby(call: &mut Call) -> Outcome {
     let current = current.ok_or("ERR hash value is not an integer")?;
     let sum = current.checked_add(amount).ok_or(Error::OVERFLOW)?;
     hash.insert(name, &Digits::of_i64(sum), deadline, &limits);
+    hash.note_subkeys([name]);
     call.reply.integer(sum);
     Ok(())
 }
@@ -60,6 +64,7 @@ pub fn hincrbyfloat(call: &mut Call) -> Outcome {
     };
     let sum = current.ok_or("ERR hash value is not a float")?.checked_add(amount)?.to_text();
     hash.insert(name, sum.as_bytes(), deadline, &limits);
+    hash.note_subkeys([name]);
     call.effects.emit(&[b"HSETEX", key, b"KEEPTTL", b"FIELDS", b"1", name, sum.as_bytes()]);
     call.reply.bulk(sum);
     Ok(())
@@ -68,7 +73,13 @@ pub fn hincrbyfloat(call: &mut Call) -> Outcome {
 /// HDEL key field [field ...]
 pub fn hdel(call: &mut Call) -> Outcome {
     let mut hash = call.db.write_or_create::<Hash>(call.args.key()?, "hdel")?;
-    let removed = call.args.rest().iter().filter(|name| hash.remove(name)).count();
+    let mut removed = 0;
+    for name in call.args.rest() {
+        if hash.remove(name) {
+            hash.note_subkeys([name]);
+            removed += 1;
+        }
+    }
     hash.changed_if(removed > 0);
     call.reply.count(removed);
     Ok(())
@@ -84,6 +95,7 @@ pub fn hgetdel(call: &mut Call) -> Outcome {
         call.reply.optional_bulk(hash.get(name).map(|field| field.value));
         effect.extend(hash.remove(name).then_some(name));
     }
+    hash.note_subkeys(&effect[2..]);
     hash.changed_if(effect.len() > 2);
     if effect.len() > 2 {
         call.effects.emit(&effect);

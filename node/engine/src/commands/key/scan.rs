@@ -36,9 +36,14 @@ impl<'a> ScanOptions<'a> {
                 }
                 (b"MATCH", _) => options.pattern = Some(args.bytes()?),
                 (b"TYPE", CommandId::Scan) => options.type_name = Some(args.bytes()?),
-                (b"NOVALUES", CommandId::Hscan) => options.without_values = true,
+                (b"NOVALUES", CommandId::Hscan) | (b"NOSCORES", CommandId::Zscan) => {
+                    options.without_values = true
+                }
                 (b"NOVALUES", _) => {
                     return Err("ERR NOVALUES option can only be used in HSCAN".into());
+                }
+                (b"NOSCORES", _) => {
+                    return Err("ERR NOSCORES option can only be used in ZSCAN".into());
                 }
                 _ => return Err(Error::SYNTAX),
             }

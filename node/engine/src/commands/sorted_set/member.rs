@@ -83,7 +83,9 @@ pub fn zscan(call: &mut Call) -> Outcome {
         set.scan(cursor, options.count, |member, score| {
             if options.matches(member) {
                 emit(member);
-                emit(&Digits::of_f64(score));
+                if !options.without_values {
+                    emit(&Digits::of_f64(score));
+                }
             }
         })
     })

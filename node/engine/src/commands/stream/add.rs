@@ -2,6 +2,7 @@
 
 use slotwise_wire::number::Digits;
 
+use super::idempotence::Sender;
 use super::{INVALID_ID, exact_id, references_named};
 use crate::value::Stream;
 use crate::value::stream::{NodeLimits, References, StreamId, Threshold, Trim};
@@ -10,19 +11,20 @@ use crate::{Args, Call, Error, Limits, Outcome};
 /// The most that one entry may hold.
 const MAX_ENTRY_BYTES: usize = 1 << 30;
 
-/// The options that `XADD` and `XTRIM` share, and `NOMKSTREAM`.
+/// The options that `XADD` and `XTRIM` share, and those of `XADD` alone.
 #[derive(Default)]
-struct Options {
+struct Options<'a> {
     threshold: Option<Threshold>,
     approximate: bool,
     limit: Option<usize>,
     references: Option<References>,
     must_exist: bool,
+    sender: Option<Sender<'a>>,
 }
 
-impl Options {
+impl<'a> Options<'a> {
     /// Reads up to the first word that is not an option.
-    fn parse(args: &mut Args) -> Result<Options, Error> {
+    fn parse(args: &mut Args<'a>, is_adding: bool) -> Result<Self, Error> {
         let mut options = Options::default();
         loop {
             let before = *args;
@@ -33,7 +35,15 @@ impl Options {
                     let limit = args.integer()?.try_into();
                     options.limit = Some(limit.or(Err("ERR The LIMIT argument must be >= 0."))?);
                 }
-                (b"NOMKSTREAM", _) => options.must_exist = true,
+                (b"NOMKSTREAM", _) if is_adding => options.must_exist = true,
+                (b"IDMP", 2..) | (b"IDMPAUTO", 1..) if is_adding => {
+                    if options.sender.is_some() {
+                        return Err(
+                            "ERR syntax error, IDMP/IDMPAUTO specified multiple times".into()
+                        );
+                    }
+                    options.sender = Some(Sender::parse(&word, args)?);
+                }
                 _ if options.references.is_none() && references_named(&word).is_some() => {
                     options.references = references_named(&word);
                 }
@@ -133,8 +143,14 @@ impl NewId {
 /// XADD key [option]... id <field value>...
 pub fn xadd(call: &mut Call) -> Outcome {
     let (key, limits, now) = (call.args.key()?, call.db.limits, call.db.now);
-    let options = Options::parse(&mut call.args)?;
+    let options = Options::parse(&mut call.args, true)?;
     let id = call.args.optional().map(NewId::parse).transpose()?;
+    let (sender, is_replayed) = (options.sender, call.db.is_replaying());
+    if sender.is_some() && !is_replayed && matches!(id, Some(NewId::At(_) | NewId::Given(_))) {
+        return Err(
+            "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs".into()
+        );
+    }
     let (trim, pairs) = (options.trim(&limits)?, call.args.rest());
     let id = id.filter(|_| !pairs.is_empty() && pairs.len().is_multiple_of(2));
     let id = id.ok_or_else(|| Error::arity("xadd"))?;
@@ -150,7 +166,26 @@ pub fn xadd(call: &mut Call) -> Outcome {
         call.reply.null();
         return Ok(());
     }
+    let message = sender.map(|sender| (sender.producer, sender.message(pairs)));
+    if let Some((producer, message)) = &message
+        && matches!(id, NewId::Automatic)
+    {
+        let known = stream.producers().and_then(|it| it.find(producer, message.as_ref(), now));
+        // A new entry is replayed with its id, so this was a duplicate, however long ago.
+        if known.is_some() || is_replayed {
+            let producers = stream.producers_mut(limits.stream_idmp_window);
+            producers.duplicates = producers.duplicates.saturating_add(1);
+            stream.set_event("");
+            let existed = stream.existed();
+            stream.changed_if(existed);
+            call.reply.optional_bulk(known.map(StreamId::text));
+            return Ok(());
+        }
+    }
     let id = id.after(stream.last_id, now)?;
+    if let Some((producer, message)) = &message {
+        stream.producers_mut(limits.stream_idmp_window).add(producer, message.as_ref(), id, now);
+    }
     let (entries, bytes) = (limits.stream_node_max_entries, limits.stream_node_max_bytes);
     stream.append(id, pairs, NodeLimits { entries, bytes });
     let trim = trim.filter(|&trim| stream.trim(trim) > 0);
@@ -161,6 +196,7 @@ pub fn xadd(call: &mut Call) -> Outcome {
 
     let (id, len) = (id.text(), Digits::of_i64(stream.len() as i64));
     let mut argv = smallvec::SmallVec::<[&[u8]; 16]>::from_slice(&[b"XADD", key]);
+    argv.extend(sender.into_iter().flat_map(Sender::words));
     argv.extend(trim.into_iter().flat_map(|trim| exact_trim(trim, &len)));
     argv.push(&id);
     argv.extend_from_slice(pairs);
@@ -172,8 +208,8 @@ pub fn xadd(call: &mut Call) -> Outcome {
 /// XTRIM key <MAXLEN | MINID> [= | ~] threshold [option]...
 pub fn xtrim(call: &mut Call) -> Outcome {
     let key = call.args.key()?;
-    let options = Options::parse(&mut call.args)?;
-    if options.must_exist || !call.args.is_empty() {
+    let options = Options::parse(&mut call.args, false)?;
+    if !call.args.is_empty() {
         return Err(Error::SYNTAX);
     }
     let trim = options.trim(&call.db.limits)?;

@@ -3,7 +3,9 @@
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::Reply;
 
-use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start, reply_entries};
+use super::{
+    Delivery, Reader, exact_id, no_key_or_group, one_more, range_end, range_start, reply_entries,
+};
 use crate::db::Mut;
 use crate::value::Stream;
 use crate::value::stream::{Group, StreamId};
@@ -43,14 +45,14 @@ pub fn xpending(call: &mut Call) -> Outcome {
         }
     };
     let entries = ids.take_while(|&&id| id <= end).map(|id| (id, &group.pending()[id]));
-    let idle = entries.filter(|(_, pending)| pending.idle_ms(now) >= min_idle);
+    let idle = entries.filter(|(_, pending)| pending.has_waited(min_idle, now));
     let entries: Vec<_> = idle.take(count).collect();
     call.reply.array(entries.len());
     for (id, pending) in entries {
         call.reply.array(4);
         call.reply.bulk(id.text());
-        call.reply.bulk(&pending.owner);
-        call.reply.integer(pending.idle_ms(now));
+        call.reply.bulk(pending.owner_name());
+        call.reply.integer(if pending.owner.is_some() { pending.idle_ms(now) } else { -1 });
         call.reply.integer(pending.deliveries as i64);
     }
     Ok(())
@@ -129,11 +131,12 @@ impl<'a> Claim<'a> {
             return;
         }
         let before = match group.pending().get(&id) {
-            Some(pending) if pending.idle_ms(now) >= terms.min_idle => pending.deliveries,
+            Some(pending) if pending.has_waited(terms.min_idle, now) => pending.deliveries,
             None if terms.force => 1,
             _ => return,
         };
-        let count = terms.deliveries.unwrap_or(before.saturating_add((!terms.just_ids).into()));
+        let count =
+            terms.deliveries.unwrap_or(if terms.just_ids { before } else { one_more(before) });
         let at = terms.at.filter(|at| (0..=now).contains(at)).unwrap_or(now);
         reader.take(group, &[id], Delivery { at, count }, effects);
         reader.note_activity(group, now);

@@ -1,7 +1,7 @@
 //! `XGROUP`.
 
 use super::{exact_id, id_or_end, no_group};
-use crate::db::{Expiry, Mut};
+use crate::db::Mut;
 use crate::value::Stream;
 use crate::value::stream::{Group, StreamId};
 use crate::{Args, Call, Db, Error, Outcome};
@@ -68,7 +68,7 @@ pub fn create(call: &mut Call) -> Outcome {
 pub fn set_id(call: &mut Call) -> Outcome {
     let ((key, name), id) = (names(&mut call.args)?, call.args.bytes()?);
     let (entries_read, _) = options(&mut call.args, false)?;
-    let is_replayed = call.db.expiry == Expiry::Ignore;
+    let is_replayed = call.db.is_replaying();
     let mut stream = open(call.db, key, name, "xgroup-setid")?;
     let id: StreamId = if id == b"$" { stream.last_id } else { id_or_end(id, 0)? };
     let most = if is_replayed { u64::MAX } else { stream.entries_added };

@@ -5,7 +5,7 @@ use slotwise_wire::resp::Reply;
 use super::{no_group, reply_entries, reply_entry};
 use crate::db::Ref;
 use crate::value::Stream;
-use crate::value::stream::{Group, StreamId};
+use crate::value::stream::{Group, Producers, StreamId};
 use crate::{Args, Call, Db, Error, Outcome};
 
 /// How many entries, and pending entries of each group and consumer, `FULL` shows by default.
@@ -86,7 +86,7 @@ pub fn stream(call: &mut Call) -> Outcome {
     }
     args.finish().map_err(|_| Error::subcommand_syntax(args.all()))?;
 
-    reply.map(if full { 9 } else { 10 });
+    reply.map(if full { 15 } else { 16 });
     field(reply, "length").count(stream.len());
     field(reply, "radix-tree-keys").count(stream.nodes().len());
     field(reply, "radix-tree-nodes").count(stream.nodes().len() + 1);
@@ -94,6 +94,7 @@ pub fn stream(call: &mut Call) -> Outcome {
     field(reply, "max-deleted-entry-id").bulk(stream.max_deleted_id.text());
     field(reply, "entries-added").integer(stream.entries_added as i64);
     field(reply, "recorded-first-entry-id").bulk(stream.first_id().unwrap_or_default().text());
+    producers(&stream, call.db, reply);
     let all = StreamId::MIN..=StreamId::MAX;
     if full {
         reply_entries(field(reply, "entries"), stream.range(all).take(count));
@@ -112,16 +113,30 @@ pub fn stream(call: &mut Call) -> Outcome {
     Ok(())
 }
 
+/// Six fields on what `XADD IDMP` remembers.
+fn producers(stream: &Stream, db: &Db, reply: &mut Reply) {
+    let unused = Producers::new(db.limits.stream_idmp_window);
+    let producers = stream.producers().unwrap_or(&unused);
+    let recent: Vec<_> = producers.recent_counts(db.now).collect();
+    field(reply, "idmp-duration").integer(producers.window().seconds as i64);
+    field(reply, "idmp-maxsize").integer(producers.window().messages as i64);
+    field(reply, "pids-tracked").count(recent.len());
+    field(reply, "iids-tracked").count(recent.iter().sum());
+    field(reply, "iids-added").integer(producers.added as i64);
+    field(reply, "iids-duplicates").integer(producers.duplicates as i64);
+}
+
 fn full_group(stream: &Stream, name: &[u8], group: &Group, count: usize, reply: &mut Reply) {
-    reply.map(7);
+    reply.map(8);
     field(reply, "name").bulk(name);
     progress(stream, group, reply);
     field(reply, "pel-count").count(group.pending().len());
+    field(reply, "nacked-count").count(group.released().len());
     field(reply, "pending").array(group.pending().len().min(count));
     for (id, pending) in group.pending().iter().take(count) {
         reply.array(4);
         reply.bulk(id.text());
-        reply.bulk(&pending.owner);
+        reply.bulk(pending.owner_name());
         reply.integer(pending.delivered_ms);
         reply.integer(pending.deliveries as i64);
     }

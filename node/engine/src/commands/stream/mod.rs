@@ -6,8 +6,10 @@
 mod add;
 mod claim;
 mod group;
+mod idempotence;
 mod info;
 mod read;
+mod release;
 mod remove;
 #[cfg(test)]
 mod tests;
@@ -26,6 +28,7 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::Xackdel => remove::xackdel,
         CommandId::Xadd => add::xadd,
         CommandId::Xautoclaim => claim::xautoclaim,
+        CommandId::Xcfgset => idempotence::xcfgset,
         CommandId::Xclaim => claim::xclaim,
         CommandId::Xdel => remove::xdel,
         CommandId::Xdelex => remove::xdelex,
@@ -34,10 +37,12 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::XgroupDelconsumer => group::delete_consumer,
         CommandId::XgroupDestroy => group::destroy,
         CommandId::XgroupSetid => group::set_id,
+        CommandId::Xidmprecord => idempotence::xidmprecord,
         CommandId::XinfoConsumers => info::consumers,
         CommandId::XinfoGroups => info::groups,
         CommandId::XinfoStream => info::stream,
         CommandId::Xlen => info::xlen,
+        CommandId::Xnack => release::xnack,
         CommandId::Xpending => claim::xpending,
         CommandId::Xrange | CommandId::Xrevrange => read::xrange,
         CommandId::Xread | CommandId::Xreadgroup => read::xread,
@@ -45,6 +50,13 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::Xtrim => add::xtrim,
         _ => return None,
     })
+}
+
+/// Where the count of an entry's deliveries stops.
+const MAX_DELIVERIES: u64 = i64::MAX as u64;
+
+fn one_more(deliveries: u64) -> u64 {
+    deliveries.min(MAX_DELIVERIES - 1) + 1
 }
 
 const INVALID_ID: Error =
@@ -97,6 +109,11 @@ fn no_group(key: &[u8], group: &[u8]) -> Error {
 
 fn reply_entry(reply: &mut Reply, entry: Entry) {
     reply.array(2);
+    reply_id_and_fields(reply, entry);
+}
+
+#[inline]
+fn reply_id_and_fields(reply: &mut Reply, entry: Entry) {
     reply.bulk(entry.id.text());
     reply.array(entry.field_count() * 2);
     for (field, value) in entry.pairs() {

@@ -5,8 +5,8 @@ use slotwise_wire::resp::Reply;
 use smallvec::SmallVec;
 
 use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start};
-use super::{reply_entries, reply_entry};
-use crate::value::stream::StreamId;
+use super::{one_more, reply_entries, reply_entry, reply_id_and_fields};
+use crate::value::stream::{Entry, Group, Pending, StreamId};
 use crate::value::{Stream, Type};
 use crate::{Call, Error, Outcome, Timeout};
 
@@ -37,6 +37,8 @@ struct Request<'a> {
     /// The names of the group and the consumer.
     member: Option<(&'a [u8], &'a [u8])>,
     acknowledged_at_once: bool,
+    /// First claim the entries that have been pending for this many milliseconds.
+    min_idle: Option<i64>,
     keys: &'a [&'a [u8]],
     ids: &'a [&'a [u8]],
 }
@@ -61,9 +63,9 @@ pub fn xread(call: &mut Call) -> Outcome {
         let header = if call.reply.is_resp3() { Reply::map } else { Reply::array };
         call.reply.finish(start, |reply| header(reply, served));
     } else if let Some(timeout) = request.timeout.filter(|_| call.may_block) {
-        let argv = call.args.all();
+        let (argv, next_try) = (call.args.all(), request.next_claim(call));
         let wait = call.block(request.keys, Type::Stream, timeout);
-        wait.even_if_gone = request.member.is_some();
+        (wait.even_if_gone, wait.next_try) = (request.member.is_some(), next_try);
         // `$` means the last id now, not when the wait ends.
         let head = argv[..argv.len() - positions.len()].iter().map(|word| word.to_vec());
         let ids =
@@ -82,6 +84,24 @@ fn reply_key(reply: &mut Reply, key: &[u8]) {
     reply.bulk(key);
 }
 
+/// An entry as `CLAIM` lists it, with how long it had waited and how often it had been delivered.
+fn reply_claimed(reply: &mut Reply, entry: Entry, idle_ms: i64, deliveries: u64) {
+    reply.array(4);
+    reply_id_and_fields(reply, entry);
+    reply.integer(idle_ms);
+    reply.integer(deliveries as i64);
+}
+
+/// The pending entries that have not been deleted, in the order in which they are claimed.
+fn claimable<'s>(
+    stream: &'s Stream,
+    group: &'s Group,
+    is_wanted: impl Fn(&Pending) -> bool,
+) -> impl Iterator<Item = (Entry<'s>, &'s Pending)> {
+    let wanted = group.in_order_of_claiming().take_while(move |(_, pending)| is_wanted(pending));
+    wanted.filter_map(|(id, pending)| Some((stream.get(id)?, pending)))
+}
+
 fn read_alone(call: &mut Call, key: &[u8], after: StreamId, count: usize) -> Result<bool, Error> {
     let stream = call.db.peek(key).map(|stored| stored.typed::<Stream>()).transpose()?;
     let Some(stream) = stream.filter(|stream| stream.top_id() > Some(after)) else {
@@ -96,6 +116,7 @@ impl<'a> Request<'a> {
     fn parse(call: &mut Call<'a>) -> Result<Self, Error> {
         let (args, in_group) = (&mut call.args, call.spec.id == CommandId::Xreadgroup);
         let (mut count, mut timeout, mut member, mut acknowledged_at_once) = (0, None, None, false);
+        let mut min_idle = None;
         loop {
             let word = args.keyword().ok_or(Error::SYNTAX)?;
             match (&*word, args.len()) {
@@ -104,13 +125,22 @@ impl<'a> Request<'a> {
                 (b"BLOCK", 1..) => {
                     timeout = Some(Timeout::from_milliseconds(args.bytes()?, call.db.now)?)
                 }
-                (b"GROUP", 2..) | (b"NOACK", _) if !in_group => {
+                (b"GROUP", 2..) | (b"NOACK", _) | (b"CLAIM", 1..) if !in_group => {
                     return Err(Error::new(format_args!(
                         "ERR The {} option is only supported by XREADGROUP. You called XREAD instead.",
                         String::from_utf8_lossy(&word)
                     )));
                 }
                 (b"GROUP", 2..) => member = Some((args.bytes()?, args.bytes()?)),
+                (b"CLAIM", 1..) => {
+                    let given = args
+                        .integer()
+                        .or(Err("ERR min-idle-time is not an integer or out of range"))?;
+                    if given < 0 {
+                        return Err("ERR min-idle-time must be a positive integer".into());
+                    }
+                    min_idle = Some(given);
+                }
                 (b"NOACK", _) => acknowledged_at_once = true,
                 _ => return Err(Error::SYNTAX),
             }
@@ -127,7 +157,7 @@ impl<'a> Request<'a> {
         }
         let count = if count > 0 { count as usize } else { usize::MAX };
         let (keys, ids) = (args.take(args.len() / 2)?, args.rest());
-        Ok(Request { count, timeout, member, acknowledged_at_once, keys, ids })
+        Ok(Request { count, timeout, member, acknowledged_at_once, min_idle, keys, ids })
     }
 
     /// The id after which to read; `None` for what the group has not been given yet.
@@ -162,6 +192,17 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// When the first of the entries that are now pending will have waited long enough.
+    fn next_claim(&self, call: &Call) -> Option<i64> {
+        let (min_idle, (group, _)) = self.min_idle.zip(self.member)?;
+        let oldest = self.keys.iter().filter_map(|key| {
+            let stream = call.db.peek(key)?.typed::<Stream>().ok()?;
+            let (_, pending) = claimable(&stream, stream.group(group)?, |_| true).next()?;
+            Some(pending.delivered_ms)
+        });
+        oldest.min()?.checked_add(min_idle)
+    }
+
     /// Reads one stream for a consumer, and tells whether that made part of a reply.
     fn read_as(
         &self,
@@ -193,27 +234,49 @@ impl<'a> Request<'a> {
                 };
                 reply_entry(reply, entry);
                 let group = stream.group_mut(reader.group).ok_or_else(missing)?;
-                let count = group.pending()[&id].deliveries.saturating_add(1);
+                let count = one_more(group.pending()[&id].deliveries);
                 reader.take(group, &[id], Delivery { at: now, count }, effects);
             }
             stream.changed_if(joined);
             return Ok(true);
         }
 
-        let served = stream.top_id() > Some(group.last_delivered);
+        let (start, mut claimed, mut new) = (reply.defer(), Vec::new(), SmallVec::<[_; 16]>::new());
+        if let Some(min_idle) = self.min_idle {
+            let waiting = claimable(&stream, group, |pending| pending.has_waited(min_idle, now));
+            for (entry, pending) in waiting.take(self.count) {
+                claimed.push((entry.id, one_more(pending.deliveries)));
+                reply_claimed(reply, entry, pending.idle_ms(now), pending.deliveries);
+            }
+        }
+        for entry in stream.after(group.last_delivered).take(self.count - claimed.len()) {
+            new.push(entry.id);
+            match self.min_idle {
+                Some(_) => reply_claimed(reply, entry, 0, 0),
+                None => reply_entry(reply, entry),
+            }
+        }
+        let served = claimed.len() + new.len() > 0;
         if served {
-            let mut ids = SmallVec::<[_; 16]>::new();
-            let entries = stream.after(group.last_delivered).take(self.count);
-            reply_key(reply, reader.key);
-            reply_entries(reply, entries.inspect(|entry| ids.push(entry.id)));
-            let entries_read = stream.entries_read_after(group, &ids);
+            reply.finish(start, |reply| {
+                reply_key(reply, reader.key);
+                reply.array(claimed.len() + new.len());
+            });
+            let entries_read = stream.entries_read_after(group, &new);
             let group = stream.group_mut(reader.group).ok_or_else(missing)?;
-            (group.last_delivered, group.entries_read) = (ids[ids.len() - 1], entries_read);
-            if !self.acknowledged_at_once {
-                reader.take(group, &ids, Delivery { at: now, count: 1 }, effects);
+            for &(id, count) in &claimed {
+                reader.take(group, &[id], Delivery { at: now, count }, effects);
+            }
+            if !claimed.is_empty() || !self.acknowledged_at_once {
                 reader.note_activity(group, now);
             }
-            reader.replicate_position(group, effects);
+            if let Some(&last) = new.last() {
+                (group.last_delivered, group.entries_read) = (last, entries_read);
+                if !self.acknowledged_at_once {
+                    reader.take(group, &new, Delivery { at: now, count: 1 }, effects);
+                }
+                reader.replicate_position(group, effects);
+            }
         }
         stream.changed_if(served || joined);
         Ok(served)

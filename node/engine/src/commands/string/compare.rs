@@ -57,6 +57,18 @@ pub fn delex(call: &mut Call) -> Outcome {
         }
         _ => return Err(Error::arity(call.spec.name)),
     };
+    delete_if(call, key, allowed)
+}
+
+/// DELIFEQ key value
+pub fn delifeq(call: &mut Call) -> Outcome {
+    let (key, expected) = (call.args.key()?, call.args.bytes()?);
+    let string = call.db.peek(key).map(|stored| stored.string()).transpose()?;
+    let is_equal = string.is_some_and(|string| *string == *expected);
+    delete_if(call, key, is_equal)
+}
+
+fn delete_if(call: &mut Call, key: &[u8], allowed: bool) -> Outcome {
     let deleted = allowed && call.db.delete(key);
     if deleted {
         call.effects.emit(&[b"DEL", key]);

@@ -21,6 +21,7 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
         CommandId::Decr => |call| counter::incr(call, -1),
         CommandId::Decrby => counter::decrby,
         CommandId::Delex => compare::delex,
+        CommandId::Delifeq => compare::delifeq,
         CommandId::Digest => compare::digest,
         CommandId::Get => get::get,
         CommandId::Getdel => get::getdel,

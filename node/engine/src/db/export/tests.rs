@@ -231,11 +231,11 @@ fn a_parked_field_deadline_still_calls_for_the_later_rdb_version() {
     fixture.db.hide(slots_of(&["a"]));
     fixture.db.now += 100;
     while fixture.db.expire_next(8) {}
-    assert!(fixture.db.has_expiring_parts());
+    assert_eq!(fixture.db.rdb_version(), crate::rdb::Version::FieldExpiry);
 
     fixture.db.hide(SlotSet::default());
     while fixture.db.expire_next(8) {}
-    assert!(!fixture.db.has_expiring_parts());
+    assert_eq!(fixture.db.rdb_version(), crate::rdb::Version::Plain);
 }
 
 #[test]

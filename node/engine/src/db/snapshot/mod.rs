@@ -15,7 +15,7 @@ use slotwise_wire::slot::{Slot, SlotSet};
 use super::database::Database;
 use super::stored::{Entry, Shared};
 use super::{AccessPolicy, Db, KeyCursor, Stored};
-use crate::rdb::{encode, write};
+use crate::rdb::{Version, encode, write};
 use crate::value::Pieces;
 
 const MAX_SNAPSHOTS: usize = 3;
@@ -163,10 +163,9 @@ impl Db {
         self.snapshots.jobs.iter().any(Option::is_none)
     }
 
-    /// Whether a snapshot of this moment needs the RDB version that has field deadlines.
-    pub fn has_expiring_parts(&self) -> bool {
-        self.databases.iter().any(|database| !database.part_deadlines.is_empty())
-            || self.hidden.has_parked_parts()
+    /// The lowest RDB version that holds a snapshot of this moment.
+    pub fn rdb_version(&self) -> Version {
+        self.databases.iter().map(Database::rdb_version).max().unwrap_or(Version::Plain)
     }
 
     /// Takes one bounded step. After [`Progress::Finished`] the id must not be used.

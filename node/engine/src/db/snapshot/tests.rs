@@ -32,7 +32,7 @@ fn contents(fixture: &mut Fixture) -> Contents {
 
 fn decode(body: &[u8]) -> Contents {
     let mut file = Vec::new();
-    write::header(&mut file, false);
+    write::header(&mut file, crate::rdb::Version::Plain);
     file.extend(body);
     write::end(&mut file);
     file.extend([0; 8]);

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use slotwise_collections::Dict;
 use slotwise_wire::resp::encode_command;
 
-use super::{Node, Stream, rdb};
+use super::{Node, Producers, Stream, rdb};
 use crate::codec::Error;
 use crate::codec::format::kind;
 use crate::event_class::EventClass;
@@ -44,14 +44,18 @@ impl DataType for Stream {
 
     fn free_step(&mut self) -> bool {
         self.nodes.truncate(self.nodes.len().saturating_sub(256));
-        self.nodes.is_empty() && self.pop_group().is_none_or(|_| self.groups.is_empty())
+        let producers = self.producers.as_mut().and_then(Rc::get_mut);
+        self.nodes.is_empty()
+            && producers.is_none_or(Producers::free_step)
+            && self.pop_group().is_none_or(|_| self.groups.is_empty())
     }
 
     fn memory_usage(&self) -> usize {
         let nodes: usize = self.nodes.iter().map(|node| node.memory_usage()).sum();
         let groups: usize =
             self.groups().map(|(name, group)| name.len() + group.memory_usage()).sum();
-        self.nodes.capacity() * size_of::<Rc<Node>>() + nodes + groups
+        let producers = self.producers().map_or(0, Producers::memory_usage);
+        self.nodes.capacity() * size_of::<Rc<Node>>() + nodes + groups + producers
     }
 
     fn pack(&self) -> Option<(u8, &[u8])> {
@@ -63,8 +67,13 @@ impl DataType for Stream {
         None
     }
 
+    #[inline]
     fn rdb_kind(&self) -> u8 {
-        kind::STREAM_3
+        match self.producers() {
+            _ if self.has_released() => kind::STREAM_5,
+            Some(producers) if !producers.is_unused() => kind::STREAM_4,
+            _ => kind::STREAM_3,
+        }
     }
 
     fn write_rdb(&self, out: &mut Vec<u8>, compress: bool) {
@@ -96,7 +105,9 @@ impl Stream {
     /// Whether writing it whole would take longer than a piece.
     fn is_large(&self) -> bool {
         let pending = self.groups().map(|(_, group)| group.pending().len());
-        self.nodes.len() > PIECE_NODES || pending.sum::<usize>() > PIECE_RECORDS
+        let producers = self.producers().into_iter().flat_map(|it| it.by_name().values());
+        let messages = producers.map(|producer| producer.messages().len()).take(PIECE_RECORDS + 1);
+        self.nodes.len() > PIECE_NODES || pending.chain(messages).sum::<usize>() > PIECE_RECORDS
     }
 }
 

@@ -8,6 +8,7 @@ mod data_type;
 mod group;
 mod id;
 mod node;
+mod producers;
 mod rdb;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,9 @@ use smallvec::SmallVec;
 pub use group::{Consumer, Group, Pending};
 pub use id::StreamId;
 pub use node::{Entry, Node};
+pub use producers::{Producers, name_by_content};
+
+pub use crate::limits::Window;
 
 /// Keeps a node's listpack far from its format's 4 GB, whatever the settings say.
 const MAX_NODE_BYTES: usize = 1 << 30;
@@ -38,6 +42,9 @@ pub struct Stream {
     /// How many entries it has ever been given.
     pub entries_added: u64,
     groups: BTreeMap<Box<[u8]>, Rc<Group>>,
+    /// Spares most streams the search of their groups for entries that were given back.
+    may_have_released: bool,
+    producers: Option<Rc<Producers>>,
 }
 
 /// When a node is full. Zero means no limit.
@@ -105,11 +112,13 @@ impl Stream {
         &self.nodes
     }
 
-    /// The groups alone, in a stream to which the same entries can be added.
+    /// The groups and producers alone, in a stream to which the same entries can be added.
     pub fn without_entries(&self) -> Stream {
         Stream {
             entries_added: self.entries_added,
             groups: self.groups.clone(),
+            may_have_released: self.may_have_released,
+            producers: self.producers.clone(),
             ..Stream::default()
         }
     }
@@ -287,7 +296,29 @@ impl Stream {
 
     /// Adds a group, and tells whether the name was free.
     pub fn add_group(&mut self, name: &[u8], group: Group) -> bool {
+        self.may_have_released |= !group.released().is_empty();
         !self.groups.contains_key(name) && self.groups.insert(name.into(), Rc::new(group)).is_none()
+    }
+
+    /// Makes an entry pending in a group, for no consumer.
+    pub fn give_back(&mut self, group: &[u8], id: StreamId, deliveries: u64) {
+        self.may_have_released = true;
+        if let Some(group) = self.group_mut(group) {
+            group.release(id, deliveries);
+        }
+    }
+
+    fn has_released(&self) -> bool {
+        self.may_have_released && self.groups().any(|(_, group)| !group.released().is_empty())
+    }
+
+    pub fn producers(&self) -> Option<&Producers> {
+        self.producers.as_deref()
+    }
+
+    /// `window` is for a stream that has none yet.
+    pub fn producers_mut(&mut self, window: Window) -> &mut Producers {
+        Rc::make_mut(self.producers.get_or_insert_with(|| Rc::new(Producers::new(window))))
     }
 
     /// Takes out the group whose name comes first.

@@ -29,11 +29,13 @@ commands! {
         : "key member radius <M | KM | FT | MI> [WITHCOORD] [WITHDIST] [WITHHASH] [COUNT count [ANY]] [ASC | DESC]"
           "Finds the places around another place.";
     Geosearch "geosearch" -7 "6.2.0" [READONLY] acl[GEO] keys[at(1) => RO ACCESS]
-        : "key <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | MI> | BYBOX \
-           width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]"
+        : "key [FROMMEMBER member | FROMLONLAT longitude latitude] <BYRADIUS radius <M | KM | FT | MI> | BYBOX \
+           width height <M | KM | FT | MI> | BYPOLYGON num-vertices <longitude latitude>...> \
+           [ASC | DESC] [COUNT count [ANY]] [WITHCOORD] [WITHDIST] [WITHHASH]"
           "Finds the places within a circle or a rectangle.";
     Geosearchstore "geosearchstore" -8 "6.2.0" [WRITE DENYOOM] acl[GEO] keys[at(1) => OW UPDATE, at(2) => RO ACCESS]
-        : "destination source <FROMMEMBER member | FROMLONLAT longitude latitude> <BYRADIUS radius <M | KM | FT | \
-           MI> | BYBOX width height <M | KM | FT | MI>> [ASC | DESC] [COUNT count [ANY]] [STOREDIST]"
+        : "destination source [FROMMEMBER member | FROMLONLAT longitude latitude] <BYRADIUS radius <M | KM | FT | \
+           MI> | BYBOX width height <M | KM | FT | MI> | BYPOLYGON num-vertices <longitude latitude>...> \
+           [ASC | DESC] [COUNT count [ANY]] [STOREDIST]"
           "Stores the places within a circle or a rectangle.";
 }

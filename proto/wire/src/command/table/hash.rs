@@ -55,7 +55,7 @@ commands! {
     Hset "hset" -4 "2.0.0" [WRITE DENYOOM FAST] acl[HASH] keys[at(1) => RW UPDATE]
         : "key <field value>..." "Writes fields.";
     Hsetex "hsetex" -6 "8.0.0" [WRITE DENYOOM FAST] acl[HASH] keys[at(1) => RW UPDATE]
-        : "key [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | \
+        : "key [NX | XX] [FNX | FXX] [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT unix-time-milliseconds | \
            KEEPTTL] FIELDS numfields <field value>..."
           "Writes fields together with their deadline.";
     Hsetnx "hsetnx" 4 "2.0.0" [WRITE DENYOOM FAST] acl[HASH] keys[at(1) => RW INSERT]

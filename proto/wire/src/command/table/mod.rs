@@ -44,6 +44,7 @@ macro_rules! commands {
     };
 }
 
+mod array;
 mod bitmap;
 mod cluster;
 mod connection;
@@ -62,6 +63,7 @@ mod string;
 mod transactions;
 
 const GROUPS: &[&[Spec]] = &[
+    array::ROWS,
     bitmap::ROWS,
     cluster::ROWS,
     connection::ROWS,

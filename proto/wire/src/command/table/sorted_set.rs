@@ -24,13 +24,13 @@ commands! {
     Zincrby "zincrby" 4 "1.2.0" [WRITE DENYOOM FAST] acl[SORTEDSET] keys[at(1) => RW ACCESS UPDATE]
         : "key increment member" "Adds to a member's score.";
     Zinter "zinter" -3 "6.2.0" [READONLY] acl[SORTEDSET] keys[counted(1) => RO ACCESS]
-        : "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX>] [WITHSCORES]"
+        : "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]"
           "Lists the members that all the sorted sets share, with combined scores.";
     Zintercard "zintercard" -3 "7.0.0" [READONLY] acl[SORTEDSET] keys[counted(1) => RO ACCESS]
         : "numkeys key... [LIMIT limit]" "Counts the members that all the sorted sets share.";
     Zinterstore "zinterstore" -4 "2.0.0" [WRITE DENYOOM] acl[SORTEDSET]
         keys[at(1) => OW UPDATE, counted(2) => RO ACCESS]
-        : "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX>]"
+        : "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX | COUNT>]"
           "Stores the result of ZINTER.";
     Zlexcount "zlexcount" 4 "2.8.9" [READONLY FAST] acl[SORTEDSET] keys[at(1) => RO ACCESS]
         : "key min max" "Counts the members between two names.";
@@ -72,14 +72,14 @@ commands! {
     Zrevrank "zrevrank" -3 "2.0.0" [READONLY FAST] acl[SORTEDSET] keys[at(1) => RO ACCESS]
         : "key member [WITHSCORE]" "Tells how many members come after this one.";
     Zscan "zscan" -3 "2.8.0" [READONLY] acl[SORTEDSET] keys[at(1) => RO ACCESS] tips[RANDOM]
-        : "key cursor [MATCH pattern] [COUNT count]" "Walks a sorted set, a few members per call.";
+        : "key cursor [MATCH pattern] [COUNT count] [NOSCORES]" "Walks a sorted set, a few members per call.";
     Zscore "zscore" 3 "1.2.0" [READONLY FAST] acl[SORTEDSET] keys[at(1) => RO ACCESS]
         : "key member" "Reads a member's score.";
     Zunion "zunion" -3 "6.2.0" [READONLY] acl[SORTEDSET] keys[counted(1) => RO ACCESS]
-        : "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX>] [WITHSCORES]"
+        : "numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]"
           "Lists the members of any of the sorted sets, with combined scores.";
     Zunionstore "zunionstore" -4 "2.0.0" [WRITE DENYOOM] acl[SORTEDSET]
         keys[at(1) => OW UPDATE, counted(2) => RO ACCESS]
-        : "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX>]"
+        : "destination numkeys key... [WEIGHTS weight...] [AGGREGATE <SUM | MIN | MAX | COUNT>]"
           "Stores the result of ZUNION.";
 }

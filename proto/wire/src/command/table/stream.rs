@@ -9,12 +9,15 @@ commands! {
         : "key group [KEEPREF | DELREF | ACKED] IDS numids id..."
           "Marks entries as handled by a group, and removes them.";
     Xadd "xadd" -5 "5.0.0" [WRITE DENYOOM FAST] acl[STREAM] keys[at(1) => RW UPDATE] tips[RANDOM]
-        : "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> \
-           <field value>..."
+        : "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO producer | IDMP producer message] \
+           [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> <field value>..."
           "Writes an entry at the end of a stream.";
     Xautoclaim "xautoclaim" -6 "6.2.0" [WRITE FAST] acl[STREAM] keys[at(1) => RW DELETE] tips[RANDOM]
         : "key group consumer min-idle-time start [COUNT count] [JUSTID]"
           "Takes over the entries that have been pending for too long.";
+    Xcfgset "xcfgset" -2 "8.6.0" [WRITE FAST] acl[STREAM] keys[at(1) => RW UPDATE]
+        : "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]"
+          "Sets for how long, and how many of, each producer's messages are remembered.";
     Xclaim "xclaim" -6 "5.0.0" [WRITE FAST] acl[STREAM] keys[at(1) => RW UPDATE] tips[RANDOM]
         : "key group consumer min-idle-time id... [IDLE ms] [TIME unix-time-milliseconds] [RETRYCOUNT count] \
            [FORCE] [JUSTID] [LASTID lastid]"
@@ -38,6 +41,8 @@ commands! {
         : "" "Explains the subcommands.";
     XgroupSetid "xgroup|setid" -5 "5.0.0" [WRITE] acl[STREAM] keys[at(2) => RW UPDATE]
         : "key group <id | $> [ENTRIESREAD entries-read]" "Moves the position from which a group reads.";
+    Xidmprecord "xidmprecord" 5 "8.6.2" [WRITE DENYOOM FAST] acl[STREAM] keys[at(1) => RW UPDATE]
+        : "key producer message id" "Remembers which entry a producer's message became.";
     Xinfo "xinfo" -2 "5.0.0" []
         : "" "Groups the commands that describe streams.";
     XinfoConsumers "xinfo|consumers" 4 "5.0.0" [READONLY] acl[STREAM] keys[at(2) => RO ACCESS] tips[RANDOM]
@@ -50,6 +55,9 @@ commands! {
         : "key [FULL [COUNT count]]" "Describes a stream.";
     Xlen "xlen" 2 "5.0.0" [READONLY FAST] acl[STREAM] keys[at(1) => RO]
         : "key" "Counts a stream's entries.";
+    Xnack "xnack" -7 "8.8.0" [WRITE FAST] acl[STREAM] keys[at(1) => RW UPDATE]
+        : "key group <SILENT | FAIL | FATAL> IDS numids id... [RETRYCOUNT count] [FORCE]"
+          "Gives pending entries back, for any consumer to claim at once.";
     Xpending "xpending" -3 "5.0.0" [READONLY] acl[STREAM] keys[at(1) => RO ACCESS] tips[RANDOM]
         : "key group [[IDLE min-idle-time] start end count [consumer]]"
           "Shows what a group has received but not acknowledged.";
@@ -61,7 +69,7 @@ commands! {
           "Reads what follows given ids in streams, and can wait for it.";
     Xreadgroup "xreadgroup" -7 "5.0.0" [WRITE BLOCKING] acl[STREAM]
         keys[after("STREAMS", 4).until(-1).first_half() => RO ACCESS]
-        : "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key... id..."
+        : "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] STREAMS key... id..."
           "Reads entries as one of a group's consumers, and can wait for them.";
     Xrevrange "xrevrange" -4 "5.0.0" [READONLY] acl[STREAM] keys[at(1) => RO ACCESS]
         : "key end start [COUNT count]" "Reads the entries between two ids, newest first.";

@@ -12,6 +12,8 @@ commands! {
     Delex "delex" -2 "8.4.0" [WRITE FAST] acl[STRING] keys[at(1) => RW DELETE VARIABLE_FLAGS]
         : "key [IFEQ ifeq-value | IFNE ifne-value | IFDEQ ifdeq-digest | IFDNE ifdne-digest]"
           "Removes a key if its value passes a test.";
+    Delifeq "delifeq" 3 "9.0.0" [WRITE FAST] acl[STRING] keys[at(1) => RM DELETE]
+        : "key value" "Removes a key if it holds a given string.";
     Digest "digest" 2 "8.4.0" [READONLY FAST] acl[STRING] keys[at(1) => RO ACCESS]
         : "key" "Gives a short hash of a string.";
     Get "get" 2 "1.0.0" [READONLY FAST] acl[STRING] keys[at(1) => RO ACCESS]

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
+use std::rc::Rc;
 
 use crate::codec::format::kind;
 use crate::codec::{Error, Source};
 use crate::value::Stream;
-use crate::value::stream::{Group, Node, StreamId};
+use crate::value::stream::{Group, Node, Producers, StreamId, Window};
 
 /// Reads a value whose type byte, `version`, is one of the stream kinds.
 pub fn read(source: &mut Source<impl BufRead>, version: u8) -> Result<Stream, Error> {
@@ -39,7 +40,7 @@ pub fn read(source: &mut Source<impl BufRead>, version: u8) -> Result<Stream, Er
         }
     }
     if version >= kind::STREAM_4 {
-        skip_producers(source)?;
+        stream.producers = Some(read_producers(source)?).filter(|it| !it.is_unused()).map(Rc::new);
     }
     Ok(stream)
 }
@@ -69,14 +70,16 @@ fn read_group(
             return Err(source.corrupt("a stream entry is pending twice"));
         }
     }
-    let mut read_holdings = |source: &mut Source<_>, group: &mut Group, owner: &[u8]| {
+    let mut read_holdings = |source: &mut Source<_>, group: &mut Group, owner: Option<&[u8]>| {
         for _ in 0..source.length()? {
             let id = read_raw_id(source)?;
             let pending = unowned.remove(&id);
             let (at, count) =
                 pending.ok_or_else(|| source.corrupt("a consumer holds a stray entry"))?;
-            group.add_consumer(owner, 0);
-            group.assign(id, owner, at as i64, count);
+            match owner {
+                Some(owner) => group.assign(id, owner, at as i64, count),
+                None => group.release(id, count),
+            }
         }
         Ok::<_, Error>(())
     };
@@ -89,11 +92,10 @@ fn read_group(
         if let Some(consumer) = group.consumer_mut(&name) {
             consumer.active_ms = Some(active).filter(|&active| active != -1);
         }
-        read_holdings(source, &mut group, &name)?;
+        read_holdings(source, &mut group, Some(&name))?;
     }
     if version >= kind::STREAM_5 {
-        // Entries given back with XNACK go to a consumer without a name, as XPENDING shows them.
-        read_holdings(source, &mut group, b"")?;
+        read_holdings(source, &mut group, None)?;
     }
     if !unowned.is_empty() {
         return Err(source.corrupt("a pending stream entry has no consumer"));
@@ -101,16 +103,18 @@ fn read_group(
     Ok(group)
 }
 
-/// Skips what Redis remembers for `XADD IDMP`, which is not offered here.
-fn skip_producers(source: &mut Source<impl BufRead>) -> Result<(), Error> {
-    let _duration_and_size = (source.length()?, source.length()?);
+fn read_producers(source: &mut Source<impl BufRead>) -> Result<Producers, Error> {
+    let window = Window { seconds: source.length()?, messages: source.length()? };
+    if !Window::SECONDS.contains(&window.seconds) || !Window::MESSAGES.contains(&window.messages) {
+        return Err(source.corrupt("a stream's window for duplicates is out of range"));
+    }
+    let mut producers = Producers::new(window);
     for _ in 0..source.length()? {
-        source.string()?;
+        let producer = source.string()?;
         for _ in 0..source.length()? {
-            source.string()?;
-            read_id(source)?;
+            producers.insert(&producer, &source.string()?, read_id(source)?);
         }
     }
-    let _added_and_duplicates = (source.length()?, source.length()?);
-    Ok(())
+    (producers.added, producers.duplicates) = (source.length()?, source.length()?);
+    Ok(producers)
 }

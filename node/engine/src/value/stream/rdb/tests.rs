@@ -1,6 +1,6 @@
 use super::Writer;
 use crate::Limits;
-use crate::rdb::payload;
+use crate::rdb::{Version, payload};
 use crate::testing::Fixture;
 use crate::value::Stream;
 use crate::value::stream::{NodeLimits, StreamId};
@@ -31,7 +31,7 @@ fn a_stream_is_written_as_it_was_at_the_start() {
         fixture.run("XREADGROUP GROUP h ann COUNT 1 STREAMS s >");
         fixture.run("XADD s MAXLEN 200 DELREF * f v");
     }
-    payload::seal(&mut out, false);
+    payload::seal(&mut out, Version::Plain);
     assert_eq!(restored(&out).run("XINFO STREAM s FULL COUNT 0"), before);
 }
 
@@ -49,7 +49,7 @@ fn the_latest_encoding_keeps_its_entries_and_all_that_is_pending() {
     restored(&hex::decode(LATEST).unwrap()).expect(&[
         ("XLEN s", "2"),
         ("XRANGE s - 9", "[[1-1 [a 1]]]"),
-        ("XPENDING s g", "[2 1-1 2-1 [[ 1] [c 1]]]"),
+        ("XPENDING s g", "[2 1-1 2-1 [[c 1]]]"),
         ("XAUTOCLAIM s g d 0 - JUSTID", "[0-0 [1-1] [2-1]]"),
     ]);
 }
@@ -61,7 +61,7 @@ fn a_damaged_stream_is_refused_or_usable() {
     for _ in 0..2000 {
         let mut damaged = sound[..sound.len() - 10].to_vec();
         damaged[random.usize(1..sound.len() - 10)] = random.u8(..);
-        payload::seal(&mut damaged, false);
+        payload::seal(&mut damaged, Version::Arrays);
         if payload::restore(&damaged, &Limits::default()).is_ok() {
             let mut fixture = restored(&damaged);
             for command in ["XINFO STREAM s FULL", "XAUTOCLAIM s g d 0 -", "XADD s MAXLEN 1 * f v"]

@@ -1,15 +1,17 @@
-//! Writes a stream as Redis 7.2 does, in small steps.
+//! Writes a stream as the oldest Redis that can hold it does, in small steps.
 
 use std::ops::Bound::{self, Excluded, Unbounded};
 use std::rc::Rc;
 
+use crate::codec::format::kind;
 use crate::codec::write;
-use crate::value::Stream;
-use crate::value::stream::{Group, StreamId};
+use crate::value::stream::{Group, StreamId, Window};
+use crate::value::{DataType, Stream};
 
 pub struct Writer {
     /// A clone, which later changes do not reach. Groups leave it as their turn comes.
     stream: Stream,
+    kind: u8,
     group: Rc<Group>,
     next: Step,
 }
@@ -23,12 +25,20 @@ enum Step {
     Consumer(Bound<Rc<[u8]>>),
     /// The next entry that the named consumer holds.
     Held(Rc<[u8]>, Bound<StreamId>),
+    /// The group's next entry that was given back, by its turn.
+    Released(Bound<u64>),
+    Producer(Bound<Rc<[u8]>>),
     Done,
 }
 
 impl Writer {
     pub fn new(stream: &Stream) -> Writer {
-        Writer { stream: stream.clone(), group: Rc::default(), next: Step::Start }
+        Writer {
+            stream: stream.clone(),
+            kind: stream.rdb_kind(),
+            group: Rc::default(),
+            next: Step::Start,
+        }
     }
 
     /// Writes until `out` is `full` bytes long; true once the whole stream is written.
@@ -44,6 +54,8 @@ impl Writer {
                 Step::Pending(after) => self.pending(out, after),
                 Step::Consumer(after) => self.consumer(out, after),
                 Step::Held(name, after) => self.held(out, name, after),
+                Step::Released(after) => self.released(out, after),
+                Step::Producer(after) => self.producer(out, after),
                 Step::Done => return true,
             };
         }
@@ -67,7 +79,7 @@ impl Writer {
     }
 
     fn group(&mut self, out: &mut Vec<u8>) -> Step {
-        let Some((name, group)) = self.stream.pop_group() else { return Step::Done };
+        let Some((name, group)) = self.stream.pop_group() else { return self.window(out) };
         write::string(out, &name, false);
         write_id(out, group.last_delivered);
         // Clients can push the count beyond the stream's own, and Redis refuses to load that.
@@ -91,7 +103,11 @@ impl Writer {
 
     fn consumer(&self, out: &mut Vec<u8>, after: Bound<Rc<[u8]>>) -> Step {
         let Some((name, consumer)) = self.group.consumers().range((after, Unbounded)).next() else {
-            return Step::Group;
+            if self.kind < kind::STREAM_5 {
+                return Step::Group;
+            }
+            write::length(out, self.group.released().len() as u64);
+            return Step::Released(Unbounded);
         };
         write::string(out, name, false);
         write::millis(out, consumer.seen_ms as u64);
@@ -107,6 +123,43 @@ impl Writer {
         };
         out.extend(raw(id));
         Step::Held(name, Excluded(id))
+    }
+
+    fn released(&self, out: &mut Vec<u8>, after: Bound<u64>) -> Step {
+        let Some((&turn, &id)) = self.group.released().range((after, Unbounded)).next() else {
+            return Step::Group;
+        };
+        out.extend(raw(id));
+        Step::Released(Excluded(turn))
+    }
+
+    fn window(&self, out: &mut Vec<u8>) -> Step {
+        if self.kind < kind::STREAM_4 {
+            return Step::Done;
+        }
+        let producers = self.stream.producers();
+        let window = producers.map_or(Window::DEFAULT, |producers| producers.window());
+        write::length(out, window.seconds);
+        write::length(out, window.messages);
+        write::length(out, producers.map_or(0, |producers| producers.by_name().len()) as u64);
+        Step::Producer(Unbounded)
+    }
+
+    fn producer(&self, out: &mut Vec<u8>, after: Bound<Rc<[u8]>>) -> Step {
+        let producers = self.stream.producers();
+        let next = producers.and_then(|it| it.by_name().range((after, Unbounded)).next());
+        let Some((name, producer)) = next else {
+            write::length(out, producers.map_or(0, |producers| producers.added));
+            write::length(out, producers.map_or(0, |producers| producers.duplicates));
+            return Step::Done;
+        };
+        write::string(out, name, false);
+        write::length(out, producer.messages().len() as u64);
+        for (message, id) in producer.messages() {
+            write::string(out, message, false);
+            write_id(out, id);
+        }
+        Step::Producer(Excluded(name.clone()))
     }
 }
 
