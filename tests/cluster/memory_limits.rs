@@ -137,14 +137,15 @@ fn a_command_whose_keys_would_not_fit_moves_nothing_unless_it_may_evict() {
 fn a_new_shard_that_is_too_small_gets_its_share_only_if_it_may_evict() {
     let cluster = Cluster::up("--shards 1 --replicas 0 -- --enable-debug-command yes");
     let mut source = cluster.primary(1);
+    // Each slot takes 12 MB. A move also needs up to 4 MB for its batches, as timing has it.
     for slot in [12000, 15000] {
-        source.expect(&[(&format!("DEBUG POPULATE 750 {{{}}} 8000", tag_of(slot)), "OK")]);
+        source.expect(&[(&format!("DEBUG POPULATE 1500 {{{}}} 8000", tag_of(slot)), "OK")]);
     }
     let node = cluster.spare_node("");
-    node.client().leave_room(9 << 20, "allkeys-lru");
+    node.client().leave_room(19 << 20, "allkeys-lru");
     let add = format!("add-node {}", node.address());
     assert!(cluster.failure_of(&add).contains("--allow-eviction"));
-    assert_eq!(size(&mut source), 1500);
+    assert_eq!(size(&mut source), 3000);
 
     cluster.operate(&cluster.reshard_command("15000", 2, ""));
     assert!(cluster.failure_of("rebalance").contains("--allow-eviction"));
