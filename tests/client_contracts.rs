@@ -44,10 +44,8 @@ fn handshakes_and_discovery_have_the_forms_that_clients_parse() {
             panic!()
         };
         let field = |name| &hello.iter().find(|(key, _)| key.as_str() == Some(name)).unwrap().1;
-        assert_eq!(
-            (field("proto"), field("modules")),
-            (&Frame::Integer(3), &Frame::Array(Vec::new()))
-        );
+        assert_eq!(field("proto"), &Frame::Integer(3));
+        assert_eq!(field("modules"), &ask(&mut node, "MODULE LIST"));
         assert_eq!([field("mode").as_str(), field("role").as_str()], [Some("cluster"), Some(role)]);
         let version: Vec<u32> =
             field("version").as_str().unwrap().split('.').map(|it| it.parse().unwrap()).collect();

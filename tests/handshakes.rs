@@ -7,7 +7,7 @@ use crate::support::{Client, Cluster};
 
 type Steps = &'static [(&'static str, &'static str)];
 
-const HELLO: &str = "server redis version 7.4.0 proto 3 id*";
+const HELLO: &str = "server redis version 8.8.0 proto 3 id*";
 
 const RUEIDIS: Steps = &[
     ("HELLO 3", HELLO),

@@ -93,7 +93,7 @@ fn each_shard_is_a_service_with_the_fields_that_clients_read() {
         ("SENTINEL REMOVE shard-1", "ERR 'sentinel|remove' is not available*"),
         ("ROLE", "sentinel shard-1 shard-2"),
         ("GET b", "ERR unknown command 'GET'*"),
-        ("HELLO 3 SETNAME app", "server redis version 7.4.0 proto 3 id*"),
+        ("HELLO 3 SETNAME app", "server redis version 8.8.0 proto 3 id*"),
         ("CLIENT SETINFO LIB-NAME x", "OK"),
         ("CLIENT MAINT_NOTIFICATIONS ON", "ERR unknown subcommand*"),
         ("CLIENT GETNAME", "app"),

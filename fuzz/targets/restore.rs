@@ -18,7 +18,7 @@ const USES: &str = "DUMP k, COPY k c, PFCOUNT k, PFADD k a, PFMERGE k c, APPEND 
     XADD k IDMP p i * a b, XADD k IDMPAUTO p * a b, XCFGSET k IDMP-MAXSIZE 1, \
     ARINFO k FULL, ARGREP k + - MATCH a, AROP k 0 99 SUM, ARLASTITEMS k 9, ARINSERT k a b, \
     ARSET k 1 a, ARRING k 3 a, ARDELRANGE k 0 1, \
-    DUMP k, DEL k c";
+    BF.MADD k a b c, BF.INFO k, BF.SCANDUMP k 0, DUMP k, DEL k c";
 
 fn run(db: &mut Db, argv: &[&[u8]]) -> bool {
     let spec = resolve(argv).expect("the command exists");

@@ -47,6 +47,11 @@ fn basics_match_redis() {
 }
 
 #[test]
+fn bloom_filters_match_redis() {
+    check(include_str!("../fixtures/cases/bloom.json"));
+}
+
+#[test]
 fn derived_types_match_redis() {
     check(include_str!("../fixtures/cases/derived-types.json"));
 }

@@ -120,3 +120,27 @@ fn a_client_that_stays_busy_keeps_no_room_for_its_largest_request() {
         bytes.parse::<usize>().unwrap() < 100_000
     });
 }
+
+#[test]
+fn under_an_lrm_policy_only_a_change_makes_a_key_recent() {
+    let node = Node::start("--maxmemory-policy allkeys-lrm");
+    let mut client = node.client();
+    let restore =
+        "local dump = redis.call('DUMP', 'a') redis.call('RESTORE', 'b', 0, dump, 'IDLETIME', 900)";
+    client.expect(&[("SET a 1", "OK"), (&format!("EVAL \"{restore}\" 0"), "nil"), ("GET b", "1")]);
+    let mut idle_after = |command| {
+        client.text(command);
+        client.text("OBJECT IDLETIME b").parse::<u32>().unwrap()
+    };
+    assert!(idle_after("SET b 2 NX") >= 900 && idle_after("INCR b") < 900);
+}
+
+#[test]
+fn info_counts_keys_by_type_and_size() {
+    let node = Node::start("");
+    let mut client = node.client();
+    client.expect(&[("MSET a '' b 12345 c 1234", "OK"), ("SETRANGE d 2000000 x", "2000001")]);
+    client.expect(&[("RPUSH list 1 2 3", "3"), ("DEL c", "1")]);
+    assert_eq!(client.info("db0_distrib_strings_sizes"), "0=1,4=1,1M=1");
+    assert_eq!(client.info("db0_distrib_lists_items"), "2=1");
+}

@@ -28,20 +28,19 @@ fn every_line_and_config_set_that_a_peer_takes_is_taken() {
 
 #[test]
 fn a_value_that_does_not_hold_is_reported_and_never_read_back() {
-    let node = Node::start("--daemonize no --hz 50 --maxmemory-policy allkeys-lrm");
+    let node = Node::start("--daemonize no --hz 50 --log-format logfmt");
     let mut client = node.client();
     client.expect(&[
         ("CONFIG SET syslog-ident mine notify-keyspace-events KAo primaryauth x", "OK"),
         ("CONFIG GET hz syslog-ident", "hz 10 syslog-ident "),
-        ("CONFIG GET maxmemory-policy masterauth", "masterauth x maxmemory-policy allkeys-lru"),
+        ("CONFIG GET log-format masterauth", "log-format text masterauth x"),
         ("CONFIG GET notify-keyspace-events", "notify-keyspace-events AK"),
     ]);
-    let ignored = "hz maxmemory-policy notify-keyspace-events syslog-ident";
+    let ignored = "hz log-format notify-keyspace-events syslog-ident";
     assert_eq!(client.info("options_without_effect"), ignored);
-    client
-        .expect(&[("CONFIG SET hz 10 maxmemory-policy noeviction notify-keyspace-events K", "OK")]);
+    client.expect(&[("CONFIG SET hz 10 log-format text notify-keyspace-events K", "OK")]);
     assert_eq!(client.info("options_without_effect"), "syslog-ident");
-    assert!(node.log().contains("no effect in Slotwise: hz, maxmemory-policy"));
+    assert!(node.log().contains("no effect in Slotwise: hz, log-format"));
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn the_handshakes_of_stock_clients_are_answered() {
         ("GET a", "NOAUTH Authentication required."),
         ("HELLO 4", "NOPROTO*"),
         ("HELLO 3 AUTH default wrong", "WRONGPASS*"),
-        ("HELLO 3 AUTH default secret SETNAME me", "server redis version 7.4.0 proto 3 id*"),
+        ("HELLO 3 AUTH default secret SETNAME me", "server redis version 8.8.0 proto 3 id*"),
         (
             "CLIENT MAINT_NOTIFICATIONS ON",
             "ERR unknown subcommand 'MAINT_NOTIFICATIONS'. Try CLIENT HELP.",

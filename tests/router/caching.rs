@@ -206,7 +206,7 @@ fn the_handshake_of_rueidis_succeeds() {
             "CLIENT SETINFO LIB-NAME rueidis",
             "CLIENT SETINFO LIB-VER 1.0.60",
         ]);
-        assert!(client.read_text().starts_with("server redis version 7.4.0 proto 3"));
+        assert!(client.read_text().starts_with("server redis version 8.8.0 proto 3"));
         assert_eq!([(); 4].map(|()| client.read_text()), ["OK"; 4]);
         // By these words it knows that there is no cluster.
         assert!(client.text("CLUSTER SLOTS").contains("cluster support disabled"));

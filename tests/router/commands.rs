@@ -115,7 +115,7 @@ fn handshakes_and_odd_input_are_answered_as_by_a_node() {
     client.expect(&[
         ("HSET a f v", "1"),
         ("HELLO 4", "NOPROTO*"),
-        ("HELLO 3 SETNAME app", "server redis version 7.4.0 proto 3 id*"),
+        ("HELLO 3 SETNAME app", "server redis version 8.8.0 proto 3 id*"),
         ("CLIENT MAINT_NOTIFICATIONS ON", "OK"),
         ("SELECT 0", "OK"),
         ("EVAL \"return {1, {2, {3, {}}}, 4}\" 0", "1 2 3  4"),

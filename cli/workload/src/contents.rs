@@ -29,6 +29,8 @@ pub fn reads(names: &Names, key: Key) -> Vec<Command> {
         Family::Set => lines.push(format!("SMEMBERS {name}")),
         Family::SortedSet | Family::Geo => lines.push(format!("ZRANGE {name} 0 -1 WITHSCORES")),
         Family::Stream => lines.push(format!("XINFO STREAM {name} FULL COUNT 0")),
+        // The header has every count, and the chunk every bit of the first layer.
+        Family::Bloom => lines.extend([0, 1].map(|cursor| format!("BF.SCANDUMP {name} {cursor}"))),
         Family::Hash => lines.extend([
             format!("HGETALL {name}"),
             format!("HPEXPIRETIME {name} FIELDS {} {}", MEMBERS.len(), MEMBERS.join(" ")),

@@ -15,12 +15,13 @@ pub enum Family {
     Stream,
     Geo,
     HyperLogLog,
+    Bloom,
 }
 
 impl Family {
-    pub const ALL: [Family; 8] = {
+    pub const ALL: [Family; 9] = {
         use Family::*;
-        [String, List, Hash, Set, SortedSet, Stream, Geo, HyperLogLog]
+        [String, List, Hash, Set, SortedSet, Stream, Geo, HyperLogLog, Bloom]
     };
 }
 

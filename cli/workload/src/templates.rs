@@ -246,6 +246,21 @@ const HYPERLOGLOG: Templates = Templates {
     expiring: &[],
 };
 
+const BLOOM: Templates = Templates {
+    fill: &["BF.ADD $a %value", "BF.INSERT $a CAPACITY 2 ERROR 0.1 ITEMS %member %value %int"],
+    other: &[
+        "BF.RESERVE $a 0.01 3 NONSCALING",
+        "BF.INSERT $a NOCREATE ITEMS %member",
+        "BF.EXISTS $a %member",
+        "BF.MEXISTS $a %member %int %value",
+        "BF.CARD $a",
+        "BF.INFO $a",
+    ],
+    large: &["BF.MADD $a %many", "BF.INSERT $a CAPACITY 50000 ITEMS %many"],
+    blocking: &[],
+    expiring: &[],
+};
+
 pub fn of(family: Family) -> &'static Templates {
     match family {
         Family::String => &STRING,
@@ -256,5 +271,6 @@ pub fn of(family: Family) -> &'static Templates {
         Family::Stream => &STREAM,
         Family::Geo => &GEO,
         Family::HyperLogLog => &HYPERLOGLOG,
+        Family::Bloom => &BLOOM,
     }
 }

@@ -9,6 +9,8 @@ pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in
 pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 pub const STANDBY: Error =
     Error::fixed("READONLY standby: writes are refused until it is promoted.");
+pub const NOT_UPGRADED: Error =
+    Error::fixed("ERR this command stays off until every node and coordinator has been upgraded");
 pub const PROMOTED: Error = Error::fixed("ERR This standby has been promoted.");
 pub const READ_ONLY: Error = Error::fixed("READONLY You can't write against a read only replica.");
 pub const STALE: Error = Error::fixed(

@@ -14,6 +14,7 @@ mod geohash;
 mod hyperloglog;
 mod limits;
 pub mod long_double;
+mod murmur;
 pub mod script;
 #[cfg(test)]
 mod testing;

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use crate::value::bloom::Design;
+
 /// For how long, and how many of, each producer's messages a stream remembers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
@@ -23,7 +25,7 @@ pub const BULK_LIMITS: RangeInclusive<usize> = (1 << 20)..=(u32::MAX as usize - 
 /// size that is quick to reach.
 pub const MAX_PACKED_BYTES: usize = if cfg!(test) { 1 << 20 } else { 1 << 30 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     pub hash_max_listpack_entries: usize,
     pub hash_max_listpack_value: usize,
@@ -39,6 +41,8 @@ pub struct Limits {
     /// For a stream that has none of its own yet.
     pub stream_idmp_window: Window,
     pub hll_sparse_max_bytes: usize,
+    /// For a filter whose command does not say.
+    pub bloom: Design,
     /// The longest string.
     pub proto_max_bulk_len: usize,
 }
@@ -59,6 +63,7 @@ impl Default for Limits {
             stream_node_max_bytes: 4096,
             stream_idmp_window: Window::DEFAULT,
             hll_sparse_max_bytes: 3000,
+            bloom: Design::default(),
             proto_max_bulk_len: 512 << 20,
         }
     }

@@ -44,6 +44,7 @@ impl Fixture {
         for (command, expected) in steps {
             assert_eq!(self.run(command), *expected, "{command}");
         }
+        self.db.assert_sizes_add_up();
     }
 
     /// Runs commands as a replica would, none of which may fail.

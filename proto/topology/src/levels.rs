@@ -23,12 +23,14 @@ pub enum Feature {
     Shapes,
     Drains,
     FlushEvents,
+    /// Arrays, JSON, Bloom filters, and the writes that Redis 8 added to other types.
+    NewWrites,
 }
 
 impl Feature {
     fn level(self) -> u32 {
         match self {
-            Feature::LastingOptions => 1,
+            Feature::LastingOptions | Feature::NewWrites => 1,
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
             Feature::RouterTerms | Feature::Detours | Feature::SlowClients => 1,
             Feature::Restatements | Feature::Shapes | Feature::Drains | Feature::FlushEvents => 1,

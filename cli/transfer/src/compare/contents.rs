@@ -3,6 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Result, bail};
+use slotwise_engine::Limits;
+use slotwise_engine::rdb::payload;
+use slotwise_engine::value::{Bloom, DataType};
 use slotwise_wire::resp::Frame;
 
 use crate::servers::{Request, Servers};
@@ -59,6 +62,7 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
             Some("zset") => request(key, "ZRANGE", "0 -1 WITHSCORES"),
             Some("hash") => request(key, "HGETALL", ""),
             Some("stream") => request(key, "XINFO STREAM", "FULL COUNT 0"),
+            Some(Bloom::NAME) => request(key, "DUMP", ""),
             other => bail!(
                 "cannot compare the key '{}', whose type is {}",
                 key.escape_ascii(),
@@ -144,6 +148,12 @@ fn normal(kind: &str, mut value: Frame) -> Frame {
                     score.as_str().and_then(|text| text.parse::<f64>().ok()).unwrap_or(f64::NAN);
                 *score = Frame::Integer((number + 0.0).to_bits() as i64);
             })
+        }
+        // Servers compress differently, and give their own version.
+        (Bloom::NAME, Frame::Bulk(bytes)) => {
+            if let Ok(filter) = payload::restore(bytes, &Limits::default()) {
+                *bytes = payload::dump(&filter, false);
+            }
         }
         ("stream", stream) => return of_stream(stream),
         _ => {}

@@ -14,7 +14,7 @@ mod users;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use slotwise_topology::{Process, Shard, Topology, Users};
+use slotwise_topology::{Feature, Process, Shard, Topology, Users};
 use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
@@ -115,6 +115,12 @@ impl Cluster {
 
     pub fn has_replicas(&self) -> bool {
         self.topology.members(self.shard.id).count() > 1
+    }
+
+    /// A node that is alone has nobody to replay its writes.
+    #[inline]
+    pub fn has_older_members(&self) -> bool {
+        !self.topology.has(Feature::NewWrites) && self.topology.nodes.len() > 1
     }
 
     pub fn has_lease(&self) -> bool {

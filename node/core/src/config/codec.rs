@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::net::AddrParseError;
 use std::str::FromStr;
 
-use slotwise_wire::number::parse_i64;
+use slotwise_engine::value::bloom::Design;
+use slotwise_wire::number::{parse_f64, parse_i64};
 use slotwise_wire::resp::routed::OutputLimit;
 
 pub(super) trait Codec<T> {
@@ -53,6 +54,21 @@ impl<T: TryFrom<i64> + Display> Codec<T> for Int {
     }
 
     fn render(&self, value: &T) -> Vec<u8> {
+        value.to_string().into()
+    }
+}
+
+/// The share of false positives that a Bloom filter may give.
+pub(super) struct ErrorRate;
+
+impl Codec<f64> for ErrorRate {
+    fn parse(&self, text: &[u8], value: &mut f64) -> Result<(), String> {
+        let rate = parse_f64(text).filter(|&rate| rate > 0.0 && rate < 1.0);
+        *value = rate.ok_or("argument must be between 0 and 1")?.min(Design::HIGHEST_ERROR_RATE);
+        Ok(())
+    }
+
+    fn render(&self, value: &f64) -> Vec<u8> {
         value.to_string().into()
     }
 }

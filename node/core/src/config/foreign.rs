@@ -100,7 +100,6 @@ pub(super) fn nearest(name: &str, value: &str) -> Option<String> {
         ("tcp-keepalive", _) => at_most(32_767, int),
         ("dbfilename", "") => Some("dump.rdb".into()),
         ("log-format", "logfmt") => Some("text".into()),
-        ("maxmemory-policy", "allkeys-lrm" | "volatile-lrm") => Some(lower.replace("lrm", "lru")),
         ("supervised", "upstart") => Some("no".into()),
         ("cluster-slot-stats-enabled", "yes" | "no") => None,
         ("cluster-slot-stats-enabled", kinds) => {

@@ -17,6 +17,7 @@ use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
 use slotwise_engine::Limits;
+use slotwise_engine::value::bloom::Design;
 use slotwise_engine::value::stream::Window;
 
 pub use codec::{MemoryShare, SavePoint, Shutdown};
@@ -172,6 +173,12 @@ impl Config {
                 messages: self.stream_idmp_maxsize,
             },
             hll_sparse_max_bytes: self.hll_sparse_max_bytes,
+            bloom: Design {
+                error_rate: self.bf_error_rate,
+                capacity: self.bf_initial_size,
+                expansion: self.bf_expansion_factor,
+                is_scaling: true,
+            },
             proto_max_bulk_len: self.proto_max_bulk_len,
         }
     }

@@ -3,10 +3,11 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use slotwise_engine::db::{Candidates, Eviction, Victim};
+use slotwise_engine::value::bloom::Design;
 
 use tracing::level_filters::LevelFilter;
 
-use super::codec::{Codec, FileName, Host, Int, Octal, OneOf, Size, Text, Words, YesNo};
+use super::codec::{Codec, ErrorRate, FileName, Host, Int, Octal, OneOf, Size, Text, Words, YesNo};
 use super::{MemoryShare, Notifications, OutputLimit, SavePoint, Shutdown};
 
 const MAX: i64 = i64::MAX;
@@ -116,9 +117,11 @@ const POLICIES: OneOf<Option<Eviction>> = OneOf(&[
     ("volatile-lfu", Some(Eviction(Candidates::Volatile, Victim::LeastFrequent))),
     ("volatile-random", Some(Eviction(Candidates::Volatile, Victim::Random))),
     ("volatile-ttl", Some(Eviction(Candidates::Volatile, Victim::SoonestToExpire))),
+    ("volatile-lrm", Some(Eviction(Candidates::Volatile, Victim::LeastRecentlyModified))),
     ("allkeys-lru", Some(Eviction(Candidates::AllKeys, Victim::LeastRecent))),
     ("allkeys-lfu", Some(Eviction(Candidates::AllKeys, Victim::LeastFrequent))),
     ("allkeys-random", Some(Eviction(Candidates::AllKeys, Victim::Random))),
+    ("allkeys-lrm", Some(Eviction(Candidates::AllKeys, Victim::LeastRecentlyModified))),
     ("noeviction", None),
 ]);
 
@@ -250,6 +253,9 @@ settings! {
     stream_idmp_duration: u64 = "100", Int(1, 86_400), Live;
     stream_idmp_maxsize: u64 = "100", Int(1, 10_000), Live;
     hll_sparse_max_bytes: usize = "3000", Size(0, MAX), Live;
+    bf_error_rate: f64 = "0.01", ErrorRate, Live;
+    bf_initial_size: u64 = "100", Int(1, Design::MOST_CAPACITY), Live;
+    bf_expansion_factor: u32 = "2", Int(0, Design::MOST_EXPANSION), Live;
 
     maxmemory: usize = "0", Size(0, MAX), Live;
     maxmemory_policy: Option<Eviction> = "noeviction", POLICIES, Live;

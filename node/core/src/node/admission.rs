@@ -9,7 +9,7 @@ use super::request::{Context, Origin};
 use crate::cluster::{Cluster, Command, Data, turn_away_paused};
 use crate::pubsub::check_subscriber_command;
 use crate::refusal::{
-    LOADING, NO_REPLICAS, OUT_OF_MEMORY, PROMOTED, READ_ONLY, Refusal, STALE, STANDBY,
+    LOADING, NO_REPLICAS, NOT_UPGRADED, OUT_OF_MEMORY, PROMOTED, READ_ONLY, Refusal, STALE, STANDBY,
 };
 use crate::scripting::ScriptRun;
 use crate::session::{Fetch, Kind, Session, Transaction, is_queued};
@@ -27,7 +27,10 @@ impl Node {
     ) -> Result<(), Refusal> {
         match context.origin {
             Origin::Client => self.admit_request(context, session, spec, argv),
-            Origin::Exec => Ok(self.acl.authorize(session, spec, argv, Place::Exec)?),
+            Origin::Exec => {
+                self.acl.authorize(session, spec, argv, Place::Exec)?;
+                Ok(self.check_members(spec, argv)?)
+            }
             Origin::Script(run) => Ok(self.admit_script_call(context, run, session, spec, argv)?),
             Origin::Woken => self.admit_woken(session, spec, argv),
             Origin::Replay | Origin::Node | Origin::Move => Ok(()),
@@ -81,6 +84,7 @@ impl Node {
         if flags.contains(Flags::WRITE) {
             self.check_writable()?;
             self.check_standby(session)?;
+            self.check_members(spec, argv)?;
         }
         if !session.subscribed.is_empty() {
             check_subscriber_command(session, spec)?;
@@ -196,6 +200,7 @@ impl Node {
             }
         }
         if let Some(cluster) = &self.cluster {
+            self.check_members(spec, argv)?;
             run.check_slots(cluster, &self.db, session, spec, argv)?;
         }
         run.has_written.set(run.has_written.get() || writes);
@@ -254,6 +259,13 @@ impl Node {
             return Err(READ_ONLY);
         }
         Ok(())
+    }
+
+    /// An older replica would stop at a write that it does not know.
+    #[inline]
+    fn check_members(&self, spec: &Spec, argv: &[&[u8]]) -> Outcome {
+        let has_older = self.cluster.as_ref().is_some_and(Cluster::has_older_members);
+        if has_older && spec.is_new_write(argv) { Err(NOT_UPGRADED) } else { Ok(()) }
     }
 
     /// Only its follower writes to a standby, and once that is promoted, the follower cannot.

@@ -152,6 +152,8 @@ impl Node {
         let access = &mut self.db.access;
         access.by_frequency =
             matches!(config.maxmemory_policy, Some(Eviction(_, Victim::LeastFrequent)));
+        access.by_modification =
+            matches!(config.maxmemory_policy, Some(Eviction(_, Victim::LeastRecentlyModified)));
         (access.log_factor, access.decay_minutes) = (config.lfu_log_factor, config.lfu_decay_time);
         self.notable_nanos =
             (config.slowlog_log_slower_than as u64).saturating_mul(1000).min(1_000_000);

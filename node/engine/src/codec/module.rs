@@ -100,6 +100,16 @@ pub fn read_string(source: &mut Source<impl BufRead>) -> Result<Vec<u8>, Error> 
     source.string()
 }
 
+/// Hands on a string, which must have `len` bytes, as it arrives.
+pub fn read_string_in_pieces(
+    source: &mut Source<impl BufRead>,
+    len: usize,
+    receive: impl FnMut(&[u8]),
+) -> Result<(), Error> {
+    expect(source, tag::STRING)?;
+    source.string_in_pieces(len, receive)
+}
+
 pub fn read_end(source: &mut Source<impl BufRead>) -> Result<(), Error> {
     expect(source, tag::END)
 }

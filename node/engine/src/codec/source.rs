@@ -141,7 +141,30 @@ impl<R: BufRead> Source<R> {
     }
 
     pub fn string(&mut self) -> Result<Vec<u8>, Error> {
-        let number = match self.byte()? {
+        let first = self.byte()?;
+        self.string_after(first)
+    }
+
+    /// Hands on a string, which must have `len` bytes. A plain one is never held whole.
+    pub fn string_in_pieces(
+        &mut self,
+        len: usize,
+        mut receive: impl FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        const WRONG_LENGTH: &str = "a string has the wrong length";
+        match self.byte()? {
+            first @ prefix::INT_8.. => {
+                let whole = Some(self.string_after(first)?).filter(|whole| whole.len() == len);
+                whole.map(|whole| receive(&whole)).ok_or(self.corrupt(WRONG_LENGTH))
+            }
+            first if self.length_after(first)? == len as u64 => self.read(len, receive),
+            _ => Err(self.corrupt(WRONG_LENGTH)),
+        }
+    }
+
+    #[inline]
+    fn string_after(&mut self, first: u8) -> Result<Vec<u8>, Error> {
+        let number = match first {
             prefix::INT_8 => i8::from_le_bytes(self.array()?).into(),
             prefix::INT_16 => i16::from_le_bytes(self.array()?).into(),
             prefix::INT_32 => i32::from_le_bytes(self.array()?),

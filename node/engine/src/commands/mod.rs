@@ -2,6 +2,7 @@
 
 mod array;
 mod bitmap;
+mod bloom;
 mod geo;
 mod hash;
 mod hyperloglog;
@@ -28,6 +29,7 @@ pub fn handler(id: CommandId) -> Option<Handler> {
     let families = [
         array::handler,
         bitmap::handler,
+        bloom::handler,
         geo::handler,
         hash::handler,
         hyperloglog::handler,

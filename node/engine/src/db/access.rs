@@ -18,16 +18,24 @@ pub enum Access {
 pub struct AccessPolicy {
     /// Count uses (a logarithmic counter and the minute of the last use) instead of timing them.
     pub by_frequency: bool,
+    /// Only a change counts as a use.
+    pub by_modification: bool,
     pub log_factor: u32,
     /// The counter loses one for each period of this many idle minutes; zero for never.
     pub decay_minutes: u32,
-    /// False while a client that asked for `NO-TOUCH` runs.
+    /// False while a client that asked for `NO-TOUCH` runs, and where only changes count.
     pub(crate) touching: bool,
 }
 
 impl Default for AccessPolicy {
     fn default() -> AccessPolicy {
-        AccessPolicy { by_frequency: false, log_factor: 10, decay_minutes: 1, touching: true }
+        AccessPolicy {
+            by_frequency: false,
+            by_modification: false,
+            log_factor: 10,
+            decay_minutes: 1,
+            touching: true,
+        }
     }
 }
 
@@ -97,6 +105,11 @@ impl AccessPolicy {
 }
 
 impl Db {
+    #[inline(never)]
+    pub(super) fn note_modification(&self, key: &[u8]) {
+        self.peek(key).into_iter().for_each(|stored| stored.0.set_access(seconds(self.now)));
+    }
+
     pub fn history(&self, stored: Stored) -> Access {
         self.access.history(stored.0, self.now)
     }

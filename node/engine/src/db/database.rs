@@ -4,6 +4,7 @@ use slotwise_collections::table::{Cursor, Place, Seed, Table};
 use slotwise_collections::{Deadline, DeadlineQueue};
 use slotwise_wire::slot::{Slot, SlotSet};
 
+use super::sizes::Histograms;
 use super::stored::Entry;
 use crate::rdb::Version;
 
@@ -83,6 +84,7 @@ pub(super) struct Database {
     pub part_deadlines: DeadlineQueue,
     /// How many values need each of [`Version::LATER`].
     later_versions: [usize; Version::LATER.len()],
+    pub sizes: Histograms,
 }
 
 #[derive(Default)]
@@ -115,6 +117,7 @@ impl Database {
             lead_sum: 0,
             part_deadlines: DeadlineQueue::default(),
             later_versions: Default::default(),
+            sizes: Histograms::default(),
         }
     }
 

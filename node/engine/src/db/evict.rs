@@ -20,6 +20,7 @@ pub enum Candidates {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Victim {
     LeastRecent,
+    LeastRecentlyModified,
     LeastFrequent,
     Random,
     SoonestToExpire,

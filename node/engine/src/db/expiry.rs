@@ -3,6 +3,7 @@
 use slotwise_collections::Deadline;
 use smallvec::SmallVec;
 
+use super::sizes::SizeClass;
 use super::write_barrier::{Demands, OpenKey};
 use super::{Db, EventClass, Locator, PREFETCH_BATCH, Stored};
 use crate::value::ExpiredParts;
@@ -185,9 +186,10 @@ impl Db {
         if value.next_part_deadline().is_none_or(|due| due >= self.now) {
             return;
         }
-        let before = Demands::of_value(&value);
+        let (before, size_before) = (Demands::of_value(&value), SizeClass::of_value(&value));
         let parts = value.expire_parts(self.now, limit);
         self.change_demands(opened.locator, before, Demands::of_value(&value));
+        self.reclassify(size_before, SizeClass::of_value(&value));
         let (emptied, class) = (value.is_empty(), value.value_type().event_class());
         drop(value);
         if let Some(ExpiredParts { command, event, names }) = parts {

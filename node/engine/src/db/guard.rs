@@ -3,6 +3,7 @@
 use std::mem;
 use std::ops::{Deref, DerefMut};
 
+use super::sizes::SizeClass;
 use super::stored::{Content, Shared};
 use super::write_barrier::{Demands, OpenKey};
 use super::{Db, EventClass, Stored};
@@ -20,6 +21,7 @@ pub struct Mut<'a, T: Variant> {
     /// Where a large value was borrowed from.
     home: Option<Shared>,
     demands_before: Demands,
+    size_before: Option<SizeClass>,
     event: &'static str,
     changed: bool,
 }
@@ -70,6 +72,7 @@ impl<'a, T: Variant> Mut<'a, T> {
             key,
             opened,
             demands_before: if home.is_some() { Demands::of(&value) } else { Demands::NONE },
+            size_before: opened.place.and_then(|_| SizeClass::new(T::TYPE, value.size())),
             value,
             home,
             event,
@@ -137,6 +140,9 @@ impl<T: Variant> Drop for Mut<'_, T> {
     #[inline]
     fn drop(&mut self) {
         let emptied = self.value.is_empty();
+        if self.home.is_some() || (self.changed && !emptied) {
+            self.db.reclassify(self.size_before, SizeClass::new(T::TYPE, self.value.size()));
+        }
         if let Some(home) = self.home.take() {
             let after = Demands::of(&self.value);
             self.db.change_demands(self.opened.locator, self.demands_before, after);

@@ -50,7 +50,7 @@ impl Db {
                         None => entry.rebuilt(key, deadline),
                     };
                     copy.set_access(entry.access());
-                    db.put_entry(OpenKey { locator: db.locate(key), place: None }, copy);
+                    db.put_copy(OpenKey { locator: db.locate(key), place: None }, copy);
                 });
             });
             self.discard_database(old);

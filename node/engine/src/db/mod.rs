@@ -17,6 +17,7 @@ mod overwrite;
 mod prefetch;
 mod read;
 mod reclaim;
+mod sizes;
 mod snapshot;
 mod stored;
 #[cfg(test)]

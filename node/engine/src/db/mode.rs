@@ -26,7 +26,8 @@ impl Db {
         self.found_expired.get_mut().clear();
         (self.now, self.selected, self.expiry) = (mode.now, mode.database, mode.expiry);
         (self.propagation, self.journal.has_reader) = (mode.propagation, mode.is_journaled);
-        (self.events.get_mut().wanted, self.access.touching) = (mode.events, mode.touches);
+        self.events.get_mut().wanted = mode.events;
+        self.access.touching = mode.touches && !self.access.by_modification;
     }
 
     /// The time for the running command, in Unix milliseconds.

@@ -8,6 +8,7 @@ use slotwise_collections::Payload;
 use slotwise_collections::packed::scalar::{read_integer, width};
 use slotwise_wire::number::{Digits, parse_i64};
 
+use super::sizes::SizeClass;
 use super::write_barrier::Demands;
 use crate::Error;
 use crate::value::{PACKED_TAGS, RawString, Str, Type, Value, Variant};
@@ -68,6 +69,15 @@ impl<'a> Content<'a> {
         Content::Shared(Rc::new(RefCell::new(value)))
     }
 
+    #[inline]
+    pub(super) fn size_class(&self) -> Option<SizeClass> {
+        match self {
+            Content::Inline(tag, bytes) => SizeClass::of_inline(*tag, bytes),
+            Content::Integer(value) => SizeClass::of_integer(*value),
+            Content::Shared(value) => SizeClass::of_value(&value.borrow()),
+        }
+    }
+
     /// Replaces the value of `entry` where it stands, if it fits exactly.
     #[inline]
     pub(super) fn overwrite(&self, entry: &mut Entry, deadline: Option<i64>) -> bool {
@@ -89,6 +99,23 @@ impl<'a> Content<'a> {
             }
             Content::Shared(value) => Entry::shared(key, value, deadline),
         }
+    }
+}
+
+impl SizeClass {
+    #[inline]
+    pub(super) fn of_inline(tag: u8, bytes: &[u8]) -> Option<SizeClass> {
+        match tag {
+            RAW | EMBEDDED => SizeClass::new(Type::String, bytes.len()),
+            INTEGER => SizeClass::of_integer(read_integer(bytes)),
+            _ => SizeClass::of_packed(tag, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn of_packed(tag: u8, bytes: &[u8]) -> Option<SizeClass> {
+        Type::of_tag(tag)?.histogram()?;
+        SizeClass::of_value(&Value::unpack(tag, bytes)?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Changes to whole keys: setting, deleting, moving, and deadlines.
 
+use super::sizes::SizeClass;
 use super::stored::Content;
 use super::write_barrier::OpenKey;
 use super::{Access, Db, EventClass, Stored};
@@ -100,6 +101,7 @@ impl Db {
             Ttl::Clear => None,
             Ttl::At(deadline) => Some(deadline),
         };
+        self.reclassify(self.at(opened).and_then(SizeClass::of), content.size_class());
         self.put(opened, key, content, deadline);
         self.changed(key, class, event);
     }
@@ -141,7 +143,7 @@ impl Db {
         let old = self.within(database, |db| {
             let opened = db.open(to);
             let old = db.displace(opened, to);
-            db.put_entry(opened, entry.rebuilt(to, entry.deadline()));
+            db.put_copy(opened, entry.rebuilt(to, entry.deadline()));
             old
         });
         self.export_key_of(database, to);
@@ -165,7 +167,7 @@ impl Db {
         self.within(database, |db| {
             let opened = db.open(to);
             let (old, new) = (db.displace(opened, to), Stored(&entry).value_type());
-            db.put_entry(opened, entry);
+            db.put_copy(opened, entry);
             db.changed(to, EventClass::GENERIC, "copy_to");
             db.notify_of_overwrite(to, old, new);
         });

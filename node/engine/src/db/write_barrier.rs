@@ -3,6 +3,7 @@
 
 use slotwise_collections::table::Place;
 
+use super::sizes::SizeClass;
 use super::stored::{Content, Entry};
 use super::{Db, EventClass, Expiry, Locator, Stored};
 use crate::rdb::Version;
@@ -101,6 +102,12 @@ impl Db {
         self.put_entry(opened, entry);
     }
 
+    /// Gives the key a value that comes from another key or table.
+    pub(super) fn put_copy(&mut self, opened: OpenKey, entry: Entry) {
+        self.reclassify(self.at(opened).and_then(SizeClass::of), SizeClass::of(Stored(&entry)));
+        self.put_entry(opened, entry);
+    }
+
     /// `entry` is new, and so has no lead.
     pub(super) fn put_entry(&mut self, OpenKey { locator, place }: OpenKey, entry: Entry) {
         entry.set_snapshot_bits(self.snapshots.snapshot_bits);
@@ -121,6 +128,7 @@ impl Db {
     /// Takes the key out, if it exists.
     pub(super) fn take(&mut self, opened: OpenKey) -> Option<Entry> {
         let entry = self.database_mut().remove(opened.locator, opened.place?);
+        self.reclassify(SizeClass::of(Stored(&entry)), None);
         self.database_mut().unqueue(opened.locator, entry.deadline_and_lead());
         self.change_demands(opened.locator, Stored(&entry).demands(), Demands::NONE);
         Some(entry)
@@ -135,6 +143,9 @@ impl Db {
     #[inline]
     pub(super) fn changed(&mut self, key: &[u8], class: EventClass, event: &'static str) {
         self.changes += 1;
+        if self.access.by_modification {
+            self.note_modification(key);
+        }
         self.events.get_mut().push(self.selected, class | EventClass::CHANGE, event, key);
     }
 

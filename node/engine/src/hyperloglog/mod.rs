@@ -11,6 +11,10 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
+use crate::murmur::murmur64a;
+
+/// The format fixes it.
+const SEED: u64 = 0xadc8_3b19;
 const INDEX_BITS: u32 = 14;
 pub const REGISTERS: usize = 1 << INDEX_BITS;
 
@@ -36,7 +40,7 @@ pub struct Observation {
 
 impl Observation {
     pub fn of(element: &[u8]) -> Self {
-        let hash = murmur64a(element);
+        let hash = murmur64a(element, SEED);
         let rest = hash >> INDEX_BITS | 1 << (64 - INDEX_BITS);
         Self { register: hash as usize % REGISTERS, rank: rest.trailing_zeros() as u8 + 1 }
     }
@@ -158,21 +162,4 @@ impl Registers {
             dense::encode(&self.0, sketch);
         }
     }
-}
-
-/// MurmurHash64A with the seed that the format fixes.
-fn murmur64a(bytes: &[u8]) -> u64 {
-    const MULTIPLIER: u64 = 0xc6a4_a793_5bd1_e995;
-    let fold = |word: u64| word ^ word >> 47;
-    let (words, tail) = bytes.as_chunks::<8>();
-    let mut hash = 0xadc8_3b19 ^ (bytes.len() as u64).wrapping_mul(MULTIPLIER);
-    for word in words {
-        hash ^= fold(u64::from_le_bytes(*word).wrapping_mul(MULTIPLIER)).wrapping_mul(MULTIPLIER);
-        hash = hash.wrapping_mul(MULTIPLIER);
-    }
-    if !tail.is_empty() {
-        hash ^= tail.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        hash = hash.wrapping_mul(MULTIPLIER);
-    }
-    fold(fold(hash).wrapping_mul(MULTIPLIER))
 }

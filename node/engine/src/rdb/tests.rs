@@ -129,9 +129,12 @@ fn a_file_of_redis_8_10_loads_if_it_has_only_our_types() {
 #[test]
 fn a_type_that_we_lack_is_refused_by_key_and_type() {
     let refusal = |record: &[u8]| load(&[b"REDIS0014", record].concat()).err().unwrap().to_string();
+    let mut series = b"\x07\x03cpu".to_vec();
+    crate::codec::module::TypeId::new(b"TSDB-TYPE", 8).write(&mut series);
     assert_eq!(
-        refusal(b"\x07\x03doc\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03"),
-        "key \"doc\": it holds a value of the module type ReJSON-RL, which Slotwise does not support"
+        refusal(&series),
+        "key \"cpu\": it holds a time series of the module type TSDB-TYPE, version 8, which \
+         Slotwise does not support"
     );
     assert!(refusal(b"\x1d\x04list").starts_with("key \"list\": it holds a value of RDB type 29"));
 }

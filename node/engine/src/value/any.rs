@@ -19,6 +19,11 @@ macro_rules! data_types {
                 match self { $(Type::$case => <$data>::NAME,)* }
             }
 
+            #[inline]
+            pub fn histogram(self) -> Option<&'static str> {
+                match self { $(Type::$case => <$data>::HISTOGRAM,)* }
+            }
+
             pub(crate) fn event_class(self) -> EventClass {
                 match self { $(Type::$case => <$data>::EVENT_CLASS,)* }
             }
@@ -78,6 +83,10 @@ macro_rules! data_types {
 
             pub fn element_count(&self) -> usize {
                 match self { $(Value::$case(value) => <$data as DataType>::element_count(value),)* }
+            }
+
+            pub(crate) fn size(&self) -> usize {
+                match self { $(Value::$case(value) => <$data as DataType>::size(value),)* }
             }
 
             pub fn encoding(&self) -> &'static str {

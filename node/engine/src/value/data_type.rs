@@ -17,6 +17,8 @@ pub trait DataType: Default + 'static {
     /// The name that `TYPE` gives.
     const NAME: &str;
     const EVENT_CLASS: EventClass;
+    /// The name of its line in `INFO keysizes`, if it has one.
+    const HISTOGRAM: Option<&str> = None;
     /// One for each form that [`DataType::pack`] can give. Each takes one tag of an entry.
     const UNPACKERS: &[Unpacker<Self>];
     /// The RDB kinds that [`DataType::read_rdb`] reads. No two types may share one.
@@ -30,6 +32,12 @@ pub trait DataType: Default + 'static {
 
     /// How many members, fields or entries it has. A string counts as one.
     fn element_count(&self) -> usize;
+
+    /// What [`DataType::HISTOGRAM`] counts. It is asked at every change.
+    #[inline]
+    fn size(&self) -> usize {
+        Self::HISTOGRAM.map_or(0, |_| self.element_count())
+    }
 
     /// The name that `OBJECT ENCODING` gives.
     fn encoding(&self) -> &'static str;

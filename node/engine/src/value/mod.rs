@@ -3,6 +3,7 @@
 
 mod any;
 pub mod array;
+pub mod bloom;
 mod data_type;
 mod decoder;
 pub mod hash;
@@ -23,6 +24,7 @@ use std::io::BufRead;
 use slotwise_collections::Dict;
 
 pub use array::Array;
+pub use bloom::Bloom;
 pub use data_type::{DataType, ExpiredParts, Unpacker};
 pub use decoder::Decoder;
 pub use hash::Hash;
@@ -47,6 +49,7 @@ any::data_types! {
     Hash(Hash),
     Stream(Stream) in Box,
     Array(Array) in Box,
+    Bloom(Bloom),
 }
 
 /// A [`DataType`] that is one of the cases of [`Value`].

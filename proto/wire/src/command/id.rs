@@ -13,6 +13,9 @@ pub enum CommandId {
 
     Bitcount, Bitfield, BitfieldRo, Bitop, Bitpos, Getbit, Setbit,
 
+    BfAdd, BfCard, BfDebug, BfExists, BfInfo, BfInsert, BfLoadchunk, BfMadd, BfMexists, BfReserve,
+    BfScandump,
+
     Asking, Cluster, ClusterAddslots, ClusterAddslotsrange, ClusterBumpepoch,
     ClusterCountFailureReports, ClusterCountkeysinslot, ClusterDelslots, ClusterDelslotsrange,
     ClusterFailover, ClusterFlushslots, ClusterForget, ClusterGetkeysinslot, ClusterHelp,

@@ -4,6 +4,8 @@ mod flags;
 mod id;
 mod keys;
 mod lookup;
+pub mod module;
+mod novelty;
 pub mod reply;
 mod syntax;
 mod table;

@@ -2,6 +2,7 @@
 //!
 //! Each takes `served`, which tells whether this process runs a command; the others are left out.
 
+use super::module;
 use super::syntax::{self, Argument, Kind};
 use super::{Categories, CommandId, Flags, KeyFlags, KeySearch, KeySpec, KeyStart, ResolveError};
 use super::{Spec, all, lookup, resolve};
@@ -211,7 +212,10 @@ fn list(filter: &[&[u8]], reply: &mut Reply, served: Served) {
         [] => {}
         [by, kind, value] if by.eq_ignore_ascii_case(b"filterby") => {
             match &*kind.to_ascii_lowercase() {
-                b"module" => specs.clear(),
+                b"module" => {
+                    let named = module::ALL.into_iter().find(|it| it.name.as_bytes() == *value);
+                    specs.retain(|spec| named.as_ref().is_some_and(|it| it.group == spec.group));
+                }
                 b"pattern" => {
                     specs.retain(|spec| glob::matches_ignoring_case(value, spec.name.as_bytes()));
                 }

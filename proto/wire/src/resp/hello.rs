@@ -1,10 +1,11 @@
 //! `HELLO`, with which a client chooses its protocol, logs in and names itself.
 
 use super::{Protocol, Reply};
+use crate::command::module;
 use crate::number::parse_i64;
 
 /// The Redis version whose commands are all here, as clients and scripts are told.
-pub const REDIS_VERSION: &str = "7.4.0";
+pub const REDIS_VERSION: &str = "8.8.0";
 
 /// HELLO [version [AUTH username password] [SETNAME name]]
 #[derive(Default)]
@@ -74,7 +75,7 @@ impl<'a> Hello<'a> {
         reply.integer(client_id as i64);
         let fields = ["mode", mode].into_iter().chain(fields.as_flattened().iter().copied());
         fields.chain(["modules"]).for_each(|it| reply.bulk(it));
-        reply.array(0);
+        module::list(reply);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::SystemTime;
 
+use slotwise_wire::command::module;
 use slotwise_wire::resp::{ErrorCode, REDIS_VERSION};
 use slotwise_wire::text::human_bytes;
 
@@ -15,8 +16,8 @@ use crate::frames::text;
 type Fields = Vec<(String, String)>;
 
 /// The sections that are totals, in their order among the router's own.
-const TOTALS: [&str; 7] =
-    ["Memory", "Persistence", "Stats", "CPU", "Commandstats", "Errorstats", "Keyspace"];
+const TOTALS: [&str; 8] =
+    ["Memory", "Persistence", "Stats", "CPU", "Commandstats", "Errorstats", "Keyspace", "Keysizes"];
 
 /// INFO [section...]. Clients send it when they connect, so a shard in trouble is left out.
 pub fn info(session: &mut Session, request: Request) -> Outcome {
@@ -56,7 +57,7 @@ macro_rules! fields {
 fn own_sections(
     Session { client, router }: &Session,
     shards_reporting: usize,
-) -> [(&'static str, Fields); 5] {
+) -> [(&'static str, Fields); 6] {
     let all = || router.clients.values().flatten().map(|other| &**other).chain([&**client]);
     let count = |test: fn(&Client) -> bool| all().filter(|client| test(client)).count();
     let (uptime, stats, map) =
@@ -106,6 +107,7 @@ fn own_sections(
         ("Clients", clients),
         ("Router", own),
         ("Replication", fields! { "role": "master", "connected_slaves": 0 }),
+        ("Modules", module::info_lines().map(|line| ("module".into(), line)).into()),
         ("Cluster", fields! { "cluster_enabled": 0 }),
     ]
 }
@@ -172,12 +174,26 @@ fn combine_parts(values: &[&str]) -> String {
         values.iter().map(|value| part(value, name) * part(value, weight)).sum::<f64>()
             / sum(weight).max(1.0)
     };
-    let combined =
-        values[0].split(',').filter_map(|part| part.split_once('=')).map(|(name, _)| match name {
-            "avg_ttl" => format!("{name}={:.0}", mean(name, "expires")),
-            "usec_per_call" => format!("{name}={:.2}", mean(name, "calls")),
-            _ => format!("{name}={}", sum(name)),
-        });
+    let mut names = Vec::new();
+    for (name, _) in values.iter().flat_map(|it| it.split(',')).filter_map(|it| it.split_once('='))
+    {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    // The classes of a histogram, such as `512` and `1K`, go by their size.
+    names.sort_by_key(|name| {
+        let digits = name.trim_end_matches(char::is_alphabetic);
+        Some((
+            "KMGTPE".find(&name[digits.len()..]).filter(|_| digits != *name),
+            digits.parse::<u32>().ok()?,
+        ))
+    });
+    let combined = names.into_iter().map(|name| match name {
+        "avg_ttl" => format!("{name}={:.0}", mean(name, "expires")),
+        "usec_per_call" => format!("{name}={:.2}", mean(name, "calls")),
+        _ => format!("{name}={}", sum(name)),
+    });
     combined.collect::<Vec<_>>().join(",")
 }
 
@@ -195,5 +211,6 @@ mod tests {
             total("Keyspace", &reports).unwrap().into_iter().map(|it| it.1).collect();
         assert_eq!(fields, ["1", "20", "20B", "err", "keys=6,expires=4,avg_ttl=40"]);
         assert_eq!(total("Memory", &reports), None);
+        assert_eq!(combine_parts(&["4=1,2M=1", "0=2,4=2,512=1,1K=1"]), "0=2,4=3,512=1,1K=1,2M=1");
     }
 }

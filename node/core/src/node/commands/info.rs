@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use slotwise_engine::Outcome;
 use slotwise_engine::db::Summary;
+use slotwise_engine::value::Type;
+use slotwise_wire::command::module;
 
 use super::memory::Usage;
 use crate::node::Node;
@@ -15,7 +17,7 @@ use crate::snapshot::Purpose;
 
 type Section = fn(&Node, &Session, &mut Report);
 
-const SECTIONS: [(&str, Section); 14] = [
+const SECTIONS: &[(&str, Section)] = &[
     ("Server", server),
     ("Clients", clients),
     ("Memory", memory),
@@ -24,7 +26,7 @@ const SECTIONS: [(&str, Section); 14] = [
     ("Stats", stats),
     ("Replication", |node, _, report| node.replication.report(&node.config, report)),
     ("CPU", cpu),
-    ("Modules", |_, _, _| {}),
+    ("Modules", |_, _, report| module::info_lines().iter().for_each(|it| report.add("module", it))),
     ("Commandstats", |node, _, report| node.stats.report_commands(report)),
     ("Errorstats", |node, _, report| node.stats.report_errors(report)),
     ("Latencystats", |node, _, report| {
@@ -32,6 +34,7 @@ const SECTIONS: [(&str, Section); 14] = [
     }),
     ("Cluster", |node, _, report| report.flag("cluster_enabled", node.config.cluster_enabled)),
     ("Keyspace", keyspace),
+    ("Keysizes", keysizes),
 ];
 
 /// INFO [section...]
@@ -45,7 +48,7 @@ pub fn info(Request { node, session, args, .. }: &mut Request) -> Outcome {
 pub fn info_text(node: &Node, session: &Session, words: &[&[u8]]) -> String {
     let asked = |name: &str| words.iter().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
     let mut report = Report::default();
-    for (title, section) in SECTIONS {
+    for &(title, section) in SECTIONS {
         let by_default = (words.is_empty() || asked("default"))
             && !matches!(title, "Commandstats" | "Latencystats");
         if by_default || asked(title) || asked("all") || asked("everything") {
@@ -220,5 +223,21 @@ fn keyspace(node: &Node, _: &Session, report: &mut Report) {
                 "keys={keys},expires={expiring},avg_ttl={mean_ttl},subexpiry={with_expiring_parts}"
             ),
         );
+    }
+}
+
+fn keysizes(node: &Node, _: &Session, report: &mut Report) {
+    let class = |(size, count): (usize, usize)| {
+        let unit = size.checked_ilog2().unwrap_or(0) as usize / 10;
+        format!("{}{}={count}", size >> (10 * unit), ["", "K", "M", "G", "T", "P", "E"][unit])
+    };
+    for Summary { number, .. } in node.db.summaries() {
+        for (&value_type, name) in Type::ALL.iter().filter_map(|it| Some((it, it.histogram()?))) {
+            let classes = node.db.size_histogram(number, value_type).into_iter().map(class);
+            let line = classes.collect::<Vec<_>>().join(",");
+            if !line.is_empty() {
+                report.add(format_args!("db{number}_distrib_{name}"), line);
+            }
+        }
     }
 }

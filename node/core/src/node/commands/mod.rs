@@ -70,6 +70,6 @@ fn help(Request { node, session, spec, .. }: &mut Request) -> Outcome {
 
 /// MODULE LIST
 fn modules(Request { session, .. }: &mut Request) -> Outcome {
-    session.reply.array(0);
+    command::module::list(&mut session.reply);
     Ok(())
 }

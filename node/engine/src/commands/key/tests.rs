@@ -59,3 +59,14 @@ fn eviction_prefers_idle_keys_and_respects_volatility() {
     }
     fixture.expect(&[(&hot, "100"), ("DBSIZE", "500")]);
 }
+
+#[test]
+fn where_only_changes_count_reads_and_idle_writes_leave_a_key_cold() {
+    let mut fixture = Fixture::new();
+    (fixture.db.access.by_modification, fixture.db.access.touching) = (true, false);
+    fixture.expect(&[("MSET read 1 changed 1", "OK"), ("SADD set a", "1")]);
+    fixture.db.now += 5000;
+    fixture.expect(&[("GET read", "1"), ("SET read 2 NX", "nil"), ("SADD set a", "0")]);
+    fixture.expect(&[("INCR changed", "2"), ("OBJECT IDLETIME changed", "0")]);
+    fixture.expect(&[("OBJECT IDLETIME read", "5"), ("OBJECT IDLETIME set", "5")]);
+}

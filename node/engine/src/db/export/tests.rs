@@ -23,6 +23,7 @@ fn slots_of(tags: &[&str]) -> SlotSet {
 }
 
 fn contents(fixture: &mut Fixture) -> BTreeMap<String, Vec<String>> {
+    fixture.db.assert_sizes_add_up();
     fixture.db.expiry = Expiry::Ignore;
     let keys = fixture.run("KEYS {[abc]}*");
     let describe = |key: &str| {

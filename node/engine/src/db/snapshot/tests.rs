@@ -10,6 +10,7 @@ use crate::testing::Fixture;
 type Contents = BTreeMap<(usize, String), String>;
 
 fn contents(fixture: &mut Fixture) -> Contents {
+    fixture.db.assert_sizes_add_up();
     // At the start of time nothing has expired.
     let (now, mut contents) = (std::mem::take(&mut fixture.db.now), Contents::new());
     for database in 0..2 {

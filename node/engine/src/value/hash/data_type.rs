@@ -16,6 +16,7 @@ use crate::value::{DataType, Decoder, ExpiredParts, Pieces, Unpacker};
 impl DataType for Hash {
     const NAME: &str = "hash";
     const EVENT_CLASS: EventClass = EventClass::HASH;
+    const HISTOGRAM: Option<&str> = Some("hashes_items");
     const UNPACKERS: &[Unpacker<Self>] = &[|bytes| Hash::Packed(PackedMap::from_bytes(bytes))];
     const RDB_KINDS: &[u8] = &[
         kind::HASH,
@@ -32,6 +33,7 @@ impl DataType for Hash {
         self.len() == 0
     }
 
+    #[inline]
     fn element_count(&self) -> usize {
         self.len()
     }

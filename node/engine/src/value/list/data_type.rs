@@ -14,6 +14,7 @@ use crate::value::{DataType, Decoder, Pieces, Unpacker};
 impl DataType for List {
     const NAME: &str = "list";
     const EVENT_CLASS: EventClass = EventClass::LIST;
+    const HISTOGRAM: Option<&str> = Some("lists_items");
     const UNPACKERS: &[Unpacker<Self>] = &[|bytes| List::Packed(Listpack::from_elements(bytes))];
     const RDB_KINDS: &[u8] =
         &[kind::LIST, kind::LIST_ZIPLIST, kind::LIST_ZIPLISTS, kind::LIST_NODES];
@@ -22,6 +23,7 @@ impl DataType for List {
         self.len() == 0
     }
 
+    #[inline]
     fn element_count(&self) -> usize {
         self.len()
     }

@@ -14,6 +14,7 @@ use crate::value::{DataType, Decoder, Pieces, Unpacker};
 impl DataType for Set {
     const NAME: &str = "set";
     const EVENT_CLASS: EventClass = EventClass::SET;
+    const HISTOGRAM: Option<&str> = Some("sets_items");
     const UNPACKERS: &[Unpacker<Self>] = &[
         |bytes| Set::Integers(Intset::from_bytes(bytes)),
         |bytes| Set::Packed(PackedSet::from_bytes(bytes)),
@@ -24,6 +25,7 @@ impl DataType for Set {
         self.len() == 0
     }
 
+    #[inline]
     fn element_count(&self) -> usize {
         self.len()
     }

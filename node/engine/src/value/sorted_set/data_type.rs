@@ -16,6 +16,7 @@ use crate::value::{DataType, Decoder, Pieces, Unpacker};
 impl DataType for SortedSet {
     const NAME: &str = "zset";
     const EVENT_CLASS: EventClass = EventClass::ZSET;
+    const HISTOGRAM: Option<&str> = Some("zsets_items");
     const UNPACKERS: &[Unpacker<Self>] = &[|bytes| SortedSet::Packed(PackedMap::from_bytes(bytes))];
     const RDB_KINDS: &[u8] =
         &[kind::ZSET, kind::ZSET_TEXT_SCORES, kind::ZSET_ZIPLIST, kind::ZSET_LISTPACK];
@@ -24,6 +25,7 @@ impl DataType for SortedSet {
         self.len() == 0
     }
 
+    #[inline]
     fn element_count(&self) -> usize {
         self.len()
     }

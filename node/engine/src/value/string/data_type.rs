@@ -15,6 +15,7 @@ use crate::value::{DataType, Decoder, Pieces, Unpacker};
 impl DataType for RawString {
     const NAME: &str = "string";
     const EVENT_CLASS: EventClass = EventClass::STRING;
+    const HISTOGRAM: Option<&str> = Some("strings_sizes");
     const UNPACKERS: &[Unpacker<Self>] = &[|bytes| bytes.to_vec().into()];
     const RDB_KINDS: &[u8] = &[kind::STRING];
 
@@ -24,6 +25,11 @@ impl DataType for RawString {
 
     fn element_count(&self) -> usize {
         1
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.len()
     }
 
     fn encoding(&self) -> &'static str {

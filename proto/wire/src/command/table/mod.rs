@@ -46,6 +46,7 @@ macro_rules! commands {
 
 mod array;
 mod bitmap;
+mod bloom;
 mod cluster;
 mod connection;
 mod generic;
@@ -65,6 +66,7 @@ mod transactions;
 const GROUPS: &[&[Spec]] = &[
     array::ROWS,
     bitmap::ROWS,
+    bloom::ROWS,
     cluster::ROWS,
     connection::ROWS,
     generic::ROWS,

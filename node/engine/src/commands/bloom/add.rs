@@ -1,0 +1,95 @@
+//! Making filters and adding items.
+
+use super::{NO_EVENT, NOT_FOUND, design};
+use crate::db::Mut;
+use crate::value::Bloom;
+use crate::value::bloom::{Design, Refusal};
+use crate::{Call, Db, Effects, Error, Outcome};
+
+/// BF.RESERVE key error_rate capacity [EXPANSION expansion] [NONSCALING]
+pub fn reserve(call: &mut Call) -> Outcome {
+    let key = call.args.key()?;
+    let design = design::of_reserve(&mut call.args, call.db.limits.bloom)?;
+    let mut filter = call.db.write_or_create::<Bloom>(key, NO_EVENT)?;
+    if filter.existed() {
+        return Err("ERR item exists".into());
+    }
+    create(&mut filter, &mut call.effects, key, design)?;
+    call.reply.ok();
+    Ok(())
+}
+
+/// BF.ADD key item
+pub fn add(call: &mut Call) -> Outcome {
+    let (key, item, design) = (call.args.key()?, call.args.bytes()?, call.db.limits.bloom);
+    let mut filter = open(call.db, &mut call.effects, key, Some(design), &[item])?;
+    let is_added = filter.insert(item);
+    filter.changed_if(is_added == Ok(true) || !filter.existed());
+    call.reply.boolean(is_added.map_err(explain)?);
+    Ok(())
+}
+
+/// BF.MADD key item [item ...]
+pub fn madd(call: &mut Call) -> Outcome {
+    let key = call.args.key()?;
+    add_rest(call, key, Some(call.db.limits.bloom))
+}
+
+/// BF.INSERT key [option ...] ITEMS item [item ...]
+pub fn insert(call: &mut Call) -> Outcome {
+    let (key, design) = (call.args.key()?, design::of_insert(call)?);
+    add_rest(call, key, design)
+}
+
+fn add_rest(call: &mut Call, key: &[u8], design: Option<Design>) -> Outcome {
+    let items = call.args.rest();
+    let mut filter = open(call.db, &mut call.effects, key, design, items)?;
+    let (header, mut count, mut is_changed) = (call.reply.defer(), 0, !filter.existed());
+    for item in items {
+        let outcome = filter.insert(item);
+        match outcome {
+            Ok(is_added) => call.reply.boolean(is_added),
+            Err(refusal) => call.reply.error(explain(refusal)),
+        }
+        (count, is_changed) = (count + 1, is_changed || outcome == Ok(true));
+        if outcome == Err(Refusal::Full) {
+            break;
+        }
+    }
+    filter.changed_if(is_changed);
+    call.reply.finish(header, |reply| reply.array(count));
+    Ok(())
+}
+
+/// The filter to which `items` are about to be added. If there is none, it is made to `design`.
+#[inline]
+fn open<'a>(
+    db: &'a mut Db,
+    effects: &mut Effects,
+    key: &'a [u8],
+    design: Option<Design>,
+    items: &[&[u8]],
+) -> Result<Mut<'a, Bloom>, Error> {
+    let mut filter = db.write_or_create::<Bloom>(key, NO_EVENT)?;
+    if !filter.existed() {
+        create(&mut filter, effects, key, design.ok_or(NOT_FOUND)?)?;
+        effects.emit(&[&[b"BF.MADD", key], items].concat());
+    }
+    Ok(filter)
+}
+
+/// Replicas get the filter's header, since their options and their logarithms may differ from ours.
+#[cold]
+fn create(filter: &mut Mut<Bloom>, effects: &mut Effects, key: &[u8], design: Design) -> Outcome {
+    let made = Bloom::new(design).ok_or("ERR could not create filter")?;
+    effects.emit(&[b"BF.LOADCHUNK", key, b"1", &made.header()]);
+    **filter = made;
+    Ok(())
+}
+
+fn explain(refusal: Refusal) -> &'static str {
+    match refusal {
+        Refusal::Full => "ERR non scaling filter is full",
+        Refusal::CannotGrow => "ERR problem inserting into filter",
+    }
+}
