@@ -6,6 +6,7 @@ mod bloom;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod json;
 mod key;
 mod list;
 mod operands;
@@ -33,6 +34,7 @@ pub fn handler(id: CommandId) -> Option<Handler> {
         geo::handler,
         hash::handler,
         hyperloglog::handler,
+        json::handler,
         key::handler,
         list::handler,
         set::handler,

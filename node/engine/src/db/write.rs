@@ -5,7 +5,7 @@ use super::stored::Content;
 use super::write_barrier::OpenKey;
 use super::{Access, Db, EventClass, Stored};
 use crate::rdb::Key;
-use crate::value::{Type, Value};
+use crate::value::{Type, Value, Variant};
 
 /// What becomes of a key's deadline when its value is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,20 @@ impl Db {
             let (opened, class) = (self.open(key), value.value_type().event_class());
             self.notify_of_setting(opened, key, value.value_type());
             self.set_value(opened, key, value, Ttl::Clear, class, event);
+        }
+    }
+
+    /// Gives `key` a new value of the type that it has, if it exists. Its deadline stays.
+    pub fn replace<T: Variant>(&mut self, key: &[u8], value: T, event: &'static str) {
+        let opened = self.open(key);
+        self.set_value(opened, key, value.into(), Ttl::Keep, T::EVENT_CLASS, event);
+    }
+
+    /// Deletes a key with one of its type's notifications, instead of `del`.
+    pub fn delete_as<T: Variant>(&mut self, key: &[u8], event: &'static str) {
+        let opened = self.open(key);
+        if self.remove(opened) {
+            self.changed(key, T::EVENT_CLASS, event);
         }
     }
 

@@ -7,6 +7,7 @@ pub mod bloom;
 mod data_type;
 mod decoder;
 pub mod hash;
+pub mod json;
 pub mod list;
 mod numbering;
 mod pieces;
@@ -28,6 +29,7 @@ pub use bloom::Bloom;
 pub use data_type::{DataType, ExpiredParts, Unpacker};
 pub use decoder::Decoder;
 pub use hash::Hash;
+pub use json::Json;
 pub use list::List;
 pub(crate) use numbering::PACKED_TAGS;
 pub use pieces::Pieces;
@@ -47,6 +49,7 @@ any::data_types! {
     Set(Set),
     SortedSet(SortedSet),
     Hash(Hash),
+    Json(Json),
     Stream(Stream) in Box,
     Array(Array) in Box,
     Bloom(Bloom),

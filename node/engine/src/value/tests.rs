@@ -43,8 +43,16 @@ fn every_tag_unpacks_as_the_type_that_packs_it() {
     integers.insert(b"1", &limits);
     words.insert(b"a", &limits);
     let string = RawString::from(b"a".to_vec());
-    let values: [Value; PACKED_TAGS as usize] =
-        [string.into(), list.into(), integers.into(), words.into(), sorted.into(), hash.into()];
+    let json = json::Parsed::new("[1]", None).unwrap().into_document().unwrap();
+    let values: [Value; PACKED_TAGS as usize] = [
+        string.into(),
+        list.into(),
+        integers.into(),
+        words.into(),
+        sorted.into(),
+        hash.into(),
+        json.into(),
+    ];
     for (value, expected_tag) in values.iter().zip(0..) {
         let (tag, bytes) = value.pack().unwrap();
         assert_eq!((tag, Type::of_tag(tag)), (expected_tag, Some(value.value_type())));

@@ -44,6 +44,11 @@ pub enum CommandId {
 
     Pfadd, Pfcount, Pfdebug, Pfmerge, Pfselftest,
 
+    JsonArrappend, JsonArrindex, JsonArrinsert, JsonArrlen, JsonArrpop, JsonArrtrim, JsonClear,
+    JsonDebug, JsonDebugHelp, JsonDebugMemory, JsonDel, JsonForget, JsonGet, JsonMerge, JsonMget,
+    JsonMset, JsonNumincrby, JsonNummultby, JsonNumpowby, JsonObjkeys, JsonObjlen, JsonResp, JsonSet,
+    JsonStrappend, JsonStrlen, JsonToggle, JsonType,
+
     Blmove, Blmpop, Blpop, Brpop, Brpoplpush, Lindex, Linsert, Llen, Lmove, Lmpop, Lpop, Lpos,
     Lpush, Lpushx, Lrange, Lrem, Lset, Ltrim, Rpop, Rpoplpush, Rpush, Rpushx,
 

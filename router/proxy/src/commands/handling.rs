@@ -52,7 +52,7 @@ fn choose(spec: &Spec) -> Handling {
     use Reach::{Nodes, Shards};
     let family = spec.container().unwrap_or(spec).id;
     match spec.id {
-        Del | Exists | Mget | Mset | Touch | Unlink => Special(split::split),
+        Del | Exists | JsonMget | JsonMset | Mget | Mset | Touch | Unlink => Special(split::split),
         Scan => Database(keyspace::scan),
         Keys => Database(keyspace::keys),
         Randomkey => Database(keyspace::random_key),

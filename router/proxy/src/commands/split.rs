@@ -11,7 +11,7 @@ use crate::call::{Call, Target};
 use crate::client::Session;
 use crate::frames::elements;
 
-/// MGET key..., MSET, DEL, UNLINK, EXISTS and TOUCH
+/// MGET key..., MSET, DEL, UNLINK, EXISTS, TOUCH, JSON.MGET and JSON.MSET
 pub fn split(session: &mut Session, request: Request) -> Outcome {
     let (Request { spec, argv, .. }, link_kind) = (request, session.link_kind_for(request.spec));
     if let Some((slot, true)) = request.slot() {
@@ -32,7 +32,11 @@ pub fn split(session: &mut Session, request: Request) -> Outcome {
         parts[part].1.extend_from_slice(words);
         part
     };
-    let part_of_key: Vec<usize> = argv[1..].chunks(step).map(assign).collect();
+    // The path of JSON.MGET follows the keys, and goes to every slot.
+    let (keyed, common) =
+        argv[1..].split_at(argv.len() - usize::from(spec.last_key.unsigned_abs()));
+    let part_of_key: Vec<usize> = keyed.chunks(step).map(assign).collect();
+    parts.iter_mut().for_each(|(_, words)| words.extend_from_slice(common));
     let mut bytes = Vec::new();
     let calls = parts.iter().map(|(slot, words)| {
         bytes.clear();
@@ -42,8 +46,8 @@ pub fn split(session: &mut Session, request: Request) -> Outcome {
     Ok(session.gather(calls, move |session, replies| {
         let reply = &mut session.client.reply;
         match spec.id {
-            CommandId::Mget if merge::has_failed(reply, replies) => {}
-            CommandId::Mget => {
+            CommandId::Mget | CommandId::JsonMget if merge::has_failed(reply, replies) => {}
+            CommandId::Mget | CommandId::JsonMget => {
                 let mut values: Vec<_> = replies.iter().map(|it| elements(it)).collect();
                 reply.array(part_of_key.len());
                 for part in part_of_key {
@@ -53,7 +57,7 @@ pub fn split(session: &mut Session, request: Request) -> Outcome {
                     }
                 }
             }
-            CommandId::Mset => merge::all_succeeded(reply, replies),
+            CommandId::Mset | CommandId::JsonMset => merge::all_succeeded(reply, replies),
             _ => merge::sum(reply, replies),
         }
     }))

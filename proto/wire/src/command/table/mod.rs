@@ -53,6 +53,7 @@ mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
+mod json;
 mod list;
 mod pubsub;
 mod scripting;
@@ -73,6 +74,7 @@ const GROUPS: &[&[Spec]] = &[
     geo::ROWS,
     hash::ROWS,
     hyperloglog::ROWS,
+    json::ROWS,
     list::ROWS,
     pubsub::ROWS,
     scripting::ROWS,
