@@ -19,8 +19,8 @@ INCOMPARABLE_FIELDS = {
     *(b"idle", b"inactive", b"seen-time", b"active-time"),
     *(b"radix-tree-keys", b"radix-tree-nodes"),
 }
-#: Fields of XINFO about idempotent producers and XNACK, which Slotwise does not have.
-ABSENT_FIELDS = (b"idmp-", b"pids-", b"iids-", b"nacked-")
+#: How many items at the start of ARINFO are not about the layout.
+ARRAY_FACTS = 6
 FLOAT = re.compile(rb"-?\d+(\.\d+(e[-+]\d+)?|e[-+]\d+|\d{17})")
 HIDDEN = Reply("hidden")
 
@@ -71,15 +71,24 @@ def stream_info(reply: Reply, entries_added: int | None = None) -> Reply:
     is_beyond = read is not None and entries_added is not None and read >= entries_added
     hidden = INCOMPARABLE_FIELDS | ({b"entries-read", b"lag"} if is_beyond else set())
     items = [stream_info(item, entries_added) for item in reply.items]
-    for at in reversed(range(0, len(items), 2)):
-        if items[at].text.startswith(ABSENT_FIELDS):
-            del items[at : at + 2]
     for at in range(1, len(items), 2):
         if items[at - 1].text in hidden:
             items[at] = HIDDEN
         elif items[at - 1].text == b"pending":
             items[at] = without_delivery_times(items[at])
     return reply._replace(items=tuple(items))
+
+
+def claimed(reply: Reply) -> Reply:
+    """With CLAIM, each entry ends with a time and a delivery count."""
+    if [item.kind for item in reply.items] == ["$", "*", ":", ":"]:
+        return reply._replace(items=(*reply.items[:2], HIDDEN, reply.items[3]))
+    return reply._replace(items=tuple(map(claimed, reply.items)))
+
+
+def array_info(reply: Reply) -> Reply:
+    layout = (HIDDEN if at % 2 else item for at, item in enumerate(reply.items[ARRAY_FACTS:]))
+    return reply._replace(items=(*reply.items[:ARRAY_FACTS], *layout))
 
 
 VIEWS: dict[bytes, View] = {
@@ -93,6 +102,8 @@ VIEWS: dict[bytes, View] = {
     b"HGETALL": unordered_pairs,
     b"XPENDING": pending,
     b"XINFO": stream_info,
+    b"XREADGROUP": claimed,
+    b"ARINFO": array_info,
 }
 
 
@@ -109,7 +120,7 @@ def comparable(argv: Argv, reply: Reply) -> Reply:
     if name.startswith(b"GEO"):
         is_ordered = name in (b"GEOPOS", b"GEOHASH") or b"ASC" in argv or b"DESC" in argv
         return floats_by_value(reply if is_ordered else unordered(reply))
-    view = scanned(unordered) if b"NOVALUES" in argv else VIEWS.get(name)
+    view = scanned(unordered) if b"NOVALUES" in argv or b"NOSCORES" in argv else VIEWS.get(name)
     return view(reply) if view and reply.kind != "-" else reply
 
 

@@ -13,6 +13,7 @@ READERS = {
     b"zset": ["ZRANGE @ 0 -1 WITHSCORES"],
     b"hash": ["HGETALL @"],
     b"stream": ["XINFO STREAM @ FULL COUNT 0"],
+    b"array": ["ARSCAN @ 0 18446744073709551614", "ARNEXT @"],
 }
 
 

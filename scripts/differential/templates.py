@@ -1,16 +1,21 @@
 """The commands to send, in the notation of `grammar`. A leading number is a weight."""
 
+from .values import FUTURE_MS
+
 LIFETIME = "EX $seconds | PX $millis | EXAT $at_seconds | PXAT $at_millis"
 CONDITION = "[NX | XX | GT | LT]"
 LIMIT = "[LIMIT $index $count]"
 SIDE = "(LEFT | RIGHT)"
-COMBINING = "[WEIGHTS {$weight}] [AGGREGATE (SUM | MIN | MAX)]"
+COMBINING = "[WEIGHTS {$weight}] [AGGREGATE (SUM | MIN | MAX | COUNT)]"
 GEO_AREA = (
     "(FROMMEMBER $name | FROMLONLAT $longitude $latitude)"
     " (BYRADIUS $distance $unit | BYBOX $distance $distance $unit)"
 )
 GEO_DETAILS = "[WITHCOORD] [WITHDIST] [WITHHASH]"
 TRIMMING = "(MAXLEN [=] $offset | MINID [=] $id)"
+PREDICATE = "(EXACT $element | MATCH $name | GLOB $pattern | RE $regex)"
+SENDER = "(IDMP $producer $name | IDMPAUTO $producer)"
+POLYGON = "BYPOLYGON #{$longitude $latitude}"
 REFERENCES = "[KEEPREF | DELREF | ACKED]"
 
 #: Any argument of these may be dropped, doubled or replaced.
@@ -112,6 +117,23 @@ XACK $stream $group {{$id}}
 XACKDEL $stream $group {REFERENCES} IDS #{{$id}}
 2 XPENDING $stream $group [(- + | $id_bound $id_bound) $count [$consumer]]
 XINFO (STREAM $stream [FULL [COUNT $count]] | GROUPS $stream | CONSUMERS $stream $group)
+3 XNACK $stream $group (SILENT | FAIL | FATAL) IDS #{{$id}} [RETRYCOUNT $count] [FORCE] [FORCE]
+XCFGSET $produced [IDMP-DURATION $offset] [IDMP-MAXSIZE $count]
+XIDMPRECORD $produced $producer $name $future
+XINFO STREAM $produced [FULL]
+
+3 ARSET $array $position {{$element}}
+2 ARMSET $array {{$position $element}}
+2 ARINSERT $array {{$element}}
+2 ARRING $array $ring {{$element}}
+(ARGET | ARSEEK) $array $position
+2 (ARMGET | ARDEL) $array {{$position}}
+ARDELRANGE $array {{$position $position}}
+ARGETRANGE $array $position $position
+ARSCAN $array $position $position [LIMIT $count]
+2 (ARLEN | ARCOUNT | ARNEXT | ARINFO) $array
+ARLASTITEMS $array $count [REV]
+2 AROP $array $position $position (SUM | MIN | MAX | AND | OR | XOR | USED | MATCH $element)
 """
 
 #: These are only cut short or given junk, because a number that moved into another argument's
@@ -148,7 +170,11 @@ GEORADIUSBYMEMBER $geo $name $distance $unit DESC {GEO_DETAILS}
 
 6 XADD $stream [NOMKSTREAM] [{TRIMMING}] $new_id {{$name $text}}
 XCLAIM $stream $group $consumer 0 {{$id}} [RETRYCOUNT $count] [FORCE] [JUSTID] [LASTID $id]
+2 XREADGROUP GROUP $group $consumer [COUNT $count] CLAIM (0 | 3600000) [NOACK] STREAMS $stream >
+XADD $stream {SENDER} [{SENDER}] $new_id $name $text
 XAUTOCLAIM $stream $group $consumer 0 $id_bound [COUNT $count] [JUSTID]
+2 ARGREP $array (- | $position) (+ | $position) {{{PREDICATE}}} [AND | OR] [NOCASE]
+ARGREP $array (+ | $position) (- | $position) [WITHVALUES] [LIMIT $count] {PREDICATE}
 
 4 (EVAL | EVAL_RO) $script 1 $key $text
 """
@@ -165,13 +191,40 @@ XREAD BLOCK 0 STREAMS $stream ($id | $)
 
 #: These are comparable only as they stand.
 EXACT = f"""
-SCAN 0 COUNT 100000 [MATCH $pattern] [TYPE (string | list | set | zset | hash | stream)]
+SCAN 0 COUNT 100000 [MATCH $pattern] [TYPE (string | list | set | zset | hash | stream | array)]
 (SSCAN $set | ZSCAN $zset | HSCAN $hash) 0 COUNT 100000 [MATCH $pattern] [NOVALUES]
 SADD unpredictable {{$unique}}
 SPOP unpredictable [$count]
 SPOP $set (0 | 100000 | -1 | x | 1 1)
 2 ZADD $lex {{0 $member}}
+XADD $produced [MAXLEN $offset] {FUTURE_MS.decode()}-* $name $name
+4 XADD $produced NOMKSTREAM {SENDER} [MAXLEN $offset] * {{(a | b) $bit}}
 RPUSH ordered {{$name}}
 SORT (ordered | $lex) BY $sort_by {LIMIT} [ASC | DESC] [{{GET $sort_get}}]
 (WATCH {{$key}} | UNWATCH | EXEC | DISCARD)
+"""
+
+#: What Valkey has and Redis lacks, and commands on which the two agree to make data for those.
+VALKEY = f"""
+2 SET $string $name [NX | XX | IFEQ $name] [GET]
+2 DELIFEQ $string $name
+(DEL | TYPE) $key
+3 GEOADD $geo {{$longitude $latitude $name}}
+3 GEOSEARCH $geo {POLYGON} [(ASC | DESC) [COUNT $count]] [WITHDIST] [WITHHASH]
+GEOSEARCHSTORE geo:0 $geo {POLYGON} [ASC COUNT $count]
+2 ZADD $zset {{$integer $member}}
+HDEL $hash {{$member}}
+"""
+#: Where these are damaged, the errors are those of Redis.
+VALKEY_EXACT = """
+2 HSETEX $hash [NX | XX] [FNX | FXX] [EXAT 4000000000 | KEEPTTL] FIELDS #{$member $text}
+ZSCAN $zset 0 COUNT 100000 [MATCH $pattern] NOSCORES
+(SCAN | SSCAN $set | HSCAN $hash) 0 NOSCORES
+"""
+
+#: What depends on the clock or on a server's layout, so that only a replica can be compared.
+REPORTED = f"""
+XADD $stream [{SENDER}] [(MAXLEN ~ $count | MINID ~ $id) [LIMIT $count]] * {{$name $text}}
+XTRIM $stream (MAXLEN ~ $count | MINID ~ $id) [LIMIT $count] {REFERENCES}
+SPOP $set [$count]
 """

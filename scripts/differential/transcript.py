@@ -23,11 +23,13 @@ def marked(commands: Sequence[Argv]) -> list[Argv]:
     return [argv for pair in zip(marks, commands, strict=True) for argv in pair]
 
 
-def record(port: int, commands: Sequence[Argv], protocol: int) -> Transcript:
+def record(
+    port: int, commands: Sequence[Argv], protocol: int, classes: str = "EAocT"
+) -> Transcript:
     with closing(Connection(port)) as client, closing(Connection(port)) as listener:
         client.call(f"HELLO {protocol}")
-        client.call("CONFIG SET notify-keyspace-events EA")
-        listener.call("PSUBSCRIBE", EVENTS + b"*")
+        client.call(f"CONFIG SET notify-keyspace-events {classes}")
+        listener.call("PSUBSCRIBE", b"__*event@0__:*")
         transcript = Transcript(client.pipeline(marked(commands)), [[] for _ in commands])
         listener.send([[b"PING"]])
         number = 0

@@ -20,7 +20,10 @@ JUNK = [
     b"9223372036854775808",
 ]
 FAR_FUTURE = 4_000_000_000
-SHARED_FAMILIES = ("string", "list", "set", "hash", "zset", "stream")
+#: Streams with ids from here on give the same ids on each server, and forget no producer.
+FUTURE_MS = b"4000000000000"
+FAR_INDEXES = "4294967296 9223372036854775807 9223372036854775808 18446744073709551614"
+SHARED_FAMILIES = ("string", "list", "set", "hash", "zset", "stream", "array")
 
 
 def one_of(choices: str) -> Value:
@@ -90,7 +93,7 @@ VALUES: dict[str, Value] = {
     **{family: mostly(own_key(family), any_key, 0.97) for family in SHARED_FAMILIES},
     **{
         family: mostly(own_key(family), lambda _: WRONG_TYPE_KEY, 0.97)
-        for family in ("lex", "geo", "hll")
+        for family in ("lex", "geo", "hll", "produced")
     },
     "key": any_key,
     "sortable": mostly(own_key("list"), mostly(own_key("set"), own_key("zset"), 0.5), 0.4),
@@ -128,6 +131,12 @@ VALUES: dict[str, Value] = {
     "id_bound": mostly(prefixed((b"", b"", b"("), stream_id), one_of("- + 5 20"), 0.6),
     "group": one_of("g1 g1 g2"),
     "consumer": one_of("c1 c2 c3"),
+    "position": mostly(between(0, 12), mostly(between(0, 9000), one_of(FAR_INDEXES), 0.6)),
+    "ring": between(1, 9),
+    "element": mostly(member, one_of("0.5 -1.25 2.0 1e3 -0.0 inf Mixed")),
+    "regex": one_of(r"^m [0-9]{2} ^-?1$ m(1|2)+ ^[[:alpha:]]+$ \d\d . x.*y (a)\1"),
+    "future": prefixed((FUTURE_MS + b"-",), between(0, 12)),
+    "producer": one_of("p1 p1 p2"),
     "sort_by": one_of("nosort string:* hash:*->m1 hash:*->1 missing:*"),
     "sort_get": one_of("# string:* hash:*->m1 hash:*-> constant"),
     "script": lambda random: random.choice(SCRIPTS),

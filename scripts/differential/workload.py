@@ -67,6 +67,11 @@ ANYWHERE = [
     *compile_all(templates.EXACT, leave_intact),
 ]
 BLOCKING = compile_all(templates.BLOCKING, damage_freely)
+VALKEY = [
+    *compile_all(templates.VALKEY, damage_in_place),
+    *compile_all(templates.VALKEY_EXACT, leave_intact),
+]
+REPORTED = compile_all(templates.REPORTED, leave_intact)
 
 
 def command(random: Random, choices: list[tuple[Producer, Damage]]) -> Argv:
@@ -96,3 +101,8 @@ def commands(random: Random, count: int) -> list[Argv]:
         else:
             made.append(command(random, ANYWHERE))
     return made
+
+
+def valkey_commands(random: Random, count: int) -> list[Argv]:
+    start: list[Argv] = [[b"FLUSHALL"], [b"SET", WRONG_TYPE_KEY, b"text"]]
+    return start + [command(random, VALKEY) for _ in range(count - len(start))]

@@ -60,3 +60,8 @@ fn derived_types_match_redis() {
 fn edge_cases_match_redis() {
     check(include_str!("../fixtures/cases/edge-cases.json"));
 }
+
+#[test]
+fn arrays_and_newer_options_match_redis_and_valkey() {
+    check(include_str!("../fixtures/cases/arrays-and-options.json"));
+}

@@ -34,9 +34,9 @@ fn a_value_that_does_not_hold_is_reported_and_never_read_back() {
         ("CONFIG SET syslog-ident mine notify-keyspace-events KAo primaryauth x", "OK"),
         ("CONFIG GET hz syslog-ident", "hz 10 syslog-ident "),
         ("CONFIG GET log-format masterauth", "log-format text masterauth x"),
-        ("CONFIG GET notify-keyspace-events", "notify-keyspace-events AK"),
+        ("CONFIG GET notify-keyspace-events", "notify-keyspace-events AoK"),
     ]);
-    let ignored = "hz log-format notify-keyspace-events syslog-ident";
+    let ignored = "hz log-format syslog-ident";
     assert_eq!(client.info("options_without_effect"), ignored);
     client.expect(&[("CONFIG SET hz 10 log-format text notify-keyspace-events K", "OK")]);
     assert_eq!(client.info("options_without_effect"), "syslog-ident");

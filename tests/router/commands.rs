@@ -27,6 +27,7 @@ fn the_replies_recorded_from_redis_come_through_unchanged() {
     let (cluster, mut checked) = (Cluster::up("--replicas 0"), 0);
     cluster.plain_in(1);
     let files = [
+        include_str!("../fixtures/cases/arrays-and-options.json"),
         include_str!("../fixtures/cases/basics.json"),
         include_str!("../fixtures/cases/derived-types.json"),
         include_str!("../fixtures/cases/edge-cases.json"),

@@ -262,3 +262,27 @@ fn an_import_that_makes_the_target_evict_fails() {
     let (is_done, log) = Running::start(&following(source.port, target.port, "")).end();
     assert!(!is_done && log.contains("has evicted"), "{log}");
 }
+
+#[test]
+fn arrays_and_what_a_stream_remembers_are_followed_and_compared() {
+    let (source, target) = (Node::start(""), Node::start(""));
+    let mut writer = source.client();
+    writer.expect(&[("ARSET a 18446744073709551614 x", "1"), ("XADD s 4000000000000 f v", "*")]);
+    let import = Running::start(&following(source.port, target.port, "")).in_sync();
+    writer.expect(&[
+        ("ARINSERT a y", "0"),
+        ("XADD s IDMP p m MAXLEN 0 * f v", "4000000000000-1"),
+        ("XADD s IDMP p m * f v", "4000000000000-1"),
+        ("XADD s IDMPAUTO p * f v", "4000000000000-2"),
+        ("XGROUP CREATE s g 0", "OK"),
+        ("XNACK s g FAIL IDS 1 4000000000000-2 FORCE", "1"),
+    ]);
+    import.finish();
+    assert_eq!(assert_equal(source.port, target.port), 2);
+    target.client().expect(&[
+        ("XADD s IDMP p m * f v", "4000000000000-1"),
+        ("XADD s IDMPAUTO p * f v", "4000000000000-2"),
+        ("ARSEEK a 5", "1"),
+    ]);
+    failure_of(source.port, &format!("compare {} --settle 0s", target.address()));
+}

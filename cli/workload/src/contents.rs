@@ -28,7 +28,12 @@ pub fn reads(names: &Names, key: Key) -> Vec<Command> {
         Family::List => lines.push(format!("LRANGE {name} 0 -1")),
         Family::Set => lines.push(format!("SMEMBERS {name}")),
         Family::SortedSet | Family::Geo => lines.push(format!("ZRANGE {name} 0 -1 WITHSCORES")),
-        Family::Stream => lines.push(format!("XINFO STREAM {name} FULL COUNT 0")),
+        Family::Stream | Family::Producers => {
+            lines.push(format!("XINFO STREAM {name} FULL COUNT 0"))
+        }
+        Family::Array => {
+            lines.extend([format!("ARSCAN {name} 0 {}", u64::MAX - 1), format!("ARNEXT {name}")])
+        }
         // The header has every count, and the chunk every bit of the first layer.
         Family::Bloom => lines.extend([0, 1].map(|cursor| format!("BF.SCANDUMP {name} {cursor}"))),
         Family::Hash => lines.extend([
@@ -79,6 +84,7 @@ impl Normalizer {
             (b"GET", Frame::Bulk(value)) if value.starts_with(b"HYLL") => {
                 value.iter_mut().take(16).skip(8).for_each(|byte| *byte = 0);
             }
+            (b"XREADGROUP", streams) => hide_idle_times(streams),
             (b"XINFO", stream) => describe_stream(stream),
             _ => {}
         }
@@ -97,6 +103,15 @@ fn sort<const WIDTH: usize>(reply: &mut Frame) {
     if let Frame::Array(items) = reply {
         let (rows, _) = items.as_chunks_mut::<WIDTH>();
         rows.sort_by(|one, other| one[0].as_bytes().cmp(&other[0].as_bytes()));
+    }
+}
+
+/// With `CLAIM`, an entry comes with how long it had waited.
+fn hide_idle_times(reply: &mut Frame) {
+    let Frame::Array(items) = reply else { return };
+    match &mut items[..] {
+        [Frame::Bulk(_), Frame::Array(_), idle @ Frame::Integer(_), _] => *idle = Frame::Null,
+        items => items.iter_mut().for_each(hide_idle_times),
     }
 }
 

@@ -283,7 +283,8 @@ mod tests {
             groups.insert(resolve(&words).unwrap_or_else(|_| panic!("{shown}")).group.name());
         }
         use Group::*;
-        let all = [Bitmap, Generic, Geo, Hash, Hyperloglog, List, Set, SortedSet, Stream, String];
+        let all =
+            [Array, Bitmap, Generic, Geo, Hash, Hyperloglog, List, Set, SortedSet, Stream, String];
         assert_eq!(groups, all.map(Group::name).into());
     }
 }

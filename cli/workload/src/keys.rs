@@ -16,12 +16,15 @@ pub enum Family {
     Geo,
     HyperLogLog,
     Bloom,
+    Array,
+    /// Streams whose ids lie in the future, so that the clock decides neither ids nor duplicates.
+    Producers,
 }
 
 impl Family {
-    pub const ALL: [Family; 9] = {
+    pub const ALL: [Family; 11] = {
         use Family::*;
-        [String, List, Hash, Set, SortedSet, Stream, Geo, HyperLogLog, Bloom]
+        [String, List, Hash, Set, SortedSet, Stream, Geo, HyperLogLog, Bloom, Array, Producers]
     };
 }
 

@@ -1,6 +1,7 @@
 """What the workers send besides the commands for a single node."""
 
 from hashlib import sha1
+from itertools import pairwise
 from random import Random
 
 from ...harness.resp import Argv, words
@@ -33,6 +34,12 @@ def payload(random: Random) -> bytes:
     return random.randbytes(int(2 ** random.uniform(0, LARGEST_BITS)))
 
 
+def is_changed_by_moves(argv: Argv) -> bool:
+    """A move also puts the deliveries of one millisecond in the order of their ids."""
+    claims_by_age = (b"CLAIM", b"0") in pairwise(argv)
+    return claims_by_age or any(word.upper() in STREAM_COUNTERS for word in argv[3:])
+
+
 class Workload:
     def __init__(self, random: Random, database: int) -> None:
         self._random, self._database = random, database
@@ -53,7 +60,7 @@ class Workload:
         }
         while True:
             unit = random.choices(list(kinds), list(kinds.values()))[0]()
-            if not any(word.upper() in STREAM_COUNTERS for argv in unit for word in argv[3:]):
+            if not any(map(is_changed_by_moves, unit)):
                 return unit
 
     def _ordinary(self) -> list[Argv]:

@@ -62,6 +62,7 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
             Some("zset") => request(key, "ZRANGE", "0 -1 WITHSCORES"),
             Some("hash") => request(key, "HGETALL", ""),
             Some("stream") => request(key, "XINFO STREAM", "FULL COUNT 0"),
+            Some("array") => request(key, "ARSCAN", "0 18446744073709551614"),
             Some(Bloom::NAME) => request(key, "DUMP", ""),
             other => bail!(
                 "cannot compare the key '{}', whose type is {}",
@@ -72,6 +73,7 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
     }
     let mut values = servers.insist(&mut reads)?;
     add_field_deadlines(servers, database, keys, facts, &mut values)?;
+    add_array_cursors(servers, database, keys, facts, &mut values)?;
     let describe = |((key, [kind, deadline, time_left]), value): ((&&[u8], &[Frame; 3]), Frame)| {
         if let Frame::Error(error) = &value
             && !error.starts_with("WRONGTYPE")
@@ -125,6 +127,26 @@ fn add_field_deadlines(
             ]);
         }
     }
+    Ok(())
+}
+
+/// Adds to each array's elements where its next one would go.
+fn add_array_cursors(
+    servers: &mut Servers,
+    database: u64,
+    keys: &[&[u8]],
+    facts: &[[Frame; 3]],
+    values: &mut [Frame],
+) -> Result<()> {
+    let (mut arrays, mut requests) = (Vec::new(), Vec::new());
+    for ((&key, [kind, ..]), value) in keys.iter().zip(facts).zip(values) {
+        if let (Some("array"), Frame::Array(elements)) = (kind.as_str(), value) {
+            requests.push(Request::new((database, key), &[b"ARNEXT", key]));
+            arrays.push(elements);
+        }
+    }
+    let cursors = servers.insist(&mut requests)?;
+    arrays.into_iter().zip(cursors).for_each(|(elements, cursor)| elements.push(cursor));
     Ok(())
 }
 

@@ -106,11 +106,6 @@ pub(super) fn nearest(name: &str, value: &str) -> Option<String> {
             let is_kind = |word| ["cpu", "mem", "net", "no", "yes"].contains(&word);
             kinds.split(' ').all(is_kind).then(|| "yes".into())
         }
-        // Events of arrays, overwritten keys and changed types, and the channels for fields.
-        ("notify-keyspace-events", _) => {
-            Some(value.replace(['a', 'o', 'c', 'S', 'T', 'I', 'V'], ""))
-                .filter(|rest| rest != value)
-        }
         _ => None,
     }
 }

@@ -119,3 +119,31 @@ fn a_key_whose_deadline_was_put_off_is_not_the_soonest_to_expire() {
     assert!(fixture.db.evict(Eviction(Candidates::Volatile, Victim::SoonestToExpire), 5));
     fixture.expect(&[("KEYS *", "[a]")]);
 }
+
+#[test]
+fn a_snapshot_and_a_payload_have_the_lowest_version_that_holds_them() {
+    let mut fixture = Fixture::new();
+    for (command, key, version) in [
+        ("XADD s 1 f v", "s", 11),
+        ("XGROUP CREATE s g 0", "s", 11),
+        ("XNACK s g FAIL IDS 1 1 FORCE", "s", 14),
+        ("XCLAIM s g ann 0 1", "s", 11),
+        ("HSETEX h EX 100 FIELDS 1 f v", "h", 12),
+        ("XADD s IDMP p m * f v", "s", 13),
+        ("ARSET a 0 x", "a", 14),
+        ("COPY a b", "b", 14),
+        ("ARDEL a 0", "b", 14),
+        ("MOVE h 1", "b", 14),
+        ("RENAME s b", "b", 13),
+    ] {
+        fixture.run(command);
+        let payload = fixture.call(&[b"DUMP", key.as_bytes()]);
+        let payload = payload.as_bytes().unwrap();
+        let versions = (fixture.db.rdb_version() as u8, payload[payload.len() - 10]);
+        assert_eq!(versions, (version, version), "{command}");
+    }
+    fixture.run("SET b plain");
+    assert_eq!(fixture.db.rdb_version() as u8, 12);
+    fixture.db.flush(1);
+    assert_eq!(fixture.db.rdb_version() as u8, 11);
+}

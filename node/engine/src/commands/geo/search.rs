@@ -171,8 +171,8 @@ impl<'a> Query<'a> {
     }
 
     fn polygon(&mut self, args: &mut Args) -> Outcome {
-        let count = args.integer().or(Err("ERR invalid number of vertices"))?;
-        if !(3..=args.len() as i64 / 2).contains(&count) {
+        let count: i32 = args.at_least(i32::MIN.into(), "ERR invalid number of vertices")?;
+        if !(3..=args.len() as i64 / 2).contains(&count.into()) {
             return Err("ERR GEOSEARCH BYPOLYGON must have at least 3 vertices".into());
         }
         let vertices = (0..count).map(|_| point(args)).collect::<Result<_, _>>()?;

@@ -162,9 +162,9 @@ pub fn hsetex(call: &mut Call) -> Outcome {
     match ttl {
         Ttl::At(_) if is_past => {
             let mut hash = call.db.write_or_create::<Hash>(key, "hdel")?;
-            let removed: Vec<_> = names.filter(|name| hash.remove(name)).collect();
-            hash.note_subkeys(&removed);
-            call.effects.emit(&[&[b"HDEL", key], &removed[..]].concat());
+            hash.note_subkeys(names.clone());
+            let names = names.filter(|name| hash.remove(name));
+            call.effects.emit(&[b"HDEL", key].into_iter().chain(names).collect::<Vec<_>>());
         }
         Ttl::At(deadline) => {
             call.db.note_subkeys(names);

@@ -6,7 +6,7 @@ use super::idempotence::Sender;
 use super::{INVALID_ID, exact_id, references_named};
 use crate::value::Stream;
 use crate::value::stream::{NodeLimits, References, StreamId, Threshold, Trim};
-use crate::{Args, Call, Error, Limits, Outcome};
+use crate::{Args, Call, Db, Error, Outcome};
 
 /// The most that one entry may hold.
 const MAX_ENTRY_BYTES: usize = 1 << 30;
@@ -71,8 +71,10 @@ impl<'a> Options<'a> {
         Ok(())
     }
 
-    fn trim(&self, limits: &Limits) -> Result<Option<Trim>, Error> {
+    fn trim(&self, db: &Db) -> Result<Option<Trim>, Error> {
         let limit = match self.limit {
+            // Redis reports an approximate trim as the exact one that it came to, limit and all.
+            Some(_) if !self.approximate && db.is_replaying() => usize::MAX,
             Some(1..) if self.threshold.is_none() => {
                 return Err("ERR syntax error, LIMIT cannot be used without specifying a \
                             trimming strategy"
@@ -84,7 +86,7 @@ impl<'a> Options<'a> {
                 );
             }
             Some(limit @ 1..) => limit,
-            None if self.approximate => match limits.stream_node_max_entries {
+            None if self.approximate => match db.limits.stream_node_max_entries {
                 0 => 10_000,
                 entries => entries.saturating_mul(100).min(1_000_000),
             },
@@ -151,7 +153,7 @@ pub fn xadd(call: &mut Call) -> Outcome {
             "ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs".into()
         );
     }
-    let (trim, pairs) = (options.trim(&limits)?, call.args.rest());
+    let (trim, pairs) = (options.trim(call.db)?, call.args.rest());
     let id = id.filter(|_| !pairs.is_empty() && pairs.len().is_multiple_of(2));
     let id = id.ok_or_else(|| Error::arity("xadd"))?;
     if matches!(id, NewId::Given(StreamId::MIN)) {
@@ -212,7 +214,7 @@ pub fn xtrim(call: &mut Call) -> Outcome {
     if !call.args.is_empty() {
         return Err(Error::SYNTAX);
     }
-    let trim = options.trim(&call.db.limits)?;
+    let trim = options.trim(call.db)?;
     let trim = trim.ok_or("ERR syntax error, XTRIM must be called with a trimming strategy")?;
     let mut removed = 0;
     if let Some(mut stream) = call.db.write::<Stream>(key, "xtrim")? {

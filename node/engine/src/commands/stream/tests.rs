@@ -80,3 +80,100 @@ fn a_replica_with_other_node_sizes_and_a_later_clock_ends_up_the_same() {
         }
     }
 }
+
+fn with_readers() -> Fixture {
+    let mut fixture = Fixture::new();
+    for id in 1..=4 {
+        fixture.run(&format!("XADD s {id} f v"));
+    }
+    fixture.run("XGROUP CREATE s g 0");
+    fixture.run("XREADGROUP GROUP g ann COUNT 3 STREAMS s >");
+    fixture
+}
+
+/// Checks that a replica, and a copy by `DUMP`, answer as the original does.
+#[track_caller]
+fn expect_everywhere(mut original: Fixture, steps: &[(&str, &str)]) {
+    let (mut replica, mut copy) = (Fixture::new(), Fixture::new());
+    (replica.db.now, copy.db.now) = (original.db.now, original.db.now);
+    replica.replay(&original.replicated());
+    let payload = original.call(&[b"DUMP", b"s"]);
+    copy.call(&[b"RESTORE", b"s", b"0", payload.as_bytes().unwrap()]);
+    for mut fixture in [original, replica, copy] {
+        fixture.expect(steps);
+    }
+}
+
+#[test]
+fn claiming_takes_what_was_given_back_then_what_has_waited_then_what_is_new() {
+    let mut fixture = with_readers();
+    fixture.expect(&[("XNACK s g FAIL IDS 1 3", "1"), ("XNACK s g SILENT IDS 2 2 9", "1")]);
+    fixture.db.now += 50;
+    expect_everywhere(
+        fixture,
+        &[
+            ("XPENDING s g - + 9", "[[1-0 ann 50 1] [2-0  -1 0] [3-0  -1 1]]"),
+            (
+                "XREADGROUP GROUP g bob COUNT 1 CLAIM 51 STREAMS s >",
+                "[[s [[3-0 [f v] 1000050 1]]]]",
+            ),
+            (
+                "XREADGROUP GROUP g bob CLAIM 50 STREAMS s >",
+                "[[s [[2-0 [f v] 1000050 0] [1-0 [f v] 50 1] [4-0 [f v] 0 0]]]]",
+            ),
+            ("XPENDING s g", "[4 1-0 4-0 [[bob 4]]]"),
+        ],
+    );
+}
+
+#[test]
+fn a_message_is_a_duplicate_for_as_long_as_the_window_holds_it() {
+    let mut fixture = Fixture::new();
+    fixture.expect(&[
+        ("XADD s 1 f v", "1-0"),
+        ("XCFGSET s IDMP-DURATION 5 IDMP-MAXSIZE 2", "OK"),
+        ("XADD s IDMP p a * f v", "1000000-0"),
+        ("XADD s IDMP p b * f v", "1000000-1"),
+        ("XADD s IDMPAUTO p MAXLEN 0 * f v g w", "1000000-2"),
+        ("XADD s IDMP p b * f other", "1000000-1"),
+    ]);
+    fixture.db.now += 4999;
+    expect_everywhere(
+        fixture,
+        &[
+            ("XADD s IDMPAUTO p * g w f v", "1000000-2"),
+            ("XADD s IDMP p b * f v", "1000000-1"),
+            ("XADD s IDMP p a * f v", "1004999-0"),
+        ],
+    );
+}
+
+#[test]
+fn old_messages_are_forgotten_and_a_late_replay_adds_no_duplicate() {
+    let mut fixture = Fixture::new();
+    for producer in 0..50 {
+        fixture.run(&format!("XADD s IDMP p{producer} a * f v"));
+    }
+    fixture.expect(&[("XADD s IDMP p0 a * f v", "1000000-0")]);
+    fixture.db.now += 100_000;
+    fixture.expect(&[("XADD s IDMP p0 a * f v", "1100000-0")]);
+    for message in 0..50 {
+        fixture.run(&format!("XADD s IDMP p0 {message} * f v"));
+    }
+    let stream = fixture.db.read::<crate::value::Stream>(b"s").unwrap().unwrap();
+    assert_eq!(stream.producers().unwrap().by_name().len(), 1);
+    drop(stream);
+    fixture.db.now += 1_000_000;
+    expect_everywhere(fixture, &[("XLEN s", "101")]);
+}
+
+#[test]
+fn an_approximate_trim_is_replayed_as_redis_reports_it() {
+    let mut commands = Vec::new();
+    for line in ["XADD s MAXLEN = 1 LIMIT 1 5 f v", "XADD s 6 f v", "XTRIM s MINID = 6 LIMIT 1"] {
+        slotwise_wire::resp::encode_command(&mut commands, &Vec::from_iter(line.split(' ')));
+    }
+    let mut replica = with_readers();
+    replica.replay(&commands);
+    replica.expect(&[("XRANGE s - +", "[[6-0 [f v]]]")]);
+}

@@ -45,11 +45,13 @@ const LATEST: &str = "\
         0001a2ae2d3c950001000e00323f6556e64bb17d";
 
 #[test]
-fn the_latest_encoding_keeps_its_entries_and_all_that_is_pending() {
+fn the_latest_encoding_keeps_its_entries_its_producers_and_all_that_is_pending() {
     restored(&hex::decode(LATEST).unwrap()).expect(&[
         ("XLEN s", "2"),
         ("XRANGE s - 9", "[[1-1 [a 1]]]"),
         ("XPENDING s g", "[2 1-1 2-1 [[c 1]]]"),
+        ("XPENDING s g IDLE 1 - 1-1 9", "[[1-1  -1 1]]"),
+        ("XADD s IDMP p i * a 3", "1798218529941-0"),
         ("XAUTOCLAIM s g d 0 - JUSTID", "[0-0 [1-1] [2-1]]"),
     ]);
 }

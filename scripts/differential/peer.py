@@ -1,0 +1,109 @@
+"""Run as `python3 -m scripts.differential.peer SLOTWISE SERVER [--seed N] [--count N]`.
+
+SERVER is redis-server or valkey-server. It is given random commands while a Slotwise node and a
+server of its own kind are its replicas, and after each round the two replicas must hold the same.
+A primary is not the measure, since it keeps some counts of a stream to itself.
+
+With Valkey, each round first compares replies, notifications and data for the commands and options
+that Redis lacks.
+"""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from random import Random
+
+from ..harness.resp import Argv, Reply
+from ..harness.servers import running, wait_until
+from . import contents, transcript, workload
+from .compare import agree
+from .contents import Difference
+from .report import report
+
+ROUND_LENGTH = 2500
+#: The share of commands whose outcome only the primary can decide.
+REPORTED_SHARE = 0.02
+#: The fields of XINFO STREAM that Valkey lacks, or estimates otherwise than Redis, begin so.
+FIELDS_OF_REDIS = (b"idmp-", b"pids-", b"iids-", b"nacked-", b"entries-read", b"lag")
+
+
+def common_fields(reply: Reply) -> Reply:
+    items = list(map(common_fields, reply.items))
+    for at in reversed(range(0, len(items), 2)):
+        if items[at].text.startswith(FIELDS_OF_REDIS):
+            del items[at : at + 2]
+    return reply._replace(items=tuple(items))
+
+
+class Bench:
+    def __init__(self, stack: ExitStack, slotwise: Path, peer: Path) -> None:
+        ours, theirs = [str(slotwise), "node"], [str(peer), "--repl-diskless-sync-delay", "0"]
+        self.ours, self.our_replica, self.theirs, self.their_replica = (
+            stack.enter_context(running(program)) for program in (ours, ours, theirs, theirs)
+        )
+        self.is_valkey = "valkey_version" in self.theirs.connection.info("server")
+        for replica in (self.our_replica, self.their_replica):
+            replica.connection.call(f"REPLICAOF 127.0.0.1 {self.theirs.port}")
+        wait_until(self.are_replicas_level, "the replicas")
+
+    def are_replicas_level(self) -> bool:
+        self.theirs.connection.call("SET last-write 1")
+        return self.theirs.connection.call("WAIT 2 1000").text == b"2"
+
+    def compare_replicas(self) -> list[Difference]:
+        wait_until(self.are_replicas_level, "the replicas")
+        found = contents.differences(self.our_replica.connection, self.their_replica.connection)
+        if self.is_valkey:
+            found = [Difference(argv, *map(common_fields, replies)) for argv, *replies in found]
+        return [difference for difference in found if not agree(*difference)]
+
+    def play(self, seed: int, length: int) -> Iterator[tuple[str, list[Difference]]]:
+        random = Random(seed)
+        if self.is_valkey:
+            commands = workload.valkey_commands(random, length)
+            ours, theirs = (
+                transcript.record(server.port, commands, 2 + seed % 2, classes="EA")
+                for server in (self.ours, self.theirs)
+            )
+            yield "reply", transcript.differences(commands, ours, theirs)
+            yield "data", contents.differences(self.ours.connection, self.theirs.connection)
+            yield "replica of Valkey's own", self.compare_replicas()
+        mixed: list[Argv] = []
+        for argv in workload.commands(random, length):
+            mixed.append(argv)
+            if random.random() < REPORTED_SHARE:
+                mixed.append(workload.command(random, workload.REPORTED))
+        self.theirs.connection.pipeline(mixed)
+        yield "replica", self.compare_replicas()
+
+    def full_syncs(self) -> int:
+        return int(self.theirs.connection.info("stats")["sync_full"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("slotwise", type=Path, help="the slotwise binary")
+    parser.add_argument("server", type=Path, help="the binary of Redis 8.8 or Valkey 9.1")
+    parser.add_argument("--seed", type=int, default=1, help="of the first round")
+    parser.add_argument("--count", type=int, default=100_000, help="commands to send")
+    options = parser.parse_args()
+    total = 0
+    with ExitStack() as stack:
+        bench = Bench(stack, options.slotwise.resolve(), options.server.resolve())
+        syncs = bench.full_syncs()
+        for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
+            seed = options.seed + number
+            for stage, found in bench.play(seed, min(ROUND_LENGTH, options.count - sent)):
+                total += len(found)
+                for difference in found:
+                    report(seed, stage, difference)
+        if bench.full_syncs() > syncs:
+            raise RuntimeError("a replica took a new snapshot, which would hide a difference")
+    print(f"{total} differences in {options.count} commands from seed {options.seed}")
+    return 1 if total else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
