@@ -1,11 +1,14 @@
 """Commands that are never sent, because Slotwise differs on purpose (see docs/commands.md)."""
 
+import re
 from itertools import pairwise
 
 from ..harness.resp import Argv
 
 LARGEST = b"9223372036854775807"
 SMALLEST = b"-9223372036854775808"
+COORDINATE = re.compile(rb"-?\d+\.\d+")
+WIDEST_POLYGON = 170
 
 
 def is_avoided(argv: Argv) -> bool:
@@ -20,5 +23,9 @@ def is_avoided(argv: Argv) -> bool:
     # Given a deadline that has passed, Redis stores the keys and announces their expiry later.
     if name == b"MSETEX":
         return any(word in (b"EXAT", b"PXAT") and time == b"1" for word, time in pairwise(argv))
+    # Valkey may miss places in a polygon that spans more than half the globe.
+    if b"BYPOLYGON" in argv:
+        numbers = [float(word) for word in argv if COORDINATE.fullmatch(word)]
+        return max(numbers, default=0) - min(numbers, default=0) > WIDEST_POLYGON
     # Redis passes over blanks before a stream ID.
     return name.startswith(b"X") and b" 1" in argv

@@ -284,5 +284,6 @@ fn arrays_and_what_a_stream_remembers_are_followed_and_compared() {
         ("XADD s IDMPAUTO p * f v", "4000000000000-2"),
         ("ARSEEK a 5", "1"),
     ]);
-    failure_of(source.port, &format!("compare {} --settle 0s", target.address()));
+    let compared = super::run(source.port, &format!("compare {} --settle 0s", target.address()));
+    assert_eq!(compared.status.code(), Some(3));
 }
