@@ -14,7 +14,7 @@ from pathlib import Path
 from random import Random
 
 from ..harness.servers import running
-from . import contents, transcript, workload
+from . import contents, modules, transcript, workload
 from .contents import Difference
 from .report import report
 from .values import UNPREDICTABLE_KEY
@@ -27,9 +27,9 @@ APPEND_ONLY = ["--appendonly", "yes"]
 class Bench:
     """Slotwise with a replica, Redis, and a spare of each for payloads to be restored into."""
 
-    def __init__(self, stack: ExitStack, slotwise: Path, redis: Path, io_threads: int) -> None:
+    def __init__(self, stack: ExitStack, slotwise: Path, redis: list[str], io_threads: int) -> None:
         self.our_program = [str(slotwise), "node", "--io-threads", str(io_threads)]
-        self.their_program = [str(redis)]
+        self.their_program = redis
         self.ours, self.replica, self.our_spare = (
             stack.enter_context(running(self.our_program + more)) for more in (APPEND_ONLY, [], [])
         )
@@ -37,12 +37,13 @@ class Bench:
             stack.enter_context(running(self.their_program + more)) for more in (APPEND_ONLY, [])
         )
         self.replica.connection.call(f"REPLICAOF 127.0.0.1 {self.ours.port}")
+        self.modules = modules.loaded(self.theirs.connection)
 
     def play(self, seed: int, length: int) -> list[Difference]:
         random = Random(seed)
         settings = workload.settings(random)
         self.replica.connection.pipeline(settings)
-        commands = settings + workload.commands(random, length)
+        commands = settings + workload.commands(random, length, self.modules)
         ours, theirs = (
             transcript.record(server.port, commands, protocol=2 + seed % 2)
             for server in (self.ours, self.theirs)
@@ -86,12 +87,12 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the first round")
     parser.add_argument("--count", type=int, default=100_000, help="commands to send")
     parser.add_argument("--io-threads", type=int, default=1, help="for Slotwise")
+    modules.add_option(parser)
     options = parser.parse_args()
+    redis = modules.loading(options.redis.resolve(), options.module)
     total = 0
     with ExitStack() as stack:
-        bench = Bench(
-            stack, options.slotwise.resolve(), options.redis.resolve(), options.io_threads
-        )
+        bench = Bench(stack, options.slotwise.resolve(), redis, options.io_threads)
         for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
             seed = options.seed + number
             stages = [("reply", bench.play(seed, min(ROUND_LENGTH, options.count - sent)))]

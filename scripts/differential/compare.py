@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from ..harness.resp import Argv, Reply
+from .modules import MODULES
 
 View = Callable[[Reply], Reply]
 
@@ -117,6 +118,9 @@ def times_agree(ours: Reply, theirs: Reply, slack: int) -> bool:
 
 def comparable(argv: Argv, reply: Reply) -> Reply:
     name = argv[0].upper()
+    for module in MODULES.values():
+        if name.startswith(module.prefix):
+            return module.comparable(argv, reply)
     if name.startswith(b"GEO"):
         is_ordered = name in (b"GEOPOS", b"GEOHASH") or b"ASC" in argv or b"DESC" in argv
         return floats_by_value(reply if is_ordered else unordered(reply))

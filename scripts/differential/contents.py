@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..harness.resp import Argv, Connection, Reply, words
 from .compare import agree
+from .modules import MODULES
 
 READERS = {
     b"string": ["GET @"],
@@ -14,6 +15,7 @@ READERS = {
     b"hash": ["HGETALL @"],
     b"stream": ["XINFO STREAM @ FULL COUNT 0"],
     b"array": ["ARSCAN @ 0 18446744073709551614", "ARNEXT @"],
+    **{kind: lines for module in MODULES.values() for kind, lines in module.readers.items()},
 }
 
 

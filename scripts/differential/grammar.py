@@ -1,18 +1,21 @@
 """Turns a template into random commands.
 
-WORD        itself                      $name       a value from `values.VALUES`
+WORD        itself                      $name       a value from `values.VALUES`, or a module's
 (a | b c)   one of the alternatives     [a | b c]   one of them, or nothing
 {a b}       one or more times           #{a b}      the same, after the number of times
 """
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from random import Random
 
+from .modules import MODULES
 from .values import VALUES
 
 Producer = Callable[[Random, list[bytes]], None]
 
+ALL_VALUES = ChainMap(VALUES, *(module.values for module in MODULES.values()))
 TOKEN = re.compile(r"#\{|[][(){}|]|[^][(){}|\s]+")
 REPEATS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 6, 12)
 
@@ -53,7 +56,7 @@ def _part(token: str, tokens: Iterator[str]) -> Producer:
 
         return repeat
     if token.startswith("$") and token != "$":
-        value = VALUES[token[1:]]
+        value = ALL_VALUES[token[1:]]
         return lambda random, argv: argv.append(value(random))
     word = token.encode()
     return lambda _, argv: argv.append(word)

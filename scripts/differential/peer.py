@@ -17,7 +17,7 @@ from random import Random
 
 from ..harness.resp import Argv, Reply
 from ..harness.servers import running, wait_until
-from . import contents, transcript, workload
+from . import contents, modules, transcript, workload
 from .compare import agree
 from .contents import Difference
 from .report import report
@@ -38,12 +38,13 @@ def common_fields(reply: Reply) -> Reply:
 
 
 class Bench:
-    def __init__(self, stack: ExitStack, slotwise: Path, peer: Path) -> None:
-        ours, theirs = [str(slotwise), "node"], [str(peer), "--repl-diskless-sync-delay", "0"]
+    def __init__(self, stack: ExitStack, slotwise: Path, peer: list[str]) -> None:
+        ours, theirs = [str(slotwise), "node"], [*peer, "--repl-diskless-sync-delay", "0"]
         self.ours, self.our_replica, self.theirs, self.their_replica = (
             stack.enter_context(running(program)) for program in (ours, ours, theirs, theirs)
         )
         self.is_valkey = "valkey_version" in self.theirs.connection.info("server")
+        self.modules = modules.loaded(self.theirs.connection)
         for replica in (self.our_replica, self.their_replica):
             replica.connection.call(f"REPLICAOF 127.0.0.1 {self.theirs.port}")
         wait_until(self.are_replicas_level, "the replicas")
@@ -71,7 +72,7 @@ class Bench:
             yield "data", contents.differences(self.ours.connection, self.theirs.connection)
             yield "replica of Valkey's own", self.compare_replicas()
         mixed: list[Argv] = []
-        for argv in workload.commands(random, length):
+        for argv in workload.commands(random, length, self.modules):
             mixed.append(argv)
             if random.random() < REPORTED_SHARE:
                 mixed.append(workload.command(random, workload.REPORTED))
@@ -88,10 +89,12 @@ def main() -> int:
     parser.add_argument("server", type=Path, help="the binary of Redis 8.8 or Valkey 9.1")
     parser.add_argument("--seed", type=int, default=1, help="of the first round")
     parser.add_argument("--count", type=int, default=100_000, help="commands to send")
+    modules.add_option(parser)
     options = parser.parse_args()
+    server = modules.loading(options.server.resolve(), options.module)
     total = 0
     with ExitStack() as stack:
-        bench = Bench(stack, options.slotwise.resolve(), options.server.resolve())
+        bench = Bench(stack, options.slotwise.resolve(), server)
         syncs = bench.full_syncs()
         for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
             seed = options.seed + number

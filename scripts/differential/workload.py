@@ -1,18 +1,21 @@
 """Makes the commands of one round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 
 from ..harness.resp import Argv, words
 from . import templates
 from .avoided import is_avoided
 from .grammar import Producer, compile_template
+from .modules import Module
 from .values import JUNK, WRONG_TYPE_KEY
 
 Damage = Callable[[Random, list[bytes]], None]
 
 DAMAGED_SHARE = 0.12
 TRANSACTION_SHARE = 0.03
+#: Of all modules together, if any is loaded.
+MODULE_SHARE = 0.5
 
 #: Each round draws its own limits, so that every encoding and conversion is met.
 LIMITS = {
@@ -93,11 +96,17 @@ def settings(random: Random) -> list[Argv]:
     return [words(f"CONFIG SET {name} {random.choice(values)}") for name, values in LIMITS.items()]
 
 
-def commands(random: Random, count: int) -> list[Argv]:
+def commands(random: Random, count: int, modules: Sequence[Module] = ()) -> list[Argv]:
+    of_modules = [
+        compile_all(module.damageable, damage_in_place) + compile_all(module.exact, leave_intact)
+        for module in modules
+    ]
     made: list[Argv] = [[b"FLUSHALL"], [b"SET", WRONG_TYPE_KEY, b"text"]]
     while len(made) < count:
         if random.random() < TRANSACTION_SHARE:
             made += transaction(random)
+        elif modules and random.random() < MODULE_SHARE:
+            made.append(command(random, random.choice(of_modules)))
         else:
             made.append(command(random, ANYWHERE))
     return made

@@ -15,7 +15,7 @@ from typing import Any
 from glide_sync import GlideClusterClient, GlideClusterClientConfiguration, NodeAddress
 from redis import Redis
 
-from . import operators, plain, sentinel
+from . import documents, operators, plain, sentinel
 from .common import HOST, PATIENCE_SECONDS, Cluster, counting, expect, run
 
 # From the port of `slotwise up` to those of a check that starts its own processes.
@@ -170,6 +170,8 @@ CHECKS = {
     "bullmq": node_script("bullmq"),
     "valkey-glide": glide,
     "node-redis": node_script("node-redis"),
+    "redis-py-json": documents.redis_py,
+    "node-redis-json": node_script("node-redis-json"),
     "redis-cli-cluster": apart(operators.check),
     "redis-py-sentinel": apart(sentinel.redis_py),
     "ioredis-sentinel": apart(sentinel.ioredis),

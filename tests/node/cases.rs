@@ -52,6 +52,11 @@ fn bloom_filters_match_redis() {
 }
 
 #[test]
+fn json_documents_match_redis() {
+    check(include_str!("../fixtures/cases/json.json"));
+}
+
+#[test]
 fn derived_types_match_redis() {
     check(include_str!("../fixtures/cases/derived-types.json"));
 }

@@ -9,6 +9,7 @@ mod connections;
 mod databases;
 mod drain;
 mod failover;
+mod json;
 mod limits;
 mod load;
 mod resharding;

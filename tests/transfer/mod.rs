@@ -5,6 +5,7 @@ mod backup;
 mod compare;
 mod follow;
 mod import;
+mod json;
 
 use std::fs::{self, File};
 use std::process::{Child, Output};

@@ -36,6 +36,7 @@ pub fn reads(names: &Names, key: Key) -> Vec<Command> {
         }
         // The header has every count, and the chunk every bit of the first layer.
         Family::Bloom => lines.extend([0, 1].map(|cursor| format!("BF.SCANDUMP {name} {cursor}"))),
+        Family::Json => lines.push(format!("JSON.GET {name}")),
         Family::Hash => lines.extend([
             format!("HGETALL {name}"),
             format!("HPEXPIRETIME {name} FIELDS {} {}", MEMBERS.len(), MEMBERS.join(" ")),

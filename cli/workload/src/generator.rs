@@ -228,6 +228,18 @@ impl Generator {
             }
             "%recent" => self.stream_ids.saturating_sub(self.random.u64(..6)).to_string(),
             "%large" => self.text(large),
+            // These four are JSON.
+            "%document" => {
+                self.values += 1;
+                let (n, member) = (self.values, self.pick(&MEMBERS));
+                format!(r#"{{"n":{n},"flag":true,"text":"","list":[1],"map":{{"{member}":null}}}}"#)
+            }
+            "%string" => format!("\"{}\"", self.pick(&MEMBERS)),
+            "%large_string" => format!("\"{}\"", self.text(large)),
+            "%strings" => {
+                let string = |_| format!("\"{}\"", self.text(MEMBER_LEN)).into();
+                return words.extend((0..large / MEMBER_LEN).map(string));
+            }
             "%many" | "%pairs" | "%scored" => {
                 for index in 0..large / MEMBER_LEN {
                     words.extend((name != "%many").then(|| index.to_string().into()));
@@ -283,8 +295,21 @@ mod tests {
             groups.insert(resolve(&words).unwrap_or_else(|_| panic!("{shown}")).group.name());
         }
         use Group::*;
-        let all =
-            [Array, Bitmap, Generic, Geo, Hash, Hyperloglog, List, Set, SortedSet, Stream, String];
+        let all = [
+            Array,
+            Bitmap,
+            Bloom,
+            Generic,
+            Geo,
+            Hash,
+            Hyperloglog,
+            Json,
+            List,
+            Set,
+            SortedSet,
+            Stream,
+            String,
+        ];
         assert_eq!(groups, all.map(Group::name).into());
     }
 }

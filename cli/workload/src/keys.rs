@@ -17,14 +17,28 @@ pub enum Family {
     HyperLogLog,
     Bloom,
     Array,
+    Json,
     /// Streams whose ids lie in the future, so that the clock decides neither ids nor duplicates.
     Producers,
 }
 
 impl Family {
-    pub const ALL: [Family; 11] = {
+    pub const ALL: [Family; 12] = {
         use Family::*;
-        [String, List, Hash, Set, SortedSet, Stream, Geo, HyperLogLog, Bloom, Array, Producers]
+        [
+            String,
+            List,
+            Hash,
+            Set,
+            SortedSet,
+            Stream,
+            Geo,
+            HyperLogLog,
+            Bloom,
+            Array,
+            Json,
+            Producers,
+        ]
     };
 }
 

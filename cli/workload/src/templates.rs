@@ -311,6 +311,31 @@ const BLOOM: Templates = Templates {
     expiring: &[],
 };
 
+const JSON: Templates = Templates {
+    fill: &["JSON.SET $a $ %document NX", "JSON.MERGE $a $ %document"],
+    other: &[
+        "JSON.GET $a $..n $.list[1:]",
+        "JSON.MGET $a $b $.n",
+        "JSON.MSET $a $ %document $b $ %document",
+        "JSON.SET $a $.map.v %float",
+        "JSON.SET $a $.list[0] %document XX",
+        "JSON.NUMINCRBY $a $..n %float",
+        "JSON.TOGGLE $a $.flag",
+        "JSON.STRAPPEND $a $.text %string",
+        "JSON.ARRAPPEND $a $.list %int %string null",
+        "JSON.ARRINSERT $a $.list 0 %float",
+        "JSON.ARRPOP $a $.list",
+        "JSON.ARRTRIM $a $.list 1 -1",
+        "JSON.OBJKEYS $a",
+        "JSON.CLEAR $a $.map",
+        "JSON.DEL $a $.list[?(@>20)]",
+        "JSON.DEL $a $.n",
+    ],
+    large: &["JSON.STRAPPEND $a $.text %large_string", "JSON.ARRAPPEND $a $.list %strings"],
+    blocking: &[],
+    expiring: &[],
+};
+
 pub fn of(family: Family) -> &'static Templates {
     match family {
         Family::String => &STRING,
@@ -323,6 +348,7 @@ pub fn of(family: Family) -> &'static Templates {
         Family::Producers => &PRODUCERS,
         Family::Geo => &GEO,
         Family::HyperLogLog => &HYPERLOGLOG,
+        Family::Json => &JSON,
         Family::Bloom => &BLOOM,
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::{Result, bail};
 use slotwise_engine::Limits;
 use slotwise_engine::rdb::payload;
-use slotwise_engine::value::{Bloom, DataType};
+use slotwise_engine::value::{Bloom, DataType, Json};
 use slotwise_wire::resp::Frame;
 
 use crate::servers::{Request, Servers};
@@ -63,7 +63,7 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
             Some("hash") => request(key, "HGETALL", ""),
             Some("stream") => request(key, "XINFO STREAM", "FULL COUNT 0"),
             Some("array") => request(key, "ARSCAN", "0 18446744073709551614"),
-            Some(Bloom::NAME) => request(key, "DUMP", ""),
+            Some(Bloom::NAME | Json::NAME) => request(key, "DUMP", ""),
             other => bail!(
                 "cannot compare the key '{}', whose type is {}",
                 key.escape_ascii(),
@@ -172,9 +172,9 @@ fn normal(kind: &str, mut value: Frame) -> Frame {
             })
         }
         // Servers compress differently, and give their own version.
-        (Bloom::NAME, Frame::Bulk(bytes)) => {
-            if let Ok(filter) = payload::restore(bytes, &Limits::default()) {
-                *bytes = payload::dump(&filter, false);
+        (Bloom::NAME | Json::NAME, Frame::Bulk(bytes)) => {
+            if let Ok(value) = payload::restore(bytes, &Limits::default()) {
+                *bytes = payload::dump(&value, false);
             }
         }
         ("stream", stream) => return of_stream(stream),

@@ -108,7 +108,9 @@ impl Categories {
             (Flags::PUBSUB, Self::PUBSUB),
             (Flags::BLOCKING, Self::BLOCKING),
         ];
-        let mut all = self.union(if flags.contains(Flags::FAST) { Self::FAST } else { Self::SLOW });
+        let speed = if flags.contains(Flags::FAST) { Self::FAST } else { Self::SLOW };
+        // RedisJSON's commands are in neither, so `+@slow` grants none of them.
+        let mut all = if self.contains(Self::JSON) { self } else { self.union(speed) };
         let mut index = 0;
         while index < implications.len() {
             if flags.contains(implications[index].0) {

@@ -76,25 +76,15 @@ pub enum Precision {
 }
 
 impl Precision {
-    /// The number with the fewest decimal places that stands for the same narrow float as `value`.
-    /// It packs into few bytes, and its text loses nothing. `None` if `value` is out of range.
+    /// The nearest float of this precision. `None` if `value` is out of its range.
     pub(super) fn round(self, value: f64) -> Option<f64> {
         let (fraction_bits, least_exponent, largest) = match self {
             Precision::F16 => (10, -14, 65504.0),
-            Precision::BF16 => (7, -126, f32::from_bits(0x7f7f_0000).into()),
-            Precision::F32 => {
-                let single = Some(value as f32).filter(|single| single.is_finite())?;
-                return ryu::Buffer::new().format_finite(single).parse().ok();
-            }
+            Precision::BF16 => (7, -126, f32::from_bits(0x7f7f_0000)),
+            Precision::F32 => (23, -126, f32::MAX),
             Precision::F64 => return Some(value),
         };
-        let narrow = |value: f64| {
-            let unit = libm::scalbn(1.0, libm::ilogb(value).max(least_exponent) - fraction_bits);
-            (value / unit).round_ties_even() * unit
-        };
-        let exact = Some(narrow(value)).filter(|exact| exact.abs() <= largest)?;
-        let powers = std::iter::successors(Some(1.0), |power| Some(power * 10.0)).take(23);
-        let mut shorter = powers.map(|power| (exact * power).round() / power);
-        Some(shorter.find(|&it| narrow(it) == exact).unwrap_or(exact))
+        let unit = libm::scalbn(1.0, libm::ilogb(value).max(least_exponent) - fraction_bits);
+        Some((value / unit).round_ties_even() * unit).filter(|it| it.abs() <= largest.into())
     }
 }

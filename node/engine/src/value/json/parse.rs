@@ -47,7 +47,13 @@ impl From<Builder> for Parsed {
     }
 }
 
-/// Reads one value, and says whether it was a number. The parser bounds the depth.
+enum Found {
+    Number,
+    OutOfRange(Precision),
+    Other,
+}
+
+/// Reads one value. The parser bounds the depth.
 struct Reader<'a> {
     builder: &'a mut Builder,
     precision: Option<Precision>,
@@ -60,77 +66,84 @@ impl Reader<'_> {
     }
 
     #[inline]
-    fn scalar<E>(self, shape: Shape) -> Result<bool, E> {
+    fn scalar<E>(self, shape: Shape) -> Result<Found, E> {
         self.builder.push(shape);
-        Ok(matches!(shape, Shape::Number(_)))
+        Ok(Found::Other)
     }
 
     #[inline]
-    fn number<E: de::Error>(self, mut number: Number) -> Result<bool, E> {
+    fn number<E>(self, mut number: Number) -> Result<Found, E> {
         if let Some(precision) = self.precision.filter(|_| self.is_rounded) {
-            let complain = || E::custom(format_args!("value out of range for {precision:?}"));
-            number = Number::Float(precision.round(number.as_f64()).ok_or_else(complain)?);
+            let Some(rounded) = precision.round(number.as_f64()) else {
+                return Ok(Found::OutOfRange(precision));
+            };
+            number = Number::Float(rounded);
         }
-        self.scalar(Shape::Number(number))
+        self.scalar(Shape::Number(number)).map(|_| Found::Number)
     }
 }
 
 impl<'de> DeserializeSeed<'de> for Reader<'_> {
-    type Value = bool;
+    type Value = Found;
 
-    fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<bool, D::Error> {
+    fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Found, D::Error> {
         parser.deserialize_any(self)
     }
 }
 
 impl<'de> Visitor<'de> for Reader<'_> {
-    type Value = bool;
+    type Value = Found;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("a value")
     }
 
-    fn visit_unit<E>(self) -> Result<bool, E> {
+    fn visit_unit<E>(self) -> Result<Found, E> {
         self.scalar(Shape::Null)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<bool, E> {
+    fn visit_bool<E>(self, value: bool) -> Result<Found, E> {
         self.scalar(Shape::Boolean(value))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<bool, E> {
+    fn visit_str<E>(self, text: &str) -> Result<Found, E> {
         self.scalar(Shape::String(text.as_bytes()))
     }
 
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<bool, E> {
+    fn visit_i64<E>(self, value: i64) -> Result<Found, E> {
         self.number(Number::Integer(value))
     }
 
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<bool, E> {
+    fn visit_u64<E>(self, value: u64) -> Result<Found, E> {
         self.number(value.into())
     }
 
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<bool, E> {
+    fn visit_f64<E>(self, value: f64) -> Result<Found, E> {
         self.number(Number::Float(value))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<bool, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut elements: A) -> Result<Found, A::Error> {
         self.builder.push(Shape::Array);
         let mut has_only_numbers = true;
-        while let Some(is_number) = elements.next_element_seed(self.child(has_only_numbers))? {
-            has_only_numbers &= is_number;
+        while let Some(found) = elements.next_element_seed(self.child(has_only_numbers))? {
+            if let Found::OutOfRange(precision) = found {
+                return Err(de::Error::custom(format_args!(
+                    "value out of range for {precision:?}"
+                )));
+            }
+            has_only_numbers &= matches!(found, Found::Number);
         }
         self.builder.close();
-        Ok(false)
+        Ok(Found::Other)
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<bool, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Found, A::Error> {
         self.builder.push(Shape::Object);
         while members.next_key_seed(NameReader(self.builder))?.is_some() {
             members.next_value_seed(self.child(false))?;
         }
         self.builder.close();
-        Ok(false)
+        Ok(Found::Other)
     }
 }
 
