@@ -16,6 +16,7 @@ mod load;
 mod lone_node;
 mod membership;
 mod memory_limits;
+mod migration_commands;
 mod model;
 mod pair;
 mod reshard_jobs;

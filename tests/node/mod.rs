@@ -1,5 +1,6 @@
 //! Single nodes, and pairs that replicate without coordinators.
 
+mod administration;
 mod append_only;
 mod blocking;
 mod cases;

@@ -1,6 +1,7 @@
 //! Plain clients, through a router.
 
 mod access;
+mod administration;
 mod arrays_and_streams;
 mod budgets;
 mod caching;

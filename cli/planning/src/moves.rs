@@ -69,7 +69,7 @@ pub async fn cancel(cluster: &mut Cluster, slots: &[SlotRange]) -> anyhow::Resul
     let is_meant = |job: &&Reshard| slots.is_empty() || overlap(&job.slots, slots);
     let jobs: Vec<_> = cluster.topology.reshards.iter().filter(is_meant).cloned().collect();
     for job in &jobs {
-        cluster.commit(job.change(ReshardStep::Stop("an operator cancelled it".into()))).await?;
+        cluster.commit(job.change(ReshardStep::Stop(Reshard::CANCELLED.into()))).await?;
     }
     Ok(jobs)
 }

@@ -137,9 +137,13 @@ impl Replayer {
 
 /// A file or a primary may change data, but not run the node.
 fn is_replicated(spec: &Spec) -> bool {
-    use CommandId::{Exec, Migrate, Multi, Ping, Replconf, Select};
+    use CommandId::{
+        ClusterSetslot, ClusterSyncslots, Exec, Migrate, Multi, Ping, Replconf, Select,
+    };
     match spec.id {
         Exec | Multi | Ping | Replconf | Select => true,
+        // Redis and Valkey tell their replicas of moves with these, which are skipped.
+        ClusterSetslot | ClusterSyncslots => true,
         Migrate => false,
         _ => spec.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE),
     }

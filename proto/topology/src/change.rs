@@ -50,10 +50,12 @@ impl Topology {
                 (self.mark(news)?, shard_of(self, news.process.node))
             }
             Some(ChangeKind::Shard(change)) => (self.step(change, unix_ms)?, Some(change.shard)),
-            Some(ChangeKind::BeginReshards(orders)) => (self.begin_reshards(orders)?, None),
+            Some(ChangeKind::BeginReshards(orders)) => {
+                (self.begin_reshards(orders, unix_ms)?, None)
+            }
             Some(ChangeKind::Reshard(change)) => {
                 let source = self.reshard(change.id).map(|reshard| reshard.source);
-                (self.step_reshard(change)?, source)
+                (self.step_reshard(change, unix_ms)?, source)
             }
             Some(ChangeKind::SentinelName(name)) => (self.name_for_sentinel(name)?, None),
             Some(ChangeKind::SentinelClients(present)) => {

@@ -23,6 +23,10 @@ pub enum Feature {
     Shapes,
     Drains,
     FlushEvents,
+    /// The topology remembers how atomic moves have ended.
+    PastReshards,
+    /// A user may be kept to some databases.
+    DatabaseRules,
     /// Arrays, JSON, Bloom filters, and the writes that Redis 8 added to other types.
     NewWrites,
 }
@@ -34,6 +38,7 @@ impl Feature {
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
             Feature::RouterTerms | Feature::Detours | Feature::SlowClients => 1,
             Feature::Restatements | Feature::Shapes | Feature::Drains | Feature::FlushEvents => 1,
+            Feature::PastReshards | Feature::DatabaseRules => 1,
         }
     }
 }

@@ -4,16 +4,30 @@ use std::collections::BTreeMap;
 
 use super::change::{Notice, invalid, require_valid};
 use super::{
-    AbortedAttempt, Migration, Mode, Refusal, Reshard, ReshardChange, ReshardOrders, ReshardStep,
-    ShardId, SlotMove, SlotRange, Topology, ranges,
+    AbortedAttempt, Feature, Migration, Mode, Refusal, Reshard, ReshardChange, ReshardOrders,
+    ReshardStep, ShardId, SlotMove, SlotRange, Topology, ranges,
 };
 use slotwise_wire::slot::SlotSet;
 
 /// An atomic move is given up when an attempt fails after this many. A handover uses up two.
 const MOST_ATTEMPTS: u64 = 20;
 
+/// Every whole topology carries the past moves, so they are bounded. Any one move's ranges fit.
+const MOST_PAST_RESHARDS: usize = 64;
+const MOST_PAST_RANGES: usize = 8192;
+const LONGEST_REASON: usize = 256;
+
+impl Reshard {
+    /// The reason for stopping that is no failure.
+    pub const CANCELLED: &str = "an operator cancelled it";
+}
+
 impl Topology {
-    pub(super) fn begin_reshards(&mut self, orders: &ReshardOrders) -> Result<Notice, Refusal> {
+    pub(super) fn begin_reshards(
+        &mut self,
+        orders: &ReshardOrders,
+        unix_ms: u64,
+    ) -> Result<Notice, Refusal> {
         let &ReshardOrders { ref moves, mode, bytes_per_second, allow_eviction } = orders;
         if bytes_per_second == Some(0) {
             return invalid("a rate of 0 would never finish");
@@ -55,6 +69,8 @@ impl Topology {
                 attempt,
                 stopping,
                 allow_eviction,
+                began_ms: self.has(Feature::PastReshards).then_some(unix_ms),
+                ended_ms: None,
             };
             news.push(reshard.to_string());
             self.reshards.push(reshard);
@@ -80,7 +96,39 @@ impl Topology {
         }
     }
 
-    pub(super) fn step_reshard(&mut self, change: &ReshardChange) -> Result<Notice, Refusal> {
+    pub(super) fn step_reshard(
+        &mut self,
+        change: &ReshardChange,
+        unix_ms: u64,
+    ) -> Result<Notice, Refusal> {
+        let before = self.reshard(change.id).ok_or(Refusal::Outdated)?.clone();
+        let notice = self.take_reshard_step(change)?;
+        if self.reshard(change.id).is_none() && before.mode() == Mode::Atomic {
+            let stopping = match &change.step {
+                Some(ReshardStep::Stop(reason)) => Some(reason),
+                Some(ReshardStep::Abort(aborted)) => Some(&aborted.reason),
+                _ => None,
+            };
+            let stopping = stopping.map(|reason| reason.chars().take(LONGEST_REASON).collect());
+            self.remember_reshard(Reshard { stopping, ended_ms: Some(unix_ms), ..before });
+        }
+        Ok(notice)
+    }
+
+    fn remember_reshard(&mut self, ended: Reshard) {
+        if !self.has(Feature::PastReshards) {
+            return;
+        }
+        let past = &mut self.past_reshards;
+        past.push(ended);
+        while past.len() > MOST_PAST_RESHARDS
+            || past.iter().map(|it| it.slots.len()).sum::<usize>() > MOST_PAST_RANGES
+        {
+            past.remove(0);
+        }
+    }
+
+    fn take_reshard_step(&mut self, change: &ReshardChange) -> Result<Notice, Refusal> {
         let index = self.reshards.iter().position(|reshard| reshard.id == change.id);
         let index = index.ok_or(Refusal::Outdated)?;
         let reshard = &mut self.reshards[index];

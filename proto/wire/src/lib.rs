@@ -1,5 +1,7 @@
 //! What clients and nodes say to each other: RESP, key slots and command specs.
 
+pub mod client_filter;
+pub mod cluster_cursor;
 pub mod colocation;
 pub mod command;
 pub mod database;

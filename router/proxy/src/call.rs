@@ -122,6 +122,9 @@ pub fn is_repeatable(spec: &Spec) -> bool {
                 | ClientList
                 | ClientNoEvict
                 | ClientUnblock
+                | CommandlogGet
+                | CommandlogLen
+                | HotkeysGet
                 | ModuleList
                 | ConfigGet
                 | SlowlogGet

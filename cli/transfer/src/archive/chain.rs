@@ -171,7 +171,10 @@ impl Sink for Recorder {
 
     fn take(&mut self, Change { spec, argv, encoded, place }: Change, mark: &Mark) -> Result<()> {
         let open = self.open.as_mut().context("a change has come before any snapshot")?;
-        let empties = matches!(spec.id, CommandId::Flushall | CommandId::Flushdb);
+        let empties = matches!(
+            spec.id,
+            CommandId::Flushall | CommandId::Flushdb | CommandId::ClusterFlushslot
+        );
         if empties {
             let (name, database) = (spec.name.to_uppercase(), place.database);
             open.flush = Some(if spec.id == CommandId::Flushdb {

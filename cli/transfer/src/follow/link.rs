@@ -209,7 +209,9 @@ impl Link {
                 stream.has_seen_setslot = true;
             }
             // Redis's own ways to move slots, whose outcome the marks show.
-            if [&b"cluster"[..], b"trimslots"].iter().any(|it| name.eq_ignore_ascii_case(it)) {
+            if [&b"cluster"[..], b"trimslots"].iter().any(|it| name.eq_ignore_ascii_case(it))
+                && !argv.get(1).is_some_and(|it| it.eq_ignore_ascii_case(b"flushslot"))
+            {
                 continue;
             }
             let spec = resolve(&argv).with_context(|| {

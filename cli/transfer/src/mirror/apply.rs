@@ -127,7 +127,7 @@ impl Sink for Applier {
         let number = |word: &[u8]| parse_i64(word).map_or(database, |it| it as u64);
         let is_taken = |database: u64| selection.destination(database).is_some();
         let resets = match spec.id {
-            Flushall => true,
+            Flushall | CommandId::ClusterFlushslot => true,
             Flushdb => is_taken(database),
             Swapdb => argv[1..].iter().any(|word| is_taken(number(word))),
             _ => false,

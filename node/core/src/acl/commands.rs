@@ -11,19 +11,29 @@ use crate::user::{Selector, User};
 impl Acl {
     /// ACL GETUSER name
     pub fn get_user(&self, session: &mut Session, args: &mut Args) -> Outcome {
+        let reply = &mut session.reply;
+        let Some(user) = self.user(args.bytes()?) else {
+            reply.null();
+            return Ok(());
+        };
+        // Only where it matters, so that other users look as they do on Redis.
+        let shows_databases = user.limits_databases();
         let permissions = |reply: &mut Reply, selector: &Selector| {
             let rules = [selector.command_rules(), selector.key_rules(), selector.channel_rules()];
             for (name, rules) in ["commands", "keys", "channels"].iter().zip(rules) {
                 reply.bulk(name);
                 reply.bulk(rules.join(&b' '));
             }
+            if shows_databases {
+                reply.bulk("databases");
+                reply.bulk(
+                    Some(selector.database_rule())
+                        .filter(|it| it != b"resetdbs")
+                        .unwrap_or_default(),
+                );
+            }
         };
-        let reply = &mut session.reply;
-        let Some(user) = self.user(args.bytes()?) else {
-            reply.null();
-            return Ok(());
-        };
-        reply.map(6);
+        reply.map(6 + usize::from(shows_databases));
         reply.bulk("flags");
         reply.set(user.flags().len());
         user.flags().iter().for_each(|flag| reply.bulk(flag));
@@ -33,7 +43,7 @@ impl Acl {
         reply.bulk("selectors");
         reply.array(user.selectors.len() - 1);
         for selector in &user.selectors[1..] {
-            reply.map(3);
+            reply.map(3 + usize::from(shows_databases));
             permissions(reply, selector);
         }
         Ok(())
@@ -62,7 +72,7 @@ impl Acl {
             ResolveError::Unknown(_) => missing("Command", argv[0]).into(),
             ResolveError::WrongArity(spec) => Error::arity(spec.name),
         })?;
-        match user.check(spec, argv) {
+        match user.check(Some(session.database), spec, argv) {
             Ok(()) => session.reply.ok(),
             Err(denial) => session.reply.bulk(denial.explain(&user.name, spec, argv)),
         }

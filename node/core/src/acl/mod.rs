@@ -8,11 +8,12 @@ use std::rc::Rc;
 
 use constant_time_eq::constant_time_eq;
 use slotwise_engine::Outcome;
-use slotwise_wire::command::Spec;
+use slotwise_wire::command::{CommandId, Spec};
+use slotwise_wire::number::parse_i64;
 
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::session::{Closing, Session, Sessions, Topic};
+use crate::session::{Closing, Session, Sessions, Topic, Transaction};
 use crate::user::{DEFAULT, Place, Reason, User, Word};
 use log::Log;
 
@@ -133,7 +134,7 @@ impl Acl {
         (spec, argv): (&Spec, &[&[u8]]),
         place: Place,
     ) -> Outcome {
-        user.check(spec, argv).map_err(|denial| {
+        user.check(database_to_check(session, spec, argv, place), spec, argv).map_err(|denial| {
             self.log.add(session, &user.name, denial.reason(), place, denial.object(spec, argv));
             denial.error(&user.name, spec, argv, place)
         })
@@ -189,6 +190,25 @@ impl Acl {
     pub fn reset_denials(&mut self) {
         self.log.reset_counts();
     }
+}
+
+/// The database in which a command will run, unless that is not to be checked.
+fn database_to_check(
+    session: &Session,
+    spec: &Spec,
+    argv: &[&[u8]],
+    place: Place,
+) -> Option<usize> {
+    // A router ends a transaction by going back to its link's database, which must not fail.
+    // Selecting gives no right, since each command is checked.
+    let is_way_back = session.routed.is_some()
+        && spec.id == CommandId::Select
+        && match place {
+            Place::Queueing => parse_i64(argv[1]) == Some(session.database as i64),
+            place => place == Place::Exec,
+        };
+    let queued = session.transaction.as_ref().and_then(Transaction::selected);
+    (!is_way_back).then_some(queued.unwrap_or(session.database))
 }
 
 fn may_go_on_listening(user: &User, session: &Session) -> bool {

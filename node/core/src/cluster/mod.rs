@@ -19,7 +19,7 @@ use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
 pub use duty::News;
-pub use routed::{greet_router, turn_away_paused};
+pub use routed::{greet_router, note_sender, turn_away_paused};
 pub use routing::{Command, Data};
 
 use crate::clock::Clock;
@@ -134,6 +134,11 @@ impl Cluster {
     /// Whether a slot is ours and not migrating, so that all its keys are here.
     pub fn has_settled(&self, slot: Slot) -> bool {
         self.owns(slot) && self.topology.migration(slot.number().into()).is_none()
+    }
+
+    /// Whether a slot is neither changing hands nor part of the way to another shard.
+    pub fn is_at_rest(&self, slot: Slot) -> bool {
+        !self.moves.is_held(slot) && self.topology.migration(slot.number().into()).is_none()
     }
 
     pub fn databases(&self) -> Databases {

@@ -14,6 +14,8 @@ use crate::session::{Routed, Session};
 const USES_DATA: Flags =
     Flags::WRITE.union(Flags::READONLY).union(Flags::MAY_REPLICATE).union(Flags::BLOCKING);
 
+const LONGEST_SENDER: usize = 256;
+
 const OUT_OF_TURN: Refusal = Refusal::Routing(
     TryAgain,
     Error::fixed("TRYAGAIN An earlier command on this key was turned away"),
@@ -23,7 +25,12 @@ const NOT_HERE: Refusal =
 const PAUSED: Refusal = Refusal::Routing(TryAgain, Error::fixed("TRYAGAIN Writes are paused"));
 
 /// The `ROUTED` option of `HELLO`, which comes last: `ROUTED [NOTICES] [COLOCATE prefix]...`
-pub fn greet_router(session: &mut Session, args: &mut Args, limits: Limits) -> Outcome {
+pub fn greet_router(
+    session: &mut Session,
+    args: &mut Args,
+    limits: Limits,
+    wants_senders: bool,
+) -> Outcome {
     let routed = session.routed.get_or_insert_default();
     if args.is_empty() {
         routed.refused.clear();
@@ -32,11 +39,24 @@ pub fn greet_router(session: &mut Session, args: &mut Args, limits: Limits) -> O
     if args.accept("NOTICES") {
         routed.takes_notices = true;
         Notice::Limits(limits).write(&mut session.reply);
+        Notice::WantsSenders(wants_senders).write(&mut session.reply);
     }
     while args.accept("COLOCATE") {
         routed.colocation = routed.colocation.with(args.bytes()?).or(Err(Error::SYNTAX))?;
     }
     args.finish()
+}
+
+/// `HELLO version ROUTED SENDER description`, which comes with nearly every command while
+/// it is wanted, and so has a short reply.
+pub fn note_sender(session: &mut Session, description: &[u8]) -> Outcome {
+    let is_text = description.iter().all(|byte| (b' '..=b'~').contains(byte));
+    if description.len() > LONGEST_SENDER || !is_text {
+        return Err(Error::SYNTAX);
+    }
+    session.sender = Some([description, b" via=", session.address().as_bytes()].concat().into());
+    session.reply.ok();
+    Ok(())
 }
 
 /// Turns a write away during a pause, where it would hold up all that shares its link.

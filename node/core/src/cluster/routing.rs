@@ -2,7 +2,9 @@
 
 use slotwise_engine::{Db, Error, Outcome};
 use slotwise_topology::ShardId;
+use slotwise_wire::cluster_cursor;
 use slotwise_wire::command::{CommandId, Flags, Group, Spec};
+use slotwise_wire::resp::routed::SlotCursor;
 use slotwise_wire::slot::Slot;
 
 use super::Cluster;
@@ -93,10 +95,15 @@ impl Cluster {
         command: Command,
     ) -> Result<(), Refusal> {
         let Command { spec, argv, flags } = command;
-        let by_keys = Demand::of(data.db, session, spec, argv, flags).map(|mut demand| {
-            demand.may_use_replica |= self.reads_replica_unasked(session, flags);
-            self.route_keys(data, &demand)
-        });
+        let by_keys = match spec.id {
+            CommandId::Clusterscan => {
+                cluster_cursor::parse(argv[1]).map(|it| self.route_cursor(session, it))
+            }
+            _ => Demand::of(data.db, session, spec, argv, flags).map(|mut demand| {
+                demand.may_use_replica |= self.reads_replica_unasked(session, flags);
+                self.route_keys(data, &demand)
+            }),
+        };
         session.routing.fetch.take_if(|fetch| *fetch != Fetch::Running);
         let route = match by_keys {
             Some(route) => route?,
@@ -140,6 +147,24 @@ impl Cluster {
             && session.routed.is_none()
             && session.transaction.is_none()
             && !self.is_overdue(session)
+    }
+
+    /// A cursor means something only to a primary.
+    fn route_cursor(&self, session: &Session, cursor: SlotCursor) -> Result<Route, Refusal> {
+        let (slot, caller) = (cursor.slot, session.caller());
+        let is_ours = self.owns(slot) || (session.asking && self.view().is_importing(slot));
+        let is_replica = self.shard.primary.node != self.me.node;
+        if self.moves.is_held(slot) {
+            Ok(Route::Hold(None))
+        } else if !is_ours || (is_replica && self.shard.handover.is_none()) {
+            Err(self.moved(caller, slot))
+        } else if !self.is_serving() {
+            Ok(Route::Hold(None))
+        } else if let Some(target) = self.view().target_of(slot).filter(|_| cursor.is_on_target) {
+            Err(self.redirection(caller, Ask, slot, target))
+        } else {
+            Ok(Route::AsPrimary)
+        }
     }
 
     fn route_keys(&self, data: Data, demand: &Demand) -> Result<Route, Refusal> {

@@ -1,12 +1,14 @@
-//! `SCAN` for a router.
+//! Scanning a whole cluster: `CLUSTERSCAN`, and `SCAN` for a router.
 
 use slotwise_engine::commands::ScanOptions;
 use slotwise_engine::db::KeyCursor;
 use slotwise_engine::{Args, Db, Error, Outcome};
 use slotwise_topology::ShardId;
+use slotwise_wire::cluster_cursor::{self, START};
 use slotwise_wire::command::CommandId;
+use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::routed::SlotCursor;
-use slotwise_wire::slot::Slot;
+use slotwise_wire::slot::{Slot, hashed_part};
 
 use super::Cluster;
 use crate::session::Session;
@@ -14,13 +16,56 @@ use crate::session::Session;
 const INVALID_CURSOR: Error = Error::fixed("ERR invalid cursor");
 
 impl Cluster {
-    /// Walks only as far as this node has the slots to itself. A slot that has
-    /// changed hands under the cursor starts again. A migrating one is scanned on its source and then
-    /// on its target, which is the way that its keys go.
+    /// SCAN from a router
     pub fn scan(&self, db: &Db, session: &mut Session, args: &mut Args) -> Outcome {
-        let mut from = self.scan_cursor(session, args.bytes()?)?;
+        let from = self.scan_cursor(session, args.bytes()?)?;
         let is_whole = self.databases().home(session.database).is_some();
-        let options = ScanOptions::parse(args, CommandId::Scan)?;
+        let (next, keys) =
+            self.walk(db, from, &ScanOptions::parse(args, CommandId::Scan)?, is_whole);
+        ScanOptions::begin_reply(&mut session.reply, next.map_or(0, SlotCursor::number));
+        session.reply.bulks(keys);
+        Ok(())
+    }
+
+    /// CLUSTERSCAN cursor [MATCH pattern] [COUNT count] [TYPE type] [SLOT slot]
+    pub fn cluster_scan(&self, db: &Db, session: &mut Session, args: &mut Args) -> Outcome {
+        let (text, words) = (args.bytes()?, args.rest());
+        let (named, pattern, others) = split_options(words)?;
+        let options = ScanOptions::parse(&mut Args::new(&others, 0), CommandId::Scan)?;
+        let from = (text != START).then(|| cluster_cursor::parse(text).ok_or("ERR Invalid cursor"));
+        let from = from.transpose()?;
+        if named.zip(from).is_some_and(|(named, from)| named != from.slot) {
+            return Err("ERR Cursor slot mismatch with SLOT argument".into());
+        }
+        let implied = self.databases().home(session.database).or_else(|| slot_of_pattern(pattern?));
+        let only = named.or(implied);
+        let (next, keys) = match from.filter(|from| only.is_none_or(|slot| slot == from.slot)) {
+            _ if implied.is_some() && only != implied => (None, Vec::new()),
+            None => (Some(SlotCursor::at_start_of(only.unwrap_or_default())), Vec::new()),
+            // A transaction or script gets here without the routing that a cursor needs.
+            Some(_) if !self.is_primary() => {
+                return Err("ERR Only a primary can go on with CLUSTERSCAN".into());
+            }
+            Some(from) => self.walk(db, from, &options, only.is_some()),
+        };
+        session.reply.array(2);
+        session
+            .reply
+            .bulk(next.map_or(START.into(), |next| cluster_cursor::format(next).into_bytes()));
+        session.reply.bulks(keys);
+        Ok(())
+    }
+
+    /// Walks only as far as this node has the slots to itself. A slot that has changed hands under
+    /// the cursor starts again. A migrating one is scanned on its source and then on its target,
+    /// which is the way that its keys go.
+    fn walk<'a>(
+        &self,
+        db: &'a Db,
+        mut from: SlotCursor,
+        options: &ScanOptions,
+        is_last_slot: bool,
+    ) -> (Option<SlotCursor>, Vec<&'a [u8]>) {
         let slot = from.slot;
         let is_migrating = self.topology.migration(slot.number().into()).is_some();
         let is_target = !self.owns(slot);
@@ -33,7 +78,7 @@ impl Cluster {
             stamp: self.scan_stamp(slot, is_on_target),
             place,
         };
-        let is_plain = |slot: &&bool| **slot && !is_migrating && !is_whole;
+        let is_plain = |slot: &&bool| **slot && !is_migrating && !is_last_slot;
         let end =
             slot.index() + 1 + self.plain[slot.index() + 1..].iter().take_while(is_plain).count();
 
@@ -51,7 +96,7 @@ impl Cluster {
             let Some(reached) = reached.filter(|reached| reached.slot_and_place().0 < end) else {
                 break match is_migrating && !is_target {
                     true => Some(stamped(slot, true, 0)),
-                    false => Slot::new(end).filter(|_| !is_whole).map(SlotCursor::at_start_of),
+                    false => Slot::new(end).filter(|_| !is_last_slot).map(SlotCursor::at_start_of),
                 };
             };
             let (index, place) = reached.slot_and_place();
@@ -62,9 +107,7 @@ impl Cluster {
             }
             cursor = reached;
         };
-        ScanOptions::begin_reply(&mut session.reply, next.map_or(0, SlotCursor::number));
-        session.reply.bulks(keys);
-        Ok(())
+        (next, keys)
     }
 
     /// A scan of a whole database starts and ends in its home slot.
@@ -82,4 +125,34 @@ impl Cluster {
             None => self.shard.epoch as u8,
         }
     }
+}
+
+/// The value of `SLOT`, that of `MATCH`, and the options that `SCAN` has too.
+type SplitOptions<'a> = (Option<Slot>, Option<&'a [u8]>, Vec<&'a [u8]>);
+
+fn split_options<'a>(words: &[&'a [u8]]) -> Result<SplitOptions<'a>, Error> {
+    let (mut slot, mut pattern, mut others) = (None, None, Vec::new());
+    for option in words.chunks(2) {
+        match *option {
+            [name, value] if name.eq_ignore_ascii_case(b"slot") => {
+                let named = parse_i64(value)
+                    .and_then(Slot::new)
+                    .ok_or("ERR Invalid or out of range slot")?;
+                if slot.replace(named).is_some() {
+                    return Err("ERR SLOT option can only be specified once".into());
+                }
+                continue;
+            }
+            [name, value] if name.eq_ignore_ascii_case(b"match") => pattern = Some(value),
+            _ => {}
+        }
+        others.extend(option);
+    }
+    Ok((slot, pattern, others))
+}
+
+/// The one slot of all keys that fit a pattern, if its literal start has a hash tag.
+fn slot_of_pattern(pattern: &[u8]) -> Option<Slot> {
+    let literal = pattern.split(|byte| b"*?[\\".contains(byte)).next()?;
+    (hashed_part(literal).len() < literal.len() || literal == pattern).then(|| Slot::of(literal))
 }

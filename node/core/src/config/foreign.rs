@@ -44,8 +44,7 @@ const INERT: &str = "
     cluster-ping-interval cluster-replica-validity-factor cluster-slave-validity-factor
     cluster-slot-migration-handoff-max-lag-bytes cluster-slot-migration-log-max-len
     cluster-slot-migration-max-archived-tasks cluster-slot-migration-sync-buffer-drain-timeout
-    cluster-slot-migration-write-pause-timeout commandlog-large-reply-max-len
-    commandlog-large-request-max-len commandlog-reply-larger-than commandlog-request-larger-than
+    cluster-slot-migration-write-pause-timeout
     crash-log-enabled crash-memcheck-enabled daemonize=no debug-context disable-thp
     dual-channel-replication-enabled=no dynamic-hz=no enable-debug-assert enable-module-command=no
     events-per-io-thread extended-redis-compatibility hash-seed hide-user-data-from-log=yes hz=10
@@ -67,7 +66,7 @@ const INERT: &str = "
     replica-ignore-disk-write-errors replica-ignore-maxmemory=yes replica-lazy-flush=yes
     sanitize-dump-payload=yes server-cpulist server_cpulist set-proc-title=no
     slave-ignore-maxmemory slave-lazy-flush slot-migration-max-failover-repl-bytes
-    slowlog-entry-max-argc=32 slowlog-entry-max-string-len=128 socket-mark-id
+    socket-mark-id
     syslog-enabled=no syslog-facility syslog-ident use-exit-on-panic
     vset-force-single-threaded-execution watchdog-period
     tls-auto-reload-interval tls-dh-params-file tls-session-cache-size tls-session-cache-timeout";

@@ -232,6 +232,14 @@ settings! {
     /// In microseconds; negative for never.
     slowlog_log_slower_than: i64 = "10000", Int(-1, MAX), Live;
     slowlog_max_len: usize = "128", Int(0, MAX), Live;
+    slowlog_entry_max_argc: usize = "32", Int(2, INT), Live;
+    slowlog_entry_max_string_len: usize = "128", Size(1, MAX), Live;
+    /// In bytes; negative for never.
+    commandlog_request_larger_than: i64 = "1048576", Int(-1, MAX), Live;
+    commandlog_large_request_max_len: usize = "128", Int(0, MAX), Live;
+    /// In bytes; negative for never.
+    commandlog_reply_larger_than: i64 = "1048576", Int(-1, MAX), Live;
+    commandlog_large_reply_max_len: usize = "128", Int(0, MAX), Live;
     /// In milliseconds; zero for never.
     latency_monitor_threshold: i64 = "0", Int(0, MAX), Live;
     latency_tracking: bool = "yes", YesNo, Live;

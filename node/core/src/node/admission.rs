@@ -109,7 +109,13 @@ impl Node {
 
     #[inline(always)]
     fn route(&mut self, session: &mut Session, command: Command) -> Result<(), Refusal> {
-        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let Some(cluster) = &self.cluster else {
+            return if session.takes_redirect {
+                self.redirect_to_primary(session, command.flags)
+            } else {
+                Ok(())
+            };
+        };
         if session.routed.is_some() {
             cluster
                 .route_in_order(self.data(), session, command)
@@ -118,6 +124,17 @@ impl Node {
             Ok(())
         } else {
             self.route_in_full(session, command)
+        }
+    }
+
+    /// What a standalone replica tells a client that has sent `CLIENT CAPA redirect`.
+    #[inline(never)]
+    fn redirect_to_primary(&self, session: &Session, flags: Flags) -> Result<(), Refusal> {
+        let needs_primary = flags.contains(Flags::WRITE)
+            || (flags.contains(Flags::READONLY) && !session.reads_replicas);
+        match &self.config.replicaof {
+            Some((host, port)) if needs_primary => Err(format!("REDIRECT {host}:{port}").into()),
+            _ => Ok(()),
         }
     }
 

@@ -46,6 +46,7 @@ impl Node {
             self.defrag.consider(self.clock.now(), self.stats.commands_processed);
         }
         self.client_memory.enforce(&mut self.sessions);
+        self.hot_keys.tend(&mut self.sessions);
         self.tend_storage();
         self.tend_replication();
         self.steering.tick(&mut self.sessions, self.clock.now());

@@ -8,7 +8,9 @@ use super::Node;
 use super::request::{Context, Handler, NodeHandler, Origin, Request};
 use crate::batch::{Prepared, Served};
 use crate::clock::Slice;
+use crate::observation::command_log::Excess;
 use crate::observation::delays::Delay;
+use crate::observation::hot_keys::Cost;
 use crate::observation::stats::error_code;
 use crate::pubsub::changes_subscriptions;
 use crate::refusal::Refusal;
@@ -304,9 +306,13 @@ impl Node {
                 stats.times.record(nanos);
             }
             self.stats.commands_processed += 1;
-            self.hot_keys.offer(&self.db, session, spec, argv, now);
-            if nanos >= self.notable_nanos {
-                self.note_slow(session, spec, argv, nanos);
+            session.traffic.commands += 1;
+            let reply_bytes = session.reply.bytes.len().saturating_sub(replied) as u64;
+            if self.hot_keys.is_due()
+                | (nanos >= self.notable_nanos)
+                | (reply_bytes >= Excess::ReplyBytes.threshold(&self.config))
+            {
+                self.note_cost(session, (spec, argv), Cost { nanos, reply_bytes });
             }
         }
         if let Err(error) = &outcome {
@@ -351,10 +357,28 @@ impl Node {
     }
 
     #[cold]
-    fn note_slow(&mut self, session: &Session, spec: &Spec, argv: &[&[u8]], nanos: u64) {
-        let is_fast = spec.flags.contains(Flags::FAST);
-        self.delays.note(if is_fast { Delay::FastCommand } else { Delay::Command }, nanos);
-        self.slowlog.offer(&self.config, session, (spec, argv), nanos, self.clock.unix_seconds());
+    #[inline(never)]
+    fn note_cost(&mut self, session: &mut Session, command: (&Spec, &[&[u8]]), cost: Cost) {
+        self.hot_keys.offer(&self.db, session, command, cost);
+        if cost.nanos >= self.notable_nanos {
+            let is_fast = command.0.flags.contains(Flags::FAST);
+            self.delays.note(if is_fast { Delay::FastCommand } else { Delay::Command }, cost.nanos);
+            self.log_excess(session, command, Excess::Micros, cost.nanos / 1000);
+        }
+        self.log_excess(session, command, Excess::ReplyBytes, cost.reply_bytes);
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn log_excess(
+        &mut self,
+        session: &Session,
+        command: (&Spec, &[&[u8]]),
+        excess: Excess,
+        amount: u64,
+    ) {
+        let now = self.clock.unix_seconds();
+        self.command_log.offer(&self.config, session, command, (excess, amount), now);
     }
 }
 

@@ -46,11 +46,11 @@ use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::defrag::Defrag;
 use crate::observation::clients::Clients;
+use crate::observation::command_log::CommandLog;
 use crate::observation::delays::{Delay, Delays};
 use crate::observation::hot_keys::HotKeys;
 use crate::observation::monitor::Monitors;
 use crate::observation::slot_meter::SlotMeter;
-use crate::observation::slowlog::Slowlog;
 use crate::observation::stats::Stats;
 use crate::pause::Pause;
 use crate::persistence::{AppendOnly, Loading, Saves};
@@ -99,7 +99,7 @@ pub struct Node {
     stats: Stats,
     clients: Clients,
     monitors: Monitors,
-    slowlog: Slowlog,
+    command_log: CommandLog,
     delays: Delays,
     hot_keys: HotKeys,
     slot_meter: SlotMeter,

@@ -15,6 +15,7 @@ use crate::cluster::Cluster;
 use crate::config::{self, Config, User};
 use crate::observation::clients::Clients;
 use crate::observation::delays::Delays;
+use crate::observation::hot_keys::HotKeys;
 use crate::persistence::{AppendOnly, Loading, Saves};
 use crate::platform::{Control, Platform};
 use crate::replication::Replication;
@@ -83,9 +84,9 @@ fn assemble(setup: Setup, users: Vec<User>, this: Weak<RefCell<Node>>) -> Node {
         stats: Default::default(),
         clients: Clients::new(clock.clone()),
         monitors: Default::default(),
-        slowlog: Default::default(),
+        command_log: Default::default(),
         delays: Delays::new(clock.clone()),
-        hot_keys: Default::default(),
+        hot_keys: HotKeys::new(clock.clone(), platform.system.clone()),
         slot_meter: Default::default(),
         notable_nanos: 0,
         startup_memory: 0,

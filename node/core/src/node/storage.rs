@@ -100,7 +100,7 @@ impl Node {
         self.sessions.wake_held();
     }
 
-    fn cancel_snapshot(&mut self, purpose: Purpose) {
+    pub(super) fn cancel_snapshot(&mut self, purpose: Purpose) {
         self.snapshots.cancel(&mut self.db, purpose);
         self.sessions.wake_held();
         self.work.wake();

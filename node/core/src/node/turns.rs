@@ -12,6 +12,7 @@ use super::entrance::Dispatched;
 use super::{Handle, Node, detours};
 use crate::batch::{Batch, Prepared, Served};
 use crate::cluster::Cluster;
+use crate::observation::command_log::Excess;
 use crate::platform::{Endpoints, Outlet};
 use crate::session::{Closing, Kind, Session, SessionId, Suspension};
 
@@ -176,6 +177,7 @@ impl Node {
             }
         };
         self.stats.input_bytes += received.len() as u64;
+        session.traffic.note_input(received);
         if session.closing == Closing::Now {
             return Turn::without_input(Next::Close);
         }
@@ -260,6 +262,7 @@ impl Node {
             Input::Nothing => {}
             Input::Bytes(received, outlined) => {
                 self.stats.input_bytes += received.len() as u64;
+                session.traffic.note_input(received);
                 self.run_input(&mut session, received, outlined);
                 session.waker.wake_by_ref();
             }
@@ -407,7 +410,13 @@ impl Node {
                     session.parser.rewind();
                     return used;
                 }
-                used = request.end;
+                let size = (request.end - mem::replace(&mut used, request.end)) as u64;
+                if size >= Excess::RequestBytes.threshold(&self.config)
+                    && let Some(spec) = request.spec
+                {
+                    let command = (spec, &argv[request.words.clone()]);
+                    self.log_excess(session, command, Excess::RequestBytes, size);
+                }
             }
             match stop {
                 Ok(Parsed::Request { .. }) => {}
@@ -417,7 +426,7 @@ impl Node {
                 }
                 _ if !session.is_runnable() => break,
                 Ok(Parsed::Inline { len, words }) => {
-                    if self.run_inline(session, &words) == Dispatched::Answered {
+                    if self.run_inline(session, &words, len) == Dispatched::Answered {
                         used += len;
                     }
                 }
@@ -430,7 +439,7 @@ impl Node {
     }
 
     #[cold]
-    fn run_inline(&mut self, session: &mut Session, words: &[Vec<u8>]) -> Dispatched {
+    fn run_inline(&mut self, session: &mut Session, words: &[Vec<u8>], size: usize) -> Dispatched {
         let argv: Vec<_> = words.iter().map(Vec::as_slice).collect();
         if is_http(&argv) {
             tracing::warn!(client = session.address(), "closing a connection that speaks HTTP");
@@ -439,7 +448,11 @@ impl Node {
         }
         let spec = self.served.resolve(&argv).ok();
         let request = Prepared { words: 0..0, end: 0, spec, first_key: None };
-        self.dispatch(&mut self.mode_for(session), session, &argv, &request)
+        let dispatched = self.dispatch(&mut self.mode_for(session), session, &argv, &request);
+        if let Some(spec) = spec.filter(|_| dispatched == Dispatched::Answered) {
+            self.log_excess(session, (spec, &argv), Excess::RequestBytes, size as u64);
+        }
+        dispatched
     }
 
     #[cold]

@@ -50,8 +50,9 @@ impl Handle {
                 return VisitorRights::Remote;
             }
             let argv: &[&[u8]] = &[b"info"];
-            let allows =
-                |spec: &Spec| visitor.user.as_ref().is_none_or(|it| it.check(spec, argv).is_ok());
+            let allows = |spec: &Spec| {
+                visitor.user.as_ref().is_none_or(|it| it.check(None, spec, argv).is_ok())
+            };
             if command::resolve(argv).is_ok_and(allows) {
                 VisitorRights::Metrics
             } else {

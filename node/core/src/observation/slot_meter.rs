@@ -64,10 +64,8 @@ impl SlotMeter {
         let key = spec.key_positions(argv).next().filter(|_| session.kind == Kind::Normal);
         let slot_of = |key| if spec.has_keys() { db.slot_of(key) } else { Slot::of(key) };
         if let Some(traffic) = key.and_then(|at| self.traffic.get_mut(slot_of(argv[at]).index())) {
-            let header = |number: usize| number.checked_ilog10().unwrap_or(0) as usize + 4;
-            let words = argv.iter().map(|word| header(word.len()) + word.len() + 2);
             traffic.nanos += nanos;
-            traffic.bytes_in += (header(argv.len()) + words.sum::<usize>()) as u64;
+            traffic.bytes_in += request_size(argv);
             traffic.bytes_out += out as u64;
         }
     }
@@ -133,6 +131,13 @@ impl SlotMeter {
         }
         Ok(())
     }
+}
+
+/// The bytes of a request in RESP.
+pub fn request_size(argv: &[&[u8]]) -> u64 {
+    let header = |number: usize| number.checked_ilog10().unwrap_or(0) as usize + 4;
+    let words = argv.iter().map(|word| header(word.len()) + word.len() + 2);
+    (header(argv.len()) + words.sum::<usize>()) as u64
 }
 
 /// An estimate, from at most `sample` keys of each database.

@@ -42,6 +42,11 @@ impl Saves {
         self.record.is_wanted = true;
     }
 
+    /// False if no save was wanted.
+    pub fn call_off(&mut self) -> bool {
+        std::mem::take(&mut self.record.is_wanted)
+    }
+
     /// Whether the file has the data as it was after this many changes.
     pub fn has(&self, changes: u64) -> bool {
         self.saved_changes >= changes

@@ -35,6 +35,13 @@ impl Scripting {
         Ok(())
     }
 
+    /// SCRIPT SHOW sha1
+    pub fn script_show(&self, session: &mut Session, args: &mut Args) -> Outcome {
+        let scripts = self.scripts.borrow();
+        session.reply.bulk(scripts.source(args.bytes()?).ok_or("NOSCRIPT No matching script.")?);
+        Ok(())
+    }
+
     /// SCRIPT FLUSH [ASYNC | SYNC]
     pub fn script_flush(
         &mut self,

@@ -114,7 +114,7 @@ impl Scripting {
     pub fn learn(&mut self, session: &Session, source: &[u8]) -> Outcome {
         let may_run = |id: CommandId| {
             let argv = [id.spec().name.as_bytes(), b"", b"0"];
-            session.user.as_ref().is_none_or(|user| user.check(id.spec(), &argv).is_ok())
+            session.user.as_ref().is_none_or(|user| user.check(None, id.spec(), &argv).is_ok())
         };
         if !self.is_busy() && (may_run(CommandId::Evalsha) || may_run(CommandId::EvalshaRo)) {
             self.scripts.borrow_mut().compile(source)?;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use slotwise_wire::client_filter::Attribute;
 use slotwise_wire::tracking::{Mode, Tracker};
 
 use super::{Caller, Closing, Kind, Session, Topic};
@@ -95,8 +96,39 @@ impl Session {
             ("lib-name", &self.library_name),
             ("lib-ver", &self.library_version),
             ("io-thread", &self.io_thread()),
+            ("tot-net-in", &self.traffic.bytes_in),
+            ("tot-net-out", &self.traffic.bytes_out),
+            ("tot-cmds", &self.traffic.commands),
+            ("read-events", &self.traffic.reads),
+            ("capa", &self.capabilities()),
         ];
         fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
+    }
+
+    /// For the filters of `CLIENT LIST` and `CLIENT KILL`.
+    pub fn attribute(&self, attribute: Attribute, now: Moment) -> Vec<u8> {
+        let ip = || self.endpoints.filter(|_| self.socket_path.is_none()).map(|it| it.peer.ip());
+        match attribute {
+            Attribute::Id => self.id.0.to_string(),
+            Attribute::Type => self.class().into(),
+            Attribute::User => return self.user_name().into(),
+            Attribute::Address => self.address(),
+            Attribute::LocalAddress => self.local_address(),
+            Attribute::Ip => ip().map(|ip| ip.to_canonical().to_string()).unwrap_or_default(),
+            Attribute::Name => self.name.clone(),
+            Attribute::LibraryName => self.library_name.clone(),
+            Attribute::LibraryVersion => self.library_version.clone(),
+            Attribute::Database => self.database.to_string(),
+            Attribute::Flags => self.flags(),
+            Attribute::Capabilities => self.capabilities().into(),
+            Attribute::Age => now.since(self.created).as_secs().to_string(),
+            Attribute::Idle => now.since(self.last_active).as_secs().to_string(),
+        }
+        .into_bytes()
+    }
+
+    fn capabilities(&self) -> &'static str {
+        if self.takes_redirect { "r" } else { "" }
     }
 
     fn flags(&self) -> String {

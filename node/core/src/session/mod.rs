@@ -21,7 +21,7 @@ use slotwise_wire::tracking::Tracker;
 pub use activity::Activity;
 pub use modes::{
     Awaited, Blocked, Caller, Fetch, Handshake, ReplyMode, Routed, Routing, Subscribed, Suspension,
-    Topic, Watch, Watched,
+    Topic, Traffic, Watch, Watched,
 };
 pub use registry::Sessions;
 pub use steered::{Detour, Stage, Steered};
@@ -93,6 +93,11 @@ pub struct Session {
     pub detour: Option<Box<Detour>>,
     /// Its client's, once that has been looked up by its names.
     pub activity: Option<Rc<Activity>>,
+    /// How `HOTKEYS` names its client, once that has been needed or a router has said.
+    pub sender: Option<Rc<[u8]>>,
+    pub traffic: Traffic,
+    /// Sent `CLIENT CAPA redirect`.
+    pub takes_redirect: bool,
     /// Is a router's connection.
     pub routed: Option<Routed>,
     pub no_touch: bool,
@@ -150,6 +155,9 @@ impl Session {
             steered: Steered::default(),
             detour: None,
             activity: None,
+            sender: None,
+            traffic: Traffic::default(),
+            takes_redirect: false,
             routed: None,
             no_touch: false,
             no_evict: false,
@@ -206,6 +214,10 @@ impl Session {
     /// To be called when it has said more about itself.
     pub fn reintroduce(&mut self) {
         (self.activity, self.steered.attended) = (None, 0);
+        // A router's `HELLO` is not about the client that it has named.
+        if self.routed.is_none() {
+            self.sender = None;
+        }
     }
 
     pub fn is_local(&self) -> bool {

@@ -124,6 +124,23 @@ pub struct Routed {
     pub takes_notices: bool,
 }
 
+/// What a connection has carried.
+#[derive(Default)]
+pub struct Traffic {
+    pub commands: u64,
+    pub reads: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+}
+
+impl Traffic {
+    #[inline]
+    pub fn note_input(&mut self, received: &[u8]) {
+        self.reads += u64::from(!received.is_empty());
+        self.bytes_in += received.len() as u64;
+    }
+}
+
 /// The keys that a session watches.
 #[derive(Default)]
 pub struct Watch {

@@ -108,6 +108,7 @@ impl Session {
                 _ => 0,
             };
         self.reply.raw(&bytes[written..]);
+        self.traffic.bytes_out += written as u64;
         written
     }
 
@@ -126,6 +127,7 @@ impl Session {
 
     fn forget_sent_since(&mut self, start: usize) -> usize {
         let written = self.sent - start;
+        self.traffic.bytes_out += written as u64;
         // Moving the rest to the front only when it is the smaller part keeps the cost linear.
         if self.sent >= self.unsent() {
             self.reply.bytes.drain(..mem::take(&mut self.sent));

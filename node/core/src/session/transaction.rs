@@ -2,6 +2,7 @@
 
 use slotwise_engine::Error;
 use slotwise_wire::command::{CommandId, Flags, Spec};
+use slotwise_wire::number::parse_i64;
 use smallvec::SmallVec;
 
 /// Flags that a transaction has if any of its commands has them.
@@ -58,6 +59,7 @@ pub struct Transaction {
     /// A command was refused, so `EXEC` will be.
     is_doomed: bool,
     has_select: bool,
+    selected: Option<usize>,
 }
 
 impl Default for Transaction {
@@ -67,6 +69,7 @@ impl Default for Transaction {
             flags: IF_ALL,
             is_doomed: false,
             has_select: false,
+            selected: None,
         }
     }
 }
@@ -79,6 +82,11 @@ impl Transaction {
     /// Whether later commands may run in another database than the session's.
     pub fn has_select(&self) -> bool {
         self.has_select
+    }
+
+    /// The number that its latest `SELECT` names.
+    pub fn selected(&self) -> Option<usize> {
+        self.selected
     }
 
     /// The bytes that the queue takes.
@@ -103,7 +111,10 @@ impl Transaction {
     pub fn queue(&mut self, spec: &'static Spec, argv: &[&[u8]]) {
         if !self.is_doomed {
             self.commands.push(spec, argv);
-            self.has_select |= spec.id == CommandId::Select;
+            if spec.id == CommandId::Select {
+                let number = parse_i64(argv[1]).and_then(|it| it.try_into().ok());
+                (self.has_select, self.selected) = (true, number.or(self.selected));
+            }
             self.flags = (self.flags | (spec.flags & IF_ANY)) - (IF_ALL - spec.flags);
         }
     }

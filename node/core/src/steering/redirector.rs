@@ -191,5 +191,5 @@ fn may_ask(session: &Session) -> bool {
     session
         .user
         .as_ref()
-        .is_none_or(|user| user.check(CommandId::Asking.spec(), &[b"asking"]).is_ok())
+        .is_none_or(|user| user.check(None, CommandId::Asking.spec(), &[b"asking"]).is_ok())
 }

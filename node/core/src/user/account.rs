@@ -145,15 +145,24 @@ impl User {
     }
 
     /// If no selector allows the command, the error is from the one that came closest.
-    pub fn check(&self, spec: &Spec, argv: &[&[u8]]) -> Result<(), Denial> {
+    pub fn check(
+        &self,
+        database: Option<usize>,
+        spec: &Spec,
+        argv: &[&[u8]],
+    ) -> Result<(), Denial> {
         let mut closest = Denial::Command;
         for selector in &self.selectors {
-            match selector.check(spec, argv) {
+            match selector.check(database, spec, argv) {
                 Ok(()) => return Ok(()),
                 Err(denial) => closest = closest.max(denial),
             }
         }
         Err(closest)
+    }
+
+    pub fn limits_databases(&self) -> bool {
+        self.selectors.iter().any(Selector::limits_databases)
     }
 
     pub fn flags(&self) -> Vec<&'static str> {

@@ -1,6 +1,7 @@
 //! Users, and what each may do.
 
 mod account;
+mod databases;
 mod denial;
 mod selector;
 #[cfg(test)]

@@ -1,8 +1,9 @@
-//! One set of permissions: commands, keys and channels. A command must fit a single selector.
+//! One set of permissions: commands, keys, channels and databases. A command must fit a single selector.
 
 use slotwise_wire::command::{self, Categories, CommandId, Flags, KeyFlags, Spec};
 use slotwise_wire::glob;
 
+use super::databases::Databases;
 use super::{Denial, Problem, SYNTAX, Word};
 
 const UNKNOWN: Problem = "Unknown command or category name in ACL";
@@ -20,6 +21,7 @@ pub struct Selector {
     keys: Option<Vec<(Word, u8)>>,
     /// `None` is every channel.
     channels: Option<Vec<Word>>,
+    databases: Databases,
 }
 
 impl Selector {
@@ -30,6 +32,7 @@ impl Selector {
             command_rules: vec![b"-@all".into()],
             keys: Some(Vec::new()),
             channels: (!all_channels).then(Vec::new),
+            databases: Databases::All,
         }
     }
 
@@ -39,6 +42,9 @@ impl Selector {
             (b"resetkeys", _) => self.keys = Some(Vec::new()),
             (b"allchannels" | b"&*", _) => self.channels = None,
             (b"resetchannels", _) => self.channels = Some(Vec::new()),
+            (b"alldbs", _) => self.databases = Databases::All,
+            (b"resetdbs", _) => self.databases = Databases::Only([].into()),
+            ([b'd', b'b', b'=', list @ ..], _) => self.databases = Databases::parse(list)?,
             (b"allcommands" | b"+@all", _) => self.reset_commands(true),
             (b"nocommands" | b"-@all", _) => self.reset_commands(false),
             (_, [b'~' | b'%', ..]) => self.add_keys(rule)?,
@@ -118,10 +124,23 @@ impl Selector {
     }
 
     pub fn is_unrestricted(&self) -> bool {
-        self.keys.is_none() && self.channels.is_none() && !self.allowed.contains(&false)
+        self.keys.is_none()
+            && self.channels.is_none()
+            && !self.allowed.contains(&false)
+            && !self.limits_databases()
     }
 
-    pub fn check(&self, spec: &Spec, argv: &[&[u8]]) -> Result<(), Denial> {
+    pub fn limits_databases(&self) -> bool {
+        self.databases != Databases::All
+    }
+
+    /// Without a `database`, the rule for databases is left out.
+    pub fn check(
+        &self,
+        database: Option<usize>,
+        spec: &Spec,
+        argv: &[&[u8]],
+    ) -> Result<(), Denial> {
         let fits = |(id, first): &(CommandId, Word)| {
             *id == spec.id && argv.get(1).is_some_and(|word| word.eq_ignore_ascii_case(first))
         };
@@ -129,6 +148,9 @@ impl Selector {
             && !spec.flags.contains(Flags::NO_AUTH)
             && !self.first_arguments.iter().any(fits)
         {
+            return Err(Denial::Command);
+        }
+        if database.is_some_and(|selected| !self.databases.allow(selected, spec, argv)) {
             return Err(Denial::Command);
         }
         if self.keys.is_some() && spec.has_keys() {
@@ -185,10 +207,16 @@ impl Selector {
         self.channels.as_ref().map_or(vec![b"&*".into()], |all| all.iter().map(rule).collect())
     }
 
+    pub fn database_rule(&self) -> Word {
+        self.databases.rule()
+    }
+
     /// Rules that make this selector from a new one.
     pub fn rules(&self) -> Vec<Word> {
         let reset = self.channels.iter().map(|_| b"resetchannels".into()).collect();
-        [self.key_rules(), reset, self.channel_rules(), self.command_rules()].concat()
+        // Neither Redis nor an older member knows `alldbs`.
+        let databases = Vec::from_iter(self.limits_databases().then(|| self.database_rule()));
+        [self.key_rules(), reset, self.channel_rules(), databases, self.command_rules()].concat()
     }
 }
 

@@ -10,7 +10,7 @@ fn user(rules: &str) -> Result<User, String> {
 
 fn check(user: &User, command: &str) -> Result<(), Denial> {
     let argv: Vec<_> = command.split(' ').map(str::as_bytes).collect();
-    user.check(command::resolve(&argv).unwrap(), &argv)
+    user.check(Some(0), command::resolve(&argv).unwrap(), &argv)
 }
 
 #[test]

@@ -97,6 +97,10 @@ impl ScriptCache {
         self.scripts.iter().filter(|cached| cached.pinned).map(|cached| &*cached.source)
     }
 
+    pub fn source(&self, sha: &[u8]) -> Option<&[u8]> {
+        Some(&self.scripts[*self.by_sha.get(&Sha::parse(sha)?)?].source)
+    }
+
     pub fn find(&mut self, sha: &[u8]) -> Option<Script> {
         let index = *self.by_sha.get(&Sha::parse(sha)?)?;
         Some(self.touch(index))

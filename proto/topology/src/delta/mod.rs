@@ -35,6 +35,8 @@ impl Topology {
             ListEdit::between(&self.migrations, &newer.migrations, |a, b| a.slot == b.slot);
         (delta.reshards, topology.reshards) =
             ListEdit::between(&self.reshards, &newer.reshards, |a, b| a.id == b.id);
+        (delta.past_reshards, topology.past_reshards) =
+            ListEdit::between(&self.past_reshards, &newer.past_reshards, |a, b| a.id == b.id);
         (delta.removed, topology.removed) =
             ListEdit::between(&self.removed, &newer.removed, PartialEq::eq);
         (delta.released, topology.released) =
@@ -55,7 +57,7 @@ impl Topology {
         }
 
         let Delta { base_revision, topology, nodes, shards, migrations, reshards, .. } = delta;
-        let Delta { removed, released, users, .. } = delta;
+        let Delta { past_reshards, removed, released, users, .. } = delta;
         if base_revision != self.revision {
             return Err(Mismatch);
         }
@@ -64,6 +66,7 @@ impl Topology {
             shards: list(&self.shards, shards, topology.shards)?,
             migrations: list(&self.migrations, migrations, topology.migrations)?,
             reshards: list(&self.reshards, reshards, topology.reshards)?,
+            past_reshards: list(&self.past_reshards, past_reshards, topology.past_reshards)?,
             removed: list(&self.removed, removed, topology.removed)?,
             released: list(&self.released, released, topology.released)?,
             users: match (&self.users, topology.users) {

@@ -18,6 +18,8 @@
 //! - After `NOTICES` in the `HELLO`, the node sends each [`Notice`]. It leaves the [`Limits`] to the
 //!   router, so that one client cannot break the link of many, and it turns writes away during a
 //!   pause, so that reads can pass them.
+//! - `HELLO version ROUTED SENDER description` says whose the following commands are, and is
+//!   answered with `OK`. The node asks for that with [`Notice::WantsSenders`].
 
 use super::{Reply, write_bulk};
 use crate::command::{CommandId, Group, Spec};
@@ -92,12 +94,21 @@ pub enum Notice<'a> {
     Invalidation(Option<&'a [u8]>),
     /// The message that follows is a keyspace notification, which no other node will send.
     Notification,
+    /// Whether the node is finding out which clients send its hot keys. At first it is not.
+    WantsSenders(bool),
 }
 
 const LIMITS: &[u8] = b">2\r\n+limits\r\n+";
 const INVALIDATION: &[u8] = b">2\r\n+changed\r\n";
 const TOTAL_INVALIDATION: &[u8] = b">1\r\n+changed\r\n";
 const NOTIFICATION: &[u8] = b">1\r\n+notification\r\n";
+const SENDERS_WANTED: &[u8] = b">1\r\n+senders-wanted\r\n";
+const SENDERS_UNWANTED: &[u8] = b">1\r\n+senders-unwanted\r\n";
+
+/// How `HOTKEYS GET` names a client.
+pub fn describe_sender(address: &str, name: &str, library: &str) -> String {
+    format!("addr={address} name={name:.64} lib-name={library:.64}")
+}
 
 impl Notice<'_> {
     pub fn write(self, reply: &mut Reply) {
@@ -113,6 +124,8 @@ impl Notice<'_> {
             }
             Notice::Invalidation(None) => out.extend(TOTAL_INVALIDATION),
             Notice::Notification => out.extend(NOTIFICATION),
+            Notice::WantsSenders(true) => out.extend(SENDERS_WANTED),
+            Notice::WantsSenders(false) => out.extend(SENDERS_UNWANTED),
         }
     }
 
@@ -125,6 +138,8 @@ impl Notice<'_> {
         match push {
             TOTAL_INVALIDATION => Some(Notice::Invalidation(None)),
             NOTIFICATION => Some(Notice::Notification),
+            SENDERS_WANTED => Some(Notice::WantsSenders(true)),
+            SENDERS_UNWANTED => Some(Notice::WantsSenders(false)),
             _ => {
                 let mut words = str::from_utf8(push.strip_prefix(LIMITS)?).ok()?.split_whitespace();
                 let mut limits = Limits::default();
@@ -151,7 +166,7 @@ pub struct SlotCursor {
     pub place: u64,
 }
 
-const PLACE_BITS: u32 = 30;
+pub(crate) const PLACE_BITS: u32 = 30;
 
 impl SlotCursor {
     pub fn at_start_of(slot: Slot) -> Self {
@@ -188,6 +203,8 @@ mod tests {
                 Notice::Invalidation(Some(b"")),
                 Notice::Invalidation(None),
                 Notice::Notification,
+                Notice::WantsSenders(true),
+                Notice::WantsSenders(false),
             ]
         };
         for (notice, same) in all().into_iter().zip(all()) {

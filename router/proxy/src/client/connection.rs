@@ -45,6 +45,7 @@ impl Client {
         // A client that has waited long for a reply, or is still reading one, is not idle.
         if self.output.len() < unsent {
             self.last_active = now;
+            self.traffic.bytes_out += (unsent - self.output.len()) as u64;
         }
     }
 }
@@ -91,6 +92,7 @@ impl Session<'_> {
             let read = buffer::read(&mut self.client.socket, &mut scratch, cx);
             self.client.has_input_ended = read.is_none();
             received = read.unwrap_or_default();
+            self.client.traffic.bytes_in += received.len() as u64;
         }
         if !received.is_empty() || self.client.has_backlog {
             let mut input = mem::take(&mut self.client.input);

@@ -56,6 +56,14 @@ pub enum AuthState {
     Authenticated,
 }
 
+/// What a client's connection has carried.
+#[derive(Default)]
+pub struct Traffic {
+    pub commands: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+}
+
 pub struct Client {
     pub key: ClientKey,
     pub id: u64,
@@ -119,6 +127,11 @@ pub struct Client {
     pub name: String,
     pub library_name: String,
     pub library_version: String,
+    /// How the nodes' `HOTKEYS` name it, once one has asked.
+    pub sender: Option<Rc<str>>,
+    /// Sent `CLIENT CAPA redirect`.
+    pub takes_redirect: bool,
+    pub traffic: Traffic,
     pub last_command: Option<&'static Spec>,
     pub created: Instant,
     pub last_active: Instant,
@@ -178,6 +191,9 @@ impl Client {
             name: String::new(),
             library_name: String::new(),
             library_version: String::new(),
+            sender: None,
+            takes_redirect: false,
+            traffic: Traffic::default(),
             last_command: None,
             created: now,
             last_active: now,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::ErrorCode;
+use slotwise_wire::resp::routed::describe_sender;
 use slotwise_wire::tracking::Mode;
 
 use super::{AuthState, Client, Session};
@@ -252,7 +253,10 @@ impl Session<'_> {
             Err(unavailable) => return self.hold(index, unavailable),
         };
         let call = &self.client.calls[index];
-        if call.names_scripts | call.is_caching_exception {
+        if call.names_scripts
+            | call.is_caching_exception
+            | self.router.nodes.links[id].wants_senders
+        {
             self.send_preface(index, id);
         }
         let (client, nodes) = (&mut *self.client, &mut self.router.nodes);
@@ -273,8 +277,14 @@ impl Session<'_> {
 
     /// Sends what the node has to know for a call.
     fn send_preface(&mut self, index: usize, id: LinkId) {
-        let (call, Router { nodes, scripts, .. }) = (&self.client.calls[index], &mut *self.router);
-        let link = &mut nodes.links[id];
+        let (client, Router { nodes, scripts, .. }) = (&mut *self.client, &mut *self.router);
+        let (call, link) = (&client.calls[index], &mut nodes.links[id]);
+        if link.wants_senders {
+            let describe = || {
+                describe_sender(&client.peer.to_string(), &client.name, &client.library_name).into()
+            };
+            link.name_sender(client.sender.get_or_insert_with(describe), nodes.now);
+        }
         if call.names_scripts && nodes.map.has_new_terms {
             // A client cannot make up for a `NOSCRIPT` in a transaction, of which the rest has run.
             let (is_transaction, mut handed) = (call.preamble > 0, HashSet::default());
@@ -282,8 +292,7 @@ impl Session<'_> {
                 link.teach(scripts, sha, is_transaction && handed.insert(sha), nodes.now)
             });
         }
-        if let Some(tracking) = self.client.tracking.as_ref().filter(|_| call.is_caching_exception)
-        {
+        if let Some(tracking) = client.tracking.as_ref().filter(|_| call.is_caching_exception) {
             let word = if tracking.tracker.mode == Mode::OptIn { "YES" } else { "NO" };
             link.carry(CallId::default(), &encode(&["CLIENT", "CACHING", word]), 0, nodes.now);
         }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use slotwise_wire::client_filter::{Attribute, ClientFilter};
 use slotwise_wire::command::CommandId;
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::{Reply, label};
@@ -15,14 +16,18 @@ use crate::router::Router;
 
 const SYNTAX: &str = "ERR syntax error";
 
-type Filter = Box<dyn Fn(&Client) -> bool>;
-
-/// CLIENT GETNAME, ID, INFO, SETINFO and SETNAME
+/// CLIENT CAPA, GETNAME, ID, INFO, SETINFO and SETNAME
 pub fn own(
     Session { client, router }: &mut Session,
     Request { spec, argv, .. }: Request,
 ) -> Outcome {
     match spec.id {
+        // A router never has to redirect.
+        CommandId::ClientCapa => {
+            client.takes_redirect |=
+                argv[2..].iter().any(|it| it.eq_ignore_ascii_case(b"redirect"));
+            client.reply.ok();
+        }
         CommandId::ClientGetname => {
             client.reply.optional_bulk(Some(&client.name).filter(|it| !it.is_empty()))
         }
@@ -37,15 +42,18 @@ pub fn own(
                 _ => return Err(format!("ERR Unrecognized option '{option:.128}'")),
             };
             *field = label(argv[argv.len() - 1], subject)?;
+            client.sender = None;
             client.reply.ok();
         }
     }
     Ok(true)
 }
 
-/// One line of `CLIENT LIST`.
-fn describe(client: &Client, now: Instant) -> String {
-    let subscribed = |kind| client.subscriptions.as_ref().map_or(0, |all| all.count(kind));
+fn capabilities(client: &Client) -> &'static str {
+    if client.takes_redirect { "r" } else { "" }
+}
+
+fn flags(client: &Client) -> String {
     let tracker = client.tracking.as_ref().map(|tracking| &tracking.tracker);
     let flags = [
         (client.subscriptions.is_some(), 'P'),
@@ -58,6 +66,13 @@ fn describe(client: &Client, now: Instant) -> String {
         (client.pool.login.no_touch, 'T'),
     ];
     let flags: String = flags.iter().filter(|(on, _)| *on).map(|(_, letter)| letter).collect();
+    if flags.is_empty() { "N".into() } else { flags }
+}
+
+/// One line of `CLIENT LIST`.
+fn describe(client: &Client, now: Instant) -> String {
+    let subscribed = |kind| client.subscriptions.as_ref().map_or(0, |all| all.count(kind));
+    let tracker = client.tracking.as_ref().map(|tracking| &tracking.tracker);
     let fields: [(&str, &dyn std::fmt::Display); _] = [
         ("id", &client.id),
         ("addr", &client.peer),
@@ -66,7 +81,7 @@ fn describe(client: &Client, now: Instant) -> String {
         ("name", &client.name),
         ("age", &(now - client.created).as_secs()),
         ("idle", &(now - client.last_active).as_secs()),
-        ("flags", &if flags.is_empty() { "N" } else { &flags }),
+        ("flags", &flags(client)),
         ("db", &client.pool.login.database),
         ("sub", &subscribed(Kind::Channel)),
         ("psub", &subscribed(Kind::Pattern)),
@@ -88,33 +103,37 @@ fn describe(client: &Client, now: Instant) -> String {
         ("resp", &if client.reply.is_resp3() { 3 } else { 2 }),
         ("lib-name", &client.library_name),
         ("lib-ver", &client.library_version),
+        ("tot-net-in", &client.traffic.bytes_in),
+        ("tot-net-out", &client.traffic.bytes_out),
+        ("tot-cmds", &client.traffic.commands),
+        ("capa", &capabilities(client)),
     ];
     fields.map(|(name, value)| format!("{name}={value}")).join(" ") + "\n"
 }
 
-fn filter(name: &[u8], value: &[u8]) -> Result<Filter, String> {
-    let (text, number) =
-        (String::from_utf8_lossy(value).into_owned(), parse_i64(value).filter(|&it| it > 0));
-    Ok(match &name.to_ascii_lowercase()[..] {
-        b"id" => {
-            let id = number.ok_or("ERR client-id should be greater than 0")?;
-            Box::new(move |client| client.id == id as u64)
-        }
-        b"maxage" => {
-            let age = number.ok_or("ERR maxage is not an integer or out of range")?;
-            Box::new(move |client| client.created.elapsed().as_secs() >= age as u64)
-        }
-        b"addr" => Box::new(move |client| client.peer.to_string() == text),
-        b"laddr" => Box::new(move |client| client.local_address() == text),
-        b"user" => Box::new(move |client| client.pool.login.user == text.as_bytes()),
-        b"type" => match text.to_lowercase().as_str() {
-            "normal" => Box::new(|client| client.subscriptions.is_none()),
-            "pubsub" => Box::new(|client| client.subscriptions.is_some()),
-            "master" | "replica" | "slave" => Box::new(|_| false),
-            _ => return Err(format!("ERR Unknown client type '{text:.128}'")),
-        },
-        _ => return Err(SYNTAX.into()),
-    })
+/// For the filters of `CLIENT LIST` and `CLIENT KILL`.
+fn attribute(client: &Client, attribute: Attribute, now: Instant) -> Vec<u8> {
+    match attribute {
+        Attribute::Id => client.id.to_string(),
+        Attribute::Type => if client.subscriptions.is_some() { "pubsub" } else { "normal" }.into(),
+        Attribute::User => return client.pool.login.user.clone(),
+        Attribute::Address => client.peer.to_string(),
+        Attribute::LocalAddress => client.local_address(),
+        Attribute::Ip => client.peer.ip().to_canonical().to_string(),
+        Attribute::Name => client.name.clone(),
+        Attribute::LibraryName => client.library_name.clone(),
+        Attribute::LibraryVersion => client.library_version.clone(),
+        Attribute::Database => client.pool.login.database.to_string(),
+        Attribute::Flags => flags(client),
+        Attribute::Capabilities => capabilities(client).into(),
+        Attribute::Age => (now - client.created).as_secs().to_string(),
+        Attribute::Idle => (now - client.last_active).as_secs().to_string(),
+    }
+    .into_bytes()
+}
+
+fn filter(session: &Session, Request { spec, argv, .. }: Request) -> Result<ClientFilter, String> {
+    ClientFilter::parse(spec.id, &argv[2..], session.router.nodes.map.databases.count())
 }
 
 pub fn on_or_off(word: &[u8]) -> Result<bool, &'static str> {
@@ -191,27 +210,19 @@ pub fn unblock(session: &mut Session, request: Request) -> Outcome {
     })
 }
 
-/// CLIENT LIST [TYPE type | ID id...]
+/// CLIENT LIST [filter value]...
 pub fn list(session: &mut Session, request: Request) -> Outcome {
-    let any_of: Vec<Filter> = match &request.argv[2..] {
-        [] => vec![Box::new(|_| true)],
-        [name, class] if name.eq_ignore_ascii_case(b"type") => vec![filter(name, class)?],
-        [name, ids @ ..] if name.eq_ignore_ascii_case(b"id") && !ids.is_empty() => ids
-            .iter()
-            .map(|id| filter(name, id).or(Err("ERR Invalid client ID")))
-            .collect::<Result<_, _>>()?,
-        _ => return Err(SYNTAX.into()),
-    };
+    let filter = filter(session, request)?;
     session.if_permitted(
         request,
         &["CLIENT", "LIST", "ID", "0"],
         move |Session { client, router }| {
-            let all = router.clients.values().flatten().map(|other| &**other).chain([&**client]);
+            let (now, caller) = (router.nodes.now, (!filter.skips_caller).then_some(&**client));
+            let all = router.clients.values().flatten().map(|other| &**other).chain(caller);
             let mut listed: Vec<_> =
-                all.filter(|it| any_of.iter().any(|filter| filter(it))).collect();
+                all.filter(|client| filter.matches(|it| attribute(client, it, now))).collect();
             listed.sort_by_key(|client| client.id);
-            let text: String =
-                listed.into_iter().map(|it| describe(it, router.nodes.now)).collect();
+            let text: String = listed.into_iter().map(|it| describe(it, now)).collect();
             client.reply.verbatim(b"txt", text);
         },
     )
@@ -219,30 +230,19 @@ pub fn list(session: &mut Session, request: Request) -> Outcome {
 
 /// CLIENT KILL address | <filter value>...
 pub fn kill(session: &mut Session, request: Request) -> Outcome {
-    let is_by_address = request.argv.len() == 3;
-    let (mut all_of, mut spares_self) = (Vec::new(), !is_by_address);
-    for words in request.argv[2..].chunks(2) {
-        match *words {
-            [address] if is_by_address => all_of.push(filter(b"addr", address)?),
-            [name, value] if name.eq_ignore_ascii_case(b"skipme") => {
-                spares_self = value.eq_ignore_ascii_case(b"yes");
-                (spares_self || value.eq_ignore_ascii_case(b"no")).then_some(()).ok_or(SYNTAX)?;
-            }
-            [name, value] => all_of.push(filter(name, value)?),
-            _ => return Err(SYNTAX.into()),
-        }
-    }
+    let filter = filter(session, request)?;
     session.if_permitted(
         request,
         &["CLIENT", "KILL", "ADDR", "nowhere"],
         move |Session { client, router }| {
-            let is_meant = |client: &Client| all_of.iter().all(|filter| filter(client));
+            let now = router.nodes.now;
+            let is_meant = |client: &Client| filter.matches(|it| attribute(client, it, now));
             let others = router.clients.values_mut().flatten().filter(|other| is_meant(other));
-            let kills_self = !spares_self && is_meant(client);
+            let kills_self = !filter.skips_caller && is_meant(client);
             client.is_leaving |= kills_self;
             match others.map(|other| other.close()).count() + usize::from(kills_self) {
-                0 if is_by_address => client.reply.error("ERR No such client"),
-                _ if is_by_address => client.reply.ok(),
+                0 if filter.is_lone_address => client.reply.error("ERR No such client"),
+                _ if filter.is_lone_address => client.reply.ok(),
                 killed => client.reply.count(killed),
             }
         },

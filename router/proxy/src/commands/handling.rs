@@ -6,8 +6,8 @@ use slotwise_wire::command::{self, CommandId, Flags, Spec};
 
 use super::merge::{self, Merge};
 use super::{
-    Outcome, Request, blocking, clients, connection, info, keyspace, login, maintenance, scripts,
-    split, tracking, transaction,
+    Outcome, Request, blocking, clients, connection, hot_keys, info, keyspace, login, maintenance,
+    scripts, split, tracking, transaction,
 };
 use crate::client::Session;
 
@@ -54,6 +54,7 @@ fn choose(spec: &Spec) -> Handling {
     match spec.id {
         Del | Exists | JsonMget | JsonMset | Mget | Mset | Touch | Unlink => Special(split::split),
         Scan => Database(keyspace::scan),
+        Clusterscan => Special(keyspace::cluster_scan),
         Keys => Database(keyspace::keys),
         Randomkey => Database(keyspace::random_key),
         Dbsize => Database(|it, request| Ok(it.everywhere(Shards, request, merge::sum))),
@@ -66,17 +67,32 @@ fn choose(spec: &Spec) -> Handling {
         Publish => Handling::Publish,
 
         Lastsave => Everywhere(Shards, merge::least),
-        FunctionKill | ScriptKill => Everywhere(Shards, merge::any_success),
+        FunctionKill | ScriptKill | ScriptShow => Everywhere(Shards, merge::any_success),
         FunctionStats => Everywhere(Shards, merge::running_function),
-        Bgrewriteaof | Bgsave | Flushall | FunctionDelete | FunctionFlush | FunctionLoad
+        Bgsave => Special(|it, request| {
+            let cancels =
+                request.argv.last().is_some_and(|word| word.eq_ignore_ascii_case(b"cancel"));
+            Ok(it.everywhere(
+                Shards,
+                request,
+                if cancels { merge::any_success } else { merge::all_succeeded },
+            ))
+        }),
+        Bgrewriteaof | Flushall | FunctionDelete | FunctionFlush | FunctionLoad
         | FunctionRestore | Save | ScriptLoad => Everywhere(Shards, merge::all_succeeded),
-        ConfigResetstat | ConfigRewrite | ConfigSet | MemoryPurge | SlowlogReset => {
-            Everywhere(Nodes, merge::all_succeeded)
+        CommandlogReset | ConfigResetstat | ConfigRewrite | ConfigSet | HotkeysReset
+        | MemoryPurge | SlowlogReset => Everywhere(Nodes, merge::all_succeeded),
+        CommandlogGet | PubsubChannels | PubsubShardchannels | SlowlogGet => {
+            Everywhere(Nodes, merge::union)
         }
-        PubsubChannels | PubsubShardchannels | SlowlogGet => Everywhere(Nodes, merge::union),
         // A router may subscribe to one pattern on every node.
         PubsubNumpat => Everywhere(Nodes, merge::greatest),
-        PubsubNumsub | PubsubShardnumsub | SlowlogLen => Everywhere(Nodes, merge::sum),
+        CommandlogLen | PubsubNumsub | PubsubShardnumsub | SlowlogLen => {
+            Everywhere(Nodes, merge::sum)
+        }
+        HotkeysGet => Alone(hot_keys::get),
+        HotkeysStart => Special(hot_keys::start),
+        HotkeysStop => Everywhere(Nodes, hot_keys::merge_stops),
         ClusterKeyslot | ConfigGet | FunctionDump | FunctionList | Lolwut | ModuleList
         | ScriptDebug | Swapdb | Time => Anywhere,
 
@@ -96,7 +112,7 @@ fn choose(spec: &Spec) -> Handling {
         }
         Readonly | Readwrite => Alone(connection::read_mode),
         Echo | Ping | Quit | Role => Special(connection::small_talk),
-        ClientGetname | ClientId | ClientInfo | ClientSetinfo | ClientSetname => {
+        ClientCapa | ClientGetname | ClientId | ClientInfo | ClientSetinfo | ClientSetname => {
             Special(clients::own)
         }
         ClientMaintNotifications => Special(maintenance::switch),
@@ -110,6 +126,14 @@ fn choose(spec: &Spec) -> Handling {
         ClientList => Alone(clients::list),
 
         Migrate | RestoreAsking => Unavailable,
+        // A router's client knows of no slots.
+        ClusterCancelslotmigrations
+        | ClusterFlushslot
+        | ClusterGetslotmigrations
+        | ClusterMigrateslots
+        | ClusterMigration
+        | ClusterSyncslots
+        | Trimslots => Unavailable,
         _ if family == Acl => Anywhere,
         _ if family == Command || spec.short_name() == "help" => Special(connection::describe),
         _ if spec.flags.contains(Flags::BLOCKING) => Special(blocking::block),

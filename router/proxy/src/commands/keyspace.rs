@@ -1,6 +1,7 @@
 //! The commands whose replies name keys. Colocated keys get their clients' names back here.
 
 use foldhash::HashSet;
+use slotwise_wire::cluster_cursor;
 use slotwise_wire::colocation::Colocation;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::glob;
@@ -14,14 +15,24 @@ use crate::client::Session;
 use crate::frames::{elements, split, text};
 
 /// SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]. The nodes keep the cursor true.
-pub fn scan(session: &mut Session, Request { spec, argv, .. }: Request) -> Outcome {
-    let cursor = SlotCursor::parse(argv[1]).ok_or("ERR invalid cursor")?;
+pub fn scan(session: &mut Session, request: Request) -> Outcome {
+    let cursor = SlotCursor::parse(request.argv[1]).ok_or("ERR invalid cursor")?;
+    scan_at(Target::Slot(cursor.slot), session, request)
+}
+
+/// CLUSTERSCAN cursor [MATCH pattern] [COUNT count] [TYPE type] [SLOT slot]
+pub fn cluster_scan(session: &mut Session, request: Request) -> Outcome {
+    let cursor = cluster_cursor::parse(request.argv[1]);
+    scan_at(cursor.map_or(Target::Any, |cursor| Target::Slot(cursor.slot)), session, request)
+}
+
+fn scan_at(target: Target, session: &mut Session, Request { spec, argv, .. }: Request) -> Outcome {
     let (mut words, mut pattern): (Vec<_>, _) =
         (argv.iter().map(|&word| word.into()).collect(), b"*".to_vec());
     for at in (3..argv.len()).step_by(2).filter(|&at| argv[at - 1].eq_ignore_ascii_case(b"match")) {
         (words[at], pattern) = (session.colocation().widen(argv[at]), argv[at].to_vec());
     }
-    let call = Call::new(Target::Slot(cursor.slot), spec, &encode(&words));
+    let call = Call::new(target, spec, &encode(&words));
     let colocation = session.colocation().clone();
     Ok(session.gather([call], move |Session { client, .. }, replies| {
         let (header, mut halves) = split(&replies[0]);

@@ -164,6 +164,7 @@ pub fn hello(session: &mut Session, request: Request) -> Outcome {
     let is_resp3 = protocol.unwrap_or(session.client.reply.protocol) == Protocol::Resp3;
     let greet = |Session { client, .. }: &mut Session| {
         client.name = name.unwrap_or_else(|| client.name.clone());
+        client.sender = None;
         Hello::answer(&mut client.reply, client.id, "standalone", Some("master"));
     };
     if let Some((user, password)) = credentials {
@@ -187,6 +188,7 @@ pub fn reset(session: &mut Session, _: Request) -> Outcome {
     (client.auth, client.reads_replicas) = (AuthState::Unknown, router.options.reads_replicas);
     (client.reply_mode, client.no_evict) = (ReplyMode::On, false);
     client.name.clear();
+    client.sender = None;
     client.reply.simple("RESET");
     Ok(true)
 }

@@ -4,6 +4,7 @@ mod blocking;
 mod clients;
 mod connection;
 mod handling;
+mod hot_keys;
 mod info;
 mod keyspace;
 mod login;
@@ -85,6 +86,7 @@ impl Session<'_> {
             true
         });
         self.router.stats.commands += u64::from(is_taken);
+        self.client.traffic.commands += u64::from(is_taken);
         if is_taken && self.client.reply_mode != ReplyMode::On {
             self.silence(spec, first_call);
         }

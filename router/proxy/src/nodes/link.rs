@@ -67,6 +67,10 @@ pub struct Link {
     scripts: (u64, HashSet<Sha>),
     /// Its client may have cached something whose changes only this link reports.
     pub guards_cache: bool,
+    /// Its node wants to know whose each command is.
+    pub wants_senders: bool,
+    /// The one that it has named last.
+    sender: Option<Rc<str>>,
     /// It closes once nobody needs it, instead of serving again.
     is_spent: bool,
     has_finished_sending: bool,
@@ -107,6 +111,8 @@ impl Link {
             reply_timeout: ReplyTimeout::Usual,
             scripts: Default::default(),
             guards_cache: false,
+            wants_senders: false,
+            sender: None,
             is_spent: false,
             has_finished_sending: false,
             is_abandoned: false,
@@ -152,6 +158,15 @@ impl Link {
     pub fn ask_for_notices(&mut self, now: Instant) {
         if self.usage != Use::Retired {
             self.carry(CallId::default(), &self.pool.login.terms(&[b"NOTICES"]), 0, now);
+        }
+    }
+
+    /// Tells the node whose the next commands are, unless it knows.
+    pub fn name_sender(&mut self, sender: &Rc<str>, now: Instant) {
+        if self.sender.as_ref() != Some(sender) {
+            self.sender = Some(Rc::clone(sender));
+            let terms = self.pool.login.terms(&[b"SENDER", sender.as_bytes()]);
+            self.carry(CallId::default(), &terms, 0, now);
         }
     }
 
@@ -269,6 +284,9 @@ impl Router {
             {
                 match (notice, &link.pool.tracking) {
                     (Notice::Limits(stated), _) => *limits = stated,
+                    (Notice::WantsSenders(is_on), _) => {
+                        (link.wants_senders, link.sender) = (is_on, None)
+                    }
                     (Notice::Invalidation(key), Some(tracked)) => {
                         invalidate(clients, tracked.client.get(), key, options, stats)
                     }

@@ -261,6 +261,10 @@ impl Nodes {
         let id =
             self.links.insert(Link::new(connection, endpoint, Rc::clone(pool), usage, self.now));
         if self.map.has_new_terms {
+            // Its first calls leave before the node can say so.
+            let is_wanted =
+                self.links.values().any(|it| it.endpoint == endpoint && it.wants_senders);
+            self.links[id].wants_senders = is_wanted;
             self.links[id].ask_for_notices(self.now);
         }
         let router = self.router.upgrade().expect("the router owns its nodes");

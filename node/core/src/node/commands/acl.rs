@@ -1,7 +1,7 @@
 //! ACL and its subcommands.
 
 use slotwise_engine::{Error, Outcome};
-use slotwise_topology::Refusal;
+use slotwise_topology::{Feature, Refusal};
 use slotwise_wire::command::{self, Categories, CommandId};
 use slotwise_wire::resp::Reply;
 
@@ -49,6 +49,15 @@ fn edit(
         answer(&mut session.reply, edits.len());
         node.acl.edit(&mut node.sessions, edits);
         return Ok(());
+    }
+    // A member that does not know a rule would switch its user off.
+    if !node.cluster().topology().has(Feature::DatabaseRules)
+        && edits.values().flatten().any(User::limits_databases)
+    {
+        return Err(
+            "ERR Rules for databases stay off until every node and coordinator has been upgraded"
+                .into(),
+        );
     }
     if !session.may_block() {
         return Err(format!(

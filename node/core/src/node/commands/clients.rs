@@ -1,6 +1,7 @@
 //! CLIENT: naming, listing, killing and unblocking connections.
 
-use slotwise_engine::{Args, Error, Keyword, Outcome};
+use slotwise_engine::{Error, Outcome};
+use slotwise_wire::client_filter::ClientFilter;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::{label, maintenance};
 
@@ -11,6 +12,7 @@ use crate::session::{Closing, ReplyMode, Session, SessionId};
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
     Some(match id {
         CommandId::ClientActivity => activity,
+        CommandId::ClientCapa => capabilities,
         CommandId::ClientGetname => getname,
         CommandId::ClientId => id_of,
         CommandId::ClientInfo => info,
@@ -32,6 +34,13 @@ pub fn handler(id: CommandId) -> Option<NodeHandler> {
 /// CLIENT ID
 fn id_of(Request { session, .. }: &mut Request) -> Outcome {
     session.reply.integer(session.id.0 as i64);
+    Ok(())
+}
+
+/// CLIENT CAPA capability... A client may name some that no server knows yet.
+fn capabilities(Request { session, args, .. }: &mut Request) -> Outcome {
+    session.takes_redirect |= args.rest().iter().any(|it| it.eq_ignore_ascii_case(b"redirect"));
+    session.reply.ok();
     Ok(())
 }
 
@@ -138,85 +147,40 @@ fn info(Request { node, session, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
-type Filter = Box<dyn Fn(&Session) -> bool>;
-
-fn class_filter(args: &mut Args) -> Result<Filter, Error> {
-    let name = args.text()?;
-    let class = name.to_lowercase().replace("slave", "replica");
-    if !["normal", "master", "replica", "pubsub"].contains(&class.as_str()) {
-        return Err(format!("ERR Unknown client type '{name}'").into());
+fn filter(Request { node, spec, args, .. }: &mut Request) -> Result<ClientFilter, Error> {
+    let filter = ClientFilter::parse(spec.id, args.rest(), node.db.database_count())?;
+    if let Some(name) = filter.users().find(|name| node.acl.user(name).is_none()) {
+        return Err(format!("ERR No such user '{:.128}'", String::from_utf8_lossy(name)).into());
     }
-    Ok(Box::new(move |session| session.class() == class))
+    Ok(filter)
 }
 
-/// CLIENT LIST [TYPE type | ID id...]
-fn list(Request { node, session, args, .. }: &mut Request) -> Outcome {
-    let filter: Filter = match args.keyword().as_deref() {
-        None => Box::new(|_| true),
-        Some(b"TYPE") if args.len() == 1 => class_filter(args)?,
-        Some(b"ID") if !args.is_empty() => {
-            let ids = (0..args.len()).map(|_| args.integer().or(Err("ERR Invalid client ID")));
-            let ids = ids.collect::<Result<Vec<_>, _>>()?;
-            Box::new(move |session| ids.contains(&(session.id.0 as i64)))
-        }
-        Some(_) => return Err(Error::SYNTAX),
-    };
-    let mut listed: Vec<_> =
-        node.sessions.iter().chain([&**session]).filter(|session| filter(session)).collect();
+/// CLIENT LIST [filter value]...
+fn list(request: &mut Request) -> Outcome {
+    let (filter, Request { node, session, .. }) = (filter(request)?, request);
+    let (now, caller) = (node.clock.now(), (!filter.skips_caller).then_some(&**session));
+    let is_meant = |session: &&Session| filter.matches(|it| session.attribute(it, now));
+    let mut listed: Vec<_> = node.sessions.iter().chain(caller).filter(is_meant).collect();
     listed.sort_by_key(|session| session.id);
-    let text: String =
-        listed.into_iter().map(|session| session.describe(node.clock.now())).collect();
+    let text: String = listed.into_iter().map(|session| session.describe(now)).collect();
     session.reply.verbatim(b"txt", text);
     Ok(())
 }
 
 /// CLIENT KILL address | <filter value>...
-fn kill(Request { node, session, args, .. }: &mut Request) -> Outcome {
-    let (by_address_only, now) = (args.len() == 1, node.clock.now());
-    let (mut filters, mut spare_self): (Vec<Filter>, _) = (Vec::new(), !by_address_only);
-    while !args.is_empty() {
-        let word = if by_address_only { Some(Keyword::new(b"ADDR")) } else { args.keyword() };
-        let value = String::from_utf8_lossy(args.peek().ok_or(Error::SYNTAX)?).into_owned();
-        match word.as_deref() {
-            Some(b"TYPE") => filters.push(class_filter(args)?),
-            Some(b"ID") => {
-                let id: u64 = args.at_least(1, "ERR client-id should be greater than 0")?;
-                filters.push(Box::new(move |session| session.id.0 == id));
-            }
-            Some(b"MAXAGE") => {
-                let age: u64 = args.at_least(1, "ERR maxage is not an integer or out of range")?;
-                filters.push(Box::new(move |session| now.since(session.created).as_secs() >= age));
-            }
-            Some(b"ADDR") if args.optional().is_some() => {
-                filters.push(Box::new(move |session| session.address() == value))
-            }
-            Some(b"LADDR") if args.optional().is_some() => {
-                filters.push(Box::new(move |session| session.local_address() == value))
-            }
-            Some(b"USER") => {
-                let user = node
-                    .acl
-                    .user(args.bytes()?)
-                    .ok_or_else(|| format!("ERR No such user '{value}'"))?;
-                let name = user.name.clone();
-                filters.push(Box::new(move |session| session.user_name() == name));
-            }
-            Some(b"SKIPME") if args.accept("yes") || args.accept("no") => {
-                spare_self = value.eq_ignore_ascii_case("yes")
-            }
-            _ => return Err(Error::SYNTAX),
-        }
-    }
+fn kill(request: &mut Request) -> Outcome {
+    let (filter, Request { node, session, .. }) = (filter(request)?, request);
+    let now = node.clock.now();
     let is_target = |session: &Session| {
-        session.closing != Closing::Now && filters.iter().all(|filter| filter(session))
+        session.closing != Closing::Now && filter.matches(|it| session.attribute(it, now))
     };
     let others = node.sessions.iter_mut().filter(|other| is_target(other));
     let mut killed = others.map(|other| other.close(Closing::Now)).count();
-    if !spare_self && is_target(session) {
+    if !filter.skips_caller && is_target(session) {
         session.close(Closing::AfterReply);
         killed += 1;
     }
-    match (by_address_only, killed) {
+    match (filter.is_lone_address, killed) {
         (true, 0) => return Err("ERR No such client".into()),
         (true, _) => session.reply.ok(),
         (false, _) => session.reply.count(killed),

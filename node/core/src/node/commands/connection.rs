@@ -5,7 +5,7 @@ use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::routed::NODE_FIELD;
 use slotwise_wire::resp::{Hello, Protocol};
 
-use crate::cluster::greet_router;
+use crate::cluster::{greet_router, note_sender};
 use crate::node::request::{NodeHandler, Origin, Request};
 use crate::session::{Closing, Kind, ReplyMode};
 use crate::user::DEFAULT;
@@ -85,7 +85,7 @@ fn reset(Request { node, session, .. }: &mut Request) -> Outcome {
     session.wants_redirection = false;
     node.acl.sign_out(session);
     session.name.clear();
-    session.routed = None;
+    (session.routed, session.sender) = (None, None);
     session.steered.takes_notifications = false;
     session.reintroduce();
     session.reply.simple("RESET");
@@ -127,7 +127,14 @@ fn hello(Request { node, session, args, .. }: &mut Request) -> Outcome {
         [_, term, source] if term.eq_ignore_ascii_case(b"script") => {
             node.scripting.learn(session, source)?
         }
-        _ => greet_router(session, &mut Args::new(routed, 1), node.sessions.client_limits())?,
+        [_, term, sender] if term.eq_ignore_ascii_case(b"sender") => {
+            return note_sender(session, sender);
+        }
+        _ => {
+            let (limits, wants_senders) =
+                (node.sessions.client_limits(), node.hot_keys.is_measuring());
+            greet_router(session, &mut Args::new(routed, 1), limits, wants_senders)?
+        }
     }
     if let Some(name) = name {
         session.name = name;

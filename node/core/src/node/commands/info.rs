@@ -26,6 +26,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Stats", stats),
     ("Replication", |node, _, report| node.replication.report(&node.config, report)),
     ("CPU", cpu),
+    ("Hotkeys", |node, _, report| node.hot_keys.report(report)),
     ("Modules", |_, _, report| module::info_lines().iter().for_each(|it| report.add("module", it))),
     ("Commandstats", |node, _, report| node.stats.report_commands(report)),
     ("Errorstats", |node, _, report| node.stats.report_errors(report)),

@@ -6,8 +6,8 @@ use slotwise_wire::resp::Reply;
 
 use super::deferred::answer_later;
 use crate::config::Shutdown;
-use crate::node::lifecycle;
 use crate::node::request::{NodeHandler, Request};
+use crate::node::{Node, changes, lifecycle};
 use crate::snapshot::Purpose;
 
 const BUSY: Error = Error::fixed("ERR Background save already in progress");
@@ -35,8 +35,25 @@ fn save(Request { node, session, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
-/// BGSAVE [SCHEDULE]
+/// BGSAVE CANCEL. The file of the last save stays.
+fn cancel_save(node: &mut Node, reply: &mut Reply) -> Outcome {
+    let was_wanted = node.saves.call_off();
+    if node.is_running(Purpose::Save) {
+        node.cancel_snapshot(Purpose::Save);
+        reply.simple("Background saving cancelled");
+    } else if was_wanted {
+        reply.simple("Scheduled background saving cancelled");
+    } else {
+        return Err("ERR Background saving is currently not in progress or scheduled".into());
+    }
+    Ok(())
+}
+
+/// BGSAVE [SCHEDULE | CANCEL]
 fn bgsave(Request { node, session, args, .. }: &mut Request) -> Outcome {
+    if args.len() == 1 && args.accept("CANCEL") {
+        return cancel_save(node, &mut session.reply);
+    }
     args.accept("SCHEDULE");
     args.finish()?;
     if node.is_running(Purpose::Save) {
@@ -80,15 +97,21 @@ fn bgrewriteaof(Request { node, session, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
-/// SHUTDOWN [NOSAVE | SAVE] [NOW] [FORCE] [ABORT]
+/// SHUTDOWN [NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]
 fn shutdown(Request { node, session, args, .. }: &mut Request) -> Outcome {
     let (mut options, only_word) = (Shutdown::default(), args.len() == 1);
+    let mut must_hand_over = false;
     while let Some(word) = args.keyword() {
         match &*word {
             b"SAVE" if options.save != Some(false) => options.save = Some(true),
             b"NOSAVE" if options.save != Some(true) => options.save = Some(false),
             b"NOW" => options.now = true,
             b"FORCE" => options.force = true,
+            b"SAFE" => options.safe = true,
+            b"FAILOVER" if node.cluster.is_some() => must_hand_over = true,
+            b"FAILOVER" => {
+                return Err("ERR SHUTDOWN FAILOVER is only supported in cluster mode.".into());
+            }
             b"ABORT" if only_word && std::mem::take(&mut node.is_shutting_down) => {
                 session.reply.ok();
                 return Ok(());
@@ -103,6 +126,10 @@ fn shutdown(Request { node, session, args, .. }: &mut Request) -> Outcome {
         return Ok(());
     }
     answer_later(node, session, async move |node| {
+        // Without `NOW`, a primary hands its shard over in any case.
+        if must_hand_over && options.now {
+            changes::hand_over(node).await;
+        }
         lifecycle::shut_down(node, options).await;
         Err::<fn(&mut Reply), _>(SHUTDOWN_FAILED)
     });

@@ -11,6 +11,8 @@ commands! {
         : "" "Lists a cluster node's clients by library, name and host, with their times and errors. Slotwise only.";
     ClientCaching "client|caching" 3 "6.0.0" [NOSCRIPT LOADING STALE] acl[CONNECTION]
         : "<YES | NO>" "Decides whether the next command's keys are tracked.";
+    ClientCapa "client|capa" -3 "8.0.0" [NOSCRIPT LOADING STALE ALLOW_BUSY] acl[CONNECTION]
+        : "capability..." "Says what this client understands, such as a replica's REDIRECT.";
     ClientGetname "client|getname" 2 "2.6.9" [NOSCRIPT LOADING STALE] acl[CONNECTION]
         : "" "Tells this connection's name.";
     ClientGetredir "client|getredir" 2 "6.0.0" [NOSCRIPT LOADING STALE] acl[CONNECTION]
@@ -22,11 +24,19 @@ commands! {
     ClientInfo "client|info" 2 "6.2.0" [NOSCRIPT LOADING STALE] acl[CONNECTION] tips[RANDOM]
         : "" "Describes this connection.";
     ClientKill "client|kill" -3 "2.4.0" [ADMIN NOSCRIPT LOADING STALE] acl[CONNECTION]
-        : "ip:port | <ID client-id | TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | USER username | ADDR ip:port | \
-           LADDR ip:port | SKIPME <YES | NO> | MAXAGE maxage>..."
+        : "ip:port | <ID client-id... | TYPE <NORMAL | MASTER | PRIMARY | SLAVE | REPLICA | PUBSUB> | USER username | \
+           ADDR ip:port | LADDR ip:port | SKIPME <YES | NO> | MAXAGE maxage | IDLE idle | NAME name | FLAGS flags | \
+           LIB-NAME lib-name | LIB-VER lib-ver | DB db | CAPA capa | IP ip | NOT-ID client-id... | NOT-TYPE type | \
+           NOT-USER username | NOT-ADDR ip:port | NOT-LADDR ip:port | NOT-NAME name | NOT-FLAGS flags | \
+           NOT-LIB-NAME lib-name | NOT-LIB-VER lib-ver | NOT-DB db | NOT-CAPA capa | NOT-IP ip>..."
           "Closes the connections that match.";
     ClientList "client|list" -2 "2.4.0" [ADMIN NOSCRIPT LOADING STALE] acl[CONNECTION] tips[RANDOM]
-        : "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB>] [ID client-id...]" "Describes connections, one per line.";
+        : "[ID client-id... | TYPE <NORMAL | MASTER | PRIMARY | SLAVE | REPLICA | PUBSUB> | USER username | \
+           ADDR ip:port | LADDR ip:port | SKIPME <YES | NO> | MAXAGE maxage | IDLE idle | NAME name | FLAGS flags | \
+           LIB-NAME lib-name | LIB-VER lib-ver | DB db | CAPA capa | IP ip | NOT-ID client-id... | NOT-TYPE type | \
+           NOT-USER username | NOT-ADDR ip:port | NOT-LADDR ip:port | NOT-NAME name | NOT-FLAGS flags | \
+           NOT-LIB-NAME lib-name | NOT-LIB-VER lib-ver | NOT-DB db | NOT-CAPA capa | NOT-IP ip]..."
+          "Describes connections, one per line.";
     ClientMaintNotifications "client|maint_notifications" -3 "7.4.0" [NOSCRIPT LOADING STALE] acl[CONNECTION]
         : "<ON [MOVING-ENDPOINT-TYPE type] | OFF>" "Asks a cluster node or a router for pushes that tell of failovers, moves and stops.";
     ClientNoEvict "client|no-evict" 3 "7.0.0" [ADMIN NOSCRIPT LOADING STALE] acl[CONNECTION]

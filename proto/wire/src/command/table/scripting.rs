@@ -57,4 +57,6 @@ commands! {
         : "" "Stops the running script, unless it has written.";
     ScriptLoad "script|load" 3 "2.6.0" [NOSCRIPT STALE MAY_REPLICATE] acl[SCRIPTING] tips[ALL_NODES ALL_SUCCEEDED]
         : "script" "Caches a script for good and tells its SHA-1.";
+    ScriptShow "script|show" 3 "8.0.0" [NOSCRIPT STALE] acl[SCRIPTING]
+        : "sha1" "Gives the text of a cached script.";
 }

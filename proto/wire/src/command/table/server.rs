@@ -34,7 +34,7 @@ commands! {
     Bgrewriteaof "bgrewriteaof" 1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING]
         : "" "Compacts the append-only file in the background.";
     Bgsave "bgsave" -1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING]
-        : "[SCHEDULE]" "Writes a snapshot in the background.";
+        : "[SCHEDULE | CANCEL]" "Writes a snapshot in the background, or stops doing so.";
     Command "command" -1 "2.8.13" [LOADING STALE] acl[CONNECTION] tips[UNORDERED]
         : "" "Describes every command.";
     CommandCount "command|count" 2 "2.8.13" [LOADING STALE] acl[CONNECTION]
@@ -51,6 +51,16 @@ commands! {
         : "[command-name]..." "Gives the arity, flags and key positions of commands.";
     CommandList "command|list" -2 "7.0.0" [LOADING STALE] acl[CONNECTION] tips[UNORDERED]
         : "[FILTERBY <MODULE module-name | ACLCAT category | PATTERN pattern>]" "Lists command names.";
+    Commandlog "commandlog" -2 "8.1.0" []
+        : "" "Groups the commands about slow and large commands.";
+    CommandlogGet "commandlog|get" 4 "8.1.0" [ADMIN LOADING STALE] tips[ALL_NODES RANDOM]
+        : "count <SLOW | LARGE-REQUEST | LARGE-REPLY>" "Shows the latest entries of a log.";
+    CommandlogHelp "commandlog|help" 2 "8.1.0" [LOADING STALE]
+        : "" "Explains the subcommands.";
+    CommandlogLen "commandlog|len" 3 "8.1.0" [ADMIN LOADING STALE] tips[ALL_NODES AGG_SUM RANDOM]
+        : "<SLOW | LARGE-REQUEST | LARGE-REPLY>" "Counts the entries of a log.";
+    CommandlogReset "commandlog|reset" 3 "8.1.0" [ADMIN LOADING STALE] tips[ALL_NODES ALL_SUCCEEDED]
+        : "<SLOW | LARGE-REQUEST | LARGE-REPLY>" "Empties a log.";
     Config "config" -2 "2.0.0" []
         : "" "Groups the commands about settings.";
     ConfigGet "config|get" -3 "2.0.0" [ADMIN NOSCRIPT LOADING STALE]
@@ -73,6 +83,19 @@ commands! {
         : "[ASYNC | SYNC]" "Empties every database.";
     Flushdb "flushdb" -1 "1.0.0" [WRITE] acl[KEYSPACE DANGEROUS] tips[ALL_SHARDS ALL_SUCCEEDED]
         : "[ASYNC | SYNC]" "Empties the current database.";
+    Hotkeys "hotkeys" -2 "8.6.0" []
+        : "" "Groups the commands that find the busiest keys.";
+    HotkeysGet "hotkeys|get" 2 "8.6.0" [ADMIN NOSCRIPT] tips[RANDOM SPECIAL_REQUEST SPECIAL_RESPONSE]
+        : "" "Lists the keys that took the most time or bytes, and the clients that sent them.";
+    HotkeysHelp "hotkeys|help" 2 "8.6.1" [LOADING STALE]
+        : "" "Explains the subcommands.";
+    HotkeysReset "hotkeys|reset" 2 "8.6.0" [ADMIN NOSCRIPT] tips[SPECIAL_REQUEST]
+        : "" "Forgets what was measured.";
+    HotkeysStart "hotkeys|start" -2 "8.6.0" [ADMIN NOSCRIPT] tips[SPECIAL_REQUEST]
+        : "METRICS count [CPU] [NET] [COUNT k] [DURATION seconds] [SAMPLE ratio] [SLOTS count slot...]"
+          "Starts measuring each key's time or bytes.";
+    HotkeysStop "hotkeys|stop" 2 "8.6.0" [ADMIN NOSCRIPT] tips[SPECIAL_REQUEST]
+        : "" "Stops measuring, and keeps the result.";
     Info "info" -1 "1.0.0" [LOADING STALE] acl[DANGEROUS] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE]
         : "[section]..." "Reports the server's state and counters.";
     Lastsave "lastsave" 1 "1.0.0" [LOADING STALE FAST] acl[ADMIN DANGEROUS] tips[RANDOM]
@@ -136,7 +159,7 @@ commands! {
     Save "save" 1 "1.0.0" [ADMIN NOSCRIPT NO_ASYNC_LOADING NO_MULTI]
         : "" "Writes a snapshot and replies when it is done.";
     Shutdown "shutdown" -1 "1.0.0" [ADMIN NOSCRIPT LOADING STALE NO_MULTI ALLOW_BUSY]
-        : "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]" "Stops the server, saving first if so configured.";
+        : "[NOSAVE | SAVE] [NOW] [FORCE] [SAFE] [FAILOVER] [ABORT]" "Stops the server, saving first if so configured.";
     Slaveof "slaveof" 3 "1.0.0" [ADMIN NOSCRIPT STALE NO_ASYNC_LOADING]
         : "<host port | NO ONE>" "The older name of REPLICAOF.";
     Slowlog "slowlog" -2 "2.2.12" []

@@ -1,5 +1,7 @@
-//! `CLUSTER`, `ASKING`, `READONLY`, `READWRITE` and `MIGRATE`.
+//! `CLUSTER`, `CLUSTERSCAN`, `ASKING`, `READONLY`, `READWRITE`, `MIGRATE` and `TRIMSLOTS`.
 
+mod atomic_moves;
+mod flush;
 mod membership;
 mod migrate;
 mod plan;
@@ -19,26 +21,35 @@ use crate::session::{Kind, Queued, Session};
 use crate::user::Place;
 use plan::{Plan, Work, later};
 
+const NO_CLUSTER: Error = Error::fixed("ERR This instance has cluster support disabled");
+
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
     match id {
         CommandId::Migrate => Some(migrate::migrate),
+        CommandId::Readonly | CommandId::Readwrite => Some(read_mode),
         _ => clustered_handler(id).map(|_| run_if_clustered as NodeHandler),
     }
 }
 
 fn run_if_clustered(request: &mut Request) -> Outcome {
+    if request.session.kind == Kind::Replay {
+        return flush::replay(request);
+    }
     let handler = clustered_handler(request.spec.id).filter(|_| request.node.cluster.is_some());
-    handler.ok_or("ERR This instance has cluster support disabled")?(request)
+    handler.ok_or(NO_CLUSTER)?(request)
 }
 
 fn clustered_handler(id: CommandId) -> Option<NodeHandler> {
     Some(match id {
         CommandId::Asking => asking,
+        CommandId::ClusterCancelslotmigrations => atomic_moves::cancel_exports,
         CommandId::ClusterCountFailureReports => {
             |it| it.node.cluster().count_failure_reports(it.session, &mut it.args)
         }
         CommandId::ClusterCountkeysinslot => slots::count_keys,
+        CommandId::ClusterFlushslot => flush::flush_slot,
         CommandId::ClusterGetkeysinslot => slots::get_keys,
+        CommandId::ClusterGetslotmigrations => atomic_moves::list,
         CommandId::ClusterInfo => |it| {
             let db = &it.node.db;
             let hidden = db.hidden_slots().map_or(0, |slots| db.count_in_slots(slots));
@@ -47,6 +58,8 @@ fn clustered_handler(id: CommandId) -> Option<NodeHandler> {
         CommandId::ClusterKeyslot => slots::keyslot,
         CommandId::ClusterLayout => slots::layout,
         CommandId::ClusterLinks => links,
+        CommandId::ClusterMigrateslots => atomic_moves::export,
+        CommandId::ClusterMigration => atomic_moves::migration,
         CommandId::ClusterMyid => my_id,
         CommandId::ClusterMyshardid => |it| it.node.cluster().show_shard_id(it.session),
         CommandId::ClusterNodes => |it| it.node.cluster().show_nodes(it.session),
@@ -59,7 +72,13 @@ fn clustered_handler(id: CommandId) -> Option<NodeHandler> {
         }
         CommandId::ClusterSlotStats => slots::statistics,
         CommandId::ClusterSlots => |it| it.node.cluster().show_slots(it.session),
-        CommandId::Readonly | CommandId::Readwrite => read_mode,
+        CommandId::ClusterSyncslots => |_| {
+            Err("ERR Slotwise nodes move slots by a protocol of their own. Use CLUSTER MIGRATION or CLUSTER MIGRATESLOTS".into())
+        },
+        CommandId::Clusterscan => {
+            |it| it.node.cluster().cluster_scan(&it.node.db, it.session, &mut it.args)
+        }
+        CommandId::Trimslots => flush::trim_slots,
         _ => return planner(id).map(|_| carry_out as NodeHandler),
     })
 }
@@ -90,8 +109,11 @@ fn asking(Request { session, .. }: &mut Request) -> Outcome {
     Ok(())
 }
 
-/// READONLY, and READWRITE
-fn read_mode(Request { session, spec, .. }: &mut Request) -> Outcome {
+/// READONLY, and READWRITE. Outside a cluster they matter only to a client that is redirected.
+fn read_mode(Request { node, session, spec, .. }: &mut Request) -> Outcome {
+    if node.cluster.is_none() && !session.takes_redirect {
+        return Err(NO_CLUSTER);
+    }
     session.reads_replicas = spec.id == CommandId::Readonly;
     session.wants_redirection = !session.reads_replicas;
     session.reintroduce();

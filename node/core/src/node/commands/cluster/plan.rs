@@ -36,6 +36,15 @@ impl Work {
     }
 }
 
+/// Gives pending work less time than usual.
+pub fn hurry(node: &Node, work: Work, limit: Duration) -> Plan {
+    let Work::Pending(work) = work else { return Ok(work) };
+    later(node, async move |node| {
+        let outcome = node.runtime().within(limit.min(PATIENCE), node.runtime().detach(work)).await;
+        outcome.flatten().unwrap_or(Err(NO_ANSWER))
+    })
+}
+
 pub fn now(status: impl Into<String>) -> Plan {
     Ok(Work::Done(status.into()))
 }

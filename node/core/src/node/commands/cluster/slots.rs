@@ -1,11 +1,13 @@
 //! The `CLUSTER` subcommands about single slots.
 
-use slotwise_engine::{Error, Outcome};
+use std::time::Duration;
+
+use slotwise_engine::{Args, Error, Outcome};
 use slotwise_topology::{ShardId, SlotMove, SlotRange, Slots, Step};
 use slotwise_wire::command::CommandId;
 use slotwise_wire::slot::Slot;
 
-use super::plan::{Plan, later, now};
+use super::plan::{Plan, hurry, later, now};
 use crate::cluster::Cluster;
 use crate::failure::Failure;
 use crate::migration::{Store, assign, await_vacancy, open, stabilize};
@@ -82,6 +84,15 @@ fn listed_slots(Request { node, args, spec, .. }: &mut Request) -> Result<Slots,
     if in_pairs && args.len() % 2 == 1 {
         return Err(Error::arity(spec.name));
     }
+    let ranges = ranges(args, in_pairs)?;
+    match node.cluster().is_primary() {
+        true => Ok(Slots { ranges }),
+        false => Err("ERR Only a master can be given slots or give them up".into()),
+    }
+}
+
+/// Reads all remaining arguments as slots, or as the ends of ranges. No slot may come twice.
+pub fn ranges(args: &mut Args, in_pairs: bool) -> Result<Vec<SlotRange>, Error> {
     let (mut ranges, mut seen) = (Vec::<SlotRange>::new(), vec![false; Slot::COUNT]);
     while !args.is_empty() {
         let first = u32::from(slot(args)?.number());
@@ -102,14 +113,29 @@ fn listed_slots(Request { node, args, spec, .. }: &mut Request) -> Result<Slots,
             None => ranges.push(SlotRange { first, last }),
         }
     }
-    match node.cluster().is_primary() {
-        true => Ok(Slots { ranges }),
-        false => Err("ERR Only a master can be given slots or give them up".into()),
-    }
+    Ok(ranges)
 }
 
 /// CLUSTER SETSLOT slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>
+/// [TIMEOUT milliseconds]
 pub fn set_slot(request: &mut Request) -> Plan {
+    let argv = request.args.all();
+    let Some(at) = (4..argv.len()).find(|&at| argv[at].eq_ignore_ascii_case(b"timeout")) else {
+        return change_slot(request);
+    };
+    let mut timeout = Args::new(argv, at + 1);
+    if timeout.is_empty() {
+        return Err("ERR Missing timeout value".into());
+    }
+    let millis = timeout.integer().or(Err("ERR timeout is not an integer or out of range"))?;
+    let millis = u64::try_from(millis).or(Err("ERR timeout is negative"))?;
+    timeout.finish().or(Err(BAD_ACTION))?;
+    request.args = Args::new(&argv[..at], 2);
+    let work = change_slot(request)?;
+    if millis == 0 { Ok(work) } else { hurry(request.node, work, Duration::from_millis(millis)) }
+}
+
+fn change_slot(request: &mut Request) -> Plan {
     let (cluster, args) = (request.node.cluster(), &mut request.args);
     if !cluster.is_primary() {
         return Err("ERR Please use SETSLOT only with masters.".into());
@@ -158,7 +184,7 @@ fn migrate(
 }
 
 /// The shard of which the named node is primary.
-fn primary_named(cluster: &Cluster, name: &str, unknown: &str) -> Result<ShardId, Error> {
+pub fn primary_named(cluster: &Cluster, name: &str, unknown: &str) -> Result<ShardId, Error> {
     let node = cluster.named_node(name).ok_or_else(|| format!("ERR {unknown} {name}"))?;
     let shard =
         cluster.topology().shard(node.shard).filter(|shard| shard.primary.node == node.id());

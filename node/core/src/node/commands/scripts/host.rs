@@ -128,8 +128,12 @@ impl script::Host for Host<'_> {
     }
 
     fn permits(&mut self, argv: &[&[u8]]) -> bool {
-        let is_allowed =
-            |spec| self.stand_in.user.as_ref().is_none_or(|user| user.check(spec, argv).is_ok());
+        let is_allowed = |spec| {
+            self.stand_in
+                .user
+                .as_ref()
+                .is_none_or(|user| user.check(Some(self.stand_in.database), spec, argv).is_ok())
+        };
         command::resolve(argv).is_ok_and(is_allowed)
     }
 

@@ -41,6 +41,7 @@ pub fn handler(id: CommandId) -> Option<NodeHandler> {
             let garbage = it.node.scripting.script_flush(&mut it.node.db, it.session, &mut it.args);
             garbage.map(|garbage| free_in_background(it, garbage))
         },
+        ScriptShow => |it| it.node.scripting.script_show(it.session, &mut it.args),
         ScriptLoad => |it| it.node.scripting.script_load(&mut it.node.db, it.session, &mut it.args),
         _ => return None,
     })

@@ -1,4 +1,4 @@
-//! A running sample of the keys that commands name.
+//! A running sample of the keys that commands name, which nobody has to start.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,38 +24,39 @@ struct Name {
     slot: u16,
 }
 
-pub struct HotKeys {
+pub struct Recent {
     countdown: u32,
     /// A ring, whose oldest is at `next` once it is full.
     samples: Vec<(Moment, Name)>,
     next: usize,
 }
 
-impl Default for HotKeys {
-    fn default() -> HotKeys {
-        HotKeys { countdown: MEAN_GAP, samples: Vec::with_capacity(SAMPLES), next: 0 }
+impl Default for Recent {
+    fn default() -> Recent {
+        Recent { countdown: MEAN_GAP, samples: Vec::with_capacity(SAMPLES), next: 0 }
     }
 }
 
-impl HotKeys {
-    #[inline]
-    pub fn offer(&mut self, db: &Db, session: &Session, spec: &Spec, argv: &[&[u8]], now: Moment) {
-        self.countdown -= 1;
-        if self.countdown == 0 {
-            self.take_sample(db, session, spec, argv, now);
-        }
+impl Recent {
+    /// How many more commands there are to the next sample.
+    pub fn countdown(&self) -> u32 {
+        self.countdown
     }
 
-    #[cold]
-    fn take_sample(
+    /// Takes the last of `passed` commands, which are at most [`Recent::countdown`].
+    pub fn offer(
         &mut self,
+        passed: u32,
         db: &Db,
         session: &Session,
-        spec: &Spec,
-        argv: &[&[u8]],
+        (spec, argv): (&Spec, &[&[u8]]),
         now: Moment,
     ) {
-        let HotKeys { countdown, samples, next } = self;
+        let Recent { countdown, samples, next } = self;
+        *countdown -= passed;
+        if *countdown > 0 {
+            return;
+        }
         *countdown = fastrand::u32(1..2 * MEAN_GAP);
         let first = spec.key_positions(argv).next().filter(|_| session.kind != Kind::Replay);
         let Some(key) = first.map(|at| argv[at]) else { return };
@@ -72,7 +73,7 @@ impl HotKeys {
     /// LATENCY HOTKEYS milliseconds
     pub fn show(&self, session: &mut Session, args: &mut Args, now: Moment) -> Outcome {
         let asked = Duration::from_millis(args.at_least(1, "ERR the time must be positive")?);
-        let HotKeys { samples, next, .. } = self;
+        let Recent { samples, next, .. } = self;
         let span = samples.get(*next).map_or(asked, |(oldest, _)| now.since(*oldest).min(asked));
         let mut counts = BTreeMap::<&Name, usize>::new();
         for (_, name) in samples.iter().filter(|(taken, _)| now.since(*taken) <= span) {
