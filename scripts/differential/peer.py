@@ -5,7 +5,7 @@ server of its own kind are its replicas, and after each round the two replicas m
 A primary is not the measure, since it keeps some counts of a stream to itself.
 
 With Valkey, each round first compares replies, notifications and data for the commands and options
-that Redis lacks.
+that Redis lacks. With either, it compares the replies to some commands about the server itself.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from random import Random
 
 from ..harness.resp import Argv, Reply
 from ..harness.servers import running, wait_until
-from . import contents, modules, transcript, workload
+from . import administration, contents, modules, transcript, workload
 from .compare import agree
 from .contents import Difference
 from .report import report
@@ -62,6 +62,10 @@ class Bench:
 
     def play(self, seed: int, length: int) -> Iterator[tuple[str, list[Difference]]]:
         random = Random(seed)
+        commands = administration.commands(random, length // 10, self.is_valkey)
+        replies = (server.connection.pipeline(commands) for server in (self.ours, self.theirs))
+        compared = map(Difference, commands, *replies)
+        yield "administration", [it for it in compared if not agree(*it)]
         if self.is_valkey:
             commands = workload.valkey_commands(random, length)
             ours, theirs = (

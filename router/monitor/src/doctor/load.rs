@@ -107,7 +107,7 @@ fn hot_key(Case { now, .. }: &Case, notes: &mut Notes) -> Option<u32> {
             now.samples
         ),
         "More shards will not help one key. Cache it in clients (CLIENT TRACKING), read it from \
-         replicas, or split it into several keys.",
+         replicas, or split it into several keys. HOTKEYS START and GET show who sends it.",
     );
     Some(*slot)
 }
