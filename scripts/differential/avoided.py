@@ -27,5 +27,8 @@ def is_avoided(argv: Argv) -> bool:
     if b"BYPOLYGON" in argv:
         numbers = [float(word) for word in argv if COORDINATE.fullmatch(word)]
         return max(numbers, default=0) - min(numbers, default=0) > WIDEST_POLYGON
+    # RedisJSON's arithmetic overflows on this index.
+    if name == b"JSON.ARRTRIM":
+        return SMALLEST in argv
     # Redis passes over blanks before a stream ID.
     return name.startswith(b"X") and b" 1" in argv

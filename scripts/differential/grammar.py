@@ -55,7 +55,7 @@ def _part(token: str, tokens: Iterator[str]) -> Producer:
                 inner(random, argv)
 
         return repeat
-    if token.startswith("$") and token != "$":
+    if token.startswith("$") and token[1:2].isalpha():
         value = ALL_VALUES[token[1:]]
         return lambda random, argv: argv.append(value(random))
     word = token.encode()

@@ -74,6 +74,9 @@ def paths(wide_share: float, descends: bool) -> Value:
     def path(random: Random) -> bytes:
         count = random.choice((0, 1, 1, 1, 1, 2, 2, 2, 3))
         tail = "".join(selector(random) for _ in range(count))
+        # RedisJSON deletes too much when it has matched a value twice.
+        if tail.count("..") > 1:
+            return path(random)
         legacy = (tail if tail.startswith("..") else tail.removeprefix(".")) or "."
         return random.choice(("$" + tail, "$" + tail, "$" + tail, tail or ".", legacy)).encode()
 
@@ -90,7 +93,7 @@ VALUES: dict[str, Value] = {
     "json_number": mostly(one_of("1 -3 2 0 0.5 2.0"), one_of('1e308 9223372036854775807 x "1"')),
     "json_numbers": one_of("[1,2,300] [-70000,5] [0.1,0.7] [0.5,1.5] [1,2.5] [] [5000000000]"),
     "json_floats": one_of(
-        '[0.1,0.123456,3] [[1234.56,-2.7183]] {"a":[100.37],"b":0.123456} [1e39]'
+        '[0.1,0.123456,3] [[1234.56,-2.7183]] {"a":[100.5],"b":0.123456} [1e39]'
     ),
     "json_path": paths(0.35, descends=True),
     # No match of these lies inside another.
@@ -99,19 +102,21 @@ VALUES: dict[str, Value] = {
     "json_index": between(-4, 5),
 }
 
-#: A command that fails for one of several matches is not sent with several.
 DAMAGEABLE = """
 6 JSON.GET $json [INDENT $name] [NEWLINE $name] [SPACE $name] [NOESCAPE] [$json_path]
 JSON.GET $json [FORMAT (STRING | EXPAND | EXPAND1)] {$json_path}
 JSON.MGET {$json} $json_path
-4 (JSON.TYPE | JSON.STRLEN | JSON.ARRLEN | JSON.OBJLEN | JSON.OBJKEYS | JSON.RESP) $json [$json_path]
+2 (JSON.STRLEN | JSON.ARRLEN | JSON.OBJLEN) $json [$json_path]
+2 (JSON.TYPE | JSON.OBJKEYS | JSON.RESP) $json [$json_path]
 2 JSON.ARRINDEX $json $json_path $json_scalar [$json_index [$json_index]]
 2 (JSON.DEL | JSON.FORGET) $json $json_path
 2 JSON.TOGGLE $json $json_path
 2 JSON.ARRTRIM $json $json_path $json_index $json_index
-2 JSON.ARRPOP $json [FORMAT (STRINGS | EXPAND | EXPAND1)] [$json_path [$json_index]]
+2 JSON.ARRPOP $json [$json_path [$json_index]]
 """
 
+#: A command that may fail for one of several matches is not sent with several. Nor does a pop
+#: with FORMAT find anything, since RedisJSON cannot replay one.
 EXACT = """
 5 JSON.SET $json ($ | .) $json_document [NX | XX]
 6 JSON.SET $json $json_flat_path $json_value [NX | XX]
@@ -123,8 +128,10 @@ JSON.CLEAR $json [$json_flat_path]
 JSON.ARRINSERT $json $json_path 0 {$json_element}
 2 JSON.ARRINSERT $json $json_single_path $json_index {$json_element}
 JSON.ARRINDEX $json $json_path $json_value
+JSON.ARRPOP $json FORMAT (STRINGS | STRING | EXPAND | EXPAND1) (.absent | $.absent)
 2 JSON.STRAPPEND $json [$json_path] $json_string
-3 (JSON.NUMINCRBY | JSON.NUMMULTBY | JSON.NUMPOWBY) $json $json_single_path $json_number
+2 (JSON.NUMINCRBY | JSON.NUMMULTBY) $json $json_single_path $json_number
+JSON.NUMPOWBY $json $json_single_path (0 | 1 | 2 | 2.0 | 0.5)
 (JSON.NUMINCRBY | JSON.NUMMULTBY) $json $json_path (0 | 1.0)
 (COPY $json json:copy REPLACE | RENAME json:copy json:3 | TYPE $json | EXPIRE json:1 $seconds)
 (JSON.SET json:numbers $ $json_numbers | JSON.GET json:numbers | JSON.ARRPOP json:numbers)

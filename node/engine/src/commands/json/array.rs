@@ -1,6 +1,7 @@
 //! The commands on arrays.
 
-use slotwise_wire::number::parse_i64;
+use slotwise_wire::command::CommandId;
+use slotwise_wire::number::{Digits, parse_i64};
 use smallvec::SmallVec;
 
 use super::format::{Format, NEEDS_RESP3};
@@ -49,7 +50,12 @@ fn insert(
         json.insert(array, position(len).ok_or("ERR index out of bounds")?, &values)?;
         Ok(Some(len + values.len()))
     })?;
-    lengths.reply(call.reply, path, NO_ARRAY)
+    let single = if call.spec.id == CommandId::JsonArrappend {
+        lengths.last()
+    } else {
+        lengths.outermost(&json)
+    };
+    lengths.reply(call.reply, path, single.ok_or(NO_ARRAY))
 }
 
 fn length(json: &Json, location: &[u32]) -> Option<usize> {
@@ -64,9 +70,10 @@ fn from_start(index: i64, len: usize) -> usize {
 /// JSON.ARRPOP key [FORMAT format] [path [index]]
 pub fn arrpop(call: &mut Call) -> Outcome {
     let (key, mut format) = (call.args.key()?, Format::Strings);
-    if call.args.len() > 1 && call.args.accept("FORMAT") {
+    let has_format = call.args.len() > 1 && call.args.accept("FORMAT");
+    if has_format {
         format = Format::parse(utf8(call.args.bytes()?)?.as_bytes(), Format::Strings)?;
-        if !call.reply.is_resp3() {
+        if !call.reply.is_resp3() && !call.db.is_replaying() {
             return Err(NEEDS_RESP3);
         }
     }
@@ -89,11 +96,15 @@ pub fn arrpop(call: &mut Call) -> Outcome {
             }
         })
     })?;
+    if has_format && popped.last().is_some() {
+        // Replicas speak RESP2, in which RedisJSON would refuse the format.
+        call.effects.emit(&[b"JSON.ARRPOP", key, path.as_bytes(), &Digits::of_i64(index)]);
+    }
     // Without a layout, no element's text is too long.
     let write = |reply: &mut _, it: &Json| _ = format.write(reply, it.root(), Layout::default());
     if !is_legacy(path) {
         reply_with_each(call.reply, popped.iter().map(|it| it?.as_ref()), write);
-    } else if let Some(element) = popped.outermost().ok_or(NO_ARRAY)? {
+    } else if let Some(element) = popped.outermost(&json).ok_or(NO_ARRAY)? {
         write(call.reply, element);
     } else {
         call.reply.null();
@@ -115,7 +126,7 @@ pub fn arrtrim(call: &mut Call) -> Outcome {
             end - start
         }))
     })?;
-    lengths.reply(call.reply, path, NO_ARRAY)
+    lengths.reply(call.reply, path, lengths.outermost(&json).ok_or(NO_ARRAY))
 }
 
 /// JSON.ARRINDEX key path value [start [stop]]

@@ -4,7 +4,8 @@ use super::format::Allowance;
 use super::target::{
     NO_ARRAY, NO_KEY, NO_PATH, NOT_A_STRING, find, is_legacy, optional_path, read, reply_with_each,
 };
-use crate::value::json::path::Budget;
+use crate::value::Json;
+use crate::value::json::path::{Budget, Matches, Path};
 use crate::value::json::{Item, Number, Shape, text};
 use crate::{Call, Error, Outcome};
 
@@ -17,6 +18,18 @@ struct Complaints {
     /// These two are for a legacy path.
     no_match: Option<Error>,
     wrong_type: Error,
+}
+
+/// `None` for a missing key. To a lenient command, a malformed legacy path matches nothing.
+fn matches<'a>(
+    json: Option<&'a Json>,
+    path: &str,
+    is_lenient: bool,
+) -> Result<Option<Matches<'a>>, Error> {
+    match json.map(|json| find(json, path, &mut Budget::default())).transpose() {
+        Err(_) if is_lenient && is_legacy(path) && Path::parse(path).is_err() => Ok(None),
+        found => found,
+    }
 }
 
 /// JSON.ARRLEN key [path]
@@ -45,7 +58,7 @@ pub fn strlen(call: &mut Call) -> Outcome {
 fn lengths(call: &mut Call, complaints: Complaints, len: fn(Item) -> Option<usize>) -> Outcome {
     let (key, path) = (call.args.key()?, optional_path(&mut call.args)?);
     let json = read(call.db, key)?;
-    let matches = json.as_ref().map(|json| find(json, path, &mut Budget::default())).transpose()?;
+    let matches = matches(json.as_deref(), path, complaints.no_match.is_none())?;
     match (matches.as_deref(), is_legacy(path)) {
         (None, false) => return Err(complaints.no_key),
         (None, true) => call.reply.null(),
@@ -62,7 +75,7 @@ fn lengths(call: &mut Call, complaints: Complaints, len: fn(Item) -> Option<usiz
 pub fn objkeys(call: &mut Call) -> Outcome {
     let (key, path) = (call.args.key()?, optional_path(&mut call.args)?);
     let json = read(call.db, key)?;
-    let matches = json.as_ref().map(|json| find(json, path, &mut Budget::default())).transpose()?;
+    let matches = matches(json.as_deref(), path, true)?;
     match (matches.as_deref(), is_legacy(path)) {
         (None, false) => return Err(NO_KEY),
         (None | Some([]), true) => call.reply.null(),
@@ -89,7 +102,7 @@ pub fn objkeys(call: &mut Call) -> Outcome {
 pub fn type_of(call: &mut Call) -> Outcome {
     let (key, path) = (call.args.key()?, optional_path(&mut call.args)?);
     let json = read(call.db, key)?;
-    let matches = json.as_ref().map(|json| find(json, path, &mut Budget::default())).transpose()?;
+    let matches = matches(json.as_deref(), path, true)?;
     if call.reply.is_resp3() {
         call.reply.array(1);
     }

@@ -82,5 +82,9 @@ pub fn strappend(call: &mut Call) -> Outcome {
         json.append_text(location, more);
         Ok(Some(len))
     })?;
-    lengths.reply(call.reply, path, "ERR Path does not exist or not a string".into())
+    lengths.reply(
+        call.reply,
+        path,
+        lengths.last().ok_or("ERR Path does not exist or not a string".into()),
+    )
 }

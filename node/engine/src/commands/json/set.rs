@@ -83,7 +83,6 @@ impl<'a> Plan<'a> {
             Last::Element => return Err("ERR array index out of range".into()),
             Last::Member(name) => {
                 plan = Plan { locations: path.parents(root, budget)?, new_member: Some(name) };
-                plan.locations.retain(|parent| root.at(parent).is_object());
             }
         }
         Ok(plan)
@@ -91,16 +90,21 @@ impl<'a> Plan<'a> {
 
     /// Keeps the places that are still there in a later version of the document.
     fn carry_over(&mut self, then: Item, now: Item) {
-        self.locations.retain(|location| {
-            let Some((later, item)) = follow(location, then, now) else { return false };
-            *location = later;
-            self.new_member.is_none_or(|name| item.is_object() && item.member(name).is_none())
-        });
+        self.locations.retain(|it| follow(it, then, now).map(|later| *it = later).is_some());
     }
 
     /// False if there was no place for the value.
     #[inline]
-    fn carry_out(&self, json: &mut Json, value: &Parsed, replace: Replace) -> Result<bool, Error> {
+    fn carry_out(
+        mut self,
+        json: &mut Json,
+        value: &Parsed,
+        replace: Replace,
+    ) -> Result<bool, Error> {
+        if let Some(name) = self.new_member {
+            let can_take = |parent: Item| parent.is_object() && parent.member(name).is_none();
+            self.locations.retain(|parent| can_take(json.at(parent)));
+        }
         let added = (&[value.item()][..], self.new_member.unwrap_or_default());
         json.atomically(self.locations.len(), added, |json| {
             self.locations.iter().try_for_each(|location| match self.new_member {
@@ -113,7 +117,7 @@ impl<'a> Plan<'a> {
 }
 
 /// Finds in `now` the members of the same names, and the elements at the same positions.
-fn follow<'a>(location: &[u32], mut then: Item, mut now: Item<'a>) -> Option<(Location, Item<'a>)> {
+fn follow(location: &[u32], mut then: Item, mut now: Item) -> Option<Location> {
     let mut later = Location::new();
     for position in location.iter().map(|&position| position as usize) {
         let (name, child) = then.child(position);
@@ -125,7 +129,7 @@ fn follow<'a>(location: &[u32], mut then: Item, mut now: Item<'a>) -> Option<(Lo
         later.push(found.0 as u32);
         (then, now) = (child, found.1);
     }
-    Some((later, now))
+    Some(later)
 }
 
 fn exists(db: &Db, key: &[u8]) -> Result<bool, Error> {

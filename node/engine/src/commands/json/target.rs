@@ -1,6 +1,6 @@
 //! What the commands share: reading their arguments, and finding the values that they work on.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::Reply;
@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use crate::db::{Mut, Ref};
 use crate::value::Json;
-use crate::value::json::path::{self, Budget, Matches, Path};
+use crate::value::json::path::{self, Budget, Locations, Matches, Path};
 use crate::value::json::{Item, Parsed};
 use crate::{Args, Call, Db, Error, Outcome};
 
@@ -78,30 +78,45 @@ pub fn is_legacy(path: &str) -> bool {
     path::is_legacy(path.as_bytes())
 }
 
-/// For each match, its depth and its result, unless it had the wrong type.
-pub struct Results<R>(SmallVec<[(usize, Option<R>); 1]>);
+/// The result for each match, unless it had the wrong type.
+pub struct Results<R> {
+    locations: Locations,
+    results: SmallVec<[Option<R>; 1]>,
+}
 
 impl<R> Results<R> {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Option<&R>> {
-        self.0.iter().map(|(_, result)| result.as_ref())
+        self.results.iter().map(Option::as_ref)
     }
 
     pub fn last(&self) -> Option<&R> {
         self.iter().flatten().last()
     }
 
-    /// The result of the change that was made last.
-    pub fn outermost(&self) -> Option<&R> {
-        let results = self.0.iter().filter(|(_, result)| result.is_some());
-        results.max_by_key(|(depth, _)| Reverse(*depth))?.1.as_ref()
+    /// What RedisJSON gives for a legacy path when a command moves elements: the result of the
+    /// match that is reached by the greatest names and the lowest indexes, and is inside no other.
+    pub fn outermost(&self, json: &Json) -> Option<&R> {
+        let order = |one: &[u32], other: &[u32]| {
+            let Some(depth) = one.iter().zip(other).position(|(one, other)| one != other) else {
+                return Ordering::Equal;
+            };
+            let parent = json.at(&one[..depth]);
+            let name = |location: &[u32]| parent.child(location[depth] as usize).0.text();
+            name(one).cmp(name(other)).then(other[depth].cmp(&one[depth]))
+        };
+        let changed = self.locations.iter().zip(self.iter()).filter(|it| it.1.is_some());
+        let mut changed: SmallVec<[_; 1]> = changed.collect();
+        changed.sort_by_key(|(location, _)| *location);
+        changed.dedup_by(|later, earlier| later.0.starts_with(earlier.0));
+        changed.into_iter().max_by(|one, other| order(one.0, other.0))?.1
     }
 }
 
 impl Results<usize> {
-    /// `complaint` is for a legacy path with no result.
-    pub fn reply(&self, reply: &mut Reply, path: &str, complaint: Error) -> Outcome {
+    /// `single` is the reply for a legacy path.
+    pub fn reply(&self, reply: &mut Reply, path: &str, single: Result<&usize, Error>) -> Outcome {
         if is_legacy(path) {
-            reply.count(*self.last().ok_or(complaint)?);
+            reply.count(*single?);
         } else {
             reply_with_each(reply, self.iter(), |reply, &count| reply.count(count));
         }
@@ -132,14 +147,14 @@ pub fn update<R>(
     mut edit: impl FnMut(&mut Json, &[u32]) -> Result<Option<R>, Error>,
 ) -> Result<Results<R>, Error> {
     let locations = Path::parse(path)?.locations(json.root(), &mut Budget::default())?;
-    let mut results: SmallVec<[_; 1]> = locations.iter().map(|it| (it.len(), None)).collect();
+    let mut results: SmallVec<[_; 1]> = locations.iter().map(|_| None).collect();
     // The deepest come first, since a change may move what lies inside its value.
     let mut order: SmallVec<[usize; 1]> = (0..locations.len()).collect();
     order.sort_by_key(|&at| Reverse(locations[at].len()));
     let outcome = json.atomically(locations.len(), (added, b""), |json| {
-        order.into_iter().try_for_each(|at| edit(json, &locations[at]).map(|it| results[at].1 = it))
+        order.into_iter().try_for_each(|at| edit(json, &locations[at]).map(|it| results[at] = it))
     });
-    let results = outcome.map(|()| Results(results));
+    let results = outcome.map(|()| Results { locations, results });
     json.changed_if(results.as_ref().is_ok_and(|results| results.last().is_some()));
     results
 }

@@ -1,6 +1,6 @@
 //! What the replies recorded from RedisJSON cannot show: limits, and where we differ on purpose.
 
-use slotwise_wire::resp::Frame;
+use slotwise_wire::resp::{Frame, encode_command};
 
 use crate::testing::Fixture;
 use crate::value::json::MAX_TEXT_LEN;
@@ -33,6 +33,16 @@ fn a_command_that_fails_for_one_match_changes_none_and_is_not_replicated() {
         ("EXISTS new", "0"),
     ]);
     assert_eq!(fixture.journal(), [""; 0]);
+}
+
+#[test]
+fn a_pop_with_a_format_is_replayed_and_is_replicated_without_it() {
+    let (mut fixture, mut logged) = (Fixture::new(), Vec::new());
+    fixture.expect(&[("JSON.SET k $ [1,2]", "OK")]);
+    encode_command(&mut logged, &["JSON.ARRPOP", "k", "FORMAT", "EXPAND", "$", "0"]);
+    fixture.replay(&logged);
+    fixture.expect(&[("JSON.GET k", "[2]")]);
+    assert_eq!(fixture.journal()[1], "JSON.ARRPOP k $ 0");
 }
 
 #[test]
