@@ -92,9 +92,7 @@ VALUES: dict[str, Value] = {
     "json_string": mostly(lambda random: text(random.choice(STRINGS)), one_of("1 x"), 0.95),
     "json_number": mostly(one_of("1 -3 2 0 0.5 2.0"), one_of('1e308 9223372036854775807 x "1"')),
     "json_numbers": one_of("[1,2,300] [-70000,5] [0.1,0.7] [0.5,1.5] [1,2.5] [] [5000000000]"),
-    "json_floats": one_of(
-        '[0.1,0.123456,3] [[1234.56,-2.7183]] {"a":[100.5],"b":0.123456} [1e39]'
-    ),
+    "json_floats": one_of('[0.1,0.123456,3] [[1234.56,-2.7183]] {"a":[100.5],"b":0.123456} [1e39]'),
     "json_path": paths(0.35, descends=True),
     # No match of these lies inside another.
     "json_flat_path": paths(0.35, descends=False),

@@ -17,7 +17,7 @@ fn contents(directory: &Path) -> Value {
 }
 
 /// A moment of the archive that has all that was done so far.
-fn next_moment(directory: &Path) -> String {
+pub fn next_moment(directory: &Path) -> String {
     let latest =
         || Some(contents(directory)["spans"].as_array()?.last()?["to"].as_str()?.to_owned());
     // The first may be of a round that had begun already.

@@ -1,5 +1,6 @@
 //! JSON documents in snapshots, followers, archives and comparisons, and under `maxmemory`.
 
+use super::archive::next_moment;
 use super::{Running, assert_equal, operate, run};
 use crate::support::Node;
 
@@ -20,8 +21,9 @@ fn documents_are_followed_archived_and_compared() {
         ("JSON.MSET small $.c null other $ []", "OK"),
         ("JSON.DEL small $.b", "1"),
     ]);
+    let moment = next_moment(&source.path("archive"));
     copiers.into_iter().for_each(|copier| drop(copier.finish()));
-    operate(restored.port, &format!("restore {directory}"));
+    operate(restored.port, &format!("restore {directory} --at {moment}"));
     for copy in [&follower, &restored] {
         assert_eq!(assert_equal(source.port, copy.port), 3);
     }

@@ -31,11 +31,11 @@ impl Entry {
 
 /// Each block comes with a bound that none of its entries is below, and all earlier ones are.
 #[derive(Clone, Default)]
-pub struct Index(Vec<(Entry, Rc<[Entry]>)>);
+pub struct Index(Vec<(Entry, Rc<Vec<Entry>>)>);
 
 impl Index {
     pub fn of_sorted(entries: &[Entry]) -> Index {
-        Index(entries.chunks(BLOCK_LEN).map(|block| (block[0], block.into())).collect())
+        Index(entries.chunks(BLOCK_LEN).map(|block| (block[0], Rc::new(block.to_vec()))).collect())
     }
 
     pub fn is_built(&self) -> bool {
@@ -60,19 +60,24 @@ impl Index {
     pub fn insert(&mut self, entry: Entry) {
         let (block, place) = self.place_of(entry);
         let (bound, entries) = &mut self.0[block];
-        let grown = [&entries[..place], &[entry], &entries[place..]].concat();
-        let kept = if grown.len() > BLOCK_LEN { BLOCK_LEN / 2 } else { grown.len() };
-        (*bound, *entries) = (entry.min(*bound), grown[..kept].into());
-        if let Some(&bound) = grown.get(kept) {
-            self.0.insert(block + 1, (bound, grown[kept..].into()));
+        *bound = entry.min(*bound);
+        let entries = Rc::make_mut(entries);
+        if entries.len() == entries.capacity() {
+            entries.reserve_exact(BLOCK_LEN / 8);
+        }
+        entries.insert(place, entry);
+        if entries.len() > BLOCK_LEN {
+            let upper = entries.split_off(BLOCK_LEN / 2);
+            entries.shrink_to_fit();
+            self.0.insert(block + 1, (upper[0], Rc::new(upper)));
         }
     }
 
     /// The entry must be there.
     pub fn remove(&mut self, entry: Entry) {
         let (block, place) = self.place_of(entry);
-        let entries = &mut self.0[block].1;
-        *entries = [&entries[..place], &entries[place + 1..]].concat().into();
+        let entries = Rc::make_mut(&mut self.0[block].1);
+        entries.remove(place);
         if entries.is_empty() && self.0.len() > 1 {
             self.0.remove(block);
         }
@@ -84,7 +89,8 @@ impl Index {
     }
 
     pub fn memory_usage(&self) -> usize {
-        let blocks = self.0.iter().map(|(_, entries)| RC_OVERHEAD + size_of_val(&**entries));
-        self.0.capacity() * size_of::<(Entry, Rc<[Entry]>)>() + blocks.sum::<usize>()
+        let blocks = self.0.iter().map(|(_, entries)| {
+ RC_OVERHEAD + size_of::<Vec<Entry>>() + entries.capacity() * size_of::<Entry>() });
+        self.0.capacity() * size_of::<(Entry, Rc<Vec<Entry>>)>() + blocks.sum::<usize>()
     }
 }

@@ -1,5 +1,7 @@
 //! JSON Merge Patch (RFC 7396).
 
+use std::mem::take;
+
 use super::edit::Change;
 use super::packed::EMPTY_OBJECT;
 use super::{Item, Json, Location, Parsed, Shape};
@@ -19,22 +21,25 @@ impl Json {
             }
             self.change(location, Change::Replace(Item::Packed(EMPTY_OBJECT)));
         }
+        // New members that follow each other are added in one change.
+        let mut new = Vec::new();
         for (name, value) in patch.children() {
-            let (name, object) = (name.text(), self.at(location));
-            let position = match (object.member(name), value.shape()) {
+            let known = self.at(location).member(name.text()).map(|(position, _)| position);
+            let position = match (known, value.shape()) {
                 (None, Shape::Null) => continue,
-                (Some((position, _)), Shape::Null) => {
+                (Some(position), Shape::Null) => {
+                    self.push_members(location, &take(&mut new));
                     self.remove_member(location, position);
                     continue;
                 }
-                (Some((position, _)), _) => position,
+                (Some(position), _) => position,
                 (None, _) if removes_members(value) => {
-                    let end = object.count();
-                    self.push_member(location, name, Item::Packed(EMPTY_OBJECT));
-                    end
+                    new.push((name, Item::Packed(EMPTY_OBJECT)));
+                    self.push_members(location, &take(&mut new));
+                    self.at(location).count() - 1
                 }
                 (None, _) => {
-                    self.push_member(location, name, value);
+                    new.push((name, value));
                     continue;
                 }
             };
@@ -42,6 +47,7 @@ impl Json {
             self.patch(location, value);
             location.pop();
         }
+        self.push_members(location, &new);
     }
 }
 

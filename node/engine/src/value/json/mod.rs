@@ -27,7 +27,7 @@ pub mod text;
 mod tree;
 
 use edit::Change;
-use item::Node;
+use item::{Child, Node};
 pub use item::{Item, Shape};
 use names::Name;
 pub use number::{Number, Precision};
@@ -111,7 +111,8 @@ impl Json {
     /// The object must not have the member yet.
     pub fn add_member(&mut self, object: &[u32], name: &[u8], value: &Parsed) -> Result<(), Error> {
         value.check_depth(object.len() + 1)?;
-        self.push_member(object, name, value.item());
+        let name = Name::for_member(name, self.at(object).count());
+        self.push_members(object, &[(name, value.item())]);
         Ok(())
     }
 
@@ -152,9 +153,11 @@ impl Json {
         self.change(location, Change::Replace(Item::Packed(&bytes)));
     }
 
-    fn push_member(&mut self, object: &[u32], name: &[u8], value: Item) {
-        let end = self.at(object).count();
-        self.change(object, Change::Splice(end..end, &[(Name::for_member(name, end), value)]));
+    fn push_members(&mut self, object: &[u32], members: &[Child]) {
+        if !members.is_empty() {
+            let end = self.at(object).count();
+            self.change(object, Change::Splice(end..end, members));
+        }
     }
 
     fn change(&mut self, location: &[u32], change: Change) {
