@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
 use slotwise_admin::cluster::{Cluster, POLL_INTERVAL};
-use slotwise_topology::{ChangeKind, DatabaseChange, DatabaseStep, Feature, Topology};
-use slotwise_transport::control::{KeyCounts, NodeState};
+use slotwise_monitor::databases::{Database, counts_of, describe};
+use slotwise_topology::{ChangeKind, DatabaseChange, DatabaseStep, Feature};
 use slotwise_wire::database::Databases;
 use tokio::time::{sleep, timeout};
 
@@ -31,18 +30,6 @@ pub struct Arguments {
     access: Access,
 }
 
-#[derive(Serialize)]
-pub struct Database {
-    number: usize,
-    kind: &'static str,
-    /// This and the shard are absent for a spread database.
-    home_slot: Option<u16>,
-    shard: Option<u32>,
-    /// Absent if a primary that may have some does not answer.
-    keys: Option<u64>,
-    closed: bool,
-}
-
 pub async fn run(Arguments { number, whole, spread, access }: Arguments) -> Result<()> {
     let mut cluster = Cluster::reach(&access.cluster).await?;
     cluster.survey_coordinators().await;
@@ -55,7 +42,8 @@ pub async fn run(Arguments { number, whole, spread, access }: Arguments) -> Resu
         change_kind(&mut cluster, number, whole).await?;
         cluster.await_agreement().await;
     }
-    let mut databases = describe(&cluster.topology, &cluster.survey_nodes().await);
+    let answers = cluster.survey_nodes().await;
+    let mut databases = describe(&cluster.topology, &Vec::from_iter(answers.iter().flatten()));
     databases.retain(|database| number.is_none_or(|number| number == database.number));
     match access.json {
         true => say(serde_json::to_string_pretty(&databases)?),
@@ -97,7 +85,8 @@ async fn await_empty(cluster: &Cluster, number: usize) -> Result<()> {
     ensure!(!topology.is_moving_slots(), "slots are moving. Try again when that has ended");
     let count = async {
         loop {
-            let states = cluster.survey_nodes().await;
+            let answers = cluster.survey_nodes().await;
+            let states = Vec::from_iter(answers.iter().flatten());
             let current = |shard| counts_of(topology, &states, shard);
             let counts = topology.shards.iter().map(|shard| current(shard.id));
             let counts: Option<Vec<_>> =
@@ -115,51 +104,6 @@ async fn await_empty(cluster: &Cluster, number: usize) -> Result<()> {
     };
     let late = "not every shard has a primary that answers; `slotwise status` says why";
     timeout(PATIENCE, count).await.ok().context(late)?
-}
-
-/// `None` unless the shard's primary has answered, and has its data.
-fn counts_of<'a>(
-    topology: &Topology,
-    states: &'a [Option<NodeState>],
-    shard: u32,
-) -> Option<&'a KeyCounts> {
-    let primary = topology.shard(shard)?.primary;
-    let state = states.iter().flatten().find(|state| state.identity.process == primary)?;
-    state.key_counts.as_ref().filter(|_| state.position.is_some())
-}
-
-pub fn describe(topology: &Topology, states: &[Option<NodeState>]) -> Vec<Database> {
-    let describe = |number| {
-        let home = topology.databases().home(number);
-        let shard = home.and_then(|home| topology.owner(home.number().into())).map(|it| it.id);
-        let holders = topology.shards.iter().filter(|it| home.is_none() || shard == Some(it.id));
-        let keys = |shard| counts_of(topology, states, shard)?.visible.get(number).copied();
-        Database {
-            number,
-            kind: if home.is_some() { "whole" } else { "spread" },
-            home_slot: home.map(|home| home.number()),
-            shard,
-            keys: holders.map(|shard| keys(shard.id)).sum(),
-            closed: topology.is_closed(number),
-        }
-    };
-    (0..topology.databases().count()).map(describe).collect()
-}
-
-impl Database {
-    pub fn is_in_use(&self) -> bool {
-        self.keys > Some(0)
-    }
-
-    pub fn problem(&self) -> Option<String> {
-        let Database { number, kind, .. } = self;
-        self.closed.then(|| {
-            format!(
-                "Database {number} is closed for a change of its kind, so its commands wait. \
-                 `slotwise database {number} --{kind}` opens it as it is."
-            )
-        })
-    }
 }
 
 pub fn print<'a>(databases: impl Iterator<Item = &'a Database>) {

@@ -1,16 +1,17 @@
 //! `slotwise drill`
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use slotwise_admin::formation::Policy;
 use slotwise_drill::application::Command;
 use slotwise_drill::report::{
-    CLIENT_COLUMNS, Evidence, MIXED_COLUMNS, Report, SHARD_COLUMNS, Subject, TIMELINE_COLUMNS,
+    CLIENT_COLUMNS, Evidence, MIXED_COLUMNS, Outcome, Report, SHARD_COLUMNS, Subject,
+    TIMELINE_COLUMNS,
 };
 use slotwise_drill::{Chaos, Drill, History, Scenario, Setup, WorkloadKind, existing, network};
 use slotwise_topology::{Address, Settings};
@@ -19,6 +20,7 @@ use crate::output::{Colour, paint, say, table};
 use crate::policy::PolicyOptions;
 
 const USUAL_DURATION: Duration = Duration::from_secs(60);
+const OBSERVING: &str = "Write to a running cluster, while someone else injects the faults";
 /// The history is held in memory.
 const MOST_OPERATIONS_PER_SHARD: u64 = 5_000_000;
 
@@ -137,14 +139,9 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         network::enter_sandbox()?;
     }
     // A path that cannot be written should not cost a whole drill.
-    let [page, history] = [&arguments.report, &arguments.history].map(|path| {
-        let open = |path: &PathBuf| {
-            let file = File::options().create(true).write(true).truncate(false).open(path);
-            file.with_context(|| format!("cannot write {path:?}"))
-        };
-        path.as_ref().map(open).transpose()
-    });
-    let (page, history) = (page?, history?);
+    for path in arguments.report.iter().chain(&arguments.history) {
+        try_writing(path).with_context(|| format!("cannot write {path:?}"))?;
+    }
 
     let directory = tempfile::Builder::new().prefix("slotwise-drill-").tempdir()?;
     let (subject, evidence) = arguments.perform(duration, directory.path()).await?;
@@ -156,21 +153,28 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         true => say(serde_json::to_string_pretty(&report)?),
         false => print(&report),
     }
-    // Only now is there something to replace an earlier drill's results with.
-    for file in page.iter().chain(&history) {
-        if file.metadata()?.is_file() {
-            file.set_len(0).context("cannot replace the earlier report or history")?;
-        }
+    if let Some(path) = &arguments.report {
+        fs::write(path, report.page(&evidence)).context("cannot write the report")?;
     }
-    if let Some(mut file) = page {
-        file.write_all(report.page(&evidence).as_bytes()).context("cannot write the report")?;
-    }
-    if let Some(mut file) = history.map(BufWriter::new) {
+    if let Some(path) = &arguments.history {
+        let mut file = BufWriter::new(File::create(path).context("cannot write the history")?);
         serde_json::to_writer(&mut file, &History { version: 1, lists: &evidence.lists })?;
         file.flush().context("cannot write the history")?;
     }
     ensure!(report.passed, "the drill failed: {}", report.broken.join("; "));
     Ok(())
+}
+
+/// Leaves no file where there was none, and an earlier drill's as it is. A pipe is not opened, since
+/// closing it would end its reader.
+fn try_writing(path: &Path) -> io::Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_file() || found.is_dir() => {
+            File::options().append(true).open(path).map(drop)
+        }
+        Ok(_) => Ok(()),
+        Err(_) => File::create(path).and_then(|_| fs::remove_file(path.canonicalize()?)),
+    }
 }
 
 impl Arguments {
@@ -228,12 +232,18 @@ impl Arguments {
     async fn perform(
         &self,
         duration: Duration,
-        directory: &std::path::Path,
+        directory: &Path,
     ) -> anyhow::Result<(Subject, Evidence)> {
         let scenario = self.scenario.unwrap_or(Scenario::Switchover);
         let name = scenario.to_possible_value().map(|value| value.get_name().to_owned());
         let name = name.filter(|_| !self.observe).unwrap_or("observe".into());
-        let mut subject = Subject { scenario: name, ..Subject::default() };
+        let mut subject = Subject {
+            scenario: name,
+            description: if self.observe { OBSERVING.into() } else { scenario.description() },
+            began: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            version: env!("CARGO_PKG_VERSION"),
+            ..Subject::default()
+        };
         let evidence = if let Some(entry) = &self.cluster {
             subject.cluster = Some(entry.to_string());
             let limit = humantime::format_duration(duration);
@@ -299,7 +309,11 @@ fn print(report: &Report) {
         table(CLIENT_COLUMNS, clients);
     }
     report.advice().iter().for_each(|advice| say(format!("\n{advice}")));
-    let colour = if report.passed { Colour::Green } else { Colour::Red };
+    let colour = match report.outcome() {
+        Outcome::Passed => Colour::Green,
+        Outcome::PassedWithLosses | Outcome::Measured => Colour::Yellow,
+        Outcome::Failed | Outcome::MeasuredLosses => Colour::Red,
+    };
     say(format!("\n{}", paint(&report.verdict(), colour)));
     if let Some(logs) = &report.logs {
         say(format!("The logs and data are in {}.", logs.display()));

@@ -161,7 +161,7 @@ pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
         coordinators.extend(Some(own.clone()).filter(|own| !origin.founders.contains(own)));
         let introspection = introspection.clone();
         let own: OwnState = Box::new(move || Box::pin(introspection.clone().state()));
-        let host = slotwise_monitor::Host { coordinators, own: Some(own) };
+        let host = slotwise_monitor::Host { coordinators, seeds: Vec::new(), own: Some(own) };
         slotwise_monitor::serve(&bind, port, host)?;
     }
     let listen = (bind, control_port.unwrap_or(own.control().1));

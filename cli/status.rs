@@ -2,14 +2,16 @@
 
 use serde::Serialize;
 use slotwise_admin::cluster::Cluster;
+use slotwise_monitor::companions::{Backup, Companion};
+use slotwise_monitor::databases::Database;
 use slotwise_monitor::doctor::Finding;
 use slotwise_monitor::health::{self, Code, Problem, Severity};
-use slotwise_monitor::{Overview, survey};
+use slotwise_monitor::{Overview, Tone, survey};
 use slotwise_topology::{Drain, Migration, Node, Reshard, Shape, Shard, Topology};
 use slotwise_transport::control::NodeState;
 
 use crate::access::Access;
-use crate::database::{self, Database};
+use crate::database;
 use crate::doctor::FOUND;
 use crate::output::{Colour, list, paint, say, table};
 use crate::reshard;
@@ -37,6 +39,8 @@ struct Status {
     coordinators: Vec<CoordinatorStatus>,
     databases: Vec<Database>,
     reshards: Vec<ReshardStatus>,
+    companions: Vec<Companion>,
+    last_backup: Option<Backup>,
     problems: Vec<String>,
     #[serde(skip)]
     warnings: Vec<String>,
@@ -81,6 +85,8 @@ struct NodeStatus {
     priority: u32,
     role: &'static str,
     state: &'static str,
+    #[serde(skip)]
+    tone: Tone,
     keys: Option<u64>,
     offset: Option<u64>,
 }
@@ -89,6 +95,8 @@ struct NodeStatus {
 struct CoordinatorStatus {
     address: String,
     state: &'static str,
+    #[serde(skip)]
+    tone: Tone,
 }
 
 #[derive(Serialize)]
@@ -131,10 +139,11 @@ async fn show(access: Access) -> anyhow::Result<Status> {
 
 fn describe(overview: &Overview) -> Status {
     let topology = overview.topology();
-    let states = Vec::from_iter(topology.nodes.iter().map(|it| overview.state_of(it).cloned()));
-    let coordinators = overview
-        .coordinators()
-        .map(|(address, it)| CoordinatorStatus { address: address.to_string(), state: it.name() });
+    let coordinators = overview.coordinators().map(|(address, it)| CoordinatorStatus {
+        address: address.to_string(),
+        state: it.name(),
+        tone: it.tone(),
+    });
     let job = |job: &Reshard| {
         reshard_status(job, topology.primary_of(job.source).and_then(|it| overview.state_of(it)))
     };
@@ -145,7 +154,7 @@ fn describe(overview: &Overview) -> Status {
     };
     let shape =
         |it: Shape| ShapeStatus { shards: it.shards, replicas: it.replicas, text: it.to_string() };
-    let (databases, found) = (database::describe(topology, &states), health::problems(overview));
+    let (databases, found) = (overview.databases(), health::problems(overview));
     // Scripts wait for `problems` to be empty, also where a spare copy is missing or never was.
     let (grave, mild): (Vec<_>, Vec<_>) =
         found.iter().partition(|it| it.severity == Severity::Critical && it.code != Code::NodeDown);
@@ -156,6 +165,8 @@ fn describe(overview: &Overview) -> Status {
         warnings: mild.into_iter().map(sentences).collect(),
         findings: found.into_iter().map(Finding::from).collect(),
         databases,
+        companions: overview.companions(),
+        last_backup: overview.last_backup(),
         reshards: topology.reshards.iter().map(job).collect(),
         cluster_id: format!("{:016x}", topology.cluster_id),
         revision: topology.revision,
@@ -198,6 +209,7 @@ fn shard_status(overview: &Overview, shard: &Shard) -> ShardStatus {
             priority: identity.priority(),
             role: if shard.primary.node == node.id() { "primary" } else { "replica" },
             state: overview.standing(node).name(),
+            tone: overview.standing(node).tone(),
             keys: answer.map(|answer| answer.keys),
             offset: answer.and_then(|answer| Some(answer.position?.offset)),
         }
@@ -231,7 +243,15 @@ fn print(status: &Status) {
             let once = |text: String| if index == 0 { text } else { String::new() };
             let (id, slots) = (once(shard.id.to_string()), once(shard.slot_text.clone()));
             let (keys, offset) = (number(node.keys), number(node.offset));
-            [id, slots, node.address.clone(), node.role.into(), keys, offset, painted(node.state)]
+            [
+                id,
+                slots,
+                node.address.clone(),
+                node.role.into(),
+                keys,
+                offset,
+                painted(node.state, node.tone),
+            ]
         })
     });
     table(["SHARD", "SLOTS", "NODE", "ROLE", "KEYS", "OFFSET", "STATE"], rows);
@@ -256,8 +276,21 @@ fn print(status: &Status) {
     }
     if !status.coordinators.is_empty() {
         say("");
-        let rows = status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state)]);
+        let rows =
+            status.coordinators.iter().map(|it| [it.address.clone(), painted(it.state, it.tone)]);
         table(["COORDINATOR", "STATE"], rows);
+    }
+    if !status.companions.is_empty() {
+        say("");
+        let row = |Companion { kind, host, subject, version, state, tone, .. }: &Companion| {
+            let [subject, host, version] =
+                [subject, host, version].map(|it| it.escape_debug().to_string());
+            [kind.clone(), subject, host, version, painted(state, *tone)]
+        };
+        table(["PROCESS", "FOR", "HOST", "VERSION", "STATE"], status.companions.iter().map(row));
+    }
+    if let Some(Backup { keys, directory, age, .. }) = &status.last_backup {
+        say(format!("\nLast backup: {age} ago, {keys} keys, in {}", directory.escape_debug()));
     }
     if let Some(shape) = &status.shape {
         say(format!("\nShape: {}", shape.text));
@@ -288,10 +321,11 @@ fn print(status: &Status) {
     }
 }
 
-fn painted(state: &str) -> String {
-    match state {
-        "serving" | "in sync" | "leading" | "following" => paint(state, Colour::Green),
-        "unreachable" => paint(state, Colour::Red),
-        _ => paint(state, Colour::Yellow),
+fn painted(state: &str, tone: Tone) -> String {
+    match tone {
+        Tone::Plain => state.into(),
+        Tone::Good => paint(state, Colour::Green),
+        Tone::Warn => paint(state, Colour::Yellow),
+        Tone::Bad => paint(state, Colour::Red),
     }
 }

@@ -125,7 +125,9 @@ fn arrange_monitoring(cluster: &mut LocalCluster, arguments: &Arguments) -> anyh
     }
     let first = &cluster.layout.nodes[0];
     let port = arguments.dashboard_port.unwrap_or(arguments.port + DASHBOARD_OFFSET);
-    let host = slotwise_monitor::Host { coordinators: first.coordinators.clone(), own: None };
+    let seeds = cluster.layout.nodes.iter().map(|node| node.bound.clone()).collect();
+    let host =
+        slotwise_monitor::Host { coordinators: first.coordinators.clone(), seeds, own: None };
     slotwise_monitor::serve(arguments.exposure.interface(), port, host)
         .context("choose another --dashboard-port")?;
     let scheme =

@@ -1,12 +1,13 @@
 //! The experiments of `slotwise keyslot`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::{Output, Stdio};
 
 use serde_json::{Value, json};
 use slotwise_wire::slot::Slot;
 
-use crate::support::{Cluster, slotwise};
+use crate::support::{Client, Cluster, complaint_of, report_of, slotwise};
 
 fn attempt(arguments: &str, input: &[u8]) -> Output {
     let mut command = slotwise();
@@ -52,6 +53,42 @@ fn a_file_of_keys_reads_the_same_however_it_was_saved() {
     assert!(complaint("", b"\n").contains("no keys"));
     assert!(complaint("", b"a\rb\r").contains("line 1"));
     assert!(complaint("--file missing.txt", b"").contains("missing.txt"));
+}
+
+#[test]
+fn a_column_of_a_table_gives_the_figures_of_its_keys() {
+    let (directory, clean) = (tempfile::tempdir().unwrap(), answer("", b"a\nb,c\n{t}\"d\n"));
+    let ask = |name: &str, text: &str, options: &str| {
+        let path = directory.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        attempt(&format!("--file {} {options} --json", path.display()), b"")
+    };
+    for (name, text, options) in [
+        ("a.CSV", "\u{feff}size, Key\r\n1,a\r\n\r\n2,\"b,c\"\r\n,\r\n3,\"{t}\"\"d\"", ""),
+        ("a.txt", "name;size\na;1\nb,c;2\n{t}\"d;3\n", "--column NAME --delimiter ;"),
+        ("a.tsv", "1\ta\n2\tb,c\n3\t{t}\"d\n", "--column 2"),
+        ("a.csv", "a\n\"b,c\"\n{t}\"d\n", ""),
+    ] {
+        assert_eq!(report_of(ask(name, text, options)), clean, "{text}");
+    }
+    assert!(complaint_of(ask("a.csv", "name,size\na,1", "")).contains(r#""name", "size""#));
+    assert!(complaint_of(ask("a.csv", "key;size\na;1", "")).contains("--delimiter"));
+    assert!(complaint_of(ask("a.csv", "a,1\nb", "--column 2")).contains("line 2"));
+}
+
+#[test]
+fn the_keys_that_would_move_are_those_that_a_new_shard_takes() {
+    let keys: String = (0..400).map(|number| format!("key:{number}\n")).collect();
+    let listed = String::from_utf8(attempt("--moving", keys.as_bytes()).stdout).unwrap();
+    assert_eq!(answer("", keys.as_bytes())["moving"], listed.lines().count());
+
+    let cluster = Cluster::up("--shards 3 --replicas 0");
+    let mut router = Client::connect(cluster.router_port());
+    keys.lines().for_each(|key| router.expect(&[(&format!("SET {key} 1"), "OK")]));
+    let node = cluster.spare_node("");
+    cluster.operate(&format!("add-node {}", node.address()));
+    let taken = node.client().text("KEYS *");
+    assert_eq!(BTreeSet::from_iter(taken.split(' ')), listed.lines().collect());
 }
 
 #[test]

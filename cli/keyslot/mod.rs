@@ -1,5 +1,6 @@
 //! `slotwise keyslot`
 
+mod source;
 mod spread;
 mod tags;
 
@@ -17,6 +18,7 @@ use slotwise_wire::slot::{Slot, crc, hashed_part};
 
 use crate::access::Access;
 use crate::output::{say, table};
+use source::{Source, TableOptions};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,6 +26,11 @@ pub struct Arguments {
     access: Access,
     #[command(flatten)]
     question: Question,
+    #[command(flatten)]
+    table: TableOptions,
+    /// Of the keys in the file, print only those that one more shard would take
+    #[arg(long, conflicts_with_all = ["keys", "tag_for_slot", "tag_for_shard", "json"])]
+    moving: bool,
     /// Suppose this many equal shards instead of asking a cluster
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16_384))]
     shards: Option<u32>,
@@ -66,7 +73,9 @@ impl Placement {
     }
 }
 
-pub async fn run(Arguments { access, question, shards }: Arguments) -> anyhow::Result<()> {
+pub async fn run(
+    Arguments { access, question, table, moving, shards }: Arguments,
+) -> anyhow::Result<()> {
     let topology = match shards {
         Some(count) => Ok(supposed(count)),
         None => Cluster::reach(&access.cluster).await.map(|cluster| cluster.topology),
@@ -88,7 +97,13 @@ pub async fn run(Arguments { access, question, shards }: Arguments) -> anyhow::R
             bail!("give some keys, or --file, or pipe keys in")
         }
         Question { file, .. } => {
-            spread::show(file.filter(|path| path.as_os_str() != "-"), known, json)?
+            let source = Source { file: file.filter(|path| path.as_os_str() != "-"), table };
+            match moving {
+                true => {
+                    spread::list_moving(&source, topology.as_ref().map_err(|it| anyhow!("{it}"))?)?
+                }
+                false => spread::show(&source, known, json)?,
+            }
         }
     }
     if let Err(cause) = topology {

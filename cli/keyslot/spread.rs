@@ -1,20 +1,16 @@
-//! How a list of keys spreads over slots and shards.
+//! How a list of keys spreads over slots and shards. The dashboard's `spread.js` has the same rules.
 
 use std::cmp::Reverse;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::ensure;
 use serde::Serialize;
-use slotwise_topology::{Shard, ShardId, Topology};
-use slotwise_wire::resp::split_words;
-use slotwise_wire::slot::{Slot, hashed_part};
+use slotwise_topology::{Shard, ShardId, SlotRange, Topology, shares};
+use slotwise_wire::resp::quoted;
+use slotwise_wire::slot::{Slot, SlotSet, hashed_part};
 
+use super::source::Source;
 use crate::output::{Colour, paint, say, table};
 
-const LONGEST_LINE: usize = 64 << 10;
 const BUSIEST_SHOWN: usize = 5;
 /// A tag is warned of when its slot has this many keys, and a twentieth of all.
 const CROWD: u64 = 10;
@@ -33,6 +29,8 @@ struct Spread {
     keys: u64,
     slots_used: usize,
     shards: Vec<ShardShare>,
+    /// The keys that one more shard would take.
+    moving: Option<u64>,
     busiest_slots: Vec<SlotShare>,
     warnings: Vec<String>,
 }
@@ -42,6 +40,7 @@ struct ShardShare {
     shard: ShardId,
     slots: u32,
     keys: u64,
+    moving: u64,
 }
 
 #[derive(Serialize)]
@@ -64,35 +63,8 @@ impl Tally {
     }
 }
 
-/// Takes a key to a line, in quotes as `redis-cli` prints it or without.
-fn tally(source: impl Read) -> anyhow::Result<Vec<Tally>> {
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    let (mut source, mut line) = (BufReader::new(decoded), Vec::new());
-    let mut slots = vec![Tally::default(); Slot::COUNT];
-    for number in 1u64.. {
-        line.clear();
-        if source.by_ref().take(LONGEST_LINE as u64).read_until(b'\n', &mut line)? == 0 {
-            break;
-        }
-        let text = line.trim_ascii();
-        ensure!(line.len() < LONGEST_LINE, "line {number} is too long to be a key");
-        ensure!(
-            !text.contains(&b'\r'),
-            "line {number} has a carriage return in it; end lines with LF or CRLF"
-        );
-        let unquoted =
-            matches!(text, [b'"', .., b'"'] | [b'\'', .., b'\'']).then(|| split_words(text));
-        match unquoted.flatten().as_deref() {
-            Some([key]) => slots[Slot::of(key).index()].add(key),
-            _ if text.is_empty() => {}
-            _ => slots[Slot::of(text).index()].add(text),
-        }
-    }
-    Ok(slots)
-}
-
 fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", part as f64 * 100.0 / whole as f64)
+    format!("{:.1}%", (part as f64 * 1000.0 / whole as f64).round() / 10.0)
 }
 
 fn summarize(slots: &[Tally], topology: Option<&Topology>) -> Spread {
@@ -109,11 +81,19 @@ fn summarize(slots: &[Tally], topology: Option<&Topology>) -> Spread {
             .filter(|_| tally.lead > 0)
             .map(|tag| format!("{{{}}}", String::from_utf8_lossy(tag))),
     };
+    let taken = topology.map(taken_by_new_shard).unwrap_or_default();
     let of_shard = |shard: &Shard| {
-        let owned = shard.slots.iter().flat_map(|range| range.slots());
-        let keys = owned.filter_map(|slot| slots.get(slot as usize)).map(|tally| tally.keys).sum();
-        ShardShare { shard: shard.id, slots: shard.slot_count(), keys }
+        let (owned, keys) =
+            (|| SlotRange::each(&shard.slots), |slot: Slot| slots[slot.index()].keys);
+        let moving = owned().filter(|&slot| taken.contains(slot)).map(keys).sum();
+        ShardShare {
+            shard: shard.id,
+            slots: shard.slot_count(),
+            keys: owned().map(keys).sum(),
+            moving,
+        }
     };
+    let shards = Vec::from_iter(topology.iter().flat_map(|it| &it.shards).map(of_shard));
     let crowded =
         used.iter().take_while(|(_, it)| it.keys >= CROWD && it.keys * CROWD_SHARE >= keys);
     let warnings = crowded.map(of_slot).filter_map(|crowd| {
@@ -126,33 +106,55 @@ fn summarize(slots: &[Tally], topology: Option<&Topology>) -> Spread {
     Spread {
         keys,
         slots_used: used.len(),
-        shards: topology.iter().flat_map(|topology| &topology.shards).map(of_shard).collect(),
+        moving: topology.map(|_| shards.iter().map(|shard| shard.moving).sum()),
+        shards,
         busiest_slots: used.iter().take(BUSIEST_SHOWN).map(of_slot).collect(),
         warnings: warnings.collect(),
     }
 }
 
-/// Reads standard input if there is no file.
-pub fn show(file: Option<PathBuf>, topology: Option<&Topology>, json: bool) -> anyhow::Result<()> {
-    let name = file.as_ref().map_or("standard input".into(), |path| path.display().to_string());
-    let slots = match file {
-        Some(path) => File::open(path).map_err(Into::into).and_then(tally),
-        None => tally(io::stdin()),
-    };
-    let spread = summarize(&slots.with_context(|| format!("cannot read {name}"))?, topology);
-    ensure!(spread.keys > 0, "{name} has no keys");
+fn taken_by_new_shard(topology: &Topology) -> SlotSet {
+    shares::of_new_shard(&topology.shards).iter().collect()
+}
+
+/// In a form that `--file` reads back.
+pub fn list_moving(source: &Source, topology: &Topology) -> anyhow::Result<()> {
+    let taken = taken_by_new_shard(topology);
+    source.for_each_key(|key| {
+        if taken.contains(Slot::of(key)) {
+            let is_plain = key.iter().all(|byte| byte.is_ascii_graphic() && !b"\"'".contains(byte));
+            say(if is_plain && !key.is_empty() {
+                String::from_utf8_lossy(key).into()
+            } else {
+                quoted(key)
+            });
+        }
+    })
+}
+
+pub fn show(source: &Source, topology: Option<&Topology>, json: bool) -> anyhow::Result<()> {
+    let mut slots = vec![Tally::default(); Slot::COUNT];
+    source.for_each_key(|key| slots[Slot::of(key).index()].add(key))?;
+    let spread = summarize(&slots, topology);
+    ensure!(spread.keys > 0, "{} has no keys", source.name());
     if json {
         say(serde_json::to_string_pretty(&spread)?);
         return Ok(());
     }
     let share = |keys| percent(keys, spread.keys);
     say(format!("{} keys in {} of {} slots.\n", spread.keys, spread.slots_used, Slot::COUNT));
-    if !spread.shards.is_empty() {
+    if let Some(moving) = spread.moving {
         let row = |it: &ShardShare| {
-            [it.shard.to_string(), it.slots.to_string(), it.keys.to_string(), share(it.keys)]
+            [
+                it.shard.to_string(),
+                it.slots.to_string(),
+                it.keys.to_string(),
+                share(it.keys),
+                it.moving.to_string(),
+            ]
         };
-        table(["SHARD", "SLOTS", "KEYS", "SHARE"], spread.shards.iter().map(row));
-        say("");
+        table(["SHARD", "SLOTS", "KEYS", "SHARE", "WOULD MOVE"], spread.shards.iter().map(row));
+        say(format!("\nOne more shard would take {moving} keys, or {}.\n", share(moving)));
     }
     let row = |it: &SlotShare| {
         let shard = it.shard.map_or("-".into(), |shard| shard.to_string());

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use slotwise_transfer::Progress;
 use slotwise_transfer::archive::Archiver;
+use slotwise_transport::control::companion::Kind;
 
+use super::presence::{Presence, in_full};
 use super::progress::{Report, remark};
 use super::running::RunningOptions;
 use super::{lasting_settings, locate};
@@ -30,10 +32,12 @@ pub struct Arguments {
 pub fn run(Arguments { directory, retain, running, access }: Arguments) -> Result<()> {
     ensure!(retain >= Duration::from_secs(4), "--retain must be at least 4s");
     let (source, entries) = (locate(&access.cluster)?, access.cluster);
+    let presence =
+        Presence { cluster: entries.clone(), kind: Kind::Archive, subject: in_full(&directory) };
     let settings = Box::new(move || lasting_settings(&entries));
     let archiver = Archiver { source, directory, retention: retain, settings };
     let report = Report::new("Archived", access.json, Progress::new(remark));
-    running.run("archive", report.progress(), move |stop| {
+    running.run(presence, report.progress(), move |stop| {
         report.show(|progress| archiver.run(stop, progress))
     })
 }

@@ -7,7 +7,9 @@ use anyhow::Result;
 use serde_json::json;
 use slotwise_transfer::Progress;
 use slotwise_transfer::backup::{self, Backup};
+use slotwise_transport::control::unix_ms;
 
+use super::presence::record_backup;
 use super::progress::{Report, remark};
 use super::{lasting_settings, locate};
 use crate::access::Access;
@@ -42,14 +44,18 @@ pub fn run(Arguments { directory, verify, keep, from_replicas, access }: Argumen
     let backup =
         Backup { source, directory: directory.clone(), prefers_replicas: from_replicas, settings };
     let report = Report::new("Backed up", access.json, Progress::new(remark));
-    let taken = report.during(|progress| backup.take(progress));
+    let (began, taken) = (unix_ms(), report.during(|progress| backup.take(progress)));
+    let record = || record_backup(&access.cluster, began, &directory, &report.progress());
     let Some(count) = keep else {
-        return taken
-            .map(|()| report.sum_up(json!({ "directory": directory.display().to_string() })));
+        taken?;
+        report.sum_up(json!({ "directory": directory.display().to_string() }));
+        record();
+        return Ok(());
     };
     // The directory is our own, and failed attempts must not fill the disk.
     let verified = taken.and_then(|()| backup::verify(&directory, &Progress::default()));
     verified.inspect_err(|_| drop(std::fs::remove_dir_all(&directory)))?;
+    record();
     let removed = backup::remove_older(&directory, count.get())?;
     let removed = Vec::from_iter(removed.iter().map(|path| path.display().to_string()));
     report.sum_up(

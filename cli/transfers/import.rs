@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use slotwise_transfer::{LiveImport, Notice, Progress, Selection, import_files};
+use slotwise_transport::control::companion::Kind;
 
+use super::presence::Presence;
 use super::progress::{Report, remark};
 use super::remote::{Remote, RemoteOptions};
 use super::running::RunningOptions;
@@ -65,6 +67,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         remote.locate(&source, selection.db)?;
     selection.db = database;
     let state_directory = state_dir.or_else(|| Some(dirs::state_dir()?.join("slotwise")));
+    let presence =
+        Presence { cluster: access.cluster, kind: Kind::Follower, subject: source_name.clone() };
     let import = LiveImport {
         source,
         source_name,
@@ -74,7 +78,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         scans: scan,
         state_directory,
     };
-    running.run("follower", report.progress(), move |stop| {
+    running.run(presence, report.progress(), move |stop| {
         report.show(|progress| import.run(stop, progress))
     })
 }

@@ -4,12 +4,12 @@ pub mod archive;
 pub mod backup;
 pub mod compare;
 pub mod import;
+mod presence;
 mod progress;
 mod remote;
 pub mod restore;
 mod running;
 
-use slotwise_admin::cluster::Cluster;
 use slotwise_admin::entries::{Entries, Role};
 use slotwise_transfer::backup::manifest::Settings;
 use slotwise_transfer::{Existing, Location, Selection};
@@ -49,7 +49,6 @@ fn locate(entries: &Entries) -> anyhow::Result<Location> {
 
 /// Empty for anything but a Slotwise cluster.
 fn lasting_settings(entries: &Entries) -> Settings {
-    let cluster = crate::block_on(Cluster::reach(entries)).ok();
-    let cluster = cluster.filter(|it| it.topology.cluster_id != 0);
+    let cluster = crate::block_on(presence::reach(entries)).ok();
     cluster.map(|it| crate::config::all_of(&it.topology)).unwrap_or_default()
 }

@@ -13,6 +13,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_blocking, spawn_local};
 
+use super::presence::Presence;
+
 #[derive(clap::Args)]
 #[group(id = "running", multiple = true)]
 pub struct RunningOptions {
@@ -28,12 +30,14 @@ impl RunningOptions {
     /// The first signal sets the flag that `work` gets, and the second ends the process.
     pub fn run(
         self,
-        role: &'static str,
+        presence: Presence,
         progress: Arc<Progress>,
         work: impl FnOnce(&AtomicBool) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         crate::block_on(LocalSet::new().run_until(async {
             slotwise_server::ignore_hangups()?;
+            let role = presence.kind.as_str_name().to_lowercase();
+            spawn_local(presence.announce(Arc::clone(&progress)));
             // Passing the limit on file size is then an error like a full disk, not the end.
             let _file_too_large = signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?;
             let (stop, mut interruptions) =
@@ -43,7 +47,7 @@ impl RunningOptions {
                 let listener = TcpListener::bind((host, port)).await;
                 let listener =
                     listener.with_context(|| format!("cannot listen on {host}:{port}"))?;
-                let answer = async move |visit: Visit| answer(role, &progress, &visit);
+                let answer = async move |visit: Visit| answer(&role, &progress, &visit);
                 spawn_local(web::serve(Listener::new(listener, Port::Web), answer));
             }
             let stopped = Arc::clone(&stop);

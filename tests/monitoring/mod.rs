@@ -1,6 +1,5 @@
 //! Metrics, probes, logs, the doctor and the dashboard.
 
-mod browser;
 mod dashboard;
 mod doctor;
 mod health;

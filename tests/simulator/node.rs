@@ -386,4 +386,7 @@ impl Control for EngineEnd {
         self.0.world.nodes[self.0.index].stored_topology.replace(Some(topology));
         Box::pin(ready(Ok(())))
     }
+
+    /// It changes only the words of an event.
+    fn record_stop(&self, _: slotwise_topology::Position) {}
 }

@@ -19,7 +19,7 @@ pub use cluster::{Cluster, SECRET, slotwise};
 pub use fleet::{COORDINATORS, Fleet, Member};
 pub use http::Http;
 pub use node::Node;
-pub use output::report_of;
+pub use output::{complaint_of, report_of};
 pub use ports::Ports;
 
 /// Only a failing test waits this long.

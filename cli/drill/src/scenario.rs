@@ -71,8 +71,14 @@ impl Scenario {
     fn opening_fault(self) -> Option<String> {
         use Scenario::*;
         let is_series = matches!(self, Switchover | RollingRestart | KillDuringReshard | Chaos);
-        let help = self.to_possible_value().filter(|_| !is_series)?.get_help()?.to_string();
-        Some(help[..1].to_lowercase() + &help[1..])
+        let description = Some(self.description()).filter(|_| !is_series)?;
+        Some(description[..1].to_lowercase() + &description[1..])
+    }
+
+    /// As `--help` has it.
+    pub fn description(self) -> String {
+        let value = self.to_possible_value();
+        value.and_then(|it| it.get_help().map(ToString::to_string)).unwrap_or_default()
     }
 
     pub async fn play(self, stage: &mut Stage<'_>, chaos: Chaos) -> anyhow::Result<()> {

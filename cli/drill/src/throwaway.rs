@@ -152,7 +152,8 @@ impl Drill<'_> {
         if let Some(port) = self.setup.dashboard_port {
             let coordinators =
                 local.layout.coordinators.iter().map(|it| it.bound.clone()).collect();
-            let host = slotwise_monitor::Host { coordinators, own: None };
+            let seeds = local.layout.nodes.iter().map(|it| it.bound.clone()).collect();
+            let host = slotwise_monitor::Host { coordinators, seeds, own: None };
             slotwise_monitor::serve("127.0.0.1", port, host)?;
         }
         let mut interruptions = Interruptions::new()?;

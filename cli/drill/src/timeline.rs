@@ -66,7 +66,9 @@ impl Chronicle {
             let step = match kind.as_str() {
                 "failing-over" => Step::Detection,
                 "switching-over" => Step::Handover,
-                "promoted" => Step::Promotion,
+                "promoted" | "resumed" => Step::Promotion,
+                "out-of-sync" => Step::OutOfSync,
+                // As version 0.1 has it.
                 "in-sync" if text.contains("fell out") => Step::OutOfSync,
                 "in-sync" => Step::InSync,
                 _ => Step::Note,

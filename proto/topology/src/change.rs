@@ -4,11 +4,12 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Change, ChangeKind, Event, Feature, Identity, Reachability, Settings, ShardChange, ShardId,
-    SlotRange, Step, Topology, ranges,
+    Backup, Change, ChangeKind, Event, Feature, Identity, Reachability, Settings, ShardChange,
+    ShardId, SlotRange, Step, Topology, ranges,
 };
 
 const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
+const LONGEST_PATH: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -79,6 +80,7 @@ impl Topology {
                 self.require(Feature::FlushEvents)?;
                 (Some(("flushed", flush.text.clone())), Some(flush.shard))
             }
+            Some(ChangeKind::BackedUp(backup)) => (self.note_backup(backup)?, None),
             None => return invalid("this version does not know the change"),
         };
         self.revision += 1;
@@ -108,6 +110,13 @@ impl Topology {
             settings.durability().as_str_name().to_lowercase(),
         );
         Ok(changed.then_some(("configured", text)))
+    }
+
+    fn note_backup(&mut self, backup: &Backup) -> Result<Notice, Refusal> {
+        self.require(Feature::LastBackup)?;
+        let directory = &backup.directory[..backup.directory.floor_char_boundary(LONGEST_PATH)];
+        self.last_backup = Some(Backup { directory: directory.into(), ..*backup });
+        Ok(None)
     }
 
     /// The shard goes on naming the earlier incarnation, which is how everyone can tell that its

@@ -2,8 +2,8 @@
 
 use super::change::{Notice, invalid};
 use super::{
-    Appointment, Cause, Failover, Handover, HandoverKind, Identity, Node, Process, Refusal, Shard,
-    Topology,
+    Appointment, Cause, Failover, Handover, HandoverKind, Identity, Node, Position, Process,
+    Refusal, Shard, Topology,
 };
 
 impl Topology {
@@ -33,12 +33,15 @@ impl Topology {
         self.require_replicas(index, shard.primary, set)?;
         let entered = set.iter().filter(|process| !shard.in_sync.contains(process));
         let left = shard.in_sync.iter().filter(|process| !set.contains(process));
+        // One that has restarted leaves as its old process, and may enter as its new one.
+        let left = left.filter(|old| set.iter().all(|new| new.node != old.node));
+        let kind = if left.clone().next().is_some() { "out-of-sync" } else { "in-sync" };
         let news: Vec<_> = entered
             .map(|process| format!("{} is in sync", self.name(process.node)))
             .chain(left.map(|process| format!("{} fell out of sync", self.name(process.node))))
             .collect();
         self.shards[index].in_sync = set.to_vec();
-        Ok((!news.is_empty()).then(|| ("in-sync", news.join("; "))))
+        Ok((!news.is_empty()).then(|| (kind, news.join("; "))))
     }
 
     /// Also strengthens an open failover, which keeps its round and so its candidates.
@@ -49,7 +52,12 @@ impl Topology {
         unix_ms: u64,
     ) -> Result<Notice, Refusal> {
         let primary = self.name(self.shards[index].primary.node);
+        let is_resuming =
+            failover.cause() == Cause::Restarted && self.clean_stop(&self.shards[index]).is_some();
         let text = match failover.cause() {
+            _ if is_resuming => {
+                format!("{primary} had stopped cleanly; its shard chooses a primary")
+            }
             Cause::Silent => format!("{primary} was silent for {} ms", failover.silent_ms),
             Cause::Crashed => format!("{primary} closed its connections and refuses new ones"),
             Cause::Restarted => format!("{primary} restarted, which ended its appointment"),
@@ -65,7 +73,7 @@ impl Topology {
         }
         shard.handover =
             Some(Handover { kind: Some(HandoverKind::Failover(failover)), ..handover });
-        Ok(Some(("failing-over", text)))
+        Ok(Some((if is_resuming { "resuming" } else { "failing-over" }, text)))
     }
 
     pub(super) fn appoint(
@@ -82,7 +90,11 @@ impl Topology {
             return Err(Refusal::Outdated);
         }
         self.require_replicas(index, *primary, in_sync)?;
-        let loss = if *primary == shard.primary {
+        let has_everything = self.clean_stop(shard).is_some_and(|stop| stop <= *position);
+        let is_resumed = has_everything && primary.node == shard.primary.node;
+        let loss = if has_everything {
+            "nothing was lost, as the last primary stopped cleanly"
+        } else if *primary == shard.primary {
             "nothing was lost, as it was the primary before"
         } else if !shard.trusts(*primary) {
             "it had the newest copy; any writes after that offset are lost"
@@ -92,7 +104,14 @@ impl Topology {
             "writes that had not reached it, if any, are lost"
         };
         let detail = format!("at offset {}; {loss}", position.offset);
-        Ok(self.install(index, *primary, in_sync.clone(), unix_ms, &detail))
+        let notice = self.install(index, *primary, in_sync.clone(), unix_ms, &detail);
+        Ok(notice.map(|(kind, text)| (if is_resumed { "resumed" } else { kind }, text)))
+    }
+
+    /// Where the shard's primary stood, if it has started again and says that it had stopped cleanly.
+    fn clean_stop(&self, shard: &Shard) -> Option<Position> {
+        let stop = self.node(shard.primary.node)?.identity.clean_stop?;
+        (stop.incarnation == shard.primary.incarnation).then_some(stop.position)
     }
 
     pub(super) fn begin_switchover(

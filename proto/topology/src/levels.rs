@@ -27,6 +27,7 @@ pub enum Feature {
     PastReshards,
     /// A user may be kept to some databases.
     DatabaseRules,
+    LastBackup,
     /// Arrays, JSON, Bloom filters, and the writes that Redis 8 added to other types.
     NewWrites,
 }
@@ -34,7 +35,7 @@ pub enum Feature {
 impl Feature {
     fn level(self) -> u32 {
         match self {
-            Feature::LastingOptions | Feature::NewWrites => 1,
+            Feature::LastingOptions | Feature::NewWrites | Feature::LastBackup => 1,
             Feature::Databases | Feature::ColocatedPrefixes | Feature::SentinelName => 1,
             Feature::RouterTerms | Feature::Detours | Feature::SlowClients => 1,
             Feature::Restatements | Feature::Shapes | Feature::Drains | Feature::FlushEvents => 1,

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use slotwise_wire::slot::Slot;
+
 use super::{Shard, ShardId, SlotMove, SlotRange};
 
 #[derive(Debug, PartialEq)]
@@ -55,6 +57,14 @@ pub fn plan(shards: &[Shard], leaving: &[ShardId], weights: &[u64]) -> Vec<Trans
     }
     let transfer = |((from, to), slots)| Transfer { from, to, slots: SlotRange::merged(slots) };
     moved.into_iter().map(transfer).collect()
+}
+
+/// What `add-node` or `scale` would move to one more shard.
+pub fn of_new_shard(shards: &[Shard]) -> Vec<SlotRange> {
+    let id = shards.iter().map(|shard| shard.id).max().unwrap_or(0) + 1;
+    let grown = [shards, &[Shard { id, ..Shard::default() }]].concat();
+    let transfers = plan(&grown, &[], &[1; Slot::COUNT]).into_iter();
+    SlotRange::merged(transfers.filter(|it| it.to == id).flat_map(|it| it.slots))
 }
 
 /// A slot cannot be split, so none counts for more than a shard's share. Idle slots count for a

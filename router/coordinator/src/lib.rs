@@ -3,6 +3,7 @@
 //! [`Coordinator`] is one member as a state machine without I/O. [`run`] gives it a clock, a log
 //! file and a network; the simulator gives it fake ones.
 
+mod companions;
 mod founding;
 mod log_file;
 mod machine;

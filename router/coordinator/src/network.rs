@@ -1,14 +1,15 @@
 //! The coordinator's gRPC service, and its links to the other members.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use slotwise_topology::{Address, ChangeKind, DeltaCache, Topology, UpdateWriter};
 use slotwise_transport::control::Routes;
 use slotwise_transport::control::coordinator_client::CoordinatorClient;
 use slotwise_transport::control::coordinator_server::{self, CoordinatorServer};
 use slotwise_transport::control::{
-    self, Backoff, CoordinatorState, Empty, Proposal, RaftEnvelope, Report, Update, Verdict,
-    Watching,
+    self, Backoff, Companion, CoordinatorState, Empty, Proposal, RaftEnvelope, Report, Update,
+    Verdict, Watching,
 };
 use tokio::runtime::Handle;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
@@ -18,6 +19,7 @@ use tokio_stream::wrappers::{BroadcastStream, ReceiverStream, WatchStream};
 use tonic::codegen::BoxStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::companions::Companions;
 use crate::machine::MemberId;
 use crate::presence::Presence;
 use crate::process::{Inbox, Input};
@@ -77,6 +79,7 @@ pub struct Service {
     /// Takes the topology of a group that replaces this one.
     pub recoveries: mpsc::Sender<Topology>,
     pub deltas: DeltaCache,
+    pub companions: Companions,
 }
 
 impl Service {
@@ -99,7 +102,9 @@ impl Service {
         }
         let (answer, state) = oneshot::channel();
         self.inbox.post(Input::Describe(answer));
-        Ok(self.presence.complete(state.await.map_err(|_| Status::unavailable("overloaded"))?))
+        let state = state.await.map_err(|_| Status::unavailable("overloaded"))?;
+        let companions = self.companions.list(Instant::now());
+        Ok(self.presence.complete(CoordinatorState { companions, ..state }))
     }
 
     /// 0 stands for a cluster that one side does not know yet.
@@ -192,6 +197,11 @@ impl coordinator_server::Coordinator for Service {
 
     async fn describe(&self, _: Request<Empty>) -> Answer<CoordinatorState> {
         self.state().await.map(Response::new)
+    }
+
+    async fn announce(&self, request: Request<Companion>) -> Answer<Empty> {
+        self.companions.note(Instant::now(), request.into_inner());
+        Ok(Response::new(Empty {}))
     }
 
     type WatchStream = BoxStream<Topology>;

@@ -90,6 +90,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<Options> {
     let (published, topology) = watch::channel(Arc::default());
     let (recoveries, mut recovery) = tokio::sync::mpsc::channel(1);
     let service = Service {
+        companions: Default::default(),
         inbox: Inbox(sender),
         topology,
         presence: Presence::new(origin.address.clone(), origin.founders.clone()),

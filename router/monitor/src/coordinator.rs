@@ -20,7 +20,9 @@ pub type OwnState = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Option<Coordinat
 /// The process that serves the pages.
 pub struct Host {
     pub coordinators: Vec<Address>,
-    /// Given if it is one of them.
+    /// Nodes to ask while no coordinator answers.
+    pub seeds: Vec<Address>,
+    /// Given if it is a coordinator.
     pub own: Option<OwnState>,
 }
 

@@ -1,7 +1,7 @@
-//! Whether the cluster takes writes and could fail over. `status --check`, the doctor and the
-//! coordinators' metrics all ask here, so they cannot disagree.
+//! Whether the cluster takes writes and could fail over. `status --check`, the doctor, the
+//! coordinators' metrics and the dashboard all ask here, so they cannot disagree.
 
-use slotwise_topology::{Node, Shape, Shard, SlotRange};
+use slotwise_topology::{Node, Shape, Shard, ShardId, SlotRange};
 
 use crate::overview::{Answer, Overview};
 use crate::standing::{CoordinatorStanding, Standing, write_refusal};
@@ -48,6 +48,7 @@ pub struct Problem {
     pub severity: Severity,
     /// A process's address, a shard, the coordinators or the cluster.
     pub subject: String,
+    pub shard: Option<ShardId>,
     /// Whole sentences, which need no subject beside them.
     pub evidence: String,
     pub remedy: String,
@@ -56,12 +57,13 @@ pub struct Problem {
 impl Problem {
     fn new(code: Code, subject: impl ToString, evidence: String, remedy: &str) -> Problem {
         let (subject, remedy) = (subject.to_string(), remedy.into());
-        Problem { code, severity: Severity::Critical, subject, evidence, remedy }
+        Problem { code, severity: Severity::Critical, subject, shard: None, evidence, remedy }
     }
 
     fn of_shard(code: Code, shard: &Shard, predicate: &str, remedy: &str) -> Problem {
         let id = shard.id;
-        Problem::new(code, format!("shard {id}"), format!("Shard {id} {predicate}"), remedy)
+        let evidence = format!("Shard {id} {predicate}");
+        Problem { shard: Some(id), ..Problem::new(code, format!("shard {id}"), evidence, remedy) }
     }
 
     fn mild(self) -> Problem {

@@ -4,8 +4,10 @@
 //! each process, so that a frozen one delays nothing else. A [`survey`] makes one at a stroke.
 //! The rules of [`health`], the [`doctor`] and the dashboard only read that overview.
 
+pub mod companions;
 mod coordinator;
 mod dashboard;
+pub mod databases;
 pub mod doctor;
 pub mod health;
 mod info;
@@ -21,5 +23,5 @@ pub use coordinator::{Host, OwnState};
 pub use observer::{Observer, Pace};
 pub use overview::Overview;
 pub use site::serve;
-pub use standing::{CoordinatorStanding, Standing};
+pub use standing::{CoordinatorStanding, Standing, Tone};
 pub use survey::survey;

@@ -41,7 +41,7 @@ pub struct Pace {
 /// Its tasks run on this thread, and end when it is dropped.
 pub struct Observer {
     overview: Rc<RefCell<Overview>>,
-    _roster: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 #[derive(Clone)]
@@ -62,6 +62,21 @@ impl Observer {
         Observer::start(Overview::new(coordinators, topology), pace)
     }
 
+    /// Also asks these nodes for the topology, for as long as no coordinator has told it.
+    pub(crate) fn with_seeds(mut self, seeds: &[Address]) -> Observer {
+        for address in seeds.iter().cloned() {
+            let overview = Rc::clone(&self.overview);
+            self.tasks.spawn_local(async move {
+                while overview.borrow().topology.nodes.is_empty() {
+                    let state = describe_node(&mut None, &address, PATIENCE).await;
+                    state.iter().for_each(|state| overview.borrow_mut().learn(&state.topology));
+                    sleep(CONTROL_INTERVAL).await;
+                }
+            });
+        }
+        self
+    }
+
     pub fn of_standalone(address: Address, pace: Pace) -> Observer {
         let node =
             Node { identity: Identity { address, ..Identity::default() }, ..Node::default() };
@@ -71,9 +86,9 @@ impl Observer {
     }
 
     fn start(overview: Overview, pace: Pace) -> Observer {
-        let (overview, mut roster) = (Rc::new(RefCell::new(overview)), JoinSet::new());
-        roster.spawn_local(Context { overview: Rc::clone(&overview), pace }.keep_roster());
-        Observer { overview, _roster: roster }
+        let (overview, mut tasks) = (Rc::new(RefCell::new(overview)), JoinSet::new());
+        tasks.spawn_local(Context { overview: Rc::clone(&overview), pace }.keep_roster());
+        Observer { overview, tasks }
     }
 
     /// Not to be held across an await.

@@ -1,9 +1,10 @@
 //! All that is known about a cluster.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
 
 use slotwise_topology::{Address, Event, Node, NodeId, Topology};
-use slotwise_transport::control::{CoordinatorState, NodeState};
+use slotwise_transport::control::{Companion, CoordinatorState, NodeState};
 
 use crate::info::{Info, Span};
 use crate::key_survey::KeySurvey;
@@ -18,6 +19,8 @@ pub struct Overview {
     pub(crate) coordinators: Vec<(Address, Answer<CoordinatorView>)>,
     /// As the leader last saw them.
     pub(crate) spares: Vec<Address>,
+    pub(crate) companions: Vec<Companion>,
+    pub(crate) companions_heard: Option<Instant>,
     pub(crate) events: Vec<Event>,
     /// The revision that `events` go up to.
     pub(crate) events_revision: u64,
@@ -129,11 +132,14 @@ impl Overview {
     }
 
     pub(crate) fn note_coordinator(&mut self, address: &Address, state: Option<&CoordinatorState>) {
-        if let Some(CoordinatorState { topology, events, leading, spares, .. }) = state {
+        if let Some(CoordinatorState { topology, events, leading, spares, companions, .. }) = state
+        {
             self.learn(topology);
             let is_ours = topology.cluster_id == self.topology.cluster_id;
             if is_ours && *leading {
                 self.spares = spares.iter().map(|it| it.address.clone()).collect();
+                (self.companions, self.companions_heard) =
+                    (companions.clone(), Some(Instant::now()));
             }
             if is_ours && topology.revision > self.events_revision {
                 (self.events, self.events_revision) = (events.clone(), topology.revision);
@@ -158,7 +164,7 @@ impl Overview {
         self.topology.nodes.iter().filter_map(|node| Some((node, self.nodes.get(&node.id())?)))
     }
 
-    fn learn(&mut self, topology: &Topology) {
+    pub(crate) fn learn(&mut self, topology: &Topology) {
         let known = &self.topology;
         let is_ours = [0, topology.cluster_id].contains(&known.cluster_id);
         let has_first_nodes = known.nodes.is_empty() && !topology.nodes.is_empty();

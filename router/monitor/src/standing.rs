@@ -8,6 +8,16 @@ use crate::overview::Answer;
 /// An engine reports ten times a second, unless one command holds it.
 const BUSY_AFTER_MS: u64 = 1000;
 
+/// The colour in which a state is shown.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    Plain,
+    Good,
+    Warn,
+    Bad,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {
     Asking,
@@ -51,6 +61,15 @@ impl Standing {
             Standing::Holding => "holding",
             Standing::InSync => "in sync",
             Standing::CatchingUp => "catching up",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            Standing::Asking => Tone::Plain,
+            Standing::Serving | Standing::InSync => Tone::Good,
+            Standing::Loading | Standing::Holding | Standing::CatchingUp => Tone::Warn,
+            Standing::Unreachable | Standing::RefusingWrites | Standing::Busy => Tone::Bad,
         }
     }
 }
@@ -128,6 +147,15 @@ impl CoordinatorStanding {
             CoordinatorStanding::Foreign => "in another cluster",
             CoordinatorStanding::Leading => "leading",
             CoordinatorStanding::Following => "following",
+        }
+    }
+
+    pub fn tone(self) -> Tone {
+        match self {
+            CoordinatorStanding::Asking => Tone::Plain,
+            CoordinatorStanding::Leading | CoordinatorStanding::Following => Tone::Good,
+            CoordinatorStanding::Waiting => Tone::Warn,
+            CoordinatorStanding::Unreachable | CoordinatorStanding::Foreign => Tone::Bad,
         }
     }
 }

@@ -11,7 +11,7 @@ use anyhow::Context;
 use foldhash::HashSet;
 use slotmap::SlotMap;
 use slotwise_topology::Topology;
-use slotwise_transport::control::Follower;
+use slotwise_transport::control::{Announcer, Companion, Follower, companion};
 use slotwise_transport::net::descriptors::{self, Refusals};
 use slotwise_transport::net::{Listener, Port, Socket};
 use slotwise_wire::colocation::Colocation;
@@ -110,6 +110,7 @@ pub async fn run(mut options: Options, stop: impl Future<Output = ()>) -> anyhow
     let tasks = LocalSet::new();
     tasks.spawn_local(adopt_topologies(router.clone(), follower.clone()));
     tasks.spawn_local(prefixes::reconcile(Rc::clone(&options), follower.clone()));
+    tasks.spawn_local(announce(router.clone()));
     tasks.spawn_local(discovery::run(options, follower, refusal, suspects));
     tasks.spawn_local(tick(router.clone()));
     tasks.spawn_local(tend_clients(router.clone()));
@@ -122,6 +123,22 @@ pub async fn run(mut options: Options, stop: impl Future<Output = ()>) -> anyhow
     };
     tasks.run_until(serve).await;
     Ok(())
+}
+
+/// Lets `status` and the dashboard list this router.
+async fn announce(router: Shared) {
+    let (mut announcer, mut attached) = (Announcer::default(), router.borrow().follower.attached());
+    while let Ok(group) =
+        attached.wait_for(|it| !it.is_empty()).await.map(|it| Vec::from_iter(it.clone()))
+    {
+        let ((host, port), clients) =
+            (router.borrow().options.listen.clone(), router.borrow().clients.len());
+        let (subject, clients) = (format!("{host}:{port}"), Some(clients as u64));
+        let kind = companion::Kind::Router.into();
+        announcer
+            .announce(&group, Companion { kind, subject, clients, ..Companion::default() })
+            .await;
+    }
 }
 
 async fn accept(router: &Shared, listener: Listener, stop: impl Future<Output = ()>) {

@@ -197,8 +197,9 @@ impl Record {
         for Event { unix_ms, kind, shard, .. } in events {
             let (Some(shard), at) = (*shard, Time::from_millis(*unix_ms)) else { continue };
             match kind.as_str() {
-                "failing-over" => _ = is_planned.insert(shard, false),
+                "failing-over" | "resuming" => _ = is_planned.insert(shard, false),
                 "switching-over" => _ = is_planned.insert(shard, true),
+                "resumed" => _ = is_planned.remove(&shard),
                 "promoted"
                     if is_planned.remove(&shard) == Some(false)
                         && !self.failovers.contains_key(&(at, shard)) =>

@@ -1,4 +1,5 @@
-//! Throughput and latency over time, as SVG, with the timeline drawn across them.
+//! Throughput and latency over time, as SVG, with the timeline drawn across them. Only the
+//! lines stretch with the page, so the labels keep their size.
 
 use std::fmt::Write;
 
@@ -10,11 +11,16 @@ use crate::timeline::Step;
 
 const BUCKETS: u64 = 200;
 const SHORTEST_BUCKET_US: u64 = 20_000;
-const LEFT: f64 = 56.0;
-const RIGHT: f64 = 950.0;
+const HEIGHT: u32 = 216;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 190.0;
-pub const COLOURS: u32 = 6;
+
+/// As on the dashboard.
+pub fn colour(shard: u32) -> String {
+    let index = shard.saturating_sub(1);
+    let hue = 70.0 + 270.0 * (0.7 + f64::from(index) * 0.618_034).fract();
+    format!("oklch({} 0.14 {hue:.1})", [0.64, 0.77, 0.52][index as usize / 4 % 3])
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Measure {
@@ -79,19 +85,24 @@ pub fn chart(
     let ticks = measure.ticks(highest);
     let [low, high] = [ticks[0], ticks[ticks.len() - 1]].map(|tick| measure.scaled(tick));
     let (first_ms, last_ms) = (milliseconds(origin, 0), milliseconds(origin, end));
-    let x = |ms: f64| LEFT + (RIGHT - LEFT) * (ms - first_ms) / (last_ms - first_ms);
+    let x = |ms: f64| 100.0 * (ms - first_ms) / (last_ms - first_ms);
     let y = |value: f64| BOTTOM - (BOTTOM - TOP) * (measure.scaled(value) - low) / (high - low);
 
-    let mut svg = String::from("<svg viewBox='0 0 980 216' role='img'>");
-    for tick in ticks {
-        let (y, label) = (y(tick), LEFT - 8.0);
-        write!(svg, "<path class='grid' d='M{LEFT} {y:.1}H{RIGHT}'/>")?;
-        write!(svg, "<text x='{label}' y='{y:.1}' dy='4' text-anchor='end'>{tick}</text>")?;
+    let name = if measure == Measure::Latency { "Latency" } else { "Throughput" };
+    let mut svg = format!(
+        "<svg class='chart' height='{HEIGHT}' role='img' aria-label='{name} of each shard over time'>"
+    );
+    for &tick in &ticks {
+        write!(svg, "<text x='-8' y='{:.1}' dy='4' text-anchor='end'>{tick}</text>", y(tick))?;
     }
-    let step = round_step((last_ms - first_ms) / 10.0);
+    let step = round_step((last_ms - first_ms) / 5.0);
     for n in (first_ms / step).ceil() as i32..=(last_ms / step) as i32 {
         let ms = f64::from(n) * step;
-        write!(svg, "<text x='{:.1}' y='210' text-anchor='middle'>{} s</text>", x(ms), ms / 1e3)?;
+        write!(svg, "<text x='{:.2}%' y='210' text-anchor='middle'>{} s</text>", x(ms), ms / 1e3)?;
+    }
+    write!(svg, "<svg viewBox='0 0 100 {HEIGHT}' preserveAspectRatio='none'>")?;
+    for tick in ticks {
+        write!(svg, "<path class='grid' d='M0 {:.1}H100'/>", y(tick))?;
     }
     for moment in &report.timeline {
         let class = match moment.step {
@@ -104,11 +115,11 @@ pub fn chart(
         let (x, text) = (x(moment.at_ms), encode_safe(&moment.text));
         write!(
             svg,
-            "<path class='mark {class}' d='M{x:.1} {TOP}V{BOTTOM}'><title>{text}</title></path>"
+            "<path class='mark {class}' d='M{x:.2} {TOP}V{BOTTOM}'><title>{text}</title></path>"
         )?;
     }
     for (shard, line) in lines {
-        write!(svg, "<path class='line shard{}' d='", shard % COLOURS)?;
+        write!(svg, "<path class='line' style='--colour:{}' d='", colour(shard))?;
         let mut is_drawing = false;
         for (value, bucket) in line.into_iter().zip(0..) {
             if let Some(value) = value {
@@ -116,11 +127,11 @@ pub fn chart(
                     x(milliseconds(origin, bucket * width + width / 2)),
                     if is_drawing { 'L' } else { 'M' },
                 );
-                write!(svg, "{pen}{x:.1} {:.1}h0", y(value))?;
+                write!(svg, "{pen}{x:.2} {:.1}h0", y(value))?;
             }
             is_drawing = value.is_some();
         }
         svg += "'/>";
     }
-    Ok(svg + "</svg>")
+    Ok(svg + "</svg></svg>")
 }

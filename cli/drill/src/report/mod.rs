@@ -3,6 +3,7 @@
 mod chart;
 mod page;
 mod text;
+mod verdict;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use super::network;
 use super::timeline::{Entry, Step, changes_of_writer};
 use super::workload::{Recording, Workload};
 pub use text::{CLIENT_COLUMNS, MIXED_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
+pub use verdict::Outcome;
 
 /// All that a drill leaves behind.
 #[derive(Default)]
@@ -57,6 +59,11 @@ impl Evidence {
 #[derive(Default, Serialize)]
 pub struct Subject {
     pub scenario: String,
+    pub description: String,
+    /// In RFC 3339.
+    pub began: String,
+    /// Of the program that ran the drill.
+    pub version: &'static str,
     pub cluster: Option<String>,
     pub seed: Option<u64>,
     pub replicas: Option<u16>,
@@ -77,6 +84,9 @@ pub struct Report {
     /// The promises that were broken.
     pub broken: Vec<String>,
     faults: usize,
+    /// Whether it is known what the cluster promises.
+    #[serde(skip)]
+    is_judged: bool,
     writes: Writes,
     shards: Vec<ShardReport>,
     timeline: Vec<Moment>,
@@ -161,6 +171,7 @@ impl Report {
             passed: broken.is_empty(),
             broken,
             faults,
+            is_judged: evidence.at_risk.is_some(),
             writes,
             shards,
             timeline,

@@ -2,19 +2,34 @@
 
 use html_escape::encode_safe;
 
-use super::chart::{COLOURS, Measure, chart};
+use super::chart::{Measure, chart, colour};
 use super::text::{CLIENT_COLUMNS, SHARD_COLUMNS, TIMELINE_COLUMNS};
-use super::{Evidence, Report, ShardReport};
+use super::{Evidence, Outcome, Report, ShardReport};
+
+const PASS_MARK: &str = "A drill writes to every shard while it injects its faults, and then reads \
+    everything back. It passes if the cluster recovers by itself, no shard ever has two writers, no \
+    write is applied twice, and none is lost but those that the cluster's durability puts at risk.";
+
+/// For each of [`SHARD_COLUMNS`] after the first.
+const MEANINGS: [&str; SHARD_COLUMNS.len() - 1] = [
+    "The longest time between two acknowledged writes.",
+    "Writes that the cluster confirmed.",
+    "Confirmed writes that were missing at the end.",
+    "Writes that were applied twice.",
+    "Writes that got no answer, and how many of those were applied. Either is allowed.",
+    "Whether two nodes confirmed writes at the same time.",
+    "Whether the answers fit one order of events. After a lost write they cannot.",
+];
 
 impl Report {
     pub fn page(&self, evidence: &Evidence) -> String {
-        let [scenario, setting, verdict] =
-            [self.subject.scenario.clone(), self.setting(), self.verdict()]
+        let [scenario, provenance, setting, verdict] =
+            [self.subject.scenario.clone(), self.provenance(), self.setting(), self.verdict()]
                 .map(|it| encode_safe(&it).into_owned());
         let [throughput, latency] = [Measure::Throughput, Measure::Latency]
             .map(|it| chart(self, evidence, it).unwrap_or_default());
         let shard = |&ShardReport { shard, .. }: &ShardReport| {
-            format!("<span class='shard{}'>shard {shard}</span>", shard % COLOURS)
+            format!("<span style='--colour:{}'>shard {shard}</span>", colour(shard))
         };
         let marks = ["fault", "detection", "promotion", "heal"]
             .map(|it| format!("<span class='mark {it}'>{it}</span>"));
@@ -26,28 +41,41 @@ impl Report {
             format!("<h2>The application</h2>{rows}{}", String::from_iter(advice))
         });
         let timeline = table(TIMELINE_COLUMNS, self.timeline_rows());
-        let (style, outcome) =
-            (include_str!("page.css"), if self.passed { "passed" } else { "failed" });
+        let meaning = |(term, meaning)| format!("<dt>{term}</dt><dd>{meaning}</dd>");
+        let meanings: String = SHARD_COLUMNS[1..].iter().zip(MEANINGS).map(meaning).collect();
+        let style = include_str!("page.css");
+        let outcome = match self.outcome() {
+            Outcome::Passed => "passed",
+            Outcome::PassedWithLosses => "lossy",
+            Outcome::Failed | Outcome::MeasuredLosses => "failed",
+            Outcome::Measured => "measured",
+        };
         format!(
             "<!doctype html><html lang='en'><meta charset='utf-8'>\
              <meta name='viewport' content='width=device-width,initial-scale=1'>\
              <title>Drill {scenario}</title><style>{style}</style>\
-             <h1>Drill {scenario}</h1><p class='setting'>{setting}</p>\
-             <p class='verdict {outcome}'>{verdict}</p>{shards}{clients}\
+             <main><h1>Drill {scenario}</h1><p>{provenance}</p><p class='setting'>{setting}</p>\
+             <p class='verdict {outcome}'>{verdict}</p><p class='setting'>{PASS_MARK}</p>\
+             <h2>What it cost</h2>{shards}<dl>{meanings}</dl>{clients}\
              <h2>Acknowledged writes per second</h2>{throughput}<p class='legend'>{legend}</p>\
              <h2>Slowest acknowledgement, in milliseconds</h2>{latency}\
-             <h2>Timeline</h2>{timeline}</html>\n"
+             <h2>Timeline, from the first fault</h2>{timeline}</main></html>\n"
         )
     }
 }
 
 fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> String {
-    let row = |tag: &str, cells: [String; N]| {
-        let cells = cells.map(|cell| format!("<{tag}>{}</{tag}>", encode_safe(cell.trim())));
-        format!("<tr>{}</tr>", cells.concat())
+    // On a narrow screen each cell stands under its own heading.
+    let cell = |(name, text): (&str, String)| {
+        format!("<td data-name='{name}'>{}</td>", encode_safe(text.trim()))
     };
-    let body: String = rows.into_iter().map(|cells| row("td", cells)).collect();
-    format!("<div class='wide'><table>{}{body}</table></div>", row("th", header.map(String::from)))
+    let row =
+        |cells| format!("<tr>{}</tr>", String::from_iter(header.into_iter().zip(cells).map(cell)));
+    let head = header.map(|name| format!("<th>{name}</th>")).concat();
+    format!(
+        "<table><thead><tr>{head}</tr></thead>{}</table>",
+        String::from_iter(rows.into_iter().map(row))
+    )
 }
 
 #[cfg(test)]

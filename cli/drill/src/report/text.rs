@@ -24,7 +24,12 @@ pub const SHARD_COLUMNS: [&str; 8] = [
 
 impl Report {
     pub fn title(&self) -> String {
-        format!("Drill {}: {}", self.subject.scenario, self.setting())
+        format!("Drill {}: {}\n{}", self.subject.scenario, self.setting(), self.provenance())
+    }
+
+    pub(super) fn provenance(&self) -> String {
+        let Subject { description, began, version, .. } = &self.subject;
+        format!("{description}. Run at {began} by Slotwise {version}.")
     }
 
     pub fn timeline_rows(&self) -> Vec<[String; 4]> {
@@ -100,32 +105,6 @@ impl Report {
         ];
         Vec::from_iter(parts.into_iter().flatten()).join(", ")
     }
-
-    pub fn verdict(&self) -> String {
-        if let Some(summary) = self.mixed.as_ref().filter(|_| self.passed) {
-            return mixed_verdict(summary);
-        }
-        let (lost, acknowledged) = (self.writes.lost, self.writes.acknowledged);
-        let verdict = match lost {
-            _ if !self.passed => format!("Failed: {}.", self.broken.join("; ")),
-            _ if self.subject.scenario == "observe" => {
-                format!("{lost} of {acknowledged} acknowledged writes were lost.")
-            }
-            0 => {
-                format!("Every promise held. None of {acknowledged} acknowledged writes was lost.")
-            }
-            _ => format!(
-                "Every promise held. {lost} of {acknowledged} acknowledged writes had not reached a \
-                 replica and were lost, which --durability replicated prevents."
-            ),
-        };
-        match self.passed && !self.advice().is_empty() {
-            true => {
-                verdict + " But the application was slow to follow; --within makes that a failure."
-            }
-            false => verdict,
-        }
-    }
 }
 
 fn client_row(client: &ClientReport) -> [String; 5] {
@@ -139,21 +118,6 @@ fn client_row(client: &ClientReport) -> [String; 5] {
         Vec::from_iter(client.errors.iter().map(|(code, count)| format!("{count} {code}")));
     let errors = if errors.is_empty() { "0".into() } else { errors.join(", ") };
     [client.label.clone(), followed, left.into(), client.redirections.to_string(), errors]
-}
-
-fn mixed_verdict(summary: &Summary) -> String {
-    let losses = match summary.requests.allowed_losses {
-        0 => "No write was lost.".into(),
-        count => format!(
-            "{count} times a failover lost writes that had not reached a replica, which \
-             --durability replicated prevents."
-        ),
-    };
-    let leaks = match summary.checked_for_leaks {
-        true => "Nothing leaked.",
-        false => "The run was too short to look for leaks.",
-    };
-    format!("Every promise held. {losses} {leaks}")
 }
 
 impl Moment {

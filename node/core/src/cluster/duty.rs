@@ -184,6 +184,13 @@ impl Cluster {
         self.topology.settings.is_replicated()
     }
 
+    /// Lets the next run say that the shard lost nothing, if its new primary has come as far.
+    pub fn record_stop(&self, replication: &Replication) {
+        if let Some(epoch) = self.epoch_of(replication.id()).filter(|_| self.is_primary()) {
+            self.control.record_stop(Position { epoch, offset: replication.offset().0 });
+        }
+    }
+
     /// `keys` is `None` while data is being loaded.
     pub fn observe(
         &self,

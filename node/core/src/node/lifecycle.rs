@@ -137,6 +137,7 @@ pub fn exit(node: &mut Node, options: Shutdown) -> bool {
             return false;
         }
     }
+    node.cluster.iter().for_each(|cluster| cluster.record_stop(&node.replication));
     tracing::info!("stopped");
     // Nothing may be acknowledged between the save and the exit.
     node.sessions.iter_mut().for_each(|session| session.close(Closing::Now));

@@ -4,7 +4,7 @@
 use slotwise_topology::control::{
     Enlistment, KeyCounts, MoveRequest, NodeState, Publication, ReshardProgress, Verdict,
 };
-use slotwise_topology::{Address, Change, Topology};
+use slotwise_topology::{Address, Change, Position, Topology};
 
 use super::runtime::Task;
 use crate::failure::Failure;
@@ -61,4 +61,7 @@ pub trait Control {
 
     /// Writes the node's state file.
     fn save(&self) -> Task<Result<(), Failure>>;
+
+    /// Writes there, before it returns, where a primary stands that is about to exit.
+    fn record_stop(&self, position: Position);
 }

@@ -51,7 +51,7 @@ impl Driver {
     pub fn new(
         member: Member,
         identity: Identity,
-        file: StateFile,
+        file: Arc<Mutex<StateFile>>,
         orders: watch::Sender<Orders>,
         group: watch::Sender<Arc<Coordinators>>,
         mailbox: Mailbox,
@@ -61,7 +61,7 @@ impl Driver {
             member,
             identity,
             mailbox,
-            file: Arc::new(Mutex::new(file)),
+            file,
             orders,
             report: watch::Sender::new(None),
             grant: watch::Sender::new(None),
@@ -162,7 +162,7 @@ impl Driver {
     }
 
     fn start_afresh(&mut self) -> anyhow::Result<()> {
-        let identity = Identity { process: new_node(), ..self.identity.clone() };
+        let identity = Identity { process: new_node(), clean_stop: None, ..self.identity.clone() };
         let topology = lone_topology(&identity, &Topology::default())?;
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.process = identity.process;
@@ -177,7 +177,8 @@ impl Driver {
 
     /// The next report tells the coordinators. A node on its own keeps its topology itself.
     fn set_identity(&mut self, identity: Identity) {
-        self.identity = Identity { process: self.identity.process, ..identity };
+        let Identity { process, clean_stop, .. } = self.identity;
+        self.identity = Identity { process, clean_stop, ..identity };
         self.member.set_identity(self.identity.clone());
         if self.member.topology().cluster_id == 0 {
             let mut topology = Topology::clone(self.member.topology());

@@ -30,6 +30,6 @@ pub fn start(config: &mut Config) -> anyhow::Result<(Rc<dyn Control>, (Calls, An
     if config.databases != Databases::LIMIT {
         tracing::warn!("`databases` has no effect here: a cluster has {}", Databases::LIMIT);
     }
-    let (mailbox, calls) = thread::spawn(config)?;
-    Ok((Rc::new(plane::Plane::new(mailbox.clone())), (Calls(calls), Announcer(mailbox))))
+    let (plane, mailbox, calls) = thread::spawn(config)?;
+    Ok((Rc::new(plane), (Calls(calls), Announcer(mailbox))))
 }

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use slotwise_core::Failure;
 use slotwise_core::member::{Observation, Orders};
 use slotwise_core::platform::{Control, Task, Vitals, first_of};
-use slotwise_topology::{Address, Change, Topology};
+use slotwise_topology::{Address, Change, Position, Topology};
 use slotwise_transport::control::node_client::NodeClient;
 use slotwise_transport::control::{
     CallStream, Channel, Empty, Enlistment, MoveRequest, NodeState, Publication, Update, Verdict,
@@ -18,10 +19,12 @@ use tonic::{Response, Status};
 
 use super::mailbox::Mailbox;
 use super::relay::Relay;
+use super::state_file::StateFile;
 use super::status::failure_of;
 
 pub struct Plane {
     mailbox: Mailbox,
+    file: Arc<Mutex<StateFile>>,
     /// Remembers which orders have been taken.
     orders: RefCell<watch::Receiver<Orders>>,
     peers: Rc<RefCell<HashMap<Address, Peer>>>,
@@ -49,10 +52,11 @@ impl Peer {
 }
 
 impl Plane {
-    pub fn new(mailbox: Mailbox) -> Plane {
+    pub fn new(mailbox: Mailbox, file: Arc<Mutex<StateFile>>) -> Plane {
         Plane {
             orders: mailbox.orders.clone().into(),
             mailbox,
+            file,
             peers: Rc::default(),
             relay: RefCell::default(),
         }
@@ -176,5 +180,13 @@ impl Control for Plane {
 
     fn save(&self) -> Task<Result<(), Failure>> {
         self.ask(async |mailbox| mailbox.save().await.map_err(unavailable))
+    }
+
+    fn record_stop(&self, position: Position) {
+        let topology = Arc::clone(&self.mailbox.orders.borrow().topology);
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Err(error) = file.save_stop(&topology, position) {
+            tracing::warn!("cannot write the node's state file: {error}");
+        }
     }
 }

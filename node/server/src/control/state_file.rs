@@ -11,7 +11,7 @@ use anyhow::Context;
 use prost::Message;
 use sha2::{Digest, Sha256};
 use slotwise_core::platform::is_full;
-use slotwise_topology::{NodeId, Process, Topology};
+use slotwise_topology::{CleanStop, NodeId, Position, Process, Topology};
 use slotwise_transport::control::{StoredNode, unix_ms};
 
 use crate::files;
@@ -23,6 +23,9 @@ const UPGRADED_HEADER: &[u8] = b"slotwise node state 2\n";
 pub struct StateFile {
     path: PathBuf,
     pub process: Process,
+    /// How the run before this one ended.
+    pub last_stop: Option<CleanStop>,
+    own_stop: Option<CleanStop>,
     /// Keeps a second process from taking the same identity.
     _lock: File,
 }
@@ -33,10 +36,10 @@ impl StateFile {
         let path = std::path::absolute(path)?;
         let lock = File::create(path.with_added_extension("lock"))?;
         lock.try_lock().context("another node is using it")?;
-        let StoredNode { mut process, topology } = match fs::read(&path) {
+        let StoredNode { mut process, topology, clean_stop: last_stop } = match fs::read(&path) {
             // Redis, and scripts that prepare its directory, leave an empty file for a new node.
             Ok(bytes) if bytes.is_empty() => {
-                StoredNode { process: new_node(), topology: Topology::default() }
+                StoredNode { process: new_node(), ..StoredNode::default() }
             }
             Ok(bytes) => {
                 let body = bytes.strip_prefix(HEADER).or(bytes.strip_prefix(UPGRADED_HEADER));
@@ -50,14 +53,14 @@ impl StateFile {
                     .context("it is damaged; restore it, or move it away to start as a new node")?
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                StoredNode { process: new_node(), topology: Topology::default() }
+                StoredNode { process: new_node(), ..StoredNode::default() }
             }
             Err(error) => return Err(error.into()),
         };
         // The wall clock keeps it rising even when the file comes back from a backup.
         let is_by_clock = process.incarnation < unix_ms();
         process.incarnation = process.incarnation.saturating_add(1).max(unix_ms());
-        let file = StateFile { path, process, _lock: lock };
+        let file = StateFile { path, process, last_stop, own_stop: None, _lock: lock };
         match file.save(&topology) {
             // The clock alone will put the next incarnation above this one.
             Err(error) if is_full(&error) && file.path.exists() && is_by_clock => {
@@ -68,8 +71,14 @@ impl StateFile {
         Ok((file, topology))
     }
 
+    pub fn save_stop(&mut self, topology: &Topology, position: Position) -> io::Result<()> {
+        self.own_stop = Some(CleanStop { incarnation: self.process.incarnation, position });
+        self.save(topology)
+    }
+
     pub fn save(&self, topology: &Topology) -> io::Result<()> {
-        let body = StoredNode { process: self.process, topology: topology.clone() }.encode_to_vec();
+        let (process, clean_stop) = (self.process, self.own_stop);
+        let body = StoredNode { process, topology: topology.clone(), clean_stop }.encode_to_vec();
         let header = if topology.level() == 0 { HEADER } else { UPGRADED_HEADER };
         files::replace(&self.path, &[header, &checksum(&body)[..], &body[..]].concat())
     }

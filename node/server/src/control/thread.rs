@@ -1,13 +1,13 @@
 //! The control thread: it runs the [`Member`] state machine and all of the node's gRPC services,
 //! so that a slow command on the node's thread is never taken for a dead node.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
 use slotwise_core::config::Config;
 use slotwise_core::member::{Member, Orders};
-use slotwise_topology::Process;
+use slotwise_topology::{Identity, Process};
 use slotwise_transport::control::{self, Coordinators};
 use tokio::sync::{mpsc, watch};
 
@@ -17,6 +17,7 @@ use super::enlistment::lone_topology;
 use super::lease;
 use super::mailbox::Mailbox;
 use super::options;
+use super::plane::Plane;
 use super::service::Service;
 use super::state_file::StateFile;
 use crate::clients::bind_all;
@@ -25,7 +26,7 @@ const INPUT_CAPACITY: usize = 1024;
 const CALL_CAPACITY: usize = 16;
 
 /// `config` gets the lasting settings that the node last ran with, which say where its newest data is.
-pub fn spawn(config: &mut Config) -> anyhow::Result<(Mailbox, mpsc::Receiver<Call>)> {
+pub fn spawn(config: &mut Config) -> anyhow::Result<(Plane, Mailbox, mpsc::Receiver<Call>)> {
     let coordinators = options::coordinators(config)?;
     let state_file = config.path(&config.cluster_config_file);
     // A mistake in the options must leave no file behind.
@@ -40,7 +41,9 @@ pub fn spawn(config: &mut Config) -> anyhow::Result<(Mailbox, mpsc::Receiver<Cal
             tracing::error!("the cluster's setting of {name} does not hold here: {problem}");
         }
     }
-    let identity = options::identity(config, file.process)?;
+    let identity =
+        Identity { clean_stop: file.last_stop, ..options::identity(config, file.process)? };
+    let file = Arc::new(Mutex::new(file));
     if topology.cluster_id == 0 {
         topology = lone_topology(&identity, &topology)?;
     }
@@ -58,6 +61,7 @@ pub fn spawn(config: &mut Config) -> anyhow::Result<(Mailbox, mpsc::Receiver<Cal
     let member = Member::new(identity.clone(), topology, stall_timeout, lease::now());
     let (calls, engine_calls) = mpsc::channel(CALL_CAPACITY);
     let routes = Service { mailbox: mailbox.clone(), calls }.routes();
+    let plane = Plane::new(mailbox.clone(), Arc::clone(&file));
     let driver = Driver::new(member, identity, file, orders, group, mailbox.clone());
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -68,5 +72,5 @@ pub fn spawn(config: &mut Config) -> anyhow::Result<(Mailbox, mpsc::Receiver<Cal
     std::thread::Builder::new().name("control".into()).spawn(move || {
         runtime.block_on(driver.run(received));
     })?;
-    Ok((mailbox, engine_calls))
+    Ok((plane, mailbox, engine_calls))
 }

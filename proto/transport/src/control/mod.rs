@@ -1,6 +1,7 @@
 //! The control plane's gRPC services, from `schema/control.proto`, and how to call them.
 
 mod addressee;
+mod announcer;
 mod call_stream;
 mod coordinators;
 mod dial;
@@ -10,6 +11,7 @@ mod serve;
 mod whole_messages;
 
 pub use addressee::refusing_misdirected_calls;
+pub use announcer::Announcer;
 pub use call_stream::CallStream;
 pub use coordinators::{Coordinators, ProposeError, describe_coordinator};
 pub use dial::{Backoff, Channel, channel, channel_to_coordinator, channel_to_node, is_refused};

@@ -1,6 +1,7 @@
 //! The dashboard's routes. The cluster is asked nothing while nobody is looking.
 
 mod state;
+mod verdict;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -24,8 +25,18 @@ const PACE: Pace = Pace {
 };
 const LINGER: Duration = Duration::from_secs(15);
 
+macro_rules! scripts {
+    ($($name:literal)*) => { &[$((concat!("/", $name), include_str!(concat!("page/", $name)))),*] };
+}
+
+const SCRIPTS: &[(&str, &str)] = scripts!(
+    "chart.js" "common.js" "inventory.js" "keyfile.js" "keys.js" "map.js" "news.js" "page.js"
+    "paint.js" "shards.js" "spread.js"
+);
+
 pub struct Dashboard {
     coordinators: Vec<Address>,
+    seeds: Vec<Address>,
     watch: Rc<RefCell<Option<Watch>>>,
 }
 
@@ -35,23 +46,21 @@ struct Watch {
 }
 
 impl Dashboard {
-    pub fn new(coordinators: Vec<Address>) -> Dashboard {
-        Dashboard { coordinators, watch: Rc::default() }
+    pub fn new(coordinators: Vec<Address>, seeds: Vec<Address>) -> Dashboard {
+        Dashboard { coordinators, seeds, watch: Rc::default() }
     }
 
     pub fn page(&self, path: &str) -> Option<Page> {
-        const SCRIPT: &str = "text/javascript; charset=utf-8";
         Some(match path {
             "/" => Page::new("text/html; charset=utf-8", include_str!("page/index.html")),
             "/page.css" => Page::new("text/css; charset=utf-8", include_str!("page/page.css")),
-            "/page.js" => Page::new(SCRIPT, include_str!("page/page.js")),
-            "/chart.js" => Page::new(SCRIPT, include_str!("page/chart.js")),
-            "/common.js" => Page::new(SCRIPT, include_str!("page/common.js")),
-            "/keys.js" => Page::new(SCRIPT, include_str!("page/keys.js")),
-            "/map.js" => Page::new(SCRIPT, include_str!("page/map.js")),
             "/state.json" => self.look(state::overview),
             "/load.json" => self.look(state::load),
-            _ => return None,
+            "/growth.json" => self.look(state::growth),
+            _ => Page::new(
+                "text/javascript; charset=utf-8",
+                SCRIPTS.iter().find(|it| it.0 == path)?.1,
+            ),
         })
     }
 
@@ -60,7 +69,7 @@ impl Dashboard {
         let watch = watch.get_or_insert_with(|| {
             tokio::task::spawn_local(end_when_unwatched(Rc::clone(&self.watch)));
             let observer = Observer::of_cluster(&self.coordinators, Topology::default(), PACE);
-            Watch { observer, until }
+            Watch { observer: observer.with_seeds(&self.seeds), until }
         });
         watch.until = until;
         Page::new("application/json", describe(&watch.observer.overview()).to_string())

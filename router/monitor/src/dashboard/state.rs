@@ -1,12 +1,14 @@
 //! The overview as the page reads it. The two change together, so this is no interface for others.
 
 use serde_json::{Value, json};
-use slotwise_topology::{Event, Migration, Node, Reshard, Shard, SlotRange};
+use slotwise_topology::{Event, Migration, Node, Reshard, Shard, SlotRange, shares};
 use slotwise_transport::control::unix_ms;
 use slotwise_transport::security;
 use slotwise_wire::slot::Slot;
 
-use crate::doctor::diagnose;
+use super::verdict::{self, Verdict};
+use crate::doctor::{Finding, beyond_health};
+use crate::health::{self, Code, Problem};
 use crate::info::{Follower, Info};
 use crate::overview::{Answer, NodeView, Overview};
 
@@ -16,9 +18,13 @@ const FAINT_MICROS: f64 = 100.0;
 
 pub fn overview(overview: &Overview) -> Value {
     let topology = &overview.topology;
-    let coordinators = overview
-        .coordinators()
-        .map(|(address, state)| json!({ "address": address.to_string(), "state": state.name() }));
+    let mut problems = health::problems(overview);
+    problems.sort_by_key(verdict::urgency);
+    let coordinators = overview.coordinators().map(|(address, state)| {
+        json!({ "address": address.to_string(), "state": state.name(), "tone": state.tone() })
+    });
+    let databases = overview.databases().into_iter();
+    let databases = databases.filter(|it| it.number == 0 || it.is_in_use() || it.closed);
     let by_hand = topology.migrations.iter().filter(|it| topology.reshard_of(it.slot).is_none());
     let moves =
         topology.reshards.iter().map(|job| reshard(overview, job)).chain(by_hand.map(migration));
@@ -33,13 +39,21 @@ pub fn overview(overview: &Overview) -> Value {
         security::current().password.is_some() || !overview.nodes.values().any(is_guarded);
     json!({
         "unix_ms": unix_ms(),
+        "revision": topology.revision,
+        "verdict": Verdict::of_cluster(overview, &problems),
+        "is_standby": topology.option("standby").is_some_and(|it| it.eq_ignore_ascii_case("yes")),
+        "databases": Vec::from_iter(databases),
+        "companions": overview.companions(),
+        "last_backup": overview.last_backup(),
+        "spares": Vec::from_iter(overview.spares().iter().map(ToString::to_string)),
         "failure_timeout_ms": topology.settings.failure_timeout_ms,
         "durability": topology.settings.durability().as_str_name().to_lowercase(),
         "coordinators": Vec::from_iter(coordinators),
-        "shards": Vec::from_iter(topology.shards.iter().map(|it| shard(overview, it))),
+        "shards": Vec::from_iter(topology.shards.iter().map(|it| shard(overview, it, &problems))),
         "moves": Vec::from_iter(moves),
         "events": Vec::from_iter(events),
-        "findings": may_tell.then(|| diagnose(overview)),
+        "findings": may_tell.then(|| beyond_health(overview)),
+        "problems": Vec::from_iter(problems.into_iter().map(Finding::from)),
         "examined": overview.is_examined(),
     })
 }
@@ -56,24 +70,26 @@ pub fn load(overview: &Overview) -> Value {
     load.into()
 }
 
+/// The slots that one more shard would take.
+pub fn growth(overview: &Overview) -> Value {
+    json!(ranges(&shares::of_new_shard(&overview.topology.shards)))
+}
+
 fn ranges(slots: &[SlotRange]) -> Vec<[u32; 2]> {
     slots.iter().map(|range| [range.first, range.last]).collect()
 }
 
-fn shard(overview: &Overview, shard: &Shard) -> Value {
+fn shard(overview: &Overview, shard: &Shard, problems: &[Problem]) -> Value {
     let mut members: Vec<_> = overview.topology.members(shard.id).collect();
     members.sort_by_key(|node| node.id() != shard.primary.node);
     let nodes: Vec<_> = members.iter().map(|member| node(overview, shard, member)).collect();
-    let state = match nodes.first().and_then(|primary| primary["state"].as_str()) {
-        _ if shard.failover().is_some() => "failing over",
-        _ if shard.switchover().is_some() => "switching over",
-        state => state.unwrap_or("unreachable"),
-    };
     json!({
         "id": shard.id,
         "epoch": shard.epoch,
         "slots": ranges(&shard.slots),
-        "state": state,
+        "verdict": Verdict::of_shard(overview, shard, problems),
+        "is_down": verdict::has(problems, shard, Code::ShardDown),
+        "is_unprotected": verdict::has(problems, shard, Code::NoReplicaInSync),
         "nodes": nodes,
     })
 }
@@ -91,6 +107,11 @@ fn node(overview: &Overview, shard: &Shard, node: &Node) -> Value {
         "address": node.address().to_string(),
         "role": if shard.primary.node == node.id() { "primary" } else { "replica" },
         "state": overview.standing(node).name(),
+        "tone": overview.standing(node).tone(),
+        "host": node.identity.machine(),
+        "zone": node.identity.zone,
+        "version": node.identity.version,
+        "is_drained": overview.topology.is_drained(&node.identity),
         "keys": view.state.given().map(|state| state.keys),
         "commands": pulse.map(|pulse| pulse.rate(Info::commands)),
         "cpu": pulse.map(|pulse| pulse.rate(Info::engine_seconds)),

@@ -13,7 +13,8 @@ const OF_INTEREST: Duration = Duration::from_secs(3600);
 pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
     for shard in &overview.topology.shards {
         let is_relevant = |event: &&Event| {
-            event.shard == Some(shard.id) && ["promoted", SLOW_CLIENTS].contains(&&*event.kind)
+            event.shard == Some(shard.id)
+                && ["promoted", "resumed", SLOW_CLIENTS].contains(&&*event.kind)
         };
         let latest = overview.events.iter().rfind(is_relevant);
         let Some(event) = latest.filter(|event| event.kind == SLOW_CLIENTS) else { continue };

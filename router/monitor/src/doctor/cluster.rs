@@ -8,11 +8,15 @@ use crate::health::{Code, Problem, problems};
 use crate::observer::PATIENCE;
 use crate::overview::{Answer, NodeView, Overview, Trouble};
 
-pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
-    findings.extend(problems(overview).into_iter().map(|problem| match problem.code {
+pub(super) fn of_health(overview: &Overview) -> Vec<Finding> {
+    let finding = |problem: Problem| match problem.code {
         Code::NodeDown | Code::CoordinatorDown => Finding { code: "unreachable", ..problem.into() },
         _ => problem.into(),
-    }));
+    };
+    problems(overview).into_iter().map(finding).collect()
+}
+
+pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
     for (shard, place) in placement::crowded_shards(&overview.topology) {
         Notes { subject: format!("shard {shard}"), findings }.warn(
             "one-place",
@@ -31,7 +35,7 @@ pub(super) fn examine(overview: &Overview, findings: &mut Vec<Finding>) {
 }
 
 impl From<Problem> for Finding {
-    fn from(Problem { code, severity, subject, evidence, remedy }: Problem) -> Finding {
+    fn from(Problem { code, severity, subject, evidence, remedy, .. }: Problem) -> Finding {
         Finding { code: code.name(), severity, subject, evidence, remedy }
     }
 }

@@ -62,6 +62,14 @@ impl Notes<'_> {
 
 /// The gravest first.
 pub fn diagnose(overview: &Overview) -> Vec<Finding> {
+    let mut findings = cluster::of_health(overview);
+    findings.extend(beyond_health(overview));
+    findings.sort_by_key(|finding| finding.severity);
+    findings
+}
+
+/// The same without the problems of [`health`](crate::health).
+pub(crate) fn beyond_health(overview: &Overview) -> Vec<Finding> {
     let mut findings = Vec::new();
     cluster::examine(overview, &mut findings);
     clients::examine(overview, &mut findings);

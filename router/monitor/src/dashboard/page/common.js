@@ -1,7 +1,6 @@
 // Building blocks. Whatever comes from the cluster enters the page through `make` or as a text node.
 
 export const SLOTS = 16384;
-const SHARD_COLOURS = 8;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -23,22 +22,47 @@ export function fill(id, children) {
   while (parent.children.length > children.length) parent.lastElementChild.remove();
 }
 
+/** Does not repeat itself to a screen reader. */
+export function say(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+export function fillTable(id, headings, rows) {
+  const row = (tag, cells) => make("tr", "", ...cells.map((cell) => make(tag, "", cell)));
+  fill(id, [make("thead", "", row("th", headings)), make("tbody", "", ...rows.map((cells) => row("td", cells)))]);
+}
+
+export const chosen = (group) => document.querySelector(`input[name=${group}]:checked`)?.value;
+
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
-export const shardVariable = (shard) => `--shard${(shard + SHARD_COLOURS - 1) % SHARD_COLOURS}`;
+
+/** Steps of the golden ratio keep neighbours apart. Red is left for trouble. */
+export function shardColour(shard) {
+  const hue = 70 + 270 * ((0.7 + (shard - 1) * 0.618034) % 1);
+  return `oklch(${[0.64, 0.77, 0.52][Math.floor((shard - 1) / 4) % 3]} 0.14 ${hue.toFixed(1)})`;
+}
 
 export function ofShard(shard, element) {
-  element.style.setProperty("--shard", `var(${shardVariable(shard)})`);
+  element.style.setProperty("--shard", shardColour(shard));
   return element;
 }
 
-export const owner = (state, slot) =>
-  state?.shards.find((shard) => shard.slots.some(([first, last]) => first <= slot && slot <= last));
+/** For each slot, what `of` gives for the item whose `slots` hold it. */
+export function bySlot(items, of = (item) => item) {
+  const all = Array(SLOTS).fill(null);
+  for (const item of items) for (const [first, last] of item.slots) all.fill(of(item), first, last + 1);
+  return all;
+}
 
 export const ranges = (slots) =>
   slots.map(([first, last]) => (first === last ? first : `${first}–${last}`)).join(", ");
 
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const count = (number) => compact.format(Math.round(number));
+export const exactly = (number) => number.toLocaleString("en");
+export const several = (number, noun) => `${exactly(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function bytes(number) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(number, 1)) / 10));

@@ -1,99 +1,117 @@
-// The slots as cells, which run down each column and then to the right.
+// The map of the slots: its labels, and the slot that a pointer or the keyboard has chosen.
 
-import { SLOTS, colour, shardVariable, surface } from "./common.js";
+import { SLOTS, byId, bySlot, bytes, count, fill, joined, make, ofShard, ranges, say, several } from "./common.js";
+import { Grid, ROWS, coloursByLoad, coloursByShard, hottest, paint } from "./paint.js";
 
-/** In microseconds a second. Without a floor, a single command would make its slot the hottest. */
-const LOWEST_PEAK = 1000;
-const calm = matchMedia("(prefers-reduced-motion: reduce)");
+/** In pixels: the narrowest run of slots that is labelled if its shard has a wider one. */
+const LABEL_ROOM = 26;
+const WORD_ROOM = 110;
+const MOST_MOVE_LABELS = 8;
+const EXPLANATIONS = {
+  shards: "Slots run from left to right. Striped ones are moving, and red ones are not served.",
+  load: "The warmer a slot, the more time its commands take. The hottest have rings.",
+  growth: "One more shard would take the striped slots.",
+};
 
-const rowsOf = (canvas) => (canvas.clientWidth > 2 * canvas.clientHeight ? 64 : 128);
+const map = byId("map");
+const canvas = byId("cells");
+let cursor = null;
+let shown = null;
 
-export function slotAt(canvas, x, y) {
-  const rows = rowsOf(canvas);
-  const cell = (share, cells) => Math.max(0, Math.min(cells - 1, Math.floor(share * cells)));
-  return cell(x / canvas.clientWidth, SLOTS / rows) * rows + cell(y / canvas.clientHeight, rows);
-}
-
-/** Moving slots have stripes of their target's colour, and those that are not served are red. */
-function byShard(state, rows) {
-  const colours = Array(SLOTS).fill(colour("--idle"));
-  for (const shard of state.shards) {
-    const own = colour(shard.isDown ? "--bad" : shardVariable(shard.id));
-    for (const [first, last] of shard.slots) colours.fill(own, first, last + 1);
-  }
-  const phase = calm.matches ? 0 : Math.floor(Date.now() / 300);
-  for (const move of state.moves) {
-    const target = colour(shardVariable(move.target));
-    for (const [first, last] of move.slots) {
-      for (let slot = first; slot <= last; slot++) {
-        if ((Math.floor(slot / rows) + (slot % rows) + phase) % 8 < 4) colours[slot] = target;
-      }
+/** The ranges cut at the ends of the bands, the widest first. */
+function runs(slots, grid) {
+  const cut = [];
+  for (const [start, last] of slots) {
+    for (let first = start; first <= last; first = cut.at(-1)[1] + 1) {
+      cut.push([first, Math.min(last, first - (first % grid.perBand) + grid.perBand - 1)]);
     }
   }
-  return colours;
+  const width = ([first, last]) => ((last - first + 1) / grid.perBand) * canvas.clientWidth;
+  return cut.map((run) => ({ middle: Math.floor((run[0] + run[1]) / 2), width: width(run) })).sort((a, b) => b.width - a.width);
 }
 
-function byLoad(load) {
-  const [idle, cool, warm, hot] = ["--idle", "--cool", "--warm", "--hot"].map(colour);
-  const mix = (from, to, share) => `color-mix(in oklab, ${from}, ${to} ${share * 100}%)`;
-  const steps = Array.from({ length: 21 }, (_, step) =>
-    step < 10 ? mix(cool, warm, step / 10) : mix(warm, hot, step / 10 - 1));
-  const peak = Math.max(LOWEST_PEAK, ...load);
-  return load.map((micros) => (micros > 0 ? steps[Math.round(Math.sqrt(micros / peak) * 20)] : idle));
+/** `row` says how far down its band it stands. */
+function label(grid, slot, row, classes, text) {
+  const { x, y } = grid.cell(slot - (slot % ROWS) + row);
+  const element = make("span", classes, text);
+  const margin = `${text.length * 0.3 + 0.5}em`;
+  Object.assign(element.style, { left: `clamp(${margin}, ${x * 100}%, 100% - ${margin})`, top: `${y * 100}%` });
+  return element;
 }
 
-/** The few slots that take a share of the work that one cell is too small to show. */
-function hottest(load) {
-  const total = load.reduce((sum, micros) => sum + micros, 0);
-  return load.flatMap((micros, slot) => (micros >= Math.max(LOWEST_PEAK, total / 50) ? [slot] : []));
+function labels(grid, shards, moves) {
+  const ofShards = shards.flatMap((shard) =>
+    runs(shard.slots, grid).filter(({ width }, rank) => rank === 0 || width > LABEL_ROOM).map(({ middle, width }) =>
+      label(grid, middle, 0, shard.verdict.tone === "bad" && "alarm", width > WORD_ROOM ? `Shard ${shard.id}` : `${shard.id}`)));
+  const ofMoves = moves.slice(0, MOST_MOVE_LABELS).flatMap((move) =>
+    runs(move.slots, grid).slice(0, 1).map(({ middle }) => label(grid, middle, ROWS / 2, "moving", `${move.source} → ${move.target}`)));
+  return [...ofShards, ...ofMoves];
 }
 
-/** Colours by `load` if there is one, and puts a ring around each slot of `marked`. */
-export function drawMap(canvas, state, load, marked) {
-  const context = surface(canvas);
-  const rows = rowsOf(canvas);
-  const columns = SLOTS / rows;
-  const [width, height] = [canvas.width / columns, canvas.height / rows];
-  const left = (column) => Math.round(column * width);
-  const top = (row) => Math.round(row * height);
-
-  const cells = new Map();
-  (load ? byLoad(load) : byShard(state, rows)).forEach((fill, slot) => {
-    const [column, row] = [Math.floor(slot / rows), slot % rows];
-    if (!cells.has(fill)) cells.set(fill, new Path2D());
-    cells.get(fill).rect(left(column), top(row), left(column + 1) - left(column), top(row + 1) - top(row));
-  });
-  for (const [fill, path] of cells) {
-    context.fillStyle = fill;
-    context.fill(path);
-  }
-
-  const every = width >= 4 ? 1 : 4;
-  context.fillStyle = colour("--card");
-  context.globalAlpha = 0.3;
-  for (let column = every; column < columns; column += every) context.fillRect(left(column) - 1, 0, 1, canvas.height);
-  for (let row = every; row < rows; row += every) context.fillRect(0, top(row) - 1, canvas.width, 1);
-  context.globalAlpha = 1;
-
-  const em = parseFloat(getComputedStyle(canvas).fontSize) * devicePixelRatio;
-  Object.assign(context, { font: `700 ${1.3 * em}px system-ui`, textBaseline: "middle" });
-  for (const shard of load ? [] : state.shards) {
-    const name = `Shard ${shard.id}`;
-    const room = context.measureText(name).width + 1.2 * em;
-    const [first] = shard.slots.find(([first, last]) => ((last - first) / rows - 1) * width > room) ?? [];
-    if (first !== undefined) context.fillText(name, left(Math.ceil(first / rows)) + 0.6 * em, 1.3 * em);
-  }
-
-  const ring = (slot, stroke) => {
-    const [x, y] = [(Math.floor(slot / rows) + 0.5) * width, ((slot % rows) + 0.5) * height];
-    context.beginPath();
-    context.arc(x, y, Math.max(2.2 * width, 7 * devicePixelRatio), 0, 2 * Math.PI);
-    for (const [name, thickness] of [["--card", 4], [stroke, 2]]) {
-      context.strokeStyle = colour(name);
-      context.lineWidth = thickness * devicePixelRatio;
-      context.stroke();
-    }
-  };
-  for (const slot of load ? hottest(load) : []) ring(slot, "--hot");
-  for (const slot of marked) ring(slot, "--ink");
+function moveRow(move) {
+  const done = make("div");
+  done.style.width = `${move.total_keys ? (100 * move.keys) / move.total_keys : 0}%`;
+  const progress = move.total_keys && `${count(move.keys)} of ${count(move.total_keys)} keys, ${bytes(move.bytes)}`;
+  return ofShard(move.target, make("div", "move",
+    make("b", "", `Shard ${move.source} → ${move.target}`),
+    make("span", "", `slots ${ranges(move.slots)}`),
+    make("div", "bar", done),
+    make("span", "aside", joined(move.mode, move.phase, progress, move.obstacle))));
 }
+
+function describe(slot, { state, load, spread }) {
+  const shard = bySlot(state.shards)[slot];
+  const move = bySlot(state.moves)[slot];
+  return joined(
+    `slot ${slot}`,
+    shard ? `shard ${shard.id}` : "no owner",
+    shard?.nodes[0]?.address,
+    move && `moving to shard ${move.target}`,
+    spread?.tallies.has(slot) && `${several(spread.tallies.get(slot).keys, "key")} of yours`,
+    load && `${(load[slot] / 1000).toFixed(2)} ms of commands a second`,
+  );
+}
+
+/** `load` is given for that view only. `growth` are the slots that one more shard would take. */
+export function showMap(scene) {
+  const { state, view, load, growth, spread } = (shown = scene);
+  const grid = new Grid(canvas);
+  const newcomer = { target: Math.max(0, ...state.shards.map((shard) => shard.id)) + 1, slots: growth ?? [] };
+  const byShard = () => coloursByShard(state.shards, view === "growth" ? [newcomer] : state.moves);
+  const colours = load || !state.shards.length ? coloursByLoad(load ?? Array(SLOTS).fill(0)) : byShard();
+  const ringed = load ? hottest(load) : spread?.crowds.map((crowd) => crowd.slot) ?? [];
+  paint(canvas, grid, colours, { marked: [...(spread?.tallies.keys() ?? [])], ringed, cursor });
+  fill("labels", load ? [] : labels(grid, state.shards, view === "growth" ? [] : state.moves));
+  fill("axis", Array.from({ length: grid.bands }, (_, band) => make("span", "", band * grid.perBand)));
+  fill("moves", state.moves.map(moveRow));
+  say("map-key", EXPLANATIONS[view] + (spread ? " Dots are your keys." : ""));
+
+  const peak = load ? Math.max(...load) : 0;
+  const busiest = peak > 0 && `busiest: ${describe(load.indexOf(peak), scene)}`;
+  say("pointed", cursor === null ? busiest || "Point, tap, or use the arrow keys." : describe(cursor, scene));
+  Object.assign(map, { ariaValueNow: cursor ?? 0, ariaValueText: describe(cursor ?? 0, scene) });
+}
+
+function choose(slot) {
+  cursor = slot === null ? null : Math.max(0, Math.min(SLOTS - 1, slot));
+  if (shown) showMap(shown);
+}
+
+map.onpointerdown = map.onpointermove = ({ clientX, clientY }) => {
+  const { left, top, width, height } = canvas.getBoundingClientRect();
+  choose(new Grid(canvas).slotAt((clientX - left) / width, (clientY - top) / height));
+};
+map.onpointerleave = ({ pointerType }) => pointerType === "mouse" && choose(null);
+map.onfocus = () => choose(cursor ?? 0);
+map.onblur = () => choose(null);
+map.onkeydown = (event) => {
+  const at = cursor ?? 0;
+  const starts = (shown?.state.shards ?? []).flatMap((shard) => shard.slots.map(([first]) => first)).sort((a, b) => a - b);
+  const next = {
+    ArrowUp: at - 1, ArrowDown: at + 1, ArrowLeft: at - ROWS, ArrowRight: at + ROWS, Home: 0, End: SLOTS - 1,
+    PageUp: starts.findLast((first) => first < at) ?? 0, PageDown: starts.find((first) => first > at) ?? SLOTS - 1,
+  }[event.key];
+  if (next === undefined) return;
+  event.preventDefault();
+  choose(next);
+};

@@ -1,0 +1,82 @@
+//! Routers, copies and the last backup, as `status` and the page show them.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use slotwise_transport::control::companion::Kind;
+use slotwise_transport::control::{self, unix_ms};
+
+use crate::overview::Overview;
+use crate::standing::Tone;
+
+/// They announce themselves every two seconds.
+const GONE_AFTER_MS: u64 = 6000;
+/// A copy that is further behind is marked.
+const FAR_BEHIND_MS: u64 = 5000;
+
+#[derive(Serialize)]
+pub struct Companion {
+    /// `router`, `archive` or `follower`.
+    pub kind: String,
+    pub host: String,
+    /// A router's address, an archive's directory or a follower's source.
+    pub subject: String,
+    pub version: String,
+    pub is_running: bool,
+    /// Of a copy, once it is whole. It goes on rising after the copy has stopped.
+    pub lag_ms: Option<u64>,
+    pub state: String,
+    pub tone: Tone,
+}
+
+#[derive(Serialize)]
+pub struct Backup {
+    pub unix_ms: u64,
+    pub keys: u64,
+    pub bytes: u64,
+    pub directory: String,
+    pub age: String,
+}
+
+/// To the largest unit that it has.
+fn roughly(milliseconds: u64) -> String {
+    let units = [86_400_000, 3_600_000, 60_000, 1000];
+    let unit = units.into_iter().find(|&unit| milliseconds >= unit).unwrap_or(1);
+    humantime::format_duration(Duration::from_millis(milliseconds / unit * unit)).to_string()
+}
+
+impl Companion {
+    fn of(heard: &control::Companion) -> Companion {
+        let is_running = heard.silent_ms() < GONE_AFTER_MS;
+        let silence = if is_running { 0 } else { heard.silent_ms() };
+        let lag_ms = heard.lag_ms.map(|lag| lag.saturating_add(silence));
+        let (state, tone) = match (heard.kind(), lag_ms) {
+            _ if !is_running => (format!("silent for {}", roughly(silence)), Tone::Bad),
+            (Kind::Router, _) => (format!("{} clients", heard.clients()), Tone::Good),
+            (_, None) => ("making its first copy".into(), Tone::Warn),
+            (_, Some(lag)) => (
+                format!("{} behind", roughly(lag)),
+                if lag < FAR_BEHIND_MS { Tone::Good } else { Tone::Warn },
+            ),
+        };
+        let control::Companion { host, subject, version, .. } = heard.clone();
+        let kind = heard.kind().as_str_name().to_lowercase();
+        Companion { kind, host, subject, version, is_running, lag_ms, state, tone }
+    }
+}
+
+impl Overview {
+    /// As the leading coordinator last knew them.
+    pub fn companions(&self) -> Vec<Companion> {
+        let since = self.companions_heard.map_or(0, |heard| heard.elapsed().as_millis() as u64);
+        // Without a leader, nothing is known of them.
+        self.companions.iter().filter(|_| since < GONE_AFTER_MS).map(Companion::of).collect()
+    }
+
+    pub fn last_backup(&self) -> Option<Backup> {
+        let slotwise_topology::Backup { unix_ms: taken, keys, bytes, directory } =
+            self.topology.last_backup.clone()?;
+        let age = roughly(unix_ms().saturating_sub(taken).max(1000));
+        Some(Backup { unix_ms: taken, keys, bytes, directory, age })
+    }
+}
