@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..harness.resp import Argv, Connection, Reply
-from . import json_templates
+from . import bloom_templates, json_templates
 from .values import Value
 
 
@@ -32,6 +32,14 @@ MODULES = {
         json_templates.VALUES,
         {b"ReJSON-RL": ["JSON.GET @", "JSON.RESP @"]},
         json_templates.comparable,
+    ),
+    b"bf": Module(
+        b"BF.",
+        bloom_templates.DAMAGEABLE,
+        bloom_templates.EXACT,
+        bloom_templates.VALUES,
+        bloom_templates.READERS,
+        bloom_templates.comparable,
     ),
 }
 

@@ -3,7 +3,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Ports, SECRET, slotwise, wait_until};
+use crate::support::{Cluster, Ports, SECRET, is_missing, slotwise, wait_until};
 
 #[test]
 fn keyslot_works_without_a_cluster() {
@@ -29,6 +29,9 @@ fn keyslot_works_without_a_cluster() {
 
 #[test]
 fn bash_completes_commands_and_their_values() {
+    if is_missing("bash") {
+        return;
+    }
     let script =
         String::from_utf8(slotwise().args(["completions", "bash"]).output().unwrap().stdout);
     let ask = "COMP_WORDS=(slotwise drill freeze) COMP_CWORD=2; _slotwise slotwise freeze drill";
@@ -97,6 +100,9 @@ fn a_flush_leaves_an_event_that_says_who_did_it() {
 
 #[test]
 fn a_step_that_leaves_less_protection_asks_a_person_and_warns_a_script() {
+    if is_missing("script") {
+        return;
+    }
     let cluster = Cluster::up("--shards 1");
     let shard = cluster.shard(1);
     let removal = format!(

@@ -188,7 +188,7 @@ def overlap(one, other):
 
 
 def fifty_shards(stage):
-    stage.start("--shards 50 --replicas 0 -- --enable-debug-command yes")
+    stage.start("--shards 50 --replicas 0 --failure-timeout 30s -- --enable-debug-command yes")
     page = stage.page
     stage.open()
     stage.shows("#verdict", "Serving, but 50 shards cannot fail over")

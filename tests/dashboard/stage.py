@@ -58,7 +58,9 @@ class Stage(ExitStack):
         self.page.goto(f"http://127.0.0.1:{PORT + 200}")
 
     def command(self, line):
-        return [self.binary, *line.split(), "--cluster", f"127.0.0.1:{ROUTER_PORT}"]
+        # Some of these are dead or frozen at times.
+        entries = ",".join(f"127.0.0.1:{port}" for port in (PORT + 102, PORT + 101, PORT))
+        return [self.binary, *line.split(), "--cluster", entries]
 
     def operate(self, line):
         done = subprocess.run(self.command(f"{line} --json"), capture_output=True, text=True)

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use super::tls::answers;
-use crate::support::{Certificates, Client, Node, wait_until};
+use crate::support::{Certificates, Client, Node, is_missing, wait_until};
 
 /// Its `tls-port` is one above its port.
 fn node_with(certificates: &Certificates, options: &str) -> Node {
@@ -32,6 +32,9 @@ fn session(node: &Node, among: &Certificates, options: &str) -> String {
 
 #[test]
 fn versions_ciphers_and_resumption_are_chosen_at_the_start_or_live() {
+    if is_missing("openssl") {
+        return;
+    }
     let certificates = Certificates::generate();
     let node = node_with(&certificates, "--tls-auth-clients no --tls-protocols TLSv1.3");
     let (mut admin, session) = (node.client(), |options| session(&node, &certificates, options));
@@ -66,6 +69,9 @@ fn versions_ciphers_and_resumption_are_chosen_at_the_start_or_live() {
 
 #[test]
 fn a_key_may_be_encrypted_and_authorities_may_lie_in_a_directory() {
+    if is_missing("openssl") {
+        return;
+    }
     let (ours, hashed, unhashed) =
         (Certificates::generate(), Certificates::generate(), Certificates::generate());
     openssl(&ours, "pkcs8 -topk8 -in key -out locked -passout pass:sesame");
@@ -130,6 +136,9 @@ fn a_certificate_may_name_the_user() {
 
 #[test]
 fn a_failed_handshake_is_logged_once_with_its_cause() {
+    if is_missing("openssl") {
+        return;
+    }
     let certificates = Certificates::generate();
     let node = node_with(&certificates, "");
     drop(TcpStream::connect(("127.0.0.1", node.port + 1)));

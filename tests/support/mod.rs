@@ -9,6 +9,7 @@ mod node;
 mod output;
 mod ports;
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use slotwise_wire::slot::Slot;
@@ -40,6 +41,20 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
+}
+
+/// For a test that needs a program which the README does not ask for. It is then skipped with a
+/// notice, except in CI.
+pub fn is_missing(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    if std::env::split_paths(&path).any(|directory| directory.join(program).is_file()) {
+        return false;
+    }
+    assert!(std::env::var_os("SLOTWISE_SKIP_NO_TESTS").is_none(), "this test needs {program}");
+    // `eprintln!` would be captured, and shown only after a failure.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stderr(), "notice: {test} is skipped, since {program} is not on PATH").ok();
+    true
 }
 
 /// A hash tag that puts keys in `slot`.

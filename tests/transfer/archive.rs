@@ -6,7 +6,7 @@ use nix::sys::signal::Signal::SIGKILL;
 use serde_json::Value;
 
 use super::{Running, assert_equal, failure_of, fill, operate};
-use crate::support::{Client, Cluster, Node, wait_for, wait_until};
+use crate::support::{Client, Cluster, Node, is_missing, wait_for, wait_until};
 
 fn now() -> String {
     humantime::format_rfc3339_millis(SystemTime::now()).to_string()
@@ -131,6 +131,9 @@ fn old_generations_go_and_the_time_retained_stays_covered() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_disk_that_takes_no_more_is_reported_and_what_was_written_can_be_restored() {
+    if is_missing("prlimit") {
+        return;
+    }
     let (node, copy, directory) = (Node::start(""), Node::start(""), tempfile::tempdir().unwrap());
     let (directory, mut client) = (directory.path(), node.client());
     let archive = start(directory, node.port, "");

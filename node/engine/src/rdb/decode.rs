@@ -39,6 +39,7 @@ pub fn value<R: BufRead>(
 fn describe(id: TypeId) -> String {
     let name = id.name();
     let known_as = match name.as_str() {
+        "bloomfltr" => "a filter of valkey-bloom",
         "MBbloomCF" => "a cuckoo filter",
         "CMSk-TYPE" => "a count-min sketch",
         "TopK-TYPE" => "a top-k sketch",
