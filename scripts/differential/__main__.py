@@ -67,15 +67,18 @@ class Bench:
                 yield "our RDB", contents.differences(ours, loaded.connection)
             with running(self.our_program, self.theirs.save()) as loaded:
                 yield "their RDB", contents.differences(loaded.connection, theirs)
+            # A replay makes a HyperLogLog dense at the limit of the server that replays it.
+            limit = ours.call("CONFIG GET hll-sparse-max-bytes").items[1].text.decode()
+            replaying = [*APPEND_ONLY, "--hll-sparse-max-bytes", limit]
             for rewritten in (False, True):
                 files = self.ours.append_only_files(rewritten)
-                with running(self.their_program + APPEND_ONLY, files) as loaded:
+                with running(self.their_program + replaying, files) as loaded:
                     yield "our AOF", contents.differences(ours, loaded.connection)
                 files = self.theirs.append_only_files(rewritten)
                 # Redis logs no consumer that has read nothing, so it is compared after a restart.
                 with (
-                    running(self.our_program + APPEND_ONLY, files) as loaded,
-                    running(self.their_program + APPEND_ONLY, files) as again,
+                    running(self.our_program + replaying, files) as loaded,
+                    running(self.their_program + replaying, files) as again,
                 ):
                     yield "their AOF", contents.differences(loaded.connection, again.connection)
 

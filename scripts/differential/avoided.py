@@ -8,6 +8,7 @@ from ..harness.resp import Argv
 LARGEST = b"9223372036854775807"
 SMALLEST = b"-9223372036854775808"
 COORDINATE = re.compile(rb"-?\d+\.\d+")
+MALFORMED_REGEXES = (b"+", b"+1", b"(1", b"[a")
 WIDEST_POLYGON = 170
 
 
@@ -23,6 +24,9 @@ def is_avoided(argv: Argv) -> bool:
     # Given a deadline that has passed, Redis stores the keys and announces their expiry later.
     if name == b"MSETEX":
         return any(word in (b"EXAT", b"PXAT") and time == b"1" for word, time in pairwise(argv))
+    # The two libraries of regular expressions refuse different mistakes, in different words.
+    if name == b"ARGREP":
+        return any(word == b"RE" and text in MALFORMED_REGEXES for word, text in pairwise(argv))
     # Valkey may miss places in a polygon that spans more than half the globe.
     if b"BYPOLYGON" in argv:
         numbers = [float(word) for word in argv if COORDINATE.fullmatch(word)]

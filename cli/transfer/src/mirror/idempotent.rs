@@ -11,8 +11,8 @@ pub fn plain_forms(argv: &[&[u8]]) -> Option<Vec<Command>> {
     loop {
         let is_marked = matches!(rest.get(1), Some(&(b"=" | b"~")));
         match &rest.first()?.to_ascii_uppercase()[..] {
-            b"IDMP" => sender = rest.split_off(..3),
-            b"IDMPAUTO" => sender = rest.split_off(..2),
+            b"IDMP" => sender = Some(rest.split_off(..3)?),
+            b"IDMPAUTO" => sender = Some(rest.split_off(..2)?),
             b"MAXLEN" | b"MINID" => trim.extend(rest.split_off(..2 + usize::from(is_marked))?),
             // What is reported is the exact trim that the limit allowed.
             b"LIMIT" => rest = rest.get(2..)?,

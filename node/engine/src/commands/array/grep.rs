@@ -36,6 +36,8 @@ impl Predicate {
         match self {
             Predicate::Exact(text) => value == text,
             Predicate::Contains(finder) => finder.find(value).is_some(),
+            // In Redis, not even a star matches an empty element.
+            Predicate::Glob(pattern) if value.is_empty() => pattern.is_empty(),
             Predicate::Glob(pattern) => glob::matches(pattern, value),
             Predicate::Regex(regex) => regex.is_match(value),
         }

@@ -52,6 +52,8 @@ fn expressions_match_bytes_within_limits() {
         (r#"ARSET a 0 "Foo\n1" "\xff" bar"#, "3"),
         (r#"ARGREP a - + RE ^foo.\d$ RE "\xff" NOCASE"#, "[0 1]"),
         (r"ARGREP a - + RE (a)\1", "ERR regular expression backreferences are not supported"),
+        (r#"ARSET a 3 """#, "1"),
+        ("ARGREP a - + GLOB *", "[0 1 2]"),
         ("ARGREP a - + RE (", "ERR invalid regular expression: unclosed group"),
     ]);
     assert_eq!(fixture.run(&format!("ARGREP a - + RE {}", "a".repeat(2048))), "[]");
