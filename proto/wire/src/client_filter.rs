@@ -57,6 +57,7 @@ impl ClientFilter {
         command: CommandId,
         mut words: &[&[u8]],
         database_count: usize,
+        is_user: impl Fn(&[u8]) -> bool,
     ) -> Result<ClientFilter, String> {
         let kills = command == CommandId::ClientKill;
         let mut filter =
@@ -79,6 +80,11 @@ impl ClientFilter {
                     let ids = ids(&words[1..], kills)?;
                     values = ids.len();
                     Test::AnyId(ids)
+                } else if attribute == Attribute::User && !is_user(value) {
+                    return Err(format!(
+                        "ERR No such user '{:.128}'",
+                        String::from_utf8_lossy(value)
+                    ));
                 } else {
                     test(attribute, &name, value, database_count)?
                 };
@@ -93,14 +99,6 @@ impl ClientFilter {
     fn add(&mut self, attribute: Attribute, is_negated: bool, test: Test) {
         self.conditions.retain(|it| (it.attribute, it.is_negated) != (attribute, is_negated));
         self.conditions.push(Condition { attribute, is_negated, test });
-    }
-
-    /// The names of the users that it asks about.
-    pub fn users(&self) -> impl Iterator<Item = &[u8]> {
-        self.conditions.iter().filter_map(|condition| match &condition.test {
-            Test::Equals(name) if condition.attribute == Attribute::User => Some(&name[..]),
-            _ => None,
-        })
     }
 
     pub fn matches(&self, value_of: impl Fn(Attribute) -> Vec<u8>) -> bool {
@@ -158,9 +156,10 @@ fn test(attribute: Attribute, name: &str, value: &[u8], databases: usize) -> Res
     let number = |name: &str| {
         parse_i64(value).ok_or_else(|| format!("ERR {name} is not an integer or out of range"))
     };
+    let subject = if name.starts_with("NOT-") { name } else { "provided" };
     let letters = |known: &str, kind: &str| match text.chars().all(|it| known.contains(it)) {
         true => Ok(Test::HasLetters(known.bytes().filter(|it| value.contains(it)).collect())),
-        false => Err(format!("ERR Unknown {kind} found in the provided filter: {text:.128}")),
+        false => Err(format!("ERR Unknown {kind} found in the {subject} filter: {text:.128}")),
     };
     match attribute {
         Attribute::Type => Ok(Test::Equals(match text.to_ascii_lowercase().as_str() {

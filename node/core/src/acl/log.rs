@@ -39,7 +39,7 @@ pub struct Log {
     entries: VecDeque<Entry>,
     capacity: usize,
     next_id: i64,
-    counts: [u64; 4],
+    counts: [u64; 5],
 }
 
 impl Log {
@@ -55,7 +55,7 @@ impl Log {
         self.counts[reason as usize] += 1;
     }
 
-    pub fn counts(&self) -> [u64; 4] {
+    pub fn counts(&self) -> [u64; 5] {
         self.counts
     }
 

@@ -183,7 +183,7 @@ impl Acl {
     }
 
     /// By [`Reason`].
-    pub fn denials(&self) -> [u64; 4] {
+    pub fn denials(&self) -> [u64; 5] {
         self.log.counts()
     }
 

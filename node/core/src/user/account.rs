@@ -151,7 +151,7 @@ impl User {
         spec: &Spec,
         argv: &[&[u8]],
     ) -> Result<(), Denial> {
-        let mut closest = Denial::Command;
+        let mut closest = Denial::Database(0);
         for selector in &self.selectors {
             match selector.check(database, spec, argv) {
                 Ok(()) => return Ok(()),

@@ -37,28 +37,30 @@ impl Databases {
         }
     }
 
-    /// Whether a command may run with database `selected`.
-    pub fn allow(&self, selected: usize, spec: &Spec, argv: &[&[u8]]) -> bool {
+    /// What keeps a command from running with database `selected`: the position of a database's
+    /// number, or else 0.
+    pub fn obstacle(&self, selected: usize, spec: &Spec, argv: &[&[u8]]) -> Option<usize> {
         use CommandId::*;
-        let Databases::Only(numbers) = self else { return true };
-        let has_selected = numbers.contains(&selected);
+        let Databases::Only(numbers) = self else { return None };
+        let in_selected = (!numbers.contains(&selected)).then_some(0);
         // What is no database's number gets the command's own error.
-        let has = |word: &[u8]| {
-            let number = parse_i64(word).and_then(|it| usize::try_from(it).ok());
-            number.is_none_or(|number| numbers.contains(&number))
+        let is_denied = |&at: &usize| {
+            let number = parse_i64(argv[at]).and_then(|it| usize::try_from(it).ok());
+            number.is_some_and(|number| !numbers.contains(&number))
         };
         let on_data = Categories::KEYSPACE | Categories::READ | Categories::WRITE;
         match spec.id {
-            Select | Swapdb => argv[1..].iter().all(|word| has(word)),
-            Move => has_selected && has(argv[2]),
+            Select | Swapdb => (1..argv.len()).find(is_denied),
+            Move => Some(2).filter(is_denied).or(in_selected),
             Copy => {
-                let mut named = argv[3..].windows(2).filter(|it| it[0].eq_ignore_ascii_case(b"db"));
-                has_selected && named.all(|it| has(it[1]))
+                let mut named =
+                    (4..argv.len()).filter(|at| argv[at - 1].eq_ignore_ascii_case(b"db"));
+                named.find(is_denied).or(in_selected)
             }
-            Flushall | Trimslots | ClusterFlushslot => false,
-            ClusterCancelslotmigrations | ClusterMigrateslots | ClusterMigration => false,
-            ClusterCountkeysinslot | ClusterGetkeysinslot => has_selected,
-            _ => has_selected || !(spec.has_keys() || spec.categories.intersects(on_data)),
+            Flushall | Trimslots | ClusterFlushslot => Some(0),
+            ClusterCancelslotmigrations | ClusterMigrateslots | ClusterMigration => Some(0),
+            ClusterCountkeysinslot | ClusterGetkeysinslot => in_selected,
+            _ => in_selected.filter(|_| spec.has_keys() || spec.categories.intersects(on_data)),
         }
     }
 }

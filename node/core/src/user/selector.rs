@@ -141,6 +141,11 @@ impl Selector {
         spec: &Spec,
         argv: &[&[u8]],
     ) -> Result<(), Denial> {
+        if let Some(at) =
+            database.and_then(|selected| self.databases.obstacle(selected, spec, argv))
+        {
+            return Err(Denial::Database(at));
+        }
         let fits = |(id, first): &(CommandId, Word)| {
             *id == spec.id && argv.get(1).is_some_and(|word| word.eq_ignore_ascii_case(first))
         };
@@ -148,9 +153,6 @@ impl Selector {
             && !spec.flags.contains(Flags::NO_AUTH)
             && !self.first_arguments.iter().any(fits)
         {
-            return Err(Denial::Command);
-        }
-        if database.is_some_and(|selected| !self.databases.allow(selected, spec, argv)) {
             return Err(Denial::Command);
         }
         if self.keys.is_some() && spec.has_keys() {

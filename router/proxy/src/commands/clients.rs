@@ -133,7 +133,8 @@ fn attribute(client: &Client, attribute: Attribute, now: Instant) -> Vec<u8> {
 }
 
 fn filter(session: &Session, Request { spec, argv, .. }: Request) -> Result<ClientFilter, String> {
-    ClientFilter::parse(spec.id, &argv[2..], session.router.nodes.map.databases.count())
+    // Only the nodes know the users.
+    ClientFilter::parse(spec.id, &argv[2..], session.router.nodes.map.databases.count(), |_| true)
 }
 
 pub fn on_or_off(word: &[u8]) -> Result<bool, &'static str> {

@@ -148,11 +148,8 @@ fn info(Request { node, session, .. }: &mut Request) -> Outcome {
 }
 
 fn filter(Request { node, spec, args, .. }: &mut Request) -> Result<ClientFilter, Error> {
-    let filter = ClientFilter::parse(spec.id, args.rest(), node.db.database_count())?;
-    if let Some(name) = filter.users().find(|name| node.acl.user(name).is_none()) {
-        return Err(format!("ERR No such user '{:.128}'", String::from_utf8_lossy(name)).into());
-    }
-    Ok(filter)
+    let is_user = |name: &[u8]| node.acl.user(name).is_some();
+    Ok(ClientFilter::parse(spec.id, args.rest(), node.db.database_count(), is_user)?)
 }
 
 /// CLIENT LIST [filter value]...

@@ -196,7 +196,7 @@ fn stats(node: &Node, _: &Session, report: &mut Report) {
     report.add("pubsubshard_channels", node.subscriptions.count(Topic::ShardChannel));
     report.add("tracking_total_keys", node.tracking.key_count());
     report.add("tracking_total_prefixes", node.tracking.prefix_count());
-    for (what, count) in ["auth", "cmd", "key", "channel"].iter().zip(node.acl.denials()) {
+    for (what, count) in ["auth", "cmd", "key", "channel", "db"].iter().zip(node.acl.denials()) {
         report.add(format_args!("acl_access_denied_{what}"), count);
     }
     report.add("total_error_replies", stats.error_replies);
