@@ -94,7 +94,7 @@ fn a_migration_is_cancelled_or_outlives_a_failover_and_a_scan_misses_nothing() {
     assert_eq!(cluster.slots_of(1), json!([[4001, 8191]]));
 
     // The rest of the scan meets slots whose keys are on two nodes.
-    cluster.operate(&cluster.reshard_command("4001-4100", 2, "--mode keys --rate 10 --no-wait"));
+    cluster.operate(&cluster.reshard_command("4001-4100", 2, "--mode keys --rate 1 --no-wait"));
     wait_until("open slots", || heir.text("CLUSTER NODES").contains("->-"));
     scan.reach(&cluster, usize::MAX, &[]);
     assert_eq!(scan.keys.len(), KEYS);
