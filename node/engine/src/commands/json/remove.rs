@@ -50,11 +50,7 @@ fn remove_siblings(json: &mut Json, siblings: &[Location]) {
     let parent = parent(&siblings[0]);
     let (container, position) = (json.at(parent), |it: &Location| it[parent.len()] as usize);
     if container.is_array() {
-        for adjacent in siblings.chunk_by(|one, next| position(one) + 1 == position(next)).rev() {
-            let start = position(&adjacent[0]);
-            json.remove_elements(parent, start..start + adjacent.len());
-        }
-        return;
+        return json.remove_scattered(parent, &Vec::from_iter(siblings.iter().map(position)));
     }
     // The order of removal decides that of the members that stay. RedisJSON goes by name.
     let name = |location| container.child(position(location)).0.text().to_vec();

@@ -56,6 +56,18 @@ fn a_match_counts_once_and_not_inside_another_that_goes() {
 }
 
 #[test]
+fn any_share_of_a_long_array_can_be_deleted() {
+    let text = |numbers: Vec<usize>| format!("{numbers:?}").replace(' ', "");
+    for step in [2, 100] {
+        Fixture::new().expect(&[
+            (&format!("JSON.SET k $ {}", text((0..1000).collect())), "OK"),
+            (&format!("JSON.DEL k $[::{step}]"), &(1000 / step).to_string()),
+            ("JSON.GET k", &text((0..1000).filter(|number| number % step != 0).collect())),
+        ]);
+    }
+}
+
+#[test]
 fn an_array_of_numbers_is_like_any_other() {
     Fixture::new().expect(&[
         (r#"JSON.SET k $ '{"a":[0.5,100.375],"n":0.5}'"#, "OK"),

@@ -90,7 +90,8 @@ impl Index {
 
     pub fn memory_usage(&self) -> usize {
         let blocks = self.0.iter().map(|(_, entries)| {
- RC_OVERHEAD + size_of::<Vec<Entry>>() + entries.capacity() * size_of::<Entry>() });
+            RC_OVERHEAD + size_of::<Vec<Entry>>() + entries.capacity() * size_of::<Entry>()
+        });
         self.0.capacity() * size_of::<(Entry, Rc<Vec<Entry>>)>() + blocks.sum::<usize>()
     }
 }

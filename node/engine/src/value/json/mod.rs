@@ -26,13 +26,18 @@ mod tests;
 pub mod text;
 mod tree;
 
+use std::ops::Range;
+use std::rc::Rc;
+
 use edit::Change;
 use item::{Child, Node};
 pub use item::{Item, Shape};
 use names::Name;
 pub use number::{Number, Precision};
+use packed::MOST_CHILDREN;
 pub use parse::Parsed;
 use smallvec::SmallVec;
+use tree::Tree;
 
 use crate::Error;
 
@@ -123,10 +128,26 @@ impl Json {
         Ok(())
     }
 
-    pub fn remove_elements(&mut self, array: &[u32], range: std::ops::Range<usize>) {
+    pub fn remove_elements(&mut self, array: &[u32], range: Range<usize>) {
         if !range.is_empty() {
             self.change(array, Change::Splice(range, &[]));
         }
+    }
+
+    /// The positions are in rising order.
+    pub fn remove_scattered(&mut self, array: &[u32], positions: &[usize]) {
+        let (elements, ranges) = (self.at(array), positions.chunk_by(|one, next| one + 1 == *next));
+        // Each removal renumbers the runs after it, so for many it is quicker to start afresh.
+        if ranges.clone().count() <= MOST_CHILDREN.max(elements.count() / MOST_CHILDREN) {
+            return ranges
+                .rev()
+                .for_each(|it| self.remove_elements(array, it[0]..it[0] + it.len()));
+        }
+        let mut removed = positions.iter().peekable();
+        let kept =
+            elements.children().enumerate().filter(|(at, _)| removed.next_if_eq(&at).is_none());
+        let tree = Rc::new(Tree::of_children(false, kept.map(|(_, element)| element)));
+        self.change(array, Change::Replace(Item::Tree(&tree)));
     }
 
     /// The last member takes its place, as in RedisJSON.
