@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use slotwise_admin::entries::Entries;
 use slotwise_proxy::{Budgets, Options};
 use slotwise_topology::Address;
 use slotwise_wire::colocation::Colocation;
@@ -91,8 +92,8 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     arguments.monitoring.start_log()?;
     if arguments.coordinators.is_empty() && arguments.cluster.is_empty() {
         let seeds = std::env::var("SLOTWISE_CLUSTER").unwrap_or("127.0.0.1:7001".into());
-        let seeds: Result<_, _> = seeds.split(',').map(|seed| seed.trim().parse()).collect();
-        arguments.cluster = seeds.context("cannot read SLOTWISE_CLUSTER")?;
+        let seeds: Entries = seeds.parse().context("cannot read SLOTWISE_CLUSTER")?;
+        arguments.cluster = seeds.as_ref().to_vec();
     }
     let colocated_prefixes = arguments.colocate.as_deref().map(colocate::tidy);
     Colocation::of(colocated_prefixes.as_deref().unwrap_or_default())?;

@@ -25,6 +25,8 @@ MOVED = range(100)
 # Large enough to travel in pieces.
 LARGE = keys_in(MOVED, "large", 1)[0]
 LARGE_MEMBERS = [b"member %d" % number for number in range(5000)]
+# The released commit could replay none of these.
+NEW_WRITES = ["JSON.SET %s $ 1", "BF.ADD %s a", "ARSET %s 0 a", "XADD %s IDMP p m * a b"]
 
 
 class Upgrade:
@@ -60,6 +62,16 @@ class Upgrade:
             connection.call("EXISTS", LARGE)
         version = "new" if target in self._replaced else "old"
         self.settle(f"Moved slots {slots} to the {version} primary of shard {shard} ({mode})")
+
+    def new_writes_taken(self) -> int:
+        """By the primary that has the slots that are moved."""
+        keys = keys_in(MOVED, "new", len(NEW_WRITES))
+        with closing(Client(self._fleet.nodes)) as client:
+            replies = [
+                client.call((write.encode() % key).split())
+                for write, key in zip(NEW_WRITES, keys, strict=True)
+            ]
+        return sum(reply is not None and reply.kind != "-" for reply in replies)
 
     def settle(self, step: str) -> None:
         """Waits for every member, and then until every key has been written to again."""
@@ -99,7 +111,10 @@ def replace_all(fleet: Fleet, upgrade: Upgrade, router: int) -> None:
     upgrade.replace(router, "router")
     primary, replica = upgrade.members(3)
     upgrade.replace(replica, "replica")
+    if upgrade.new_writes_taken():
+        raise RuntimeError("a write was taken that the last old member could not replay")
     upgrade.replace(primary, "primary")
+    wait_until(lambda: upgrade.new_writes_taken() == len(NEW_WRITES), "new writes to be taken")
 
 
 def run(fleet: Fleet, new: Path, durability: str) -> list[str]:

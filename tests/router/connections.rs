@@ -22,7 +22,8 @@ fn the_routers_own_replies_leave_whatever_their_size() {
 fn info_has_what_libraries_read() {
     let cluster = Cluster::up("--shards 2 --replicas 0");
     let mut client = cluster.plain();
-    client.expect(&[("MODULE LIST", ""), ("CONFIG SET maxmemory 768mb", "OK")]);
+    assert!(client.text("MODULE LIST").contains("ReJSON"));
+    client.expect(&[("CONFIG SET maxmemory 768mb", "OK")]);
     assert_eq!(client.info("maxmemory_human"), "1.50G");
     assert!(client.info("used_memory_peak_human").ends_with(['K', 'M']));
     let id = client.info("run_id");
