@@ -1,10 +1,11 @@
 """The Bloom filter commands to send."""
 
 from ..harness.resp import Argv, Reply
-from .values import WRONG_TYPE_KEY, Value, between, mostly, one_of
+from .values import Value, between, mostly, one_of
 
 VALUES: dict[str, Value] = {
-    "filter": mostly(one_of("bf:1 bf:2 bf:3 bf:4"), lambda _: WRONG_TYPE_KEY, 0.97),
+    # No other family uses these keys, since Redis refuses to COPY a filter.
+    "filter": one_of("bf:1 bf:2 bf:3 bf:4"),
     "item": between(0, 400),
     "error_rate": mostly(one_of("0.01 0.1 0.25 0.5 0.001 1e-9"), one_of("0 1 -1 x")),
     "capacity": mostly(one_of("1 2 5 30 1000"), one_of("0 -1 x 30000 1073741825")),
@@ -31,7 +32,7 @@ EXACT = f"""
 BF.LOADCHUNK $filter $chunk_cursor $item
 BF.DEBUG $filter
 2 (DEL | TYPE) $filter
-COPY $filter $filter
+(RENAME $filter $filter | SET bf:4 text | EXPIRE $filter $seconds)
 """
 
 READERS = {b"MBbloom--": ["BF.SCANDUMP @ 0", "BF.SCANDUMP @ 1", "BF.SCANDUMP @ 9"]}

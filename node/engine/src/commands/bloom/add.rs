@@ -22,8 +22,13 @@ pub fn reserve(call: &mut Call) -> Outcome {
 /// BF.ADD key item
 pub fn add(call: &mut Call) -> Outcome {
     let (key, item, design) = (call.args.key()?, call.args.bytes()?, call.db.limits.bloom);
+    let is_replayed = call.db.is_replaying();
     let mut filter = open(call.db, &mut call.effects, key, Some(design), &[item])?;
-    let is_added = filter.insert(item);
+    let is_added = match filter.insert(item) {
+        // Redis replicates the command even if its filter was full.
+        Err(Refusal::Full) if is_replayed => Ok(false),
+        outcome => outcome,
+    };
     filter.changed_if(is_added == Ok(true) || !filter.existed());
     call.reply.boolean(is_added.map_err(explain)?);
     Ok(())

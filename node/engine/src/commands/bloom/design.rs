@@ -34,11 +34,12 @@ pub fn of_reserve(args: &mut Args, usual: Design) -> Result<Design, Error> {
         Design { error_rate, capacity, is_scaling: find("nonscaling").is_none(), ..usual };
     if let Some(at) = find("expansion") {
         let number = options.get(at + 1).ok_or("ERR no expansion")?;
-        design.expansion = expansion(parse_i64(number).ok_or("ERR bad expansion")?)
-            .ok_or("ERR expansion must be in the range [0, 32768]")?;
-        if design.expansion > 0 && !design.is_scaling {
+        let number = parse_i64(number).ok_or("ERR bad expansion")?;
+        if number != 0 && !design.is_scaling {
             return Err("Nonscaling filters cannot expand".into());
         }
+        design.expansion =
+            expansion(number).ok_or("ERR expansion must be in the range [0, 32768]")?;
     }
     Ok(design)
 }

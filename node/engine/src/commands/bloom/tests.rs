@@ -1,4 +1,4 @@
-use slotwise_wire::resp::Frame;
+use slotwise_wire::resp::{Frame, encode_command};
 
 use crate::codec::seal;
 use crate::rdb::{Version, payload};
@@ -119,4 +119,13 @@ fn replicas_get_a_new_filters_header_and_only_what_changed_it() {
     let journal = fixture.journal();
     assert!(journal[1].starts_with("BF.LOADCHUNK k 1 "), "{journal:?}");
     assert_eq!(journal[2..], ["BF.MADD k a", "EXEC", "BF.MADD k a b"]);
+}
+
+#[test]
+fn an_item_that_redis_refused_and_replicated_is_passed_over() {
+    let (mut fixture, mut logged) = (Fixture::new(), Vec::new());
+    fixture.expect(&[("BF.RESERVE k 0.0001 1 NONSCALING", "OK"), ("BF.ADD k a", "1")]);
+    encode_command(&mut logged, &["BF.ADD", "k", "b"]);
+    fixture.replay(&logged);
+    fixture.expect(&[("BF.EXISTS k b", "0"), ("BF.ADD k b", "ERR non scaling filter is full")]);
 }
