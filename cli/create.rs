@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use slotwise_admin::formation::{await_ready, form};
+use slotwise_admin::formation::{IfShaped, await_ready, form};
 use slotwise_topology::{Address, Topology, placement};
 use tokio::time::timeout;
 
@@ -40,7 +40,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         nodes.len()
     );
     sentinel_name.check_shards(nodes.len() / copies)?;
-    let mut cluster = form(&nodes, nodes.len() / copies, policy.into()).await?;
+    let mut cluster = form(&nodes, nodes.len() / copies, policy.into(), IfShaped::Refuse).await?;
     warn_of_neighbours(&cluster.topology);
     let ready = timeout(PATIENCE, await_ready(&mut cluster)).await;
     sentinel_name.apply(&mut cluster).await?;

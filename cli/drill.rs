@@ -269,11 +269,21 @@ impl Arguments {
             subject.network = Some(setup.network(scenario)?);
             let settings = policy.applied_to(Settings::default());
             subject.failure_timeout_ms = Some(settings.failure_timeout_ms);
+            subject.fast_failover = Some(settings.fast_failover);
+            subject.node_options = without_secrets(&setup.node_options);
+            subject.application.clone_from(&self.setup.run);
             subject.durability = Some(settings.durability().as_str_name().to_lowercase());
             Drill { scenario, setup, policy, chaos, rate }.run(directory).await?
         };
         Ok((subject, evidence))
     }
+}
+
+/// A report is passed around.
+fn without_secrets(options: &[String]) -> Vec<String> {
+    let is_secret = |word: &str| ["pass", "auth", "user"].iter().any(|it| word.contains(it));
+    let settings = options.chunk_by(|_, next| !next.starts_with("--"));
+    settings.filter(|words| !is_secret(&words[0].to_lowercase())).flatten().cloned().collect()
 }
 
 fn confirm(entry: &Address, shards: usize) -> anyhow::Result<()> {
@@ -318,4 +328,11 @@ fn print(report: &Report) {
     if let Some(logs) = &report.logs {
         say(format!("The logs and data are in {}.", logs.display()));
     }
+}
+
+#[test]
+fn a_report_has_no_password() {
+    let options = "--RequirePass a --appendonly yes --user b on >c --masterauth=d";
+    let options = Vec::from_iter(options.split(' ').map(String::from));
+    assert_eq!(without_secrets(&options), ["--appendonly", "yes"]);
 }

@@ -7,7 +7,7 @@ use std::process::{Output, Stdio};
 use serde_json::{Value, json};
 use slotwise_wire::slot::Slot;
 
-use crate::support::{Client, Cluster, complaint_of, report_of, slotwise};
+use crate::support::{Client, Cluster, complaint_of, report_of, slotwise, wait_until};
 
 fn attempt(arguments: &str, input: &[u8]) -> Output {
     let mut command = slotwise();
@@ -52,6 +52,8 @@ fn a_file_of_keys_reads_the_same_however_it_was_saved() {
     let complaint = |arguments, input| String::from_utf8(attempt(arguments, input).stderr).unwrap();
     assert!(complaint("", b"\n").contains("no keys"));
     assert!(complaint("", b"a\rb\r").contains("line 1"));
+    assert!(complaint("", b"1\ta\n2\tb\n").contains("--column"));
+    assert!(complaint("", b"caf\xe9\n").contains("not UTF-8"));
     assert!(complaint("--file missing.txt", b"").contains("missing.txt"));
 }
 
@@ -68,11 +70,14 @@ fn a_column_of_a_table_gives_the_figures_of_its_keys() {
         ("a.txt", "name;size\na;1\nb,c;2\n{t}\"d;3\n", "--column NAME --delimiter ;"),
         ("a.tsv", "1\ta\n2\tb,c\n3\t{t}\"d\n", "--column 2"),
         ("a.csv", "a\n\"b,c\"\n{t}\"d\n", ""),
+        ("a.csv", "#TYPE Row\nid,key\n1,a\n2,\"b,c\"\n3,{t}\"d\n", ""),
+        ("a.csv", "sep=;\nid;key\n1;a\n2;b,c\n3;{t}\"d\n", "--delimiter ;"),
     ] {
         assert_eq!(report_of(ask(name, text, options)), clean, "{text}");
     }
     assert!(complaint_of(ask("a.csv", "name,size\na,1", "")).contains(r#""name", "size""#));
     assert!(complaint_of(ask("a.csv", "key;size\na;1", "")).contains("--delimiter"));
+    assert!(complaint_of(ask("a.csv", "title\nid,key", "")).contains("line 2"));
     assert!(complaint_of(ask("a.csv", "a,1\nb", "--column 2")).contains("line 2"));
 }
 
@@ -85,6 +90,9 @@ fn the_keys_that_would_move_are_those_that_a_new_shard_takes() {
     let cluster = Cluster::up("--shards 3 --replicas 0");
     let mut router = Client::connect(cluster.router_port());
     keys.lines().for_each(|key| router.expect(&[(&format!("SET {key} 1"), "OK")]));
+    let warns =
+        || String::from_utf8_lossy(&cluster.attempt("keyslot rq:a").stderr).contains("prefix");
+    wait_until("the router's prefix to be known", warns);
     let node = cluster.spare_node("");
     cluster.operate(&format!("add-node {}", node.address()));
     let taken = node.client().text("KEYS *");

@@ -119,6 +119,11 @@ fn supposed(count: u32) -> Topology {
 }
 
 fn show_each(keys: &[OsString], topology: Option<&Topology>, json: bool) -> anyhow::Result<()> {
+    let colocation = spread::colocation(topology);
+    let colocated = keys.iter().filter(|key| colocation.store(key.as_bytes()) != key.as_bytes());
+    if let count @ 1.. = colocated.count() {
+        eprintln!("{}\n", spread::colocation_warning(count as u64));
+    }
     let keys: Vec<_> = keys.iter().map(|key| place(key.as_bytes(), topology)).collect();
     let same_slot = keys.windows(2).all(|pair| pair[0].slot == pair[1].slot);
     if json {

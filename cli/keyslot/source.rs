@@ -35,8 +35,23 @@ impl Source {
         self.file.as_ref().map_or("standard input".into(), |path| path.display().to_string())
     }
 
-    pub fn for_each_key(&self, take: impl FnMut(&[u8])) -> Result<()> {
-        self.read(take).with_context(|| format!("cannot read {}", self.name()))
+    /// Says on standard error if the keys look misread.
+    pub fn for_each_key(&self, mut take: impl FnMut(&[u8])) -> Result<()> {
+        let (mut keys, mut rows, mut garbled) = (0u64, 0u64, 0u64);
+        let examine = |key: &[u8]| {
+            keys += 1;
+            rows += u64::from(key.iter().any(|byte| b",;\t".contains(byte)));
+            garbled += u64::from(key.contains(&0) || str::from_utf8(key).is_err());
+            take(key);
+        };
+        self.read(examine).with_context(|| format!("cannot read {}", self.name()))?;
+        if keys > 1 && rows == keys {
+            eprintln!("Every key has a comma, a semicolon or a tab. For a table, see --column.");
+        }
+        if garbled > 0 {
+            eprintln!("Keys that are not UTF-8 text are hashed as they are, {garbled} of them.");
+        }
+        Ok(())
     }
 
     fn read(&self, take: impl FnMut(&[u8])) -> Result<()> {
@@ -70,7 +85,7 @@ fn read_lines(input: impl Read, mut take: impl FnMut(&[u8])) -> Result<()> {
         ensure!((line.len() as u64) < LONGEST_LINE, "line {number} is too long to be a key");
         ensure!(
             !text.contains(&b'\r'),
-            "line {number} has a carriage return in it; end lines with LF or CRLF"
+            "line {number} has a carriage return in it; save it as UTF-8, with LF or CRLF"
         );
         let unquoted =
             matches!(text, [b'"', .., b'"'] | [b'\'', .., b'\'']).then(|| split_words(text));
@@ -95,6 +110,7 @@ fn read_column(
         (format.from_reader(input.take(LONGEST_ROW)), csv::ByteRecord::new());
     let mut place = column.and_then(|it| it.parse::<usize>().ok()).map(|it| it.wrapping_sub(1));
     ensure!(place != Some(usize::MAX), "columns are numbered from 1");
+    let mut is_list = false;
     while table.read_byte_record(&mut row)? {
         let line = row.position().map_or(0, csv::Position::line);
         ensure!(table.get_ref().limit() > 0, "the row at line {line} has no end; is a quote open?");
@@ -104,7 +120,13 @@ fn read_column(
         }
         let heading = column.unwrap_or(USUAL_HEADING).trim().as_bytes();
         let headed = || row.iter().position(|it| it.eq_ignore_ascii_case(heading));
+        ensure!(
+            !is_list || row.len() == 1,
+            "line {line} has more columns than the first; see --column"
+        );
         match place {
+            // What PowerShell and Excel put before the headings.
+            _ if line == 1 && (row[0].starts_with(b"#TYPE ") || row[0].starts_with(b"sep=")) => {}
             Some(place) => match row.get(place) {
                 Some([]) => {}
                 Some(key) => take(key),
@@ -113,8 +135,11 @@ fn read_column(
             None if headed().is_some() => place = headed(),
             // A mere list of keys.
             None if column.is_none() && row.len() == 1 && !row[0].contains(&b';') => {
+                eprintln!(
+                    "The first row is taken for a key. If it is a heading, give it to --column."
+                );
                 take(&row[0]);
-                place = Some(0);
+                (place, is_list) = (Some(0), true);
             }
             None => {
                 let cells =

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use anyhow::ensure;
 use serde::Serialize;
 use slotwise_topology::{Shard, ShardId, SlotRange, Topology, shares};
+use slotwise_wire::colocation::Colocation;
 use slotwise_wire::resp::quoted;
 use slotwise_wire::slot::{Slot, SlotSet, hashed_part};
 
@@ -113,6 +114,18 @@ fn summarize(slots: &[Tally], topology: Option<&Topology>) -> Spread {
     }
 }
 
+pub fn colocation(topology: Option<&Topology>) -> Colocation {
+    let prefixes = topology.and_then(Topology::colocated_prefixes).unwrap_or_default();
+    Colocation::of(prefixes).unwrap_or_default()
+}
+
+pub fn colocation_warning(keys: u64) -> String {
+    format!(
+        "A colocated prefix begins {keys} of the keys. Written through the router, all keys of such \
+         a prefix lie in one slot, unlike here."
+    )
+}
+
 fn taken_by_new_shard(topology: &Topology) -> SlotSet {
     shares::of_new_shard(&topology.shards).iter().collect()
 }
@@ -134,15 +147,21 @@ pub fn list_moving(source: &Source, topology: &Topology) -> anyhow::Result<()> {
 
 pub fn show(source: &Source, topology: Option<&Topology>, json: bool) -> anyhow::Result<()> {
     let mut slots = vec![Tally::default(); Slot::COUNT];
-    source.for_each_key(|key| slots[Slot::of(key).index()].add(key))?;
-    let spread = summarize(&slots, topology);
+    let (colocation, mut colocated) = (colocation(topology), 0);
+    source.for_each_key(|key| {
+        slots[Slot::of(key).index()].add(key);
+        colocated += u64::from(colocation.store(key) != key);
+    })?;
+    let mut spread = summarize(&slots, topology);
+    spread.warnings.extend((colocated > 0).then(|| colocation_warning(colocated)));
     ensure!(spread.keys > 0, "{} has no keys", source.name());
     if json {
         say(serde_json::to_string_pretty(&spread)?);
         return Ok(());
     }
     let share = |keys| percent(keys, spread.keys);
-    say(format!("{} keys in {} of {} slots.\n", spread.keys, spread.slots_used, Slot::COUNT));
+    let noun = if spread.keys == 1 { "key" } else { "keys" };
+    say(format!("{} {noun} in {} of {} slots.\n", spread.keys, spread.slots_used, Slot::COUNT));
     if let Some(moving) = spread.moving {
         let row = |it: &ShardShare| {
             [

@@ -61,6 +61,7 @@ pub fn run(Arguments { other, settle, db, into_db, remote, access }: Arguments) 
             Kind::OnlyThere => format!("only in {there}"),
             Kind::Type => "another type".into(),
             Kind::Value => "another value".into(),
+            Kind::Digits => "other last digits in a float".into(),
             Kind::Deadline => "another deadline".into(),
         };
         if different > 0 {

@@ -92,6 +92,11 @@ def array_info(reply: Reply) -> Reply:
     return reply._replace(items=(*reply.items[:ARRAY_FACTS], *layout))
 
 
+def unsigned_zeros(reply: Reply) -> Reply:
+    text = b"0" if reply.text == b"-0" else reply.text
+    return Reply(reply.kind, text, tuple(map(unsigned_zeros, reply.items)))
+
+
 VIEWS: dict[bytes, View] = {
     **dict.fromkeys((b"KEYS", b"HKEYS", b"HVALS"), unordered),
     **dict.fromkeys((b"SMEMBERS", b"SINTER", b"SUNION", b"SDIFF"), unordered),
@@ -105,6 +110,7 @@ VIEWS: dict[bytes, View] = {
     b"XINFO": stream_info,
     b"XREADGROUP": claimed,
     b"ARINFO": array_info,
+    b"AROP": unsigned_zeros,
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..harness.resp import Argv, Connection, Reply, words
-from .compare import agree
+from .compare import agree, unsigned_zeros
 from .modules import MODULES
 
 READERS = {
@@ -48,7 +48,14 @@ def differences(
 ) -> list[Difference]:
     asked = list(questions(theirs, ignored))
     answers = zip(asked, ours.pipeline(asked), theirs.pipeline(asked), strict=True)
-    return [Difference(*answer) for answer in answers if not agree(*answer)]
+    return [Difference(*answer) for answer in answers if not is_same(*answer)]
+
+
+def is_same(argv: Argv, ours: Reply, theirs: Reply) -> bool:
+    """Both servers drop the sign of a zero score when they load a sorted set as a listpack."""
+    if argv[0] == b"ZRANGE" and ours != theirs:
+        ours, theirs = unsigned_zeros(ours), unsigned_zeros(theirs)
+    return agree(argv, ours, theirs)
 
 
 def copy_by_dump(source: Connection, target: Connection) -> None:

@@ -134,7 +134,7 @@ VALUES: dict[str, Value] = {
     "position": mostly(between(0, 12), mostly(between(0, 9000), one_of(FAR_INDEXES), 0.6)),
     "ring": between(1, 9),
     "element": mostly(member, one_of("0.5 -1.25 2.0 1e3 -0.0 inf Mixed")),
-    "regex": one_of(r"^m [0-9]{2} ^-?1$ m(1|2)+ ^[[:alpha:]]+$ \d\d . x.*y (a)\1"),
+    "regex": one_of(r"^m [0-9]{2} ^-?1$ m(1|2)+ ^[[:alpha:]]{2,}$ \d\d . x.*y (a)\1"),
     "future": prefixed((FUTURE_MS + b"-",), between(0, 12)),
     "producer": one_of("p1 p1 p2"),
     "sort_by": one_of("nosort string:* hash:*->m1 hash:*->1 missing:*"),

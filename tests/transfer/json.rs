@@ -32,6 +32,10 @@ fn documents_are_followed_archived_and_compared() {
         .expect(&[("JSON.GET small", r#"{"c":null,"a":2}"#), ("JSON.SET large $[7] 0.3", "OK")]);
     let compared = run(source.port, &format!("compare {} --settle 0s", restored.address()));
     assert_eq!(compared.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&compared.stdout).contains("other last digits"));
+    restored.client().expect(&[("JSON.SET large $[7] 0.300001", "OK")]);
+    let compared = run(source.port, &format!("compare {} --settle 0s", restored.address()));
+    assert!(String::from_utf8_lossy(&compared.stdout).contains("another value"));
 
     writer.expect(&[
         ("CONFIG SET maxmemory 1", "OK"),

@@ -39,9 +39,21 @@ impl Policy {
     }
 }
 
+/// The coordinators of a cluster with a shape choose its members themselves.
+#[derive(PartialEq)]
+pub enum IfShaped {
+    Refuse,
+    OnlyConfigure,
+}
+
 /// Joins those of `nodes` that are not members yet. The first `shards` become primaries, and the
 /// rest their replicas.
-pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::Result<Cluster> {
+pub async fn form(
+    nodes: &[Address],
+    shards: usize,
+    policy: Policy,
+    if_shaped: IfShaped,
+) -> anyhow::Result<Cluster> {
     ensure!(shards <= SlotRange::ALL.count() as usize, "there cannot be more shards than slots");
     ensure!(
         policy.durability != Some(Durability::Replicated) || nodes.len() > shards,
@@ -51,10 +63,14 @@ pub async fn form(nodes: &[Address], shards: usize, policy: Policy) -> anyhow::R
     let member = new_nodes.iter().max_by_key(|it| it.state.topology.cluster_id);
     // Any one process may have old settings after a restart.
     let mut cluster = Cluster::reach_leader(&member.context("there are no nodes")?.address).await?;
-    ensure!(cluster.topology.maintained_shape().is_none(), SHAPED);
+    let is_shaped = cluster.topology.maintained_shape().is_some();
+    ensure!(!is_shaped || if_shaped == IfShaped::OnlyConfigure, SHAPED);
     let settings = policy.applied_to(cluster.topology.settings);
     await_features(&mut cluster).await;
     cluster.commit(ChangeKind::Configure(settings)).await?;
+    if is_shaped {
+        return Ok(cluster);
+    }
     for (index, primary) in new_nodes[..shards].iter().enumerate() {
         if primary.is_new_to(&cluster.topology) {
             let slots = vec![SlotRange::share(index as u32, shards as u32)];

@@ -26,7 +26,7 @@ impl Step {
             Step::Fault => "fault",
             Step::Detection => "detection",
             Step::Handover => "handover",
-            Step::Fencing => "fencing",
+            Step::Fencing => "last write",
             Step::Promotion => "promotion",
             Step::FirstWrite => "first write",
             Step::Heal => "heal",

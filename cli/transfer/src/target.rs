@@ -125,8 +125,10 @@ pub fn refused(request: &Request, error: &str) -> Result<()> {
     let advice = if ErrorCode::of(error) == ErrorCode::BusyKey {
         " Pass --replace to overwrite what the cluster has."
     } else if error.contains("DUMP payload version") {
-        ". That server cannot load this value. Valkey, and Redis before 7.4, take no hash with \
-         deadlines on its fields."
+        ". That server is too old for this value. Deadlines on a hash's fields take Redis 7.4, and \
+         arrays or a stream's producers and returned entries take up to Redis 8.8."
+    } else if error.contains("Bad data format") {
+        ". If it is a JSON document or a Bloom filter, that server needs the module."
     } else {
         ""
     };

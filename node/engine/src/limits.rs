@@ -43,6 +43,8 @@ pub struct Limits {
     pub hll_sparse_max_bytes: usize,
     /// For a filter whose command does not say.
     pub bloom: Design,
+    /// `maxmemory`, if there is one. No larger filter is made.
+    pub memory: Option<usize>,
     /// The longest string.
     pub proto_max_bulk_len: usize,
 }
@@ -64,6 +66,7 @@ impl Default for Limits {
             stream_idmp_window: Window::DEFAULT,
             hll_sparse_max_bytes: 3000,
             bloom: Design::default(),
+            memory: None,
             proto_max_bulk_len: 512 << 20,
         }
     }

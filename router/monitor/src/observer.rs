@@ -64,8 +64,8 @@ impl Observer {
 
     /// Also asks these nodes for the topology, for as long as no coordinator has told it.
     pub(crate) fn with_seeds(mut self, seeds: &[Address]) -> Observer {
-        for address in seeds.iter().cloned() {
-            let overview = Rc::clone(&self.overview);
+        for address in seeds {
+            let (address, overview) = (address.clone(), Rc::clone(&self.overview));
             self.tasks.spawn_local(async move {
                 while overview.borrow().topology.nodes.is_empty() {
                     let state = describe_node(&mut None, &address, PATIENCE).await;

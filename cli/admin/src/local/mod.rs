@@ -181,7 +181,8 @@ impl LocalCluster {
                     tokio::time::sleep(POLL_INTERVAL).await;
                 }
             }
-            let mut cluster = formation::form(&nodes, shards, policy).await?;
+            let mut cluster =
+                formation::form(&nodes, shards, policy, formation::IfShaped::OnlyConfigure).await?;
             // Nodes that were added by hand may be started later.
             let is_ours = |node: &Node| announced.contains(node.address());
             formation::await_ready_among(&mut cluster, is_ours).await;

@@ -69,6 +69,11 @@ pub struct Subject {
     pub replicas: Option<u16>,
     pub durability: Option<String>,
     pub failure_timeout_ms: Option<u64>,
+    pub fast_failover: Option<bool>,
+    /// Without their secrets.
+    pub node_options: Vec<String>,
+    /// The command of `--run`.
+    pub application: Option<String>,
     pub network: Option<network::Kind>,
     pub router: bool,
     /// The longest that the application, or without one the workload, may go without a primary.

@@ -12,7 +12,7 @@ const PASS_MARK: &str = "A drill writes to every shard while it injects its faul
 
 /// For each of [`SHARD_COLUMNS`] after the first.
 const MEANINGS: [&str; SHARD_COLUMNS.len() - 1] = [
-    "The longest time between two acknowledged writes.",
+    "The longest time between two acknowledged writes. Even a shard without a fault has some.",
     "Writes that the cluster confirmed.",
     "Confirmed writes that were missing at the end.",
     "Writes that were applied twice.",
@@ -20,6 +20,13 @@ const MEANINGS: [&str; SHARD_COLUMNS.len() - 1] = [
     "Whether two nodes confirmed writes at the same time.",
     "Whether the answers fit one order of events. After a lost write they cannot.",
 ];
+
+const CLIENTS_MEANING: &str = "Each row is one kind of client. It has followed once it writes to the \
+    new primary, counted from the fault. Redirections and errors are those that nodes sent it. The \
+    drill does not check the application's own writes.";
+
+const TIMELINE_MEANING: &str = "A primary's silence counts from its last heartbeat, which was before \
+    the fault. An epoch numbers a primary's term, and an offset is a place in its stream of writes.";
 
 impl Report {
     pub fn page(&self, evidence: &Evidence) -> String {
@@ -38,11 +45,17 @@ impl Report {
         let clients = self.clients.as_ref().map_or(String::new(), |_| {
             let advice = self.advice().into_iter().map(|it| format!("<p>{}</p>", encode_safe(&it)));
             let rows = table(CLIENT_COLUMNS, self.client_rows());
-            format!("<h2>The application</h2>{rows}{}", String::from_iter(advice))
+            format!(
+                "<h2>The application</h2>{rows}<p class='setting'>{CLIENTS_MEANING}</p>{}",
+                String::from_iter(advice)
+            )
         });
         let timeline = table(TIMELINE_COLUMNS, self.timeline_rows());
         let meaning = |(term, meaning)| format!("<dt>{term}</dt><dd>{meaning}</dd>");
         let meanings: String = SHARD_COLUMNS[1..].iter().zip(MEANINGS).map(meaning).collect();
+        let limit = self.subject.within_ms.map_or(String::new(), |ms| {
+            format!(" This one also had to get writes going again within {ms} ms.")
+        });
         let style = include_str!("page.css");
         let outcome = match self.outcome() {
             Outcome::Passed => "passed",
@@ -55,11 +68,13 @@ impl Report {
              <meta name='viewport' content='width=device-width,initial-scale=1'>\
              <title>Drill {scenario}</title><style>{style}</style>\
              <main><h1>Drill {scenario}</h1><p>{provenance}</p><p class='setting'>{setting}</p>\
-             <p class='verdict {outcome}'>{verdict}</p><p class='setting'>{PASS_MARK}</p>\
+             <p class='verdict {outcome}'>{verdict}</p><p class='setting'>{PASS_MARK}{limit}</p>\
              <h2>What it cost</h2>{shards}<dl>{meanings}</dl>{clients}\
              <h2>Acknowledged writes per second</h2>{throughput}<p class='legend'>{legend}</p>\
              <h2>Slowest acknowledgement, in milliseconds</h2>{latency}\
-             <h2>Timeline, from the first fault</h2>{timeline}</main></html>\n"
+             <p class='setting'>A gap in a line is a time in which no write was acknowledged.</p>\
+             <h2>Timeline, from the first fault</h2>{timeline}\
+             <p class='setting'>{TIMELINE_MEANING}</p></main></html>\n"
         )
     }
 }

@@ -28,8 +28,10 @@ impl Report {
     }
 
     pub(super) fn provenance(&self) -> String {
-        let Subject { description, began, version, .. } = &self.subject;
-        format!("{description}. Run at {began} by Slotwise {version}.")
+        let Subject { description, began, version, cluster, application, .. } = &self.subject;
+        let place = if cluster.is_some() { "running" } else { "throwaway" };
+        let beside = application.as_ref().map_or(String::new(), |it| format!(", beside `{it}`"));
+        format!("{description}. Run at {began} by Slotwise {version} on a {place} cluster{beside}.")
     }
 
     pub fn timeline_rows(&self) -> Vec<[String; 4]> {
@@ -100,6 +102,9 @@ impl Report {
             replicas.map(|count| format!("replicas {count}")),
             durability.as_ref().map(|durability| format!("durability {durability}")),
             failure_timeout_ms.map(|ms| format!("failure timeout {ms} ms")),
+            (self.subject.fast_failover == Some(false)).then(|| "no fast failover".into()),
+            Some(self.subject.node_options.join(" ")).filter(|options| !options.is_empty()),
+            self.subject.within_ms.map(|ms| format!("limit {ms} ms")),
             self.subject.router.then(|| "through a router".into()),
             seed.map(|seed| format!("seed {seed}")),
         ];

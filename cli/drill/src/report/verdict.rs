@@ -40,8 +40,10 @@ impl Report {
             Some(summary) => self.passed.then(|| mixed_cost(summary)),
             None => self.cost(),
         };
-        let slowness = (self.passed && !self.advice().is_empty())
-            .then(|| "The application was slow to follow; --within makes that a failure.".into());
+        let slowness = (self.passed
+            && self.subject.within_ms.is_none()
+            && !self.advice().is_empty())
+        .then(|| "The application was slow to follow; --within makes that a failure.".into());
         Vec::from_iter([Some(headline), cost, slowness].into_iter().flatten()).join(" ")
     }
 
@@ -50,7 +52,7 @@ impl Report {
         let worst = self.shards.iter().max_by(|a, b| a.outage_ms.total_cmp(&b.outage_ms))?;
         let (lost, acknowledged) = (self.writes.lost, self.writes.acknowledged);
         let losses = match lost {
-            0 => format!("None of {acknowledged} acknowledged writes was lost."),
+            0 => format!("None of the drill's {acknowledged} acknowledged writes was lost."),
             _ if self.outcome() == Outcome::PassedWithLosses => format!(
                 "{lost} of {acknowledged} acknowledged writes had not reached a replica or a disk, \
                  and were lost. {ASYNC_LOSS}"
@@ -58,7 +60,7 @@ impl Report {
             _ => format!("{lost} of {acknowledged} acknowledged writes were lost."),
         };
         let (outage, shard) = (worst.outage_ms, worst.shard);
-        Some(format!("The longest wait for a write was {outage} ms, on shard {shard}. {losses}"))
+        Some(format!("The longest wait for a write was on shard {shard}: {outage} ms. {losses}"))
     }
 }
 

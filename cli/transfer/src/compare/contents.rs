@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::{Result, bail};
 use slotwise_engine::Limits;
 use slotwise_engine::rdb::payload;
-use slotwise_engine::value::{Bloom, DataType, Json};
+use slotwise_engine::value::json::{Item, Number, Shape};
+use slotwise_engine::value::{Bloom, DataType, Json, Value};
 use slotwise_wire::resp::Frame;
 
 use crate::servers::{Request, Servers};
@@ -18,6 +19,8 @@ pub struct Contents {
     /// As `TYPE` says it, so "none" for a key that does not exist.
     pub kind: String,
     pub digest: u64,
+    /// Of a JSON document, without the last digits of its floats.
+    pub rounded_digest: Option<u64>,
     pub deadline: Option<i64>,
     is_rough: bool,
 }
@@ -87,11 +90,13 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
             .map(|ms| ms.saturating_add(crate::unix_ms() as i64));
         let (kind, exact) = (kind.as_str().unwrap_or_default(), deadline.as_integer());
         let mut digest = DefaultHasher::new();
+        let rounded_digest = (kind == Json::NAME).then(|| rounded_digest(&value)).flatten();
         feed(&normal(kind, value), &mut digest);
         let deadline = exact.map_or(rough, |at| (at >= 0).then_some(at));
         Ok(Contents {
             kind: kind.into(),
             digest: digest.finish(),
+            rounded_digest,
             deadline,
             is_rough: exact.is_none(),
         })
@@ -200,6 +205,27 @@ fn of_stream(stream: &Frame) -> Frame {
     };
     let [last, entries] = ["last-generated-id", "entries"].map(|name| field(stream, name).clone());
     Frame::Array(vec![last, entries, each(field(stream, "groups"), &group)])
+}
+
+/// RedisJSON may read the 16th or 17th digit of a float wrongly.
+fn rounded_digest(dump: &Frame) -> Option<u64> {
+    fn feed(item: Item, digest: &mut DefaultHasher) {
+        match item.shape() {
+            Shape::Number(Number::Float(float)) => format!("{float:.12e}").hash(digest),
+            Shape::String(text) => text.hash(digest),
+            shape => (format!("{shape:?}"), item.count()).hash(digest),
+        }
+        for (name, child) in item.is_container().then(|| item.children()).into_iter().flatten() {
+            name.text().hash(digest);
+            feed(child, digest);
+        }
+    }
+    let Value::Json(json) = payload::restore(dump.as_bytes()?, &Limits::default()).ok()? else {
+        return None;
+    };
+    let mut digest = DefaultHasher::new();
+    feed(json.root(), &mut digest);
+    Some(digest.finish())
 }
 
 fn feed(frame: &Frame, digest: &mut DefaultHasher) {

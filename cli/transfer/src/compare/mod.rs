@@ -29,6 +29,8 @@ pub enum Kind {
     OnlyThere,
     Type,
     Value,
+    /// Two JSON documents differ only in the last digits of floats.
+    Digits,
     Deadline,
 }
 
@@ -212,7 +214,10 @@ fn kind_of(here: &Contents, there: &Contents) -> Kind {
         (true, false) => Kind::OnlyHere,
         (false, true) => Kind::OnlyThere,
         _ if here.kind != there.kind => Kind::Type,
-        _ if here.digest != there.digest => Kind::Value,
-        _ => Kind::Deadline,
+        _ if here.digest == there.digest => Kind::Deadline,
+        _ if here.rounded_digest.is_some() && here.rounded_digest == there.rounded_digest => {
+            Kind::Digits
+        }
+        _ => Kind::Value,
     }
 }

@@ -276,10 +276,12 @@ impl Applier {
             )
         };
         let is_passed_on = matches!(spec.id, Lmove | Rpoplpush | Smove | Rename | Renamenx);
+        let is_arithmetic = matches!(spec.id, JsonNumincrby | JsonNummultby | JsonNumpowby);
         // A command that reads a key, or puts off a field's deadline, may find that expired here.
         let is_safe = (keys.len() == 1
             || (is_passed_on && slots_of(first) == slots_of(&keys[1].1)))
             && !matches!(spec.id, Hpexpireat | Hpersist)
+            && (self.mirror.computes_alike || !is_arithmetic)
             && self.doubtful_until < Some(self.offset)
             && keys.iter().all(|key| !self.is_in_copy(key) && !self.to_copy.contains(key));
         if !is_safe {

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use slotwise_transport::client::info_field;
+use slotwise_transport::client::{BlockingClient, info_field};
 
 use crate::follow::{Follower, Unreplicable};
 use crate::layout::Layout;
@@ -53,6 +53,8 @@ struct Mirror {
     target: Mutex<Location>,
     selection: Selection,
     is_standby: bool,
+    /// RedisJSON computes with narrower floats, so only Slotwise can repeat Slotwise's arithmetic.
+    computes_alike: bool,
     /// The user has said that the target is nothing but a copy.
     is_declared: bool,
     claims: Claims,
@@ -123,10 +125,23 @@ impl LiveImport {
                 "the target has keys already, and none will be deleted; {MAKE_IT_A_MIRROR}"
             ));
         }
-        let (source, target, progress) =
-            (self.source.clone(), self.target.clone().into(), progress.clone());
-        Ok(Mirror { source, layout, target, selection, is_standby, is_declared, claims, progress })
+        Ok(Mirror {
+            source: self.source.clone(),
+            layout,
+            target: self.target.clone().into(),
+            selection,
+            is_standby,
+            computes_alike: is_slotwise(&self.source)? && is_slotwise(&self.target)?,
+            is_declared,
+            claims,
+            progress: progress.clone(),
+        })
     }
+}
+
+fn is_slotwise(Location { address, dialer }: &Location) -> Result<bool> {
+    let info = BlockingClient::connect(address, dialer)?.call(&["INFO", "server"])?;
+    Ok(info_field::<String>(&info, "slotwise_version").is_some())
 }
 
 fn is_standby(target: &mut Servers) -> Result<bool> {

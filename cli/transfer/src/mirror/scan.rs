@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use slotwise_engine::value::Type;
 use slotwise_transport::client::BlockingClient;
 use slotwise_wire::resp::Frame;
 
@@ -29,6 +30,7 @@ pub fn follow(mirror: &Mirror, target: &mut Target, stop: &AtomicBool) -> Result
         "a copy by SCAN writes keys more than once, so a target that has keys needs --replace"
     );
     let mut source = Servers::reach(&mirror.source)?;
+    require_known_types(mirror, &mut source)?;
     mirror.progress.remark(warning(&mut source)?);
     if let Frame::Bulk(libraries) = source.call_any(0, &["FUNCTION", "DUMP"])? {
         target.broadcast(&[b"FUNCTION", b"RESTORE", &libraries, b"REPLACE"])?;
@@ -59,11 +61,31 @@ pub fn follow(mirror: &Mirror, target: &mut Target, stop: &AtomicBool) -> Result
     }
 }
 
+/// So that a source with a type that we lack changes nothing.
+fn require_known_types(mirror: &Mirror, source: &mut Servers) -> Result<()> {
+    let is_known = |name: &str| name == "none" || Type::ALL.iter().any(|it| it.name() == name);
+    let check = |source: &mut Servers, database, mut keys: Vec<Vec<u8>>| {
+        keys.retain(|_| mirror.selection.destination(database).is_some());
+        let questions = keys.iter().map(|key| Request::new((database, key), &[b"TYPE", &key[..]]));
+        for (key, kind) in keys.iter().zip(source.insist(&mut Vec::from_iter(questions))?) {
+            if let Frame::Simple(name) = kind {
+                let (key, shown) = (key.escape_ascii(), name.escape_debug());
+                ensure!(
+                    is_known(&name),
+                    "the key '{key}' has the type {shown}, which Slotwise lacks"
+                );
+            }
+        }
+        Ok(())
+    };
+    source.walk(check).map(drop)
+}
+
 fn warning(source: &mut Servers) -> Result<String> {
     let reply = source.call_any(0, &["CONFIG", "GET", "notify-keyspace-events"])?;
     let state = match reply.as_array().and_then(|it| it.get(1)?.as_str()) {
         Some(classes) if classes.contains('A') && classes.contains('E') => {
-            "follow notifications, which leave out flushes"
+            "follow notifications, which leave out flushes and Bloom filters"
         }
         Some(_) => "need notify-keyspace-events EA, which the source does not have",
         None => "arrive only if the source has notify-keyspace-events EA",

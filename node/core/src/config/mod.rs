@@ -179,6 +179,7 @@ impl Config {
                 expansion: self.bf_expansion_factor,
                 is_scaling: true,
             },
+            memory: Some(self.maxmemory).filter(|&bytes| bytes > 0),
             proto_max_bulk_len: self.proto_max_bulk_len,
         }
     }

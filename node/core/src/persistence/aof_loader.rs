@@ -179,6 +179,11 @@ impl Commands {
         let replayed = self.replayer.run(target, &mut self.session);
         self.offset += replayed.bytes.len() as u64;
         if let Some(damage) = replayed.damage {
+            ensure!(
+                !damage.starts_with("ERR unknown command"),
+                "it has a command that Slotwise lacks, or is damaged at offset {}: {damage}",
+                self.offset
+            );
             bail!("it is damaged at offset {}: {damage}", self.offset);
         }
         if let Some(failure) = replayed.failure {

@@ -43,6 +43,7 @@ pub fn overview(overview: &Overview) -> Value {
         "verdict": Verdict::of_cluster(overview, &problems),
         "is_standby": topology.option("standby").is_some_and(|it| it.eq_ignore_ascii_case("yes")),
         "databases": Vec::from_iter(databases),
+        "colocated": topology.colocated_prefixes().unwrap_or_default(),
         "companions": overview.companions(),
         "last_backup": overview.last_backup(),
         "spares": Vec::from_iter(overview.spares().iter().map(ToString::to_string)),

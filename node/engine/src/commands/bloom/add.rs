@@ -10,11 +10,12 @@ use crate::{Call, Db, Effects, Error, Outcome};
 pub fn reserve(call: &mut Call) -> Outcome {
     let key = call.args.key()?;
     let design = design::of_reserve(&mut call.args, call.db.limits.bloom)?;
+    let room = room(call.db);
     let mut filter = call.db.write_or_create::<Bloom>(key, NO_EVENT)?;
     if filter.existed() {
         return Err("ERR item exists".into());
     }
-    create(&mut filter, &mut call.effects, key, design)?;
+    create(&mut filter, &mut call.effects, key, (design, room))?;
     call.reply.ok();
     Ok(())
 }
@@ -75,18 +76,33 @@ fn open<'a>(
     design: Option<Design>,
     items: &[&[u8]],
 ) -> Result<Mut<'a, Bloom>, Error> {
+    let room = room(db);
     let mut filter = db.write_or_create::<Bloom>(key, NO_EVENT)?;
     if !filter.existed() {
-        create(&mut filter, effects, key, design.ok_or(NOT_FOUND)?)?;
+        create(&mut filter, effects, key, (design.ok_or(NOT_FOUND)?, room))?;
         effects.emit(&[&[b"BF.MADD", key], items].concat());
     }
     Ok(filter)
 }
 
+/// The most bytes of a new filter. A larger one would evict every other key, and then itself.
+#[inline]
+fn room(db: &Db) -> usize {
+    db.limits.memory.filter(|_| !db.is_replaying()).unwrap_or(usize::MAX)
+}
+
 /// Replicas get the filter's header, since their options and their logarithms may differ from ours.
 #[cold]
-fn create(filter: &mut Mut<Bloom>, effects: &mut Effects, key: &[u8], design: Design) -> Outcome {
+fn create(
+    filter: &mut Mut<Bloom>,
+    effects: &mut Effects,
+    key: &[u8],
+    (design, room): (Design, usize),
+) -> Outcome {
     let made = Bloom::new(design).ok_or("ERR could not create filter")?;
+    if made.byte_count() > room as u64 {
+        return Err("OOM the filter would be larger than 'maxmemory'".into());
+    }
     effects.emit(&[b"BF.LOADCHUNK", key, b"1", &made.header()]);
     **filter = made;
     Ok(())

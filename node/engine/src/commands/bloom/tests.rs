@@ -99,9 +99,20 @@ fn a_large_filter_is_saved_and_moved_in_pieces_as_it_was_when_frozen() {
 }
 
 #[test]
-fn a_filter_takes_memory_as_it_fills_and_has_a_largest_size() {
+fn a_filter_takes_all_its_memory_at_once_and_has_a_largest_size() {
+    let grown = filled(Design { capacity: 10, expansion: 30_000, ..Design::default() }, 20);
+    let dump = crate::value::dump(&Value::from(grown.clone()), false);
+    let copies = [grown.duplicate(), Bloom::from_header(&grown.header()).unwrap()];
+    for filter in copies.into_iter().chain([restored(&dump).unwrap(), grown]) {
+        assert!(
+            filter.byte_count() > 400_000 && filter.memory_usage() as u64 > filter.byte_count()
+        );
+    }
+    let mut limited = Fixture::new();
+    limited.db.limits.memory = Some(1 << 20);
+    limited.expect(&[("BF.RESERVE k 0.01 1000000", "OOM*"), ("BF.RESERVE k 0.01 1000", "OK")]);
+
     let huge = Design { capacity: 1 << 30, ..Design::default() };
-    assert!(filled(huge, 1).memory_usage() < 2 << 20);
     assert!(Bloom::new(Design { error_rate: 1e-9, ..huge }).is_none());
     Fixture::new().expect(&[
         ("BF.INSERT k CAPACITY 1073741824 ERROR 1e-9 ITEMS a", "ERR could not create filter"),

@@ -1,5 +1,5 @@
-//! A long array of bits in copy-on-write pages. A page takes memory only once one of its bits is
-//! set, so making, freezing and copying a large filter cost next to nothing.
+//! A long array of bits in copy-on-write pages. A page is written to only once one of its bits is
+//! set, so making, freezing and copying a large filter take next to no time.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -12,9 +12,16 @@ const PAGES_PER_FREE_STEP: usize = 128;
 
 static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
 
+#[derive(Clone)]
+enum Page {
+    /// Its capacity stands in for the page, so that `maxmemory` counts it. A clone has none.
+    Blank(Vec<u8>),
+    Used(Rc<[u8]>),
+}
+
 #[derive(Clone, Default)]
 pub struct Bits {
-    pages: Vec<Option<Rc<[u8]>>>,
+    pages: Vec<Page>,
     byte_count: usize,
 }
 
@@ -26,7 +33,17 @@ fn locate(bit: u64) -> (usize, usize, u8) {
 
 impl Bits {
     pub fn zeroed(byte_count: usize) -> Bits {
-        Bits { pages: vec![None; byte_count.div_ceil(PAGE_BYTES)], byte_count }
+        Bits { pages: vec![Page::Blank(Vec::new()); byte_count.div_ceil(PAGE_BYTES)], byte_count }
+    }
+
+    /// Allocates the memory that the blank pages will take, without touching it.
+    pub fn reserve(&mut self) {
+        for number in 0..self.page_count() {
+            let len = self.page_len(number);
+            if let Page::Blank(room) = &mut self.pages[number] {
+                room.reserve_exact(len);
+            }
+        }
     }
 
     pub fn byte_count(&self) -> usize {
@@ -36,7 +53,7 @@ impl Bits {
     #[inline]
     pub fn get(&self, bit: u64) -> bool {
         let (page, byte, mask) = locate(bit);
-        self.pages[page].as_ref().is_some_and(|page| page[byte] & mask != 0)
+        self.used_page(page).is_some_and(|page| page[byte] & mask != 0)
     }
 
     #[inline]
@@ -48,7 +65,7 @@ impl Bits {
     #[inline]
     pub fn prefetch(&self, bit: u64) {
         let (page, byte, _) = locate(bit);
-        self.pages[page].iter().for_each(|page| prefetch(&page[byte]));
+        self.used_page(page).iter().for_each(|page| prefetch(&page[byte]));
     }
 
     pub fn page_count(&self) -> usize {
@@ -60,8 +77,9 @@ impl Bits {
     }
 
     /// `None` if none of its bits was ever set.
+    #[inline]
     pub fn used_page(&self, number: usize) -> Option<&[u8]> {
-        self.pages[number].as_deref()
+        if let Page::Used(bytes) = &self.pages[number] { Some(bytes) } else { None }
     }
 
     fn page_len(&self, number: usize) -> usize {
@@ -70,8 +88,13 @@ impl Bits {
 
     #[inline]
     fn page_mut(&mut self, number: usize) -> &mut [u8] {
-        let len = self.page_len(number);
-        Rc::make_mut(self.pages[number].get_or_insert_with(|| ZEROS[..len].into()))
+        if self.used_page(number).is_none() {
+            self.pages[number] = Page::Used(ZEROS[..self.page_len(number)].into());
+        }
+        match &mut self.pages[number] {
+            Page::Used(bytes) => Rc::make_mut(bytes),
+            Page::Blank(_) => unreachable!("it has just been filled"),
+        }
     }
 
     pub fn read(&self, bytes: Range<usize>) -> Vec<u8> {
@@ -89,7 +112,7 @@ impl Bits {
         while !bytes.is_empty() {
             let (page, start) = (at / PAGE_BYTES, at % PAGE_BYTES);
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - start));
-            if self.pages[page].is_some() || *part != ZEROS[..part.len()] {
+            if self.used_page(page).is_some() || *part != ZEROS[..part.len()] {
                 self.page_mut(page)[start..start + part.len()].copy_from_slice(part);
             }
             (at, bytes) = (at + part.len(), rest);
@@ -97,8 +120,11 @@ impl Bits {
     }
 
     pub fn memory_usage(&self) -> usize {
-        let pages = self.pages.iter().flatten().map(|page| page.len() + 2 * size_of::<usize>());
-        size_of_val(&self.pages[..]) + pages.sum::<usize>()
+        let of_page = |page: &Page| match page {
+            Page::Blank(room) => room.capacity(),
+            Page::Used(bytes) => bytes.len() + 2 * size_of::<usize>(),
+        };
+        size_of_val(&self.pages[..]) + self.pages.iter().map(of_page).sum::<usize>()
     }
 
     /// True once no page is left.

@@ -58,7 +58,7 @@ impl Bloom {
             filter.push(shape).filter(|_| shape.byte_count() == byte_count)?.item_count = items;
         }
         (header.is_empty() && layer_count > 0 && filter.item_count() == item_count)
-            .then_some(filter)
+            .then(|| filter.reserved())
     }
 
     /// The layer that holds the byte after `cursor`, and the byte's place in it.

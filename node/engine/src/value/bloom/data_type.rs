@@ -46,7 +46,7 @@ impl DataType for Bloom {
     }
 
     fn duplicate(&self) -> Bloom {
-        self.clone()
+        self.clone().reserved()
     }
 
     fn free_step(&mut self) -> bool {

@@ -76,7 +76,13 @@ impl Bloom {
         let mut filter = Bloom { layers: Vec::new(), expansion: design.expansion, options };
         let rate = design.error_rate.min(Design::HIGHEST_ERROR_RATE);
         filter.push(Shape::fitting(design.capacity, if is_scaling { rate / 2.0 } else { rate }))?;
-        Some(filter)
+        Some(filter.reserved())
+    }
+
+    /// With the memory of all its bits. A stored filter gets that only once it has been read whole.
+    fn reserved(mut self) -> Bloom {
+        self.layers.iter_mut().for_each(|layer| layer.bits.reserve());
+        self
     }
 
     /// One without layers, to be read from its stored form.
@@ -129,7 +135,9 @@ impl Bloom {
         let (expansion, newest) = self.expansion().zip(self.layers.last()).ok_or(Refusal::Full)?;
         let Shape { capacity, error_rate, .. } = newest.shape();
         let shape = Shape::fitting(capacity.saturating_mul(expansion.into()), error_rate / 2.0);
-        self.push(shape).ok_or(Refusal::CannotGrow)
+        let layer = self.push(shape).ok_or(Refusal::CannotGrow)?;
+        layer.bits.reserve();
+        Ok(layer)
     }
 
     /// `None` if the filter does not scale.
@@ -150,7 +158,7 @@ impl Bloom {
         self.total(|layer| layer.shape().capacity)
     }
 
-    /// The bytes of its bits, whether or not they take memory yet.
+    /// The bytes of its bits.
     pub fn byte_count(&self) -> u64 {
         self.total(|layer| layer.shape().byte_count())
     }

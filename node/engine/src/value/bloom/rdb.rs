@@ -96,5 +96,5 @@ pub fn read(source: &mut Source<impl BufRead>) -> Result<Bloom, Error> {
         layer.item_count = read_unsigned(source)?;
     }
     let is_whole = layer_count > 0 && filter.item_count() == item_count;
-    is_whole.then_some(filter).ok_or(source.corrupt(MALFORMED))
+    is_whole.then(|| filter.reserved()).ok_or(source.corrupt(MALFORMED))
 }

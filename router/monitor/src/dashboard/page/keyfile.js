@@ -11,7 +11,7 @@ const CRC_TABLE = Array.from({ length: 256 }, (_, byte) => {
 });
 
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
-const toBytes = (text) => text.replace(/[^\0-\x7f]{1,1000}/gu, (run) => String.fromCharCode(...encoder.encode(run)));
+export const toBytes = (text) => text.replace(/[^\0-\x7f]{1,1000}/gu, (run) => String.fromCharCode(...encoder.encode(run)));
 export const toText = (key) => decoder.decode(Uint8Array.from(key, (byte) => byte.charCodeAt(0)));
 
 /** Takes off the quotes in which `redis-cli` prints a key. */

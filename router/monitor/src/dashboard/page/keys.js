@@ -1,7 +1,7 @@
 // The box that says where keys go. What is typed or dropped there never leaves the page.
 
 import { byId, bySlot, exactly, fill, fillTable, make, ofShard, say, several } from "./common.js";
-import { keysIn, toText } from "./keyfile.js";
+import { keysIn, toBytes, toText } from "./keyfile.js";
 import { percent, sharesOf, spreadOf } from "./spread.js";
 
 const ROWS_SHOWN = 100;
@@ -31,6 +31,20 @@ function summary() {
   return `${found} ${spread.tallies.size === 1 ? "They can share a command." : "Together in one command they get CROSSSLOT."}`;
 }
 
+function warnings(prefixes) {
+  const { keys, crowds } = spread;
+  const colocated = keys.filter(({ key }) => prefixes.some((prefix) => key.startsWith(toBytes(prefix)))).length;
+  return [
+    ...crowds.map((it) => make("li", "warn",
+      "The tag ", make("code", "", it.tag), ` puts ${percent(it.keys, keys.length)} of the keys in slot ${it.slot}. `,
+      "A slot cannot be split, so one node serves them however many shards there are.")),
+    colocated > 0 && make("li", "warn", `A colocated prefix begins ${exactly(colocated)} of the keys. `,
+      "Written through the router, all keys of such a prefix lie in one slot, unlike here."),
+    keys.length > 1 && keys.every(({ key }) => /[,;\t]/.test(key)) &&
+      make("li", "warn", "Every key has a comma, a semicolon or a tab. Of a table, paste one column."),
+  ].filter(Boolean);
+}
+
 /** `growth` are the slots that one more shard would take, or null if that is not known yet. */
 export function showKeys(state, growth) {
   say("together", [note, summary()].filter(Boolean).join(" "));
@@ -52,9 +66,7 @@ export function showKeys(state, growth) {
     [ofShard(id, make("span", "swatch", id)), exactly(keys), percent(keys, total), ifKnown(exactly(moving))]));
   fillTable("busiest", ["Busiest slot", "Shard", "Keys", "Share"], spread.busiest.map(({ slot, keys, tag }) =>
     [make("span", "", slot, " ", make("code", "", tag)), owner(slot), exactly(keys), percent(keys, total)]));
-  fill("crowds", spread.crowds.map(({ slot, keys, tag }) => make("li", "warn",
-    "The tag ", make("code", "", tag), ` puts ${percent(keys, total)} of the keys in slot ${slot}. `,
-    "A slot cannot be split, so one node serves them however many shards there are.")));
+  fill("crowds", warnings(state?.colocated ?? []));
   const moving = shares.reduce((sum, share) => sum + share.moving, 0);
   say("growth", growth ? `One more shard would take ${several(moving, "key")}, or ${percent(moving, total)}.` : "");
   byId("save-moving").hidden = !moving;
@@ -72,7 +84,7 @@ async function open(file) {
   if (file.size > LARGEST_FILE) return refuse("is over 32 MB. Give it to slotwise keyslot --file");
   const text = await textOf(file).catch(() => null);
   if (text === null) return refuse("cannot be read");
-  if (text.includes("\ufffd")) return refuse("is not UTF-8. Give it to slotwise keyslot --file");
+  if (text.includes("\ufffd")) return refuse("is not UTF-8. Save it as that");
   return [text, `${file.name}:${text.trim() ? "" : " no keys."}`];
 }
 

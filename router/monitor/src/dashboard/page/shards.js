@@ -16,7 +16,7 @@ function nodeRow(node) {
     shown(node.cpu, (share) => `CPU ${Math.round(share * 100)}%`),
     shown(node.memory, (used) => bytes(used) + (node.maxmemory ? ` of ${bytes(node.maxmemory)}` : "")),
     node.role === "primary"
-      ? shown(node.keys, (keys) => `${count(keys)} keys`)
+      ? shown(node.keys, (keys) => `${count(keys)} ${keys === 1 ? "key" : "keys"}`)
       : shown(node.lag_ms, (lag) => `lag ${lag} ms`),
   );
   return make("div", `node ${node.role}`,
