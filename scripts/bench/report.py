@@ -24,7 +24,7 @@ def is_loss(figure: Figure) -> bool:
 
 
 def row(figure: Figure) -> str:
-    ratio = "" if figure.ratio is None else f"{figure.ratio:.2f}×"
+    ratio = "" if figure.ratio is None else f"{figure.ratio:.{2 if figure.ratio > 0.01 else 4}f}×"
     cells = [figure.name, *map(figure.form.format, figure.values)]
     return f"| {' | '.join(cells)} | {ratio}{' (worse)' if is_loss(figure) else ''} |"
 
