@@ -244,7 +244,7 @@ impl Driver {
                 if let Some(((to, responder), verdict)) =
                     self.proposers.remove(&proposal).zip(verdict)
                 {
-                    world.network.send(me, to, move || drop(responder.unbounded_send(verdict)));
+                    world.network.send(me, to, move || drop(responder.unbounded_send(*verdict)));
                 }
             }
         }

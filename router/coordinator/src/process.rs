@@ -256,7 +256,7 @@ impl Driver {
             }
             Action::Answer(proposal_id, verdict) => {
                 if let Some((answer, verdict)) = self.waiting.remove(&proposal_id).zip(verdict) {
-                    answer.send(verdict).ok();
+                    answer.send(*verdict).ok();
                 }
             }
         }

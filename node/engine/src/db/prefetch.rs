@@ -26,6 +26,7 @@ pub fn member_of<'a>(id: CommandId, argv: &[&'a [u8]]) -> Option<&'a [u8]> {
         Id::Sadd | Id::Srem | Id::Sismember | Id::Smismember => 2,
         Id::Hget | Id::Hmget | Id::Hexists | Id::Hstrlen | Id::Hdel => 2,
         Id::Hset | Id::Hmset | Id::Hsetnx | Id::Hincrby | Id::Hincrbyfloat => 2,
+        Id::BfAdd | Id::BfMadd | Id::BfExists | Id::BfMexists => 2,
         _ => return None,
     };
     argv.get(position).copied()
@@ -66,10 +67,10 @@ impl Db {
         values.iter().for_each(|(value, _)| value.borrow().prefetch());
         let mut tables = SmallVec::<[_; PREFETCH_BATCH]>::new();
         for &(value, member) in &values {
-            if let Some(member) = member
-                && let Ok(table) = Ref::filter_map(value.borrow(), Value::table)
-            {
-                tables.push((table.prefetch_bucket(member), table));
+            let Some(member) = member else { continue };
+            match Ref::filter_map(value.borrow(), Value::table) {
+                Ok(table) => tables.push((table.prefetch_bucket(member), table)),
+                Err(value) => value.prefetch_member(member),
             }
         }
         tables.iter().for_each(|(hash, table)| table.prefetch_record(*hash));

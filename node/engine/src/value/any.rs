@@ -110,6 +110,11 @@ macro_rules! data_types {
                 match self { $(Value::$case(value) => <$data as DataType>::prefetch(value),)* }
             }
 
+            #[inline]
+            pub(crate) fn prefetch_member(&self, member: &[u8]) {
+                match self { $(Value::$case(value) => value.prefetch_member(member),)* }
+            }
+
             pub(crate) fn rdb_kind(&self) -> u8 {
                 match self { $(Value::$case(value) => <$data as DataType>::rdb_kind(value),)* }
             }

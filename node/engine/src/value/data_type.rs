@@ -60,6 +60,9 @@ pub trait DataType: Default + 'static {
     /// Starts loading what most commands on it read first.
     fn prefetch(&self) {}
 
+    /// The next step, for a value that has no table: what a look-up of this member reads.
+    fn prefetch_member(&self, _member: &[u8]) {}
+
     /// The RDB kind nearest to its encoding in memory, among the oldest that can hold it. That
     /// decides the version of a file or payload.
     fn rdb_kind(&self) -> u8;

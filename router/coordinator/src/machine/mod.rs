@@ -47,7 +47,7 @@ pub enum Action {
     /// Try to connect, and call [`Coordinator::handle_node_refused`] if that is refused.
     Probe(Process, Address),
     /// `None` if this member does not lead, or lost the lead before it knew the outcome.
-    Answer(ProposalId, Option<Verdict>),
+    Answer(ProposalId, Option<Box<Verdict>>),
 }
 
 pub struct Coordinator {
@@ -360,7 +360,7 @@ impl Coordinator {
             }
             if let Some(Some(proposal_id)) = self.in_flight.remove(&entry.index) {
                 let verdict = Verdict::new(self.topology().clone(), outcome);
-                self.actions.push(Action::Answer(proposal_id, Some(verdict)));
+                self.actions.push(Action::Answer(proposal_id, Some(verdict.into())));
             }
         }
         if self.raft.raft.state == StateRole::Leader {

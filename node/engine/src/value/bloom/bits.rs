@@ -59,7 +59,13 @@ impl Bits {
     #[inline]
     pub fn set(&mut self, bit: u64) {
         let (page, byte, mask) = locate(bit);
-        self.page_mut(page)[byte] |= mask;
+        if let Page::Used(bytes) = &mut self.pages[page]
+            && let Some(bytes) = Rc::get_mut(bytes)
+        {
+            bytes[byte] |= mask;
+        } else {
+            self.page_mut(page)[byte] |= mask;
+        }
     }
 
     #[inline]
@@ -86,7 +92,7 @@ impl Bits {
         PAGE_BYTES.min(self.byte_count - number * PAGE_BYTES)
     }
 
-    #[inline]
+    #[cold]
     fn page_mut(&mut self, number: usize) -> &mut [u8] {
         if self.used_page(number).is_none() {
             self.pages[number] = Page::Used(ZEROS[..self.page_len(number)].into());

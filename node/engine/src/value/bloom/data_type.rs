@@ -7,7 +7,7 @@ use slotwise_collections::{Dict, prefetch};
 use slotwise_wire::number::Digits;
 use slotwise_wire::resp::encode_command;
 
-use super::{Bloom, Layer, rdb};
+use super::{Bloom, Hashes, Layer, rdb};
 use crate::codec::Error;
 use crate::codec::format::kind;
 use crate::codec::module::TypeId;
@@ -65,6 +65,10 @@ impl DataType for Bloom {
     #[inline]
     fn prefetch(&self) {
         self.layers.last().into_iter().for_each(|layer| prefetch(layer));
+    }
+
+    fn prefetch_member(&self, item: &[u8]) {
+        self.layers.last().into_iter().for_each(|layer| layer.prefetch(Hashes::of(item)));
     }
 
     fn rdb_kind(&self) -> u8 {

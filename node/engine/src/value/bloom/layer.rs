@@ -101,7 +101,7 @@ impl Layer {
     /// Each is `first + n * stride`, wrapped to 64 bits, modulo the size. Stepping from one to the
     /// next saves a division for each.
     #[inline]
-    fn positions(&self, hashes: Hashes) -> impl Iterator<Item = u64> + Clone + use<> {
+    fn positions(&self, hashes: Hashes) -> impl Iterator<Item = u64> + use<> {
         let modulus = self.shape.modulus();
         let add =
             move |one: u64, other: u64| (one + other).min((one + other).wrapping_sub(modulus));
@@ -116,12 +116,18 @@ impl Layer {
     }
 
     #[inline]
+    pub(super) fn prefetch(&self, hashes: Hashes) {
+        self.positions(hashes).for_each(|position| self.bits.prefetch(position));
+    }
+
+    #[inline]
     pub(super) fn contains(&self, hashes: Hashes) -> bool {
-        let mut positions = self.positions(hashes);
-        if self.bits.byte_count() > CACHED_BYTES {
-            positions.clone().for_each(|position| self.bits.prefetch(position));
+        let mut bits = self.positions(hashes).map(|position| self.bits.get(position));
+        match self.bits.byte_count() > CACHED_BYTES {
+            // A branch on each bit would keep the cache misses from overlapping.
+            true => bits.map(u32::from).sum::<u32>() == self.shape.hash_count,
+            false => bits.all(|bit| bit),
         }
-        positions.all(|position| self.bits.get(position))
     }
 
     #[inline]

@@ -6,8 +6,11 @@ use std::rc::Rc;
 use super::index::{Entry, Index};
 use super::item::{Child, Children, Item, Node, RC_OVERHEAD};
 use super::names::Name;
-use super::packed::{MOST_BYTES, MOST_CHILDREN};
+use super::packed::MOST_CHILDREN;
 use super::text;
+
+/// A change walks and copies one run. With its reference counts, this fills an allocation of 1.5 KB.
+const RUN_BYTES: usize = 1520;
 
 #[derive(Clone)]
 pub struct Tree {
@@ -47,7 +50,7 @@ impl Filler {
     /// Adds a packed child, or the name of a large one.
     pub fn push_bytes(&mut self, bytes: [&[u8]; 2], large: Option<Node>) {
         let len = self.run.len() + bytes[0].len() + bytes[1].len();
-        if large.is_some() || self.in_run == MOST_CHILDREN || len > MOST_BYTES {
+        if large.is_some() || self.in_run == MOST_CHILDREN || len > RUN_BYTES {
             self.end_part(None);
         }
         bytes.iter().for_each(|bytes| self.run.extend_from_slice(bytes));
@@ -157,7 +160,7 @@ impl Tree {
     pub fn settle(&mut self, position: usize) {
         let (at, start) = self.part_of(position);
         let part = &self.parts[at];
-        let is_long = part.run.len() > MOST_BYTES * 3 / 2 && part.end as usize - start > 1;
+        let is_long = part.run.len() > RUN_BYTES * 3 / 2 && part.end as usize - start > 1;
         if is_long || matches!(part.large, Some(Node::Packed(_))) {
             let mut filler = Filler::default();
             filler.extend(self.is_object, self.children_of(at..at + 1));
@@ -211,7 +214,7 @@ impl Tree {
         let mut end = (self.part_of(range.end).0 + 1).min(self.parts.len());
         end += usize::from(self.parts.get(end).is_some_and(|next| {
             let count = next.end as usize - self.start_of(end);
-            count < MOST_CHILDREN / 2 && next.run.len() < MOST_BYTES / 2
+            count < MOST_CHILDREN / 2 && next.run.len() < RUN_BYTES / 2
         }));
         let after = self.children_from(range.end).take(self.start_of(end) - range.end);
         filler.extend(self.is_object, children.iter().copied().chain(after));
