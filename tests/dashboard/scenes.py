@@ -173,7 +173,7 @@ def fall_ill(stage):
     stage.signal("coordinator-1", SIGSTOP)
     stage.agrees_with_status("Serving, but a coordinator is missing", "coordinator-down")
     stage.signal("coordinator-1", SIGCONT)
-    stage.operate("scale --shards 4 --no-wait")
+    stage.operate("scale --shards 4")
     stage.agrees_with_status("Serving, but the cluster lacks its shape", "shape-unmet")
     stage.inspect("shape-unmet", TWO_VIEWS)
 
