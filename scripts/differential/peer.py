@@ -12,6 +12,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 from random import Random
 
@@ -27,6 +28,8 @@ ROUND_LENGTH = 2500
 REPORTED_SHARE = 0.02
 #: The fields of XINFO STREAM that Valkey lacks, or estimates otherwise than Redis, begin so.
 FIELDS_OF_REDIS = (b"idmp-", b"pids-", b"iids-", b"nacked-", b"entries-read", b"lag")
+#: Of a field, in Redis and Slotwise.
+LATEST_DEADLINE = 2**46 - 1
 
 
 def common_fields(reply: Reply) -> Reply:
@@ -35,6 +38,28 @@ def common_fields(reply: Reply) -> Reply:
         if items[at].text.startswith(FIELDS_OF_REDIS):
             del items[at : at + 2]
     return reply._replace(items=tuple(items))
+
+
+def is_open_on_valkey(argv: Argv) -> bool:
+    """What Valkey stores for a negative offset depends on the encoding."""
+    is_negative = (it.upper() == b"LIMIT" and at.startswith(b"-") for it, at in pairwise(argv))
+    return argv[0].upper() == b"ZRANGESTORE" and any(is_negative)
+
+
+def capped_deadlines(reply: Reply) -> Reply:
+    text = b"%d" % min(int(reply.text), LATEST_DEADLINE) if reply.kind == ":" else reply.text
+    return Reply(reply.kind, text, tuple(map(capped_deadlines, reply.items)))
+
+
+def read_counts(reply: Reply) -> list[Reply]:
+    own = [value for name, value in pairwise(reply.items) if name.text == b"entries-read"]
+    return own + [count for item in reply.items for count in read_counts(item)]
+
+
+def without_counts(reply: Reply) -> Reply:
+    named = zip((reply, *reply.items), reply.items, strict=False)
+    kept = (item for name, item in named if name.text not in (b"entries-read", b"lag"))
+    return reply._replace(items=tuple(map(without_counts, kept)))
 
 
 class Bench:
@@ -58,7 +83,20 @@ class Bench:
         found = contents.differences(self.our_replica.connection, self.their_replica.connection)
         if self.is_valkey:
             found = [Difference(argv, *map(common_fields, replies)) for argv, *replies in found]
-        return [difference for difference in found if not agree(*difference)]
+            found = [
+                it._replace(theirs=capped_deadlines(it.theirs))
+                if it.argv[0] == b"HPEXPIRETIME"
+                else it
+                for it in found
+            ]
+        return [it for it in found if not agree(*it) and not self.is_as_on_primary(it)]
+
+    def is_as_on_primary(self, difference: Difference) -> bool:
+        """Redis's replica lowers a group's count that a client has set too high. Ours keeps it."""
+        argv, ours, theirs = difference
+        if argv[0] != b"XINFO" or not agree(argv, without_counts(ours), without_counts(theirs)):
+            return False
+        return read_counts(ours) == read_counts(self.theirs.connection.pipeline([argv])[0])
 
     def play(self, seed: int, length: int) -> Iterator[tuple[str, list[Difference]]]:
         random = Random(seed)
@@ -77,7 +115,7 @@ class Bench:
             yield "replica of Valkey's own", self.compare_replicas()
         mixed: list[Argv] = []
         for argv in workload.commands(random, length, self.modules):
-            mixed.append(argv)
+            mixed += [] if self.is_valkey and is_open_on_valkey(argv) else [argv]
             if random.random() < REPORTED_SHARE:
                 mixed.append(workload.command(random, workload.REPORTED))
         self.theirs.connection.pipeline(mixed)

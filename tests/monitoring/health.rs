@@ -144,6 +144,24 @@ fn a_dead_shard_and_then_no_leader() {
 }
 
 #[test]
+fn members_that_answer_us_but_are_cut_off_and_a_pause() {
+    let cluster = watched("");
+    let fault = |what: &str| {
+        let directory = cluster.directory.path();
+        let output =
+            slotwise().arg("fault").args(what.split(' ')).arg("--dir").arg(directory).output();
+        assert!(output.unwrap().status.success());
+    };
+    fault("isolate node-2 coordinator-3");
+    let status = expect(&cluster, &["node-down", "coordinator-down", "no-replica-in-sync"]);
+    assert_eq!(status["shards"][0]["nodes"][1]["state"], "cut off");
+    fault("heal");
+    expect(&cluster, &[]);
+    cluster.primary(1).expect(&[("CLIENT PAUSE 600000 WRITE", "OK")]);
+    expect(&cluster, &["writes-refused"]);
+}
+
+#[test]
 fn slots_without_an_owner() {
     let cluster = watched("");
     cluster.primary(1).expect(&[("CLUSTER DELSLOTS 7", "OK")]);

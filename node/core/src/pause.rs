@@ -41,8 +41,12 @@ impl Pause {
         }
     }
 
+    pub fn is_ordered_by_client(&self) -> bool {
+        self.reasons & Reason::Client as u8 != 0
+    }
+
     pub fn has_client_pause_run_out(&self, now: i64) -> bool {
-        self.reasons & Reason::Client as u8 != 0 && self.until <= now
+        self.is_ordered_by_client() && self.until <= now
     }
 
     /// CLIENT PAUSE timeout [WRITE | ALL]

@@ -52,6 +52,7 @@ impl Companion {
         let lag_ms = heard.lag_ms.map(|lag| lag.saturating_add(silence));
         let (state, tone) = match (heard.kind(), lag_ms) {
             _ if !is_running => (format!("silent for {}", roughly(silence)), Tone::Bad),
+            (Kind::Router, _) if heard.clients() == 1 => ("1 client".into(), Tone::Good),
             (Kind::Router, _) => (format!("{} clients", heard.clients()), Tone::Good),
             (_, None) => ("making its first copy".into(), Tone::Warn),
             (_, Some(lag)) => (

@@ -136,6 +136,7 @@ fn absent_coordinators(overview: &Overview) -> impl Iterator<Item = Problem> {
             CoordinatorStanding::Unreachable => "does not answer",
             CoordinatorStanding::Waiting => "has an empty directory, and waits to join a group",
             CoordinatorStanding::Foreign => "belongs to another cluster than the nodes",
+            CoordinatorStanding::CutOff => "answers, but does not hear the leader",
             _ => return None,
         };
         let evidence = format!("The coordinator {address} {state}.");
@@ -143,6 +144,7 @@ fn absent_coordinators(overview: &Overview) -> impl Iterator<Item = Problem> {
             CoordinatorStanding::Unreachable => {
                 "Look at its log, and start it again: failovers need a majority."
             }
+            CoordinatorStanding::CutOff => "Mend its network: failovers need a majority.",
             _ => "Its log says what it waits for. Failovers need a majority.",
         };
         Some(Problem::new(Code::CoordinatorDown, "coordinators", evidence, remedy).mild())
@@ -166,6 +168,10 @@ fn rival_cluster(overview: &Overview) -> Option<Problem> {
 fn absent_node(overview: &Overview, node: &Node) -> Option<Problem> {
     let is_absent = |node| overview.standing(node) == Standing::Unreachable;
     let (address, nodes) = (node.address(), &overview.topology.nodes);
+    if overview.standing(node) == Standing::CutOff {
+        let evidence = format!("The node {address} answers, but the coordinators do not hear it.");
+        return Some(Problem::new(Code::NodeDown, address, evidence, "Mend its network."));
+    }
     is_absent(node).then(|| {
         let (evidence, remedy) =
             match nodes.iter().any(|it| it.address() == address && !is_absent(it)) {
@@ -191,6 +197,8 @@ fn outage(overview: &Overview, shard: &Shard) -> Option<Problem> {
     }
     let absent = members().filter(|it| matches!(overview.standing(it), Unreachable | Loading));
     let (absent, id) = (listed(absent.map(Node::address)), shard.id);
+    let is_lost_primary =
+        |it: &Node| it.id() == shard.primary.node && overview.standing(it) == Unreachable;
     let is_stranded = shard.failover().is_some() || !has(&[Holding, InSync]);
     let (predicate, remedy) = match !absent.is_empty() && is_stranded {
         true => (
@@ -198,6 +206,11 @@ fn outage(overview: &Overview, shard: &Shard) -> Option<Problem> {
             format!(
                 "Bring that back, or `slotwise failover --shard {id} --force` goes on without."
             ),
+        ),
+        false if members().any(is_lost_primary) => (
+            "has lost its primary, and waits for a replica to be promoted.".into(),
+            "If it lasts, see that a coordinator leads, and that the replica may be promoted."
+                .into(),
         ),
         false => (
             "holds requests: it is changing its primary, or that lacks a lease.".into(),
@@ -217,6 +230,7 @@ fn refusal(overview: &Overview, shard: &Shard) -> Option<Problem> {
         Some("NOREPLICAS") => {
             "Bring a replica back, or lower `durability` or `min-replicas-to-write`."
         }
+        Some("PAUSED") => "The pause ends by itself, or with CLIENT UNPAUSE.",
         Some("OOM") => "Raise maxmemory, delete keys, add shards, or choose a policy that evicts.",
         _ => "Mend its disk, or hand the shard to a replica with `slotwise failover`.",
     };

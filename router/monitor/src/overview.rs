@@ -115,10 +115,17 @@ impl Overview {
     }
 
     pub fn coordinators(&self) -> impl Iterator<Item = (&Address, CoordinatorStanding)> {
-        self.coordinators.iter().map(|(address, answer)| match answer {
-            Answer::Awaited => (address, CoordinatorStanding::Asking),
-            Answer::Missing => (address, CoordinatorStanding::Unreachable),
-            Answer::Given(view) => (address, view.standing_in(self.topology.cluster_id)),
+        use CoordinatorStanding::{Asking, CutOff, Following, Leading, Unreachable};
+        let own_word = |view: &CoordinatorView| view.standing_in(self.topology.cluster_id);
+        let mut views = self.coordinators.iter().filter_map(|(_, answer)| answer.given());
+        let is_led = views.any(|view| own_word(view) == Leading);
+        self.coordinators.iter().map(move |(address, answer)| match answer {
+            Answer::Awaited => (address, Asking),
+            Answer::Missing => (address, Unreachable),
+            Answer::Given(view) if is_led && view.lacks_leader && own_word(view) == Following => {
+                (address, CutOff)
+            }
+            Answer::Given(view) => (address, own_word(view)),
         })
     }
 

@@ -29,6 +29,8 @@ pub enum Standing {
     Holding,
     InSync,
     CatchingUp,
+    /// It answers us, but the coordinators have marked it down.
+    CutOff,
 }
 
 impl Standing {
@@ -46,6 +48,7 @@ impl Standing {
             Answer::Given(state) if shard.in_sync.contains(&state.identity.process) => {
                 Standing::InSync
             }
+            Answer::Given(_) if node.down => Standing::CutOff,
             Answer::Given(_) => Standing::CatchingUp,
         }
     }
@@ -61,6 +64,7 @@ impl Standing {
             Standing::Holding => "holding",
             Standing::InSync => "in sync",
             Standing::CatchingUp => "catching up",
+            Standing::CutOff => "cut off",
         }
     }
 
@@ -69,7 +73,8 @@ impl Standing {
             Standing::Asking => Tone::Plain,
             Standing::Serving | Standing::InSync => Tone::Good,
             Standing::Loading | Standing::Holding | Standing::CatchingUp => Tone::Warn,
-            Standing::Unreachable | Standing::RefusingWrites | Standing::Busy => Tone::Bad,
+            Standing::Unreachable | Standing::CutOff => Tone::Bad,
+            Standing::RefusingWrites | Standing::Busy => Tone::Bad,
         }
     }
 }
@@ -103,6 +108,8 @@ pub enum CoordinatorStanding {
     Foreign,
     Leading,
     Following,
+    /// Another leads, and it does not hear that one.
+    CutOff,
 }
 
 /// What a coordinator has said of itself.
@@ -111,6 +118,7 @@ pub(crate) struct CoordinatorView {
     cluster_id: u64,
     own_word: CoordinatorStanding,
     pub has_foreign_callers: bool,
+    pub lacks_leader: bool,
 }
 
 impl CoordinatorView {
@@ -124,8 +132,12 @@ impl CoordinatorView {
         } else {
             CoordinatorStanding::Following
         };
-        let has_foreign_callers = state.has_foreign_callers();
-        CoordinatorView { cluster_id: state.topology.cluster_id, own_word, has_foreign_callers }
+        CoordinatorView {
+            cluster_id: state.topology.cluster_id,
+            own_word,
+            has_foreign_callers: state.has_foreign_callers(),
+            lacks_leader: state.lacks_leader(),
+        }
     }
 
     /// A cluster's id is 0 until it has formed, and for a follower that has yet to hear of that.
@@ -147,6 +159,7 @@ impl CoordinatorStanding {
             CoordinatorStanding::Foreign => "in another cluster",
             CoordinatorStanding::Leading => "leading",
             CoordinatorStanding::Following => "following",
+            CoordinatorStanding::CutOff => "cut off",
         }
     }
 
@@ -154,7 +167,7 @@ impl CoordinatorStanding {
         match self {
             CoordinatorStanding::Asking => Tone::Plain,
             CoordinatorStanding::Leading | CoordinatorStanding::Following => Tone::Good,
-            CoordinatorStanding::Waiting => Tone::Warn,
+            CoordinatorStanding::Waiting | CoordinatorStanding::CutOff => Tone::Warn,
             CoordinatorStanding::Unreachable | CoordinatorStanding::Foreign => Tone::Bad,
         }
     }

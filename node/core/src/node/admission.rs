@@ -261,6 +261,9 @@ impl Node {
     /// What a write that needs memory would be told by this primary, for operators.
     pub(super) fn write_refusal(&self) -> Option<Error> {
         self.replication.is_primary().then_some(())?;
+        if self.pause.is_ordered_by_client() {
+            return Some(Error::fixed("PAUSED CLIENT PAUSE holds them"));
+        }
         self.is_out_of_memory().then_some(OUT_OF_MEMORY).or_else(|| self.check_writable().err())
     }
 

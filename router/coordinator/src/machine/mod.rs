@@ -138,6 +138,7 @@ impl Coordinator {
         let Ledger { topology, events } = self.ledger.clone();
         CoordinatorState {
             leading: self.is_leading(),
+            lacks_leader: Some(self.raft.raft.leader_id == raft::INVALID_ID),
             has_history: Some(self.raft.raft.raft_log.last_index() > 0),
             spares: self.planner.spares(now, &topology).into_iter().cloned().collect(),
             topology,

@@ -24,7 +24,7 @@ fn begin<'a>(call: &mut Call<'a>) -> Result<(&'a [u8], Clock), Error> {
     if call.db.peek(key).is_some_and(|stored| stored.value_type() != Type::Hash) {
         return Err(Error::WRONG_TYPE);
     }
-    Ok((key, Clock { now: call.db.now, command: call.spec.name }))
+    Ok((key, Clock::of(call)))
 }
 
 /// Emits `head FIELDS count fields...`.
@@ -96,7 +96,7 @@ pub fn hexpire(call: &mut Call, format: TimeFormat) -> Outcome {
 
 /// HPERSIST key FIELDS numfields field [field ...]
 pub fn hpersist(call: &mut Call) -> Outcome {
-    let (key, names) = (begin(call)?.0, field_list(&mut call.args)?);
+    let (key, names) = (begin(call)?.0, field_list(&mut call.args, call.db)?);
     reschedule(call, key, names, None, |reply, field| {
         let outcome =
             field.map_or(NO_FIELD, |field| field.deadline.map_or(NO_DEADLINE, |_| CHANGED));
@@ -108,7 +108,7 @@ pub fn hpersist(call: &mut Call) -> Outcome {
 /// HTTL key FIELDS numfields field [field ...], and its siblings
 pub fn httl(call: &mut Call, format: TimeFormat) -> Outcome {
     let hash = Visible::read(call.db, call.args.key()?)?;
-    let names = field_list(&mut call.args)?;
+    let names = field_list(&mut call.args, call.db)?;
     call.reply.array(names.len());
     for name in names {
         call.reply.integer(match hash.get(name).map(|field| field.deadline) {
@@ -135,7 +135,7 @@ pub fn hgetex(call: &mut Call) -> Outcome {
 /// FIELDS numfields field value [field value ...]
 pub fn hsetex(call: &mut Call) -> Outcome {
     let (key, limits) = (call.args.key()?, call.db.limits);
-    let clock = Clock { now: call.db.now, command: call.spec.name };
+    let clock = Clock::of(call);
     let AccessOptions { ttl, key_must_exist, must_exist, fields } =
         AccessOptions::parse(&mut call.args, true, clock)?;
     let pairs: &[[&[u8]; 2]] = fields.as_chunks().0;

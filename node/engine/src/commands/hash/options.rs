@@ -3,15 +3,16 @@
 use crate::commands::TimeFormat;
 use crate::db::Ttl;
 use crate::value::hash::MAX_DEADLINE;
-use crate::{Args, Error};
+use crate::{Args, Call, Db, Error};
 
 const REPEATED_FIELDS: Error = Error::fixed("ERR FIELDS keyword specified multiple times");
 const MISSING_FIELDS: Error = Error::fixed("ERR missing FIELDS argument");
 const TOO_FEW_FIELDS: Error = Error::fixed("ERR wrong number of arguments");
 
 /// Reads `FIELDS numfields field [field ...]` where nothing else may stand.
-pub fn field_list<'a>(args: &mut Args<'a>) -> Result<&'a [&'a [u8]], Error> {
-    if !args.accept("FIELDS") {
+pub fn field_list<'a>(args: &mut Args<'a>, db: &Db) -> Result<&'a [&'a [u8]], Error> {
+    // Valkey takes any word for the keyword, and replicates it.
+    if !(args.accept("FIELDS") || db.is_replaying() && args.optional().is_some()) {
         return Err("ERR Mandatory argument FIELDS is missing or not at the right position".into());
     }
     if args.at_least::<usize>(1, "ERR Number of fields must be a positive integer")? != args.len() {
@@ -25,17 +26,24 @@ pub fn field_list<'a>(args: &mut Args<'a>) -> Result<&'a [&'a [u8]], Error> {
 pub struct Clock {
     pub now: i64,
     pub command: &'static str,
+    is_replaying: bool,
 }
 
 impl Clock {
+    pub fn of(call: &Call) -> Clock {
+        Clock { now: call.db.now, command: call.spec.name, is_replaying: call.db.is_replaying() }
+    }
+
     fn deadline(self, args: &mut Args, format: TimeFormat) -> Result<i64, Error> {
         let time = args.integer()?;
         if time < 0 {
             return Err("ERR invalid expire time, must be >= 0".into());
         }
-        let deadline = format.deadline(time, self.now).filter(|&deadline| deadline <= MAX_DEADLINE);
+        // Valkey's deadlines may be later than ours and Redis's, which end in the year 4199.
+        let deadline = format.deadline(time, self.now);
+        let deadline = deadline.filter(|&it| it <= MAX_DEADLINE || self.is_replaying);
         // Zero is how "no deadline" is stored, and one is as long past.
-        deadline.map(|deadline| deadline.max(1)).ok_or_else(|| Error::expire_time(self.command))
+        deadline.map(|it| it.clamp(1, MAX_DEADLINE)).ok_or_else(|| Error::expire_time(self.command))
     }
 }
 

@@ -1,3 +1,5 @@
+use slotwise_wire::resp::encode_command;
+
 use crate::db::Expiry;
 use crate::testing::{Fixture, every_encoding, in_every_encoding};
 
@@ -67,4 +69,15 @@ fn a_replica_hides_expired_fields_and_keeps_them() {
     ]);
     fixture.db.expiry = Expiry::Ignore;
     fixture.expect(&[("HINCRBY h a 1", "2")]);
+}
+
+#[test]
+fn what_only_valkey_accepts_is_replayed() {
+    let (mut fixture, mut logged) = (Fixture::new(), Vec::new());
+    fixture.expect(&[("HSET h a 1 b 2", "2")]);
+    for line in ["HPEXPIREAT h 9223372036854775807 FIELDS 2 a b", "HPERSIST h any 1 b"] {
+        encode_command(&mut logged, &Vec::from_iter(line.split(' ')));
+    }
+    fixture.replay(&logged);
+    fixture.expect(&[("HPEXPIRETIME h FIELDS 2 a b", "[70368744177663 -1]")]);
 }

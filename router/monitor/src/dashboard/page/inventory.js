@@ -9,8 +9,9 @@ const distinct = (values) => [...new Set(values)].join(", ");
 function hostRows({ shards }) {
   const hosts = Map.groupBy(shards.flatMap((shard) => shard.nodes), (node) => node.host);
   return [...hosts].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true })).map(([host, nodes]) => {
-    const down = nodes.filter((node) => node.state === "unreachable").length;
-    const remarks = joined(down > 0 && `${down} down`, nodes.some((node) => node.is_drained) && "drained");
+    const down = nodes.filter((node) => ["unreachable", "cut off"].includes(node.state)).length;
+    const drained = nodes.filter((node) => node.is_drained).length;
+    const remarks = joined(down > 0 && `${down} down`, drained > 0 && `${drained} of ${nodes.length} drained`);
     return [
       make("span", "", make("code", "", host), " ", make("span", `state ${down ? "bad" : "warn"}`, remarks)),
       distinct(nodes.map((node) => node.zone ?? "–")),
@@ -30,7 +31,7 @@ function companionRows({ companions, last_backup: backup, spares, coordinators }
   const isKnown = coordinators.some((it) => it.state === "leading");
   const lacks = (kind) => isKnown && !companions.some((it) => it.kind === kind) && make("li", "aside", `No ${kind} runs.`);
   return [
-    ...companions.map((it) => row(it.tone, KINDS[it.kind], it.subject, joined(it.state, `on ${it.host}`, it.version))),
+    ...(isKnown ? companions : []).map((it) => row(it.tone, KINDS[it.kind], it.subject, joined(it.state, `on ${it.host}`, it.version))),
     backup
       ? row("", "Last backup", backup.directory, joined(`${backup.age} ago`, several(backup.keys, "key"), bytes(backup.bytes)))
       : make("li", "aside", "No backup is recorded."),

@@ -38,8 +38,9 @@ function doctorRows({ findings, examined, problems }) {
 
 export function showNews(state) {
   byId("trouble").hidden = !state.problems.length;
-  say("problem-count", several(state.problems.length, "problem"));
   fill("problems", state.problems.map(findingRow));
+  const { scrollHeight, clientHeight } = byId("problems");
+  say("problem-count", joined(several(state.problems.length, "problem"), scrollHeight > clientHeight && "scroll for the rest"));
   fill("findings", doctorRows(state));
   const events = state.events.map((event) => eventRow(event, state.unix_ms));
   fill("events", events.length ? events : [make("li", "aside", "The coordinators keep the events, and none has answered.")]);
