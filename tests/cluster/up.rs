@@ -4,7 +4,7 @@ use nix::sys::signal::Signal::{SIGINT, SIGKILL};
 use nix::sys::signal::kill;
 use redis::Commands;
 
-use crate::support::{Cluster, Node, Ports, slotwise, wait_until};
+use crate::support::{Cluster, Ports, slotwise, wait_until};
 
 fn refusal(arguments: &[&str]) -> String {
     let output = slotwise().arg("up").args(arguments).output().unwrap();
@@ -40,16 +40,6 @@ fn ctrl_c_and_a_second_up_bring_back_every_key() {
         assert_eq!(client.get::<_, u32>(format!("key:{number}")).unwrap(), number)
     });
     assert_eq!(client.get::<_, String>("c").unwrap(), "after the switchover");
-}
-
-#[test]
-fn a_spare_needs_to_know_only_one_coordinator() {
-    let cluster = Cluster::up("--shards 1 --replicas 0");
-    let start = |it| Node::start(&format!("--cluster-enabled yes --coordinators {it}"));
-    let coordinators = cluster.coordinators();
-    let _spares = Vec::from_iter(coordinators.split(',').map(start));
-    let spares = || cluster.operate("status")["spares"].as_array().map_or(0, Vec::len);
-    wait_until("the leader to know all three", || spares() == 3);
 }
 
 #[test]

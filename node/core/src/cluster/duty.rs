@@ -187,7 +187,7 @@ impl Cluster {
     /// Lets the next run say that the shard lost nothing, if its new primary has come as far.
     pub fn record_stop(&self, replication: &Replication) {
         if let Some(epoch) = self.epoch_of(replication.id()).filter(|_| self.is_primary()) {
-            self.control.record_stop(Position { epoch, offset: replication.offset().0 });
+            self.control.record_stop(Position { epoch, offset: replication.end_of_writes().0 });
         }
     }
 

@@ -12,6 +12,7 @@ mod transfer;
 mod wait;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use futures_util::future::AbortHandle;
 use slotwise_engine::db::{Encoder, Propagation, Unit};
@@ -69,6 +70,8 @@ pub struct Replication {
     published: Offset,
     /// What follows that.
     unpublished: Vec<u8>,
+    /// The latest stretch of the stream that was for the replicas alone.
+    pings: Range<Offset>,
     encoder: Encoder,
     /// The database that the stream has selected, for whoever continues from here.
     database: usize,
@@ -107,6 +110,7 @@ impl Replication {
             previous: None,
             published: Offset::ZERO,
             unpublished: Vec::new(),
+            pings: Range::default(),
             encoder: Encoder::new(Propagation::REPLICAS),
             database: 0,
             backlog: None,
@@ -229,7 +233,14 @@ impl Replication {
 
     /// Adds a command that is for the replicas alone.
     pub fn tell_replicas(&mut self, argv: &[&str]) {
+        let start = self.end_of_writes();
         encode_command(&mut self.unpublished, argv);
+        self.pings = start..self.offset();
+    }
+
+    /// The offset, less the pings and requests for acknowledgements that end the stream.
+    pub fn end_of_writes(&self) -> Offset {
+        if self.pings.end == self.offset() { self.pings.start } else { self.offset() }
     }
 
     #[inline]

@@ -34,8 +34,6 @@ pub struct Driver {
     grant: watch::Sender<Option<LeaseGrant>>,
     /// The coordinators that the node was started with.
     configured: Vec<Address>,
-    /// The group as one of those knows it, while the node is in no cluster. Only the leader takes spares.
-    heard_of: Vec<Address>,
     /// Whether it has been told of a topology as new as its stored one.
     is_informed: bool,
     group: watch::Sender<Arc<Coordinators>>,
@@ -68,7 +66,6 @@ impl Driver {
             report: watch::Sender::new(None),
             grant: watch::Sender::new(None),
             configured,
-            heard_of: Vec::new(),
             is_informed: false,
             group,
             attachments: HashMap::new(),
@@ -97,9 +94,6 @@ impl Driver {
         match input {
             Input::Topology(topology) => {
                 self.is_informed |= topology.revision >= self.member.topology().revision;
-                if topology.cluster_id != 0 && self.member.topology().cluster_id == 0 {
-                    self.heard_of = topology.coordinator_addresses(&self.configured);
-                }
                 self.member.handle_topology(now(), topology);
                 self.link_to_coordinators();
             }
@@ -154,10 +148,6 @@ impl Driver {
         if !self.is_informed {
             group.retain(|address| !self.configured.contains(address));
             group.extend_from_slice(&self.configured);
-        }
-        if self.member.topology().cluster_id == 0 {
-            let others = Vec::from_iter(self.heard_of.iter().filter(|it| !group.contains(it)));
-            group.extend(others.into_iter().cloned());
         }
         self.attachments.extract_if(|it, _| !group.contains(it)).for_each(|(_, task)| task.abort());
         for address in &group {

@@ -3,18 +3,22 @@
 use crate::commands::TimeFormat;
 use crate::db::Ttl;
 use crate::value::hash::MAX_DEADLINE;
-use crate::{Args, Call, Db, Error};
+use crate::{Args, Call, Error};
 
 const REPEATED_FIELDS: Error = Error::fixed("ERR FIELDS keyword specified multiple times");
 const MISSING_FIELDS: Error = Error::fixed("ERR missing FIELDS argument");
 const TOO_FEW_FIELDS: Error = Error::fixed("ERR wrong number of arguments");
 
 /// Reads `FIELDS numfields field [field ...]` where nothing else may stand.
-pub fn field_list<'a>(args: &mut Args<'a>, db: &Db) -> Result<&'a [&'a [u8]], Error> {
-    // Valkey takes any word for the keyword, and replicates it.
-    if !(args.accept("FIELDS") || db.is_replaying() && args.optional().is_some()) {
+pub fn field_list<'a>(args: &mut Args<'a>) -> Result<&'a [&'a [u8]], Error> {
+    if !args.accept("FIELDS") {
         return Err("ERR Mandatory argument FIELDS is missing or not at the right position".into());
     }
+    counted_fields(args)
+}
+
+/// What follows the keyword.
+pub fn counted_fields<'a>(args: &mut Args<'a>) -> Result<&'a [&'a [u8]], Error> {
     if args.at_least::<usize>(1, "ERR Number of fields must be a positive integer")? != args.len() {
         return Err("ERR The `numfields` parameter must match the number of arguments".into());
     }

@@ -89,7 +89,7 @@ pub fn hdel(call: &mut Call) -> Outcome {
 pub fn hgetdel(call: &mut Call) -> Outcome {
     let key = call.args.key()?;
     let mut hash = call.db.write_or_create::<Hash>(key, "hdel")?;
-    let (names, mut effect) = (field_list(&mut call.args, call.db)?, vec![&b"HDEL"[..], key]);
+    let (names, mut effect) = (field_list(&mut call.args)?, vec![&b"HDEL"[..], key]);
     call.reply.array(names.len());
     for name in names {
         call.reply.optional_bulk(hash.get(name).map(|field| field.value));
