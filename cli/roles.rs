@@ -202,7 +202,10 @@ fn obey_supervisor() {
         let impose = |line: String| line.parse().into_iter().for_each(Partition::impose);
         std::env::var(PARTITION).into_iter().for_each(impose);
         std::thread::spawn(move || {
-            io::stdin().lines().map_while(Result::ok).for_each(impose);
+            for line in io::stdin().lines().map_while(Result::ok) {
+                impose(line);
+                nix::unistd::write(io::stdin(), b"\n").ok();
+            }
             kill(Pid::this(), Signal::SIGTERM)
         });
     }

@@ -2,15 +2,17 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use slotwise_transport::net::Partition;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -20,10 +22,11 @@ use crate::credentials;
 pub const SUPERVISED: &str = "SLOTWISE_SUPERVISED";
 /// More options for such a node, as a JSON array. They may hold passwords, so they are no arguments.
 pub const NODE_OPTIONS: &str = "SLOTWISE_NODE_OPTIONS";
-/// The [`Partition`] that such a child starts in. Each later one is a line on its standard input.
+/// The [`Partition`] that such a child starts in. Each later one is a line on its standard input,
+/// which is a socket. It answers with one byte when that is in force.
 pub const PARTITION: &str = "SLOTWISE_PARTITION";
-/// Only the pipe of a frozen child ever fills up.
-const PIPE_PATIENCE: Duration = Duration::from_secs(1);
+/// Only a frozen child fails to take its orders.
+const ORDER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A run of this binary in a directory of its own, which also gets its `log` and `pid` files.
 pub struct Child {
@@ -34,8 +37,10 @@ pub struct Child {
     pub arguments: Vec<String>,
     node_options: Vec<String>,
     partition: Partition,
-    /// Holds the pipe to its standard input, so it stops even if we are killed.
     process: Option<tokio::process::Child>,
+    /// Its standard input. It stops when that closes, so even if we are killed.
+    orders: Option<UnixStream>,
+    unconfirmed_orders: usize,
 }
 
 impl Child {
@@ -48,6 +53,8 @@ impl Child {
             node_options: Vec::new(),
             partition: Partition::default(),
             process: None,
+            orders: None,
+            unconfirmed_orders: 0,
         }
     }
 
@@ -63,6 +70,9 @@ impl Child {
             File::options().create(true).append(true).open(self.log()).with_context(unwritable)?;
         let mut words: Vec<OsString> = self.launcher.iter().map(OsString::from).collect();
         words.push(std::env::current_exe()?.into());
+        let (orders, input) = std::os::unix::net::UnixStream::pair()?;
+        orders.set_nonblocking(true)?;
+        (self.orders, self.unconfirmed_orders) = (Some(UnixStream::from_std(orders)?), 0);
         let process = Command::new(&words[0])
             .args(&words[1..])
             .args(&self.arguments)
@@ -76,7 +86,7 @@ impl Child {
             .envs(credentials::environment())
             // Out of reach of the terminal's Ctrl-C, so that we decide the order of stopping.
             .process_group(0)
-            .stdin(Stdio::piped())
+            .stdin(OwnedFd::from(input))
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()
@@ -110,16 +120,25 @@ impl Child {
 
     /// Replaces its partition, for this run and later ones.
     pub async fn impose(&mut self, partition: Partition) -> anyhow::Result<()> {
-        let pipe = self.process.as_mut().and_then(|process| process.stdin.as_mut());
-        if let Some(pipe) = pipe.filter(|_| partition != self.partition) {
-            // A write fails only if the child has just ended.
-            timeout(PIPE_PATIENCE, pipe.write_all(format!("{partition}\n").as_bytes()))
+        if let Some(orders) = self.orders.as_mut().filter(|_| partition != self.partition) {
+            // A write fails only if the child has ended.
+            timeout(ORDER_PATIENCE, orders.write_all(format!("{partition}\n").as_bytes()))
                 .await
                 .with_context(|| format!("{} takes no more orders; heal it first", self.name))?
                 .ok();
+            self.unconfirmed_orders += 1;
         }
         self.partition = partition;
         Ok(())
+    }
+
+    /// Waits until its latest partition is in force, unless it has ended or does not answer.
+    pub async fn await_partition(&mut self) {
+        while let Some(orders) = self.orders.as_mut().filter(|_| self.unconfirmed_orders > 0)
+            && let Ok(Ok(_)) = timeout(ORDER_PATIENCE, orders.read_u8()).await
+        {
+            self.unconfirmed_orders -= 1;
+        }
     }
 
     /// Reports an exit once.

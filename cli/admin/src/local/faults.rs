@@ -105,6 +105,9 @@ impl Faults {
                 }
             }
             child.impose(partition).await?;
+            if !own.is_frozen {
+                child.await_partition().await;
+            }
         }
         Ok(())
     }

@@ -101,7 +101,7 @@ fn a_large_filter_is_saved_and_moved_in_pieces_as_it_was_when_frozen() {
 #[test]
 fn a_filter_takes_all_its_memory_at_once_and_has_a_largest_size() {
     let grown = filled(Design { capacity: 10, expansion: 30_000, ..Design::default() }, 20);
-    let dump = crate::value::dump(&Value::from(grown.clone()), false);
+    let dump = payload::dump(&Value::from(grown.clone()), false);
     let copies = [grown.duplicate(), Bloom::from_header(&grown.header()).unwrap()];
     for filter in copies.into_iter().chain([restored(&dump).unwrap(), grown]) {
         assert!(
@@ -110,7 +110,10 @@ fn a_filter_takes_all_its_memory_at_once_and_has_a_largest_size() {
     }
     let mut limited = Fixture::new();
     limited.db.limits.memory = Some(1 << 20);
-    limited.expect(&[("BF.RESERVE k 0.01 1000000", "OOM*"), ("BF.RESERVE k 0.01 1000", "OK")]);
+    limited.expect(&[
+        ("BF.RESERVE k 0.01 1000000", "OOM the filter would be larger than 'maxmemory'"),
+        ("BF.RESERVE k 0.01 1000", "OK"),
+    ]);
 
     let huge = Design { capacity: 1 << 30, ..Design::default() };
     assert!(Bloom::new(Design { error_rate: 1e-9, ..huge }).is_none());

@@ -146,11 +146,6 @@ impl Db {
         }
     }
 
-    #[inline]
-    pub fn is_exporting(&self) -> bool {
-        self.export.is_some()
-    }
-
     /// Whether the export is still true to the data, which a flush ends.
     pub fn export_is_sound(&self) -> bool {
         self.export.as_ref().is_some_and(|export| export.is_sound)
