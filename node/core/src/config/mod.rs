@@ -179,7 +179,8 @@ impl Config {
                 expansion: self.bf_expansion_factor,
                 is_scaling: true,
             },
-            memory: Some(self.maxmemory).filter(|&bytes| bytes > 0),
+            // Refusing a small filter would only cut short a transaction that was let in.
+            memory: (self.maxmemory > 0).then_some(self.maxmemory.max(1 << 20)),
             proto_max_bulk_len: self.proto_max_bulk_len,
         }
     }
