@@ -124,12 +124,12 @@ fn assert_caught(sabotage: Sabotage, known_seed: u64) {
 
 #[test]
 fn with_leases_that_never_end_two_primaries_acknowledge_writes() {
-    assert_caught(Sabotage::IgnoreLeases, 28);
+    assert_caught(Sabotage::IgnoreLeases, 24);
 }
 
 #[test]
 fn without_the_version_guard_writes_are_lost() {
-    assert_caught(Sabotage::IgnoreVersions, 31);
+    assert_caught(Sabotage::IgnoreVersions, 3);
 }
 
 #[test]
