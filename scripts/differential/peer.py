@@ -144,8 +144,12 @@ def main() -> int:
                 total += len(found)
                 for difference in found:
                     report(seed, stage, difference)
-        if bench.full_syncs() > syncs:
-            raise RuntimeError("a replica took a new snapshot, which would hide a difference")
+            # A new snapshot would hide a difference.
+            if bench.full_syncs() > syncs:
+                syncs, total = bench.full_syncs(), total + 1
+                log = (bench.our_replica.directory / "log").read_text().splitlines()
+                warnings = [line for line in log if "WARN" in line]
+                print(f"seed {seed}: a replica took a new snapshot", *warnings[-1:], flush=True)
     print(f"{total} differences in {options.count} commands from seed {options.seed}")
     return 1 if total else 0
 

@@ -4,7 +4,7 @@ use slotwise_wire::number::Digits;
 use slotwise_wire::resp::Reply;
 
 use super::Visible;
-use super::options::{AccessOptions, Clock, ExpireOptions, counted_fields, field_list};
+use super::options::{AccessOptions, Clock, ExpireOptions, field_list};
 use crate::commands::TimeFormat;
 use crate::db::{EventClass, Ttl};
 use crate::value::hash::Field;
@@ -97,11 +97,7 @@ pub fn hexpire(call: &mut Call, format: TimeFormat) -> Outcome {
 /// HPERSIST key FIELDS numfields field [field ...]
 pub fn hpersist(call: &mut Call) -> Outcome {
     let (key, _) = begin(call)?;
-    let names = match call.db.is_replaying() {
-        // Valkey takes any word for FIELDS, and replicates it.
-        true => call.args.bytes().and_then(|_| counted_fields(&mut call.args))?,
-        false => field_list(&mut call.args)?,
-    };
+    let names = field_list(&mut call.args, call.db.is_replaying())?;
     reschedule(call, key, names, None, |reply, field| {
         let outcome =
             field.map_or(NO_FIELD, |field| field.deadline.map_or(NO_DEADLINE, |_| CHANGED));
@@ -113,7 +109,7 @@ pub fn hpersist(call: &mut Call) -> Outcome {
 /// HTTL key FIELDS numfields field [field ...], and its siblings
 pub fn httl(call: &mut Call, format: TimeFormat) -> Outcome {
     let hash = Visible::read(call.db, call.args.key()?)?;
-    let names = field_list(&mut call.args)?;
+    let names = field_list(&mut call.args, false)?;
     call.reply.array(names.len());
     for name in names {
         call.reply.integer(match hash.get(name).map(|field| field.deadline) {

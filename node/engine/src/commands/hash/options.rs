@@ -10,15 +10,11 @@ const MISSING_FIELDS: Error = Error::fixed("ERR missing FIELDS argument");
 const TOO_FEW_FIELDS: Error = Error::fixed("ERR wrong number of arguments");
 
 /// Reads `FIELDS numfields field [field ...]` where nothing else may stand.
-pub fn field_list<'a>(args: &mut Args<'a>) -> Result<&'a [&'a [u8]], Error> {
-    if !args.accept("FIELDS") {
+pub fn field_list<'a>(args: &mut Args<'a>, is_replayed: bool) -> Result<&'a [&'a [u8]], Error> {
+    // Valkey takes any word for the keyword, and replicates it.
+    if !(args.accept("FIELDS") || is_replayed && args.optional().is_some()) {
         return Err("ERR Mandatory argument FIELDS is missing or not at the right position".into());
     }
-    counted_fields(args)
-}
-
-/// What follows the keyword.
-pub fn counted_fields<'a>(args: &mut Args<'a>) -> Result<&'a [&'a [u8]], Error> {
     if args.at_least::<usize>(1, "ERR Number of fields must be a positive integer")? != args.len() {
         return Err("ERR The `numfields` parameter must match the number of arguments".into());
     }

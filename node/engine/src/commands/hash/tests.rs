@@ -74,10 +74,12 @@ fn a_replica_hides_expired_fields_and_keeps_them() {
 #[test]
 fn what_only_valkey_accepts_is_replayed() {
     let (mut fixture, mut logged) = (Fixture::new(), Vec::new());
-    fixture.expect(&[("HSET h a 1 b 2", "2")]);
-    for line in ["HPEXPIREAT h 9223372036854775807 FIELDS 2 a b", "HPERSIST h any 1 b"] {
+    fixture.expect(&[("HSET h a 1 b 2 c 3", "3")]);
+    for line in
+        ["HPEXPIREAT h 9223372036854775807 FIELDS 2 a b", "HPERSIST h any 1 b", "HGETDEL h any 1 c"]
+    {
         encode_command(&mut logged, &Vec::from_iter(line.split(' ')));
     }
     fixture.replay(&logged);
-    fixture.expect(&[("HPEXPIRETIME h FIELDS 2 a b", "[70368744177663 -1]")]);
+    fixture.expect(&[("HPEXPIRETIME h FIELDS 3 a b c", "[70368744177663 -1 -2]")]);
 }

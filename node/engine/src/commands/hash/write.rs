@@ -88,8 +88,9 @@ pub fn hdel(call: &mut Call) -> Outcome {
 /// HGETDEL key FIELDS numfields field [field ...]
 pub fn hgetdel(call: &mut Call) -> Outcome {
     let key = call.args.key()?;
+    let is_replayed = call.db.is_replaying();
     let mut hash = call.db.write_or_create::<Hash>(key, "hdel")?;
-    let (names, mut effect) = (field_list(&mut call.args)?, vec![&b"HDEL"[..], key]);
+    let (names, mut effect) = (field_list(&mut call.args, is_replayed)?, vec![&b"HDEL"[..], key]);
     call.reply.array(names.len());
     for name in names {
         call.reply.optional_bulk(hash.get(name).map(|field| field.value));
