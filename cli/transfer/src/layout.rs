@@ -51,6 +51,11 @@ impl From<Layout> for Stored {
     }
 }
 
+/// For a reply to `INFO` that has the section `server`.
+pub fn is_of_slotwise(info: &Frame) -> bool {
+    info_field::<String>(info, "slotwise_version").is_some()
+}
+
 impl Layout {
     /// That of Redis.
     pub const PLAIN: Layout = Layout { databases: Databases::new(0), prefixes: None };
@@ -58,8 +63,7 @@ impl Layout {
     pub fn of(address: &str, dialer: &Dialer) -> Result<Layout> {
         let mut server = BlockingClient::connect(address, dialer)?;
         let info = server.call(&["INFO", "server", "cluster"])?;
-        let stores_names = info_field::<String>(&info, "slotwise_version").is_some()
-            && info_field(&info, "cluster_enabled") == Some(1);
+        let stores_names = is_of_slotwise(&info) && info_field(&info, "cluster_enabled") == Some(1);
         match server.call(&["CLUSTER", "LAYOUT"])? {
             Frame::Error(_) => Ok(match stores_names {
                 true => Layout { databases: Databases::ONLY_FIRST, prefixes: Some(Vec::new()) },

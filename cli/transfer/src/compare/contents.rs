@@ -90,7 +90,11 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
             .map(|ms| ms.saturating_add(crate::unix_ms() as i64));
         let (kind, exact) = (kind.as_str().unwrap_or_default(), deadline.as_integer());
         let mut digest = DefaultHasher::new();
-        let rounded_digest = (kind == Json::NAME).then(|| rounded_digest(&value)).flatten();
+        let decoded = decode(kind, &value);
+        let rounded_digest =
+            if let Some(Value::Json(json)) = &decoded { Some(rounded_digest(json)) } else { None };
+        // Servers compress differently, and give their own version.
+        let value = decoded.map_or(value, |it| Frame::Bulk(payload::dump(&it, false)));
         feed(&normal(kind, value), &mut digest);
         let deadline = exact.map_or(rough, |at| (at >= 0).then_some(at));
         Ok(Contents {
@@ -155,6 +159,12 @@ fn add_array_cursors(
     Ok(())
 }
 
+/// The value of a type that is read with `DUMP`.
+fn decode(kind: &str, reply: &Frame) -> Option<Value> {
+    let (Bloom::NAME | Json::NAME, Frame::Bulk(dump)) = (kind, reply) else { return None };
+    payload::restore(dump, &Limits::default()).ok()
+}
+
 fn normal(kind: &str, mut value: Frame) -> Frame {
     match (kind, &mut value) {
         // A HyperLogLog caches its last estimate there.
@@ -175,12 +185,6 @@ fn normal(kind: &str, mut value: Frame) -> Frame {
                     score.as_str().and_then(|text| text.parse::<f64>().ok()).unwrap_or(f64::NAN);
                 *score = Frame::Integer((number + 0.0).to_bits() as i64);
             })
-        }
-        // Servers compress differently, and give their own version.
-        (Bloom::NAME | Json::NAME, Frame::Bulk(bytes)) => {
-            if let Ok(value) = payload::restore(bytes, &Limits::default()) {
-                *bytes = payload::dump(&value, false);
-            }
         }
         ("stream", stream) => return of_stream(stream),
         _ => {}
@@ -208,7 +212,7 @@ fn of_stream(stream: &Frame) -> Frame {
 }
 
 /// RedisJSON may read the 16th or 17th digit of a float wrongly.
-fn rounded_digest(dump: &Frame) -> Option<u64> {
+fn rounded_digest(json: &Json) -> u64 {
     fn feed(item: Item, digest: &mut DefaultHasher) {
         match item.shape() {
             Shape::Number(Number::Float(float)) => format!("{float:.12e}").hash(digest),
@@ -220,12 +224,9 @@ fn rounded_digest(dump: &Frame) -> Option<u64> {
             feed(child, digest);
         }
     }
-    let Value::Json(json) = payload::restore(dump.as_bytes()?, &Limits::default()).ok()? else {
-        return None;
-    };
     let mut digest = DefaultHasher::new();
     feed(json.root(), &mut digest);
-    Some(digest.finish())
+    digest.finish()
 }
 
 fn feed(frame: &Frame, digest: &mut DefaultHasher) {

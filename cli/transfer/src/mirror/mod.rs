@@ -15,7 +15,7 @@ use anyhow::{Result, bail, ensure};
 use slotwise_transport::client::{BlockingClient, info_field};
 
 use crate::follow::{Follower, Unreplicable};
-use crate::layout::Layout;
+use crate::layout::{Layout, is_of_slotwise};
 use crate::progress::Progress;
 use crate::selection::{Existing, Selection};
 use crate::servers::{Location, Servers, Unreachable};
@@ -141,7 +141,7 @@ impl LiveImport {
 
 fn is_slotwise(Location { address, dialer }: &Location) -> Result<bool> {
     let info = BlockingClient::connect(address, dialer)?.call(&["INFO", "server"])?;
-    Ok(info_field::<String>(&info, "slotwise_version").is_some())
+    Ok(is_of_slotwise(&info))
 }
 
 fn is_standby(target: &mut Servers) -> Result<bool> {
@@ -156,7 +156,7 @@ fn bring_extras(source: &Location, target: &mut Target, progress: &Progress) -> 
     users::bring(&users::list(&mut source, progress)?, target, progress)?;
     let info = source.call_any(0, &["INFO"])?;
     let scripts = info_field(&info, "number_of_cached_scripts").unwrap_or(0u64);
-    if scripts > 0 && info_field::<String>(&info, "slotwise_version").is_none() {
+    if scripts > 0 && !is_of_slotwise(&info) {
         progress.remark(format!(
             "Redis 7 and later give their loaded scripts ({scripts}) to nobody. Clients load them \
              again on NOSCRIPT; for any that do not, run SCRIPT LOAD"
