@@ -7,8 +7,8 @@ use super::sizes::SizeClass;
 use super::stored::{Content, Shared};
 use super::write_barrier::{Demands, OpenKey};
 use super::{Db, EventClass, Stored};
-use crate::Error;
 use crate::value::Variant;
+use crate::{Error, Limits};
 
 /// A value open for change. Any mutable use counts as a change, unless [`Mut::changed_if`] says
 /// otherwise. When dropped it stores the value, or deletes the key if the value is empty, and
@@ -105,6 +105,15 @@ impl<'a, T: Variant> Mut<'a, T> {
     /// Whether the key existed.
     pub fn existed(&self) -> bool {
         self.opened.place.is_some()
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.db.limits
+    }
+
+    /// See [`Db::is_replaying`].
+    pub fn is_replaying(&self) -> bool {
+        self.db.is_replaying()
     }
 
     /// Stores a value that had no allocation of its own.

@@ -1,33 +1,35 @@
 //! Making filters and adding items.
 
-use super::{NO_EVENT, NOT_FOUND, design};
+use super::{NO_EVENT, NOT_FOUND, design, store_new};
 use crate::db::Mut;
 use crate::value::Bloom;
 use crate::value::bloom::{Design, Refusal};
-use crate::{Call, Db, Effects, Error, Outcome};
+use crate::{Call, Effects, Outcome};
 
 /// BF.RESERVE key error_rate capacity [EXPANSION expansion] [NONSCALING]
 pub fn reserve(call: &mut Call) -> Outcome {
     let key = call.args.key()?;
     let design = design::of_reserve(&mut call.args, call.db.limits.bloom)?;
-    let room = room(call.db);
     let mut filter = call.db.write_or_create::<Bloom>(key, NO_EVENT)?;
     if filter.existed() {
         return Err("ERR item exists".into());
     }
-    create(&mut filter, &mut call.effects, key, (design, room))?;
+    create(&mut filter, &mut call.effects, key, design)?;
     call.reply.ok();
     Ok(())
 }
 
 /// BF.ADD key item
 pub fn add(call: &mut Call) -> Outcome {
-    let (key, item, design) = (call.args.key()?, call.args.bytes()?, call.db.limits.bloom);
-    let is_replayed = call.db.is_replaying();
-    let mut filter = open(call.db, &mut call.effects, key, Some(design), &[item])?;
+    let (key, item) = (call.args.key()?, call.args.bytes()?);
+    let mut filter = call.db.write_or_create::<Bloom>(key, NO_EVENT)?;
+    if !filter.existed() {
+        let design = filter.limits().bloom;
+        create_for(&mut filter, &mut call.effects, key, design, &[item])?;
+    }
     let is_added = match filter.insert(item) {
         // Redis replicates the command even if its filter was full.
-        Err(Refusal::Full) if is_replayed => Ok(false),
+        Err(Refusal::Full) if filter.is_replaying() => Ok(false),
         outcome => outcome,
     };
     filter.changed_if(is_added == Ok(true) || !filter.existed());
@@ -49,7 +51,10 @@ pub fn insert(call: &mut Call) -> Outcome {
 
 fn add_rest(call: &mut Call, key: &[u8], design: Option<Design>) -> Outcome {
     let items = call.args.rest();
-    let mut filter = open(call.db, &mut call.effects, key, design, items)?;
+    let mut filter = call.db.write_or_create::<Bloom>(key, NO_EVENT)?;
+    if !filter.existed() {
+        create_for(&mut filter, &mut call.effects, key, design.ok_or(NOT_FOUND)?, items)?;
+    }
     let (header, mut count, mut is_changed) = (call.reply.defer(), 0, !filter.existed());
     for item in items {
         let outcome = filter.insert(item);
@@ -67,44 +72,24 @@ fn add_rest(call: &mut Call, key: &[u8], design: Option<Design>) -> Outcome {
     Ok(())
 }
 
-/// The filter to which `items` are about to be added. If there is none, it is made to `design`.
-#[inline]
-fn open<'a>(
-    db: &'a mut Db,
-    effects: &mut Effects,
-    key: &'a [u8],
-    design: Option<Design>,
-    items: &[&[u8]],
-) -> Result<Mut<'a, Bloom>, Error> {
-    let room = room(db);
-    let mut filter = db.write_or_create::<Bloom>(key, NO_EVENT)?;
-    if !filter.existed() {
-        create(&mut filter, effects, key, (design.ok_or(NOT_FOUND)?, room))?;
-        effects.emit(&[&[b"BF.MADD", key], items].concat());
-    }
-    Ok(filter)
-}
-
-/// The most bytes of a new filter. A larger one would evict every other key, and then itself.
-#[inline]
-fn room(db: &Db) -> usize {
-    db.limits.memory.filter(|_| !db.is_replaying()).unwrap_or(usize::MAX)
-}
-
-/// Replicas get the filter's header, since their options and their logarithms may differ from ours.
+/// Makes the filter to which `items` are about to be added.
 #[cold]
-fn create(
+fn create_for(
     filter: &mut Mut<Bloom>,
     effects: &mut Effects,
     key: &[u8],
-    (design, room): (Design, usize),
+    design: Design,
+    items: &[&[u8]],
 ) -> Outcome {
-    let made = Bloom::new(design).ok_or("ERR could not create filter")?;
-    if made.byte_count() > room as u64 {
-        return Err("OOM the filter would be larger than 'maxmemory'".into());
-    }
-    effects.emit(&[b"BF.LOADCHUNK", key, b"1", &made.header()]);
-    **filter = made;
+    create(filter, effects, key, design)?;
+    effects.emit(&[&[b"BF.MADD", key], items].concat());
+    Ok(())
+}
+
+/// Replicas get the filter's header, since their options and their logarithms may differ from ours.
+fn create(filter: &mut Mut<Bloom>, effects: &mut Effects, key: &[u8], design: Design) -> Outcome {
+    store_new(filter, Bloom::new(design).ok_or("ERR could not create filter")?)?;
+    effects.emit(&[b"BF.LOADCHUNK", key, b"1", &filter.header()]);
     Ok(())
 }
 

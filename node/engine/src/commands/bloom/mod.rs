@@ -9,9 +9,9 @@ mod transfer;
 
 use slotwise_wire::command::CommandId;
 
-use crate::db::Ref;
+use crate::db::{Mut, Ref};
 use crate::value::Bloom;
-use crate::{Db, Error, Handler};
+use crate::{Db, Error, Handler, Outcome};
 
 const NO_EVENT: &str = "";
 const NOT_FOUND: Error = Error::fixed("ERR not found");
@@ -35,4 +35,14 @@ pub(super) fn handler(id: CommandId) -> Option<Handler> {
 
 fn existing<'a>(db: &'a Db, key: &[u8]) -> Result<Ref<'a, Bloom>, Error> {
     db.read::<Bloom>(key)?.ok_or(NOT_FOUND)
+}
+
+/// Refuses a filter that is larger than `maxmemory`: it would evict every other key, and then itself.
+fn store_new(missing: &mut Mut<Bloom>, filter: Bloom) -> Outcome {
+    let room = missing.limits().memory.filter(|_| !missing.is_replaying());
+    if room.is_some_and(|room| filter.byte_count() > room as u64) {
+        return Err("OOM the filter would be larger than 'maxmemory'".into());
+    }
+    **missing = filter;
+    Ok(())
 }

@@ -90,11 +90,8 @@ fn a_large_filter_is_saved_and_moved_in_pieces_as_it_was_when_frozen() {
     }
     assert!(saved == before);
 
-    let (mut target, mut commands) = (Fixture::new(), &moved[..]);
-    while let Some((command, len)) = Frame::parse(commands).unwrap() {
-        target.call(&Vec::from_iter(command.as_array().unwrap().iter().flat_map(Frame::as_bytes)));
-        commands = &commands[len..];
-    }
+    let mut target = Fixture::new();
+    target.replay(&moved);
     assert!(stored_form(&target.db.read::<Bloom>(b"k").unwrap().unwrap()) == before);
 }
 
@@ -121,6 +118,19 @@ fn a_filter_takes_all_its_memory_at_once_and_has_a_largest_size() {
         ("BF.INSERT k CAPACITY 1073741824 ERROR 1e-9 ITEMS a", "ERR could not create filter"),
         ("EXISTS k", "0"),
     ]);
+}
+
+#[test]
+fn a_header_makes_a_filter_larger_than_maxmemory_only_when_it_is_replayed() {
+    let header = filled(Design { capacity: 1_000_000, ..Design::default() }, 0).header();
+    let load: [&[u8]; 4] = [b"BF.LOADCHUNK", b"k", b"1", &header];
+    let (mut fixture, mut logged) = (Fixture::new(), Vec::new());
+    fixture.db.limits.memory = Some(1 << 20);
+    assert!(matches!(fixture.call(&load), Frame::Error(text) if text.starts_with("OOM ")));
+    fixture.expect(&[("EXISTS k", "0")]);
+    encode_command(&mut logged, &load);
+    fixture.replay(&logged);
+    fixture.expect(&[("BF.INFO k CAPACITY", "[1000000]")]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use slotwise_wire::number::parse_i64;
 
-use super::{NO_EVENT, NOT_FOUND, existing};
+use super::{NO_EVENT, NOT_FOUND, existing, store_new};
 use crate::value::Bloom;
 use crate::value::bloom::BadChunk;
 use crate::{Call, Outcome};
@@ -37,7 +37,7 @@ pub fn loadchunk(call: &mut Call) -> Outcome {
             BadChunk::AcrossLayers => "ERR invalid chunk - Too big for current filter",
         })?;
     } else if cursor == Bloom::HEADER_CURSOR {
-        *filter = Bloom::from_header(chunk).ok_or(BAD_DATA)?;
+        store_new(&mut filter, Bloom::from_header(chunk).ok_or(BAD_DATA)?)?;
     } else {
         return Err(NOT_FOUND);
     }
