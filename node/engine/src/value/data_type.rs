@@ -20,7 +20,7 @@ pub trait DataType: Default + 'static {
     /// The name of its line in `INFO keysizes`, if it has one.
     const HISTOGRAM: Option<&str> = None;
     /// One for each form that [`DataType::pack`] can give. Each takes one tag of an entry.
-    const UNPACKERS: &[Unpacker<Self>];
+    const UNPACKERS: &[Unpacker<Self>] = &[];
     /// The RDB kinds that [`DataType::read_rdb`] reads. No two types may share one.
     const RDB_KINDS: &[u8];
     /// For a type that Redis has as a module, each id that [`DataType::read_rdb`] reads. It reads
@@ -52,7 +52,9 @@ pub trait DataType: Default + 'static {
 
     /// The value as plain bytes, with the index of their unpacker, if it has such a form. When they
     /// are few they are stored in the key's own allocation, and unpacked for each command.
-    fn pack(&self) -> Option<(u8, &[u8])>;
+    fn pack(&self) -> Option<(u8, &[u8])> {
+        None
+    }
 
     /// The table of its members, if it has one now. A value that has one keeps it.
     fn table(&self) -> Option<&Dict>;

@@ -1,8 +1,8 @@
 //! What the types share when they read their RDB forms.
 
-use std::collections::HashSet;
 use std::io::BufRead;
 
+use foldhash::{HashSet, HashSetExt};
 use slotwise_collections::Listpack;
 use smallvec::SmallVec;
 
@@ -49,7 +49,6 @@ pub fn are_distinct(listpack: &Listpack, stride: usize) -> bool {
         let names: SmallVec<[_; FEW]> = listpack.iter().step_by(stride).collect();
         return (1..names.len()).all(|index| !names[..index].contains(&names[index]));
     }
-    let hasher = foldhash::fast::RandomState::default();
-    let mut seen = HashSet::with_capacity_and_hasher(listpack.len() / stride, hasher);
+    let mut seen = HashSet::with_capacity(listpack.len() / stride);
     listpack.iter().step_by(stride).all(|element| seen.insert(element))
 }

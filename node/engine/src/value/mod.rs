@@ -43,6 +43,9 @@ use crate::codec;
 use crate::codec::format::Version;
 use crate::event_class::EventClass;
 
+/// The reference counts in front of what an `Rc` holds.
+const RC_OVERHEAD: usize = 2 * size_of::<usize>();
+
 any::data_types! {
     String(RawString),
     List(List),

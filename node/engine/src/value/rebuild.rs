@@ -1,10 +1,10 @@
 //! The commands that build a value on another node.
 
-use slotwise_collections::{Dict, Record, View};
+use slotwise_collections::{Record, View};
 use slotwise_wire::resp::{encode_command, write_bulk, write_header};
 
 use super::pieces::{PIECE_BYTES, read_piece};
-use super::{Value, dump};
+use super::{Pieces, Value, dump};
 
 /// Fewer than in a snapshot's piece, since the other node and its replicas have to insert them.
 const RECORDS_PER_COMMAND: usize = 256;
@@ -13,6 +13,27 @@ const RECORDS_PER_COMMAND: usize = 256;
 pub fn write_restore(out: &mut Vec<u8>, key: &[u8], value: &Value, deadline: &[u8]) {
     let payload = dump(value, false);
     encode_command(out, &[b"RESTORE", key, deadline, &payload, b"REPLACE", b"ABSTTL"]);
+}
+
+/// The records of a frozen table as commands called `name`, one to a piece. `add` pushes the
+/// arguments for a record, and writes to the buffer any command that must come after that one.
+pub fn table_as_commands(
+    name: &'static str,
+    key: &[u8],
+    mut view: View,
+    add: impl Fn(&Record, &mut Command, &mut Vec<u8>) + 'static,
+) -> Pieces {
+    let key = key.to_vec();
+    Pieces::of_table(move |table, out| {
+        let (mut command, mut afterwards) = (Command::new(name, &key), Vec::new());
+        let is_done = read_piece(&mut view, table, RECORDS_PER_COMMAND, |record| {
+            add(record, &mut command, &mut afterwards);
+            command.words.len() >= PIECE_BYTES
+        });
+        command.write(out);
+        out.extend(afterwards);
+        is_done
+    })
 }
 
 /// A command whose arguments come one by one.
@@ -32,19 +53,6 @@ impl Command {
     pub fn push(&mut self, word: &[u8]) {
         write_bulk(&mut self.words, word);
         self.count += 1;
-    }
-
-    /// Lets `add` push the next records of a frozen table. True after the last.
-    pub fn fill(
-        &mut self,
-        view: &mut View,
-        table: &Dict,
-        mut add: impl FnMut(&mut Command, &Record),
-    ) -> bool {
-        read_piece(view, table, RECORDS_PER_COMMAND, |record| {
-            add(self, record);
-            self.words.len() >= PIECE_BYTES
-        })
     }
 
     /// Writes nothing if it has only its key.

@@ -1,6 +1,6 @@
 //! Random members of a hash, set or sorted set.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 /// A reference to a collection that can be sampled.
 pub trait Population: Copy {
@@ -16,7 +16,7 @@ pub trait Population: Copy {
     fn distinct(self, count: usize) -> Vec<Self::Item> {
         // Drawing finds new items quickly only while most are still to be found.
         if count < self.size() / 3 {
-            let mut seen = HashSet::with_hasher(foldhash::fast::RandomState::default());
+            let mut seen = HashSet::default();
             let drawn = std::iter::from_fn(|| self.draw()).filter(|&(id, _)| seen.insert(id));
             let items: Vec<_> = drawn.map(|(_, item)| item).take(count).collect();
             if items.len() == count {

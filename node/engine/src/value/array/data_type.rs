@@ -11,14 +11,13 @@ use crate::codec::format::kind;
 use crate::event_class::EventClass;
 use crate::value::pieces::{PIECE_BYTES, PIECE_NODES};
 use crate::value::rebuild::Command;
-use crate::value::{DataType, Decoder, Pieces, Unpacker};
+use crate::value::{DataType, Decoder, Pieces, RC_OVERHEAD};
 
 const SLICES_FREED_PER_STEP: usize = 256;
 
 impl DataType for Array {
     const NAME: &str = "array";
     const EVENT_CLASS: EventClass = EventClass::ARRAY;
-    const UNPACKERS: &[Unpacker<Self>] = &[];
     const RDB_KINDS: &[u8] = &[kind::ARRAY];
 
     fn is_empty(&self) -> bool {
@@ -34,8 +33,7 @@ impl DataType for Array {
     }
 
     fn memory_usage(&self) -> usize {
-        let shared_counts = 2 * size_of::<usize>();
-        let slices: usize = self.slices().map(|slice| shared_counts + slice.memory_usage()).sum();
+        let slices: usize = self.slices().map(|slice| RC_OVERHEAD + slice.memory_usage()).sum();
         size_of::<Array>() + self.slices.capacity() * size_of::<(u64, usize)>() + slices
     }
 
@@ -46,10 +44,6 @@ impl DataType for Array {
     fn free_step(&mut self) -> bool {
         self.slices.truncate(self.slices.len().saturating_sub(SLICES_FREED_PER_STEP));
         self.slices.is_empty()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        None
     }
 
     #[inline]

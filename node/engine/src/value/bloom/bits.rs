@@ -6,8 +6,10 @@ use std::rc::Rc;
 
 use slotwise_collections::prefetch;
 
+use crate::value::RC_OVERHEAD;
+
 /// With its reference counts, a page fills one of the allocator's size classes.
-pub const PAGE_BYTES: usize = (32 << 10) - 2 * size_of::<usize>();
+pub const PAGE_BYTES: usize = (32 << 10) - RC_OVERHEAD;
 const PAGES_PER_FREE_STEP: usize = 128;
 
 static ZEROS: [u8; PAGE_BYTES] = [0; PAGE_BYTES];
@@ -128,7 +130,7 @@ impl Bits {
     pub fn memory_usage(&self) -> usize {
         let of_page = |page: &Page| match page {
             Page::Blank(room) => room.capacity(),
-            Page::Used(bytes) => bytes.len() + 2 * size_of::<usize>(),
+            Page::Used(bytes) => bytes.len() + RC_OVERHEAD,
         };
         size_of_val(&self.pages[..]) + self.pages.iter().map(of_page).sum::<usize>()
     }

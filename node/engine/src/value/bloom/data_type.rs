@@ -13,7 +13,7 @@ use crate::codec::format::kind;
 use crate::codec::module::TypeId;
 use crate::event_class::EventClass;
 use crate::value::pieces::PIECE_BYTES;
-use crate::value::{DataType, Decoder, Pieces, Unpacker};
+use crate::value::{DataType, Decoder, Pieces};
 
 impl Bloom {
     /// A copy as of now, if writing it whole would take longer than a piece.
@@ -25,7 +25,6 @@ impl Bloom {
 impl DataType for Bloom {
     const NAME: &str = "MBbloom--";
     const EVENT_CLASS: EventClass = EventClass::MODULE;
-    const UNPACKERS: &[Unpacker<Self>] = &[];
     const RDB_KINDS: &[u8] = &[];
     const MODULE_IDS: &[TypeId] = &[rdb::ID];
 
@@ -52,10 +51,6 @@ impl DataType for Bloom {
     fn free_step(&mut self) -> bool {
         while self.layers.pop_if(|layer| layer.bits.free_step()).is_some() {}
         self.layers.is_empty()
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        None
     }
 
     fn table(&self) -> Option<&Dict> {

@@ -10,7 +10,7 @@ use super::{Field, FieldTable, Hash, rdb};
 use crate::codec::Error;
 use crate::codec::format::kind;
 use crate::event_class::EventClass;
-use crate::value::rebuild::Command;
+use crate::value::rebuild::table_as_commands;
 use crate::value::{DataType, Decoder, ExpiredParts, Pieces, Unpacker};
 
 impl DataType for Hash {
@@ -104,21 +104,15 @@ impl DataType for Hash {
     }
 
     fn freeze_for_move(&mut self, key: &[u8]) -> Option<Pieces> {
-        let (key, mut view) = (key.to_vec(), self.large_table()?.freeze());
-        Some(Pieces::of_table(move |table, out| {
-            let (mut command, mut deadlines) = (Command::new("HSET", &key), Vec::new());
-            let is_done = command.fill(&mut view, table, |command, record| {
-                let Field { name, value, deadline } = Field::of(record);
-                command.push(&name);
-                command.push(&value);
-                if let Some(at) = deadline.map(Digits::of_i64) {
-                    let words = [&b"HPEXPIREAT"[..], &key, &at, b"FIELDS", b"1", &name];
-                    encode_command(&mut deadlines, &words);
-                }
-            });
-            command.write(out);
-            out.extend(deadlines);
-            is_done
+        let (view, own_key) = (self.large_table()?.freeze(), key.to_vec());
+        Some(table_as_commands("HSET", key, view, move |record, command, afterwards| {
+            let Field { name, value, deadline } = Field::of(record);
+            command.push(&name);
+            command.push(&value);
+            if let Some(at) = deadline.map(Digits::of_i64) {
+                let words = [&b"HPEXPIREAT"[..], &own_key, &at, b"FIELDS", b"1", &name];
+                encode_command(afterwards, &words);
+            }
         }))
     }
 

@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use slotwise_collections::{Dict, prefetch};
 
-use super::item::{Node, RC_OVERHEAD};
+use super::item::Node;
 use super::tree::Tree;
 use super::{Json, Parsed, cbor, freeze, text};
 use crate::codec::Error;
@@ -12,7 +12,7 @@ use crate::codec::format::kind;
 use crate::codec::module::{self, TypeId};
 use crate::event_class::EventClass;
 use crate::value::pieces::PIECE_BYTES;
-use crate::value::{DataType, Decoder, Pieces, Unpacker};
+use crate::value::{DataType, Decoder, Pieces, RC_OVERHEAD, Unpacker};
 
 /// One string of JSON text. Every RedisJSON since 2.0 reads it, and valkey-json writes it.
 const AS_TEXT: TypeId = TypeId::new(b"ReJSON-RL", 3);

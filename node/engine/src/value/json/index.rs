@@ -5,8 +5,8 @@
 
 use std::rc::Rc;
 
-use super::item::RC_OVERHEAD;
 use super::names;
+use crate::value::RC_OVERHEAD;
 
 const BLOCK_LEN: usize = 256;
 

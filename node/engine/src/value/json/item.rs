@@ -6,9 +6,7 @@ use super::names::{Name, Wanted};
 use super::packed::{self, HEADER_LEN};
 use super::tree::{Part, Tree};
 use super::{Number, text};
-
-/// The reference counts in front of what an `Rc` holds.
-pub(super) const RC_OVERHEAD: usize = 2 * size_of::<usize>();
+use crate::value::RC_OVERHEAD;
 
 /// A value that has an allocation of its own.
 #[derive(Clone)]

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::index::{Entry, Index};
-use super::item::{Child, Children, Item, Node, RC_OVERHEAD};
+use super::item::{Child, Children, Item, Node};
 use super::names::Name;
 use super::packed::MOST_CHILDREN;
 use super::text;
+use crate::value::RC_OVERHEAD;
 
 /// A change walks and copies one run. With its reference counts, this fills an allocation of 1.5 KB.
 const RUN_BYTES: usize = 1520;

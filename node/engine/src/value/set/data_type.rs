@@ -8,7 +8,7 @@ use super::{Set, rdb};
 use crate::codec::Error;
 use crate::codec::format::kind;
 use crate::event_class::EventClass;
-use crate::value::rebuild::Command;
+use crate::value::rebuild::table_as_commands;
 use crate::value::{DataType, Decoder, Pieces, Unpacker};
 
 impl DataType for Set {
@@ -95,13 +95,7 @@ impl DataType for Set {
     }
 
     fn freeze_for_move(&mut self, key: &[u8]) -> Option<Pieces> {
-        let (key, mut view) = (key.to_vec(), self.large_table()?.freeze());
-        Some(Pieces::of_table(move |table, out| {
-            let mut command = Command::new("SADD", &key);
-            let is_done =
-                command.fill(&mut view, table, |command, record| command.push(record.key()));
-            command.write(out);
-            is_done
-        }))
+        let view = self.large_table()?.freeze();
+        Some(table_as_commands("SADD", key, view, |record, command, _| command.push(record.key())))
     }
 }

@@ -10,7 +10,7 @@ use super::{SortedSet, rdb};
 use crate::codec::Error;
 use crate::codec::format::kind;
 use crate::event_class::EventClass;
-use crate::value::rebuild::Command;
+use crate::value::rebuild::table_as_commands;
 use crate::value::{DataType, Decoder, Pieces, Unpacker};
 
 impl DataType for SortedSet {
@@ -92,15 +92,9 @@ impl DataType for SortedSet {
     }
 
     fn freeze_for_move(&mut self, key: &[u8]) -> Option<Pieces> {
-        let (key, mut view) = (key.to_vec(), self.large_set()?.freeze());
-        Some(Pieces::of_table(move |table, out| {
-            let mut command = Command::new("ZADD", &key);
-            let is_done = command.fill(&mut view, table, |command, record| {
-                command.push(&Digits::of_f64(stored_score(record.value())));
-                command.push(record.key());
-            });
-            command.write(out);
-            is_done
+        Some(table_as_commands("ZADD", key, self.large_set()?.freeze(), |record, command, _| {
+            command.push(&Digits::of_f64(stored_score(record.value())));
+            command.push(record.key());
         }))
     }
 }

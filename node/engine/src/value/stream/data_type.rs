@@ -12,12 +12,11 @@ use crate::codec::format::kind;
 use crate::event_class::EventClass;
 use crate::value::pieces::{PIECE_BYTES, PIECE_NODES, PIECE_RECORDS};
 use crate::value::rebuild::{Command, write_restore};
-use crate::value::{DataType, Decoder, Pieces, Unpacker};
+use crate::value::{DataType, Decoder, Pieces};
 
 impl DataType for Stream {
     const NAME: &str = "stream";
     const EVENT_CLASS: EventClass = EventClass::STREAM;
-    const UNPACKERS: &[Unpacker<Self>] = &[];
     const RDB_KINDS: &[u8] =
         &[kind::STREAM_1, kind::STREAM_2, kind::STREAM_3, kind::STREAM_4, kind::STREAM_5];
 
@@ -56,10 +55,6 @@ impl DataType for Stream {
             self.groups().map(|(name, group)| name.len() + group.memory_usage()).sum();
         let producers = self.producers().map_or(0, Producers::memory_usage);
         self.nodes.capacity() * size_of::<Rc<Node>>() + nodes + groups + producers
-    }
-
-    fn pack(&self) -> Option<(u8, &[u8])> {
-        None
     }
 
     #[inline]
