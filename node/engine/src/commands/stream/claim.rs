@@ -3,9 +3,8 @@
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::Reply;
 
-use super::{
-    Delivery, Reader, exact_id, no_key_or_group, one_more, range_end, range_start, reply_entries,
-};
+use super::reader::{Delivery, Reader};
+use super::{exact_id, no_key_or_group, one_more, range_end, range_start, reply_entries};
 use crate::db::Mut;
 use crate::value::Stream;
 use crate::value::stream::{Group, StreamId};

@@ -4,11 +4,12 @@ use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::Reply;
 use smallvec::SmallVec;
 
-use super::{Delivery, Reader, exact_id, no_key_or_group, range_end, range_start};
+use super::reader::{Delivery, Reader};
+use super::{exact_id, no_key_or_group, range_end, range_start};
 use super::{one_more, reply_entries, reply_entry, reply_id_and_fields};
 use crate::value::stream::{Entry, Group, Pending, StreamId};
 use crate::value::{Stream, Type};
-use crate::{Call, Error, Outcome, Timeout};
+use crate::{Call, Effects, Error, Outcome, Timeout};
 
 /// XRANGE key start end [COUNT count], and XREVRANGE key end start [COUNT count]
 pub fn xrange(call: &mut Call) -> Outcome {
@@ -218,32 +219,61 @@ impl<'a> Request<'a> {
         if joined {
             stream.notify("xgroup-createconsumer");
         }
-        let group = stream.group(reader.group).ok_or_else(missing)?;
-
         if let Some(after) = after {
-            let held = group.consumers()[reader.consumer].pending().range(after..);
-            let held: Vec<_> = held.copied().filter(|&id| id > after).take(self.count).collect();
-            reply_key(reply, reader.key);
-            reply.array(held.len());
-            for id in held {
-                let Some(entry) = stream.get(id) else {
-                    reply.array(2);
-                    reply.bulk(id.text());
-                    reply.null_array();
-                    continue;
-                };
-                reply_entry(reply, entry);
-                let group = stream.group_mut(reader.group).ok_or_else(missing)?;
-                let count = one_more(group.pending()[&id].deliveries);
-                reader.take(group, &[id], Delivery { at: now, count }, effects);
-            }
+            self.deliver_again(&mut stream, reader, after, now, effects, reply)
+                .ok_or_else(missing)?;
             stream.changed_if(joined);
             return Ok(true);
         }
+        let served = self.deliver(&mut stream, reader, now, effects, reply).ok_or_else(missing)?;
+        stream.changed_if(served || joined);
+        Ok(served)
+    }
 
+    /// Lists the entries after `after` that the consumer holds. `None` if there is no such group.
+    fn deliver_again(
+        &self,
+        stream: &mut Stream,
+        reader: Reader,
+        after: StreamId,
+        now: i64,
+        effects: &mut Effects,
+        reply: &mut Reply,
+    ) -> Option<()> {
+        let group = stream.group(reader.group)?;
+        let held = group.consumers()[reader.consumer].pending().range(after..);
+        let held: Vec<_> = held.copied().filter(|&id| id > after).take(self.count).collect();
+        reply_key(reply, reader.key);
+        reply.array(held.len());
+        for id in held {
+            let Some(entry) = stream.get(id) else {
+                reply.array(2);
+                reply.bulk(id.text());
+                reply.null_array();
+                continue;
+            };
+            reply_entry(reply, entry);
+            let group = stream.group_mut(reader.group)?;
+            let count = one_more(group.pending()[&id].deliveries);
+            reader.take(group, &[id], Delivery { at: now, count }, effects);
+        }
+        Some(())
+    }
+
+    /// Lists the entries that the consumer claims and then new ones, and tells whether there were
+    /// any. `None` if there is no such group.
+    fn deliver(
+        &self,
+        stream: &mut Stream,
+        reader: Reader,
+        now: i64,
+        effects: &mut Effects,
+        reply: &mut Reply,
+    ) -> Option<bool> {
+        let group = stream.group(reader.group)?;
         let (start, mut claimed, mut new) = (reply.defer(), Vec::new(), SmallVec::<[_; 16]>::new());
         if let Some(min_idle) = self.min_idle {
-            let waiting = claimable(&stream, group, |pending| pending.has_waited(min_idle, now));
+            let waiting = claimable(stream, group, |pending| pending.has_waited(min_idle, now));
             for (entry, pending) in waiting.take(self.count) {
                 claimed.push((entry.id, one_more(pending.deliveries)));
                 reply_claimed(reply, entry, pending.idle_ms(now), pending.deliveries);
@@ -263,7 +293,7 @@ impl<'a> Request<'a> {
                 reply.array(claimed.len() + new.len());
             });
             let entries_read = stream.entries_read_after(group, &new);
-            let group = stream.group_mut(reader.group).ok_or_else(missing)?;
+            let group = stream.group_mut(reader.group)?;
             for &(id, count) in &claimed {
                 reader.take(group, &[id], Delivery { at: now, count }, effects);
             }
@@ -278,7 +308,6 @@ impl<'a> Request<'a> {
                 reader.replicate_position(group, effects);
             }
         }
-        stream.changed_if(served || joined);
-        Ok(served)
+        Some(served)
     }
 }

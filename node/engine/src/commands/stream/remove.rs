@@ -72,7 +72,7 @@ fn delete_each(call: &mut Call, key: &[u8], group: Option<&[u8]>) -> Outcome {
         let acknowledged = group.and_then(|name| Some(stream.group_mut(name)?.acknowledge(id)));
         let fate = match acknowledged {
             Some(false) => Fate::NotFound,
-            _ if !stream.release(id, references) => Fate::StillNeeded,
+            _ if !stream.apply_references(id, references) => Fate::StillNeeded,
             _ if stream.delete(id) || acknowledged.is_some() => Fate::Deleted,
             _ => Fate::NotFound,
         };

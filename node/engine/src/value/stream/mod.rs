@@ -7,11 +7,13 @@
 mod data_type;
 mod group;
 mod id;
+mod lag;
 mod node;
 mod producers;
 mod rdb;
 #[cfg(test)]
 mod tests;
+mod trim;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
@@ -24,10 +26,11 @@ pub use group::{Consumer, Group, Pending};
 pub use id::StreamId;
 pub use node::{Entry, Node};
 pub use producers::{Producers, name_by_content};
+pub use trim::{References, Threshold, Trim};
 
 pub use crate::limits::Window;
 
-/// Keeps a node's listpack far from its format's 4 GB, whatever the settings say.
+/// Keeps a node far from the 4 GB that its listpack in a file can have, whatever the settings say.
 const MAX_NODE_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Debug, Default)]
@@ -52,51 +55,6 @@ pub struct Stream {
 pub struct NodeLimits {
     pub entries: usize,
     pub bytes: usize,
-}
-
-/// What removing an entry means for the groups that still need it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum References {
-    /// It stays pending.
-    Keep,
-    /// It stops being pending.
-    Delete,
-    /// It is not removed until every group has acknowledged it.
-    Respect,
-}
-
-impl References {
-    fn release(self, id: StreamId, groups: &mut BTreeMap<Box<[u8]>, Rc<Group>>) -> bool {
-        let holds = |group: &Group| group.pending().contains_key(&id);
-        match self {
-            References::Keep => true,
-            References::Delete => {
-                for group in groups.values_mut().filter(|group| holds(group)) {
-                    Rc::make_mut(group).acknowledge(id);
-                }
-                true
-            }
-            References::Respect => {
-                !groups.values().any(|group| group.last_delivered < id || holds(group))
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum Threshold {
-    MaxLen(usize),
-    MinId(StreamId),
-}
-
-#[derive(Clone, Copy)]
-pub struct Trim {
-    pub threshold: Threshold,
-    /// Whether to stop short rather than cut into a node.
-    pub approximate: bool,
-    /// The most entries to remove.
-    pub limit: usize,
-    pub references: References,
 }
 
 impl Stream {
@@ -229,59 +187,6 @@ impl Stream {
         removed
     }
 
-    /// Removes the oldest entries, and tells how many.
-    pub fn trim(&mut self, trim: Trim) -> usize {
-        let before = self.len;
-        // Whether `count` more entries, of which `last` is the newest, lie beyond the threshold.
-        let beyond = |len: usize, count: usize, last: StreamId| match trim.threshold {
-            Threshold::MaxLen(max) => len - count >= max,
-            Threshold::MinId(min) => last < min,
-        };
-        let mut index = 0;
-        while let Some(node) = self.nodes.get(index) {
-            let whole = beyond(self.len, node.len(), node.last);
-            if before - self.len + node.len() > trim.limit {
-                break;
-            }
-            if trim.references == References::Keep && whole {
-                self.len -= node.len();
-                self.nodes.remove(index);
-                continue;
-            }
-            if trim.references == References::Keep && trim.approximate {
-                break;
-            }
-            let (mut released, mut is_done) = (Vec::new(), false);
-            for Entry { id, .. } in node.entries() {
-                is_done = !beyond(self.len - released.len(), 1, id);
-                if is_done {
-                    break;
-                }
-                if trim.references.release(id, &mut self.groups) {
-                    released.push(id);
-                }
-            }
-            self.len -= released.len();
-            if released.len() == node.len() {
-                self.nodes.remove(index);
-                continue;
-            }
-            if !released.is_empty() {
-                Rc::make_mut(&mut self.nodes[index]).remove_all(&released);
-            }
-            if is_done {
-                break;
-            }
-            index += 1;
-        }
-        before - self.len
-    }
-
-    /// Applies `references` to an entry that is about to go, and tells whether it may.
-    pub fn release(&mut self, id: StreamId, references: References) -> bool {
-        references.release(id, &mut self.groups)
-    }
-
     pub fn groups(&self) -> impl ExactSizeIterator<Item = (&[u8], &Group)> {
         self.groups.iter().map(|(name, group)| (&**name, &**group))
     }
@@ -328,44 +233,5 @@ impl Stream {
 
     pub fn remove_group(&mut self, name: &[u8]) -> bool {
         self.groups.remove(name).is_some()
-    }
-
-    /// Whether counting entries from `id` on is sure to miss none that were removed.
-    fn is_unbroken_from(&self, id: StreamId) -> bool {
-        self.first_id().is_some_and(|first| first <= id) && self.max_deleted_id < id
-    }
-
-    /// How many entries had been added up to `id`, in the few cases where that can be deduced.
-    pub fn entries_up_to(&self, id: StreamId) -> Option<u64> {
-        if self.entries_added == 0 || id == self.last_id || (self.is_empty() && id < self.last_id) {
-            return Some(self.entries_added);
-        }
-        let first = self.first_id().filter(|&first| self.max_deleted_id < first)?;
-        let gone = self.entries_added.saturating_sub(self.len as u64);
-        (id <= first && (id == StreamId::MIN || self.max_deleted_id <= id))
-            .then(|| gone + u64::from(id == first))
-    }
-
-    /// The value of [`Group::entries_read`] once the entries with these ids are delivered.
-    pub fn entries_read_after(&self, group: &Group, delivered: &[StreamId]) -> Option<u64> {
-        let (mut read, mut last) = (group.entries_read, group.last_delivered);
-        for (index, &id) in delivered.iter().enumerate() {
-            if let Some(read) = read.filter(|_| self.is_unbroken_from(last)) {
-                return Some(read.saturating_add((delivered.len() - index) as u64));
-            }
-            (read, last) = (self.entries_up_to(id), id);
-        }
-        read
-    }
-
-    /// How many entries the group has yet to read, when that is known.
-    pub fn lag(&self, group: &Group) -> Option<i64> {
-        let Some(first) = self.first_id() else { return Some(0) };
-        if group.last_delivered < first && self.max_deleted_id < first {
-            return Some(self.len as i64);
-        }
-        let counted = group.entries_read.filter(|_| self.max_deleted_id < group.last_delivered);
-        let read = counted.or_else(|| self.entries_up_to(group.last_delivered))?;
-        Some(self.entries_added.wrapping_sub(read) as i64)
     }
 }

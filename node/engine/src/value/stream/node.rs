@@ -15,8 +15,7 @@ use super::StreamId;
 
 const OWN_FIELDS: u8 = 0;
 const SAME_FIELDS: u8 = 1;
-/// Of an empty listpack.
-const LISTPACK_BYTES: usize = 7;
+const EMPTY_LISTPACK_BYTES: usize = 7;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -64,18 +63,26 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// A row that is being made, and what its elements would take in a listpack.
+/// A row that is being made.
 #[derive(Default)]
-struct Draft(SmallVec<[u8; 256]>, usize);
+struct Draft {
+    bytes: SmallVec<[u8; 256]>,
+    /// What its elements would take in a listpack.
+    listpack_bytes: usize,
+}
 
 impl Draft {
     #[inline]
     fn push(&mut self, element: Element) {
-        Encoded::new(element, 0).parts().into_iter().for_each(|it| self.0.extend_from_slice(it));
-        self.1 += element.encoded_len();
+        Encoded::new(element, 0)
+            .parts()
+            .into_iter()
+            .for_each(|it| self.bytes.extend_from_slice(it));
+        self.listpack_bytes += element.encoded_len();
     }
 }
 
+/// What a count takes in a listpack.
 fn listpack_bytes(count: usize) -> usize {
     Element::Int(count as i64).encoded_len()
 }
@@ -86,8 +93,14 @@ impl Node {
         let (mut head, mut rows) = (Draft::default(), Rows::default());
         let counts = listpack_bytes(fields.len()) + listpack_bytes(0);
         fields.for_each(|field| head.push(field));
-        rows.insert(rows.end(), 0, [&head.0]);
-        Self { base, last: base, appended: 0, bytes: LISTPACK_BYTES + counts + head.1, rows }
+        rows.insert(rows.end(), 0, [&head.bytes]);
+        Self {
+            base,
+            last: base,
+            appended: 0,
+            bytes: EMPTY_LISTPACK_BYTES + counts + head.listpack_bytes,
+            rows,
+        }
     }
 
     #[inline]
@@ -119,12 +132,12 @@ impl Node {
         let mut row = Draft::default();
         self.distance_to(id).into_iter().for_each(|part| row.push(Element::Int(part)));
         pairs.iter().skip(first).step_by(step).for_each(|&element| row.push(element));
-        self.rows.insert(self.rows.end(), label, [&row.0]);
+        self.rows.insert(self.rows.end(), label, [&row.bytes]);
         let counts = match is_same {
             true => listpack_bytes(3 + pairs.len() / 2),
             false => listpack_bytes(4 + pairs.len()) + listpack_bytes(pairs.len() / 2),
         };
-        self.bytes += listpack_bytes(label.into()) + row.1 + counts;
+        self.bytes += listpack_bytes(label.into()) + row.listpack_bytes + counts;
         (self.last, self.appended) = (id, self.appended + 1);
     }
 
