@@ -23,10 +23,6 @@ pub struct Keyword<'a> {
 }
 
 impl<'a> Args<'a> {
-    pub fn subcommand_syntax_error(&self) -> Error {
-        Error::subcommand_syntax(self.all())
-    }
-
     /// The arguments after the first `name_words`.
     #[inline]
     pub fn new(all: &'a [&'a [u8]], name_words: usize) -> Args<'a> {
@@ -127,6 +123,17 @@ impl<'a> Args<'a> {
     /// Fails if any argument is left.
     pub fn finish(&self) -> Result<(), Error> {
         if self.is_empty() { Ok(()) } else { Err(Error::SYNTAX) }
+    }
+
+    /// For a subcommand whose arguments make no sense.
+    pub fn subcommand_syntax_error(&self) -> Error {
+        let word =
+            |at: usize| String::from_utf8_lossy(self.all.get(at).copied().unwrap_or_default());
+        Error::new(format_args!(
+            "ERR unknown subcommand or wrong number of arguments for '{:.128}'. Try {} HELP.",
+            word(1),
+            word(0).to_uppercase()
+        ))
     }
 }
 

@@ -1,7 +1,7 @@
 //! One run of one command: all that a handler sees.
 
 use slotwise_wire::command::{Flags, Spec};
-use slotwise_wire::number::parse_f64;
+use slotwise_wire::number::{parse_f64, parse_i64};
 use slotwise_wire::resp::{Reply, encode_command};
 
 use crate::value::Type;
@@ -60,7 +60,7 @@ impl Timeout {
 
     /// Reads a whole number of milliseconds, where zero means never.
     pub fn from_milliseconds(text: &[u8], now: i64) -> Result<Timeout, Error> {
-        let milliseconds = slotwise_wire::number::parse_i64(text);
+        let milliseconds = parse_i64(text);
         Timeout::after(milliseconds.ok_or("ERR timeout is not an integer or out of range")?, now)
     }
 
@@ -130,6 +130,15 @@ impl<'a> Call<'a> {
             Some(timeout) => drop(self.block(keys, wanted, timeout)),
             None => self.reply.null_array(),
         }
+    }
+
+    /// Deletes a key, and replicates that as `DEL` instead of the command. True if it existed.
+    pub(crate) fn delete_key(&mut self, key: &[u8]) -> bool {
+        let existed = self.db.delete(key);
+        if existed {
+            self.effects.emit(&[b"DEL", key]);
+        }
+        existed
     }
 
     /// Runs `handler` and journals its effects. On an error nothing is left in the reply.

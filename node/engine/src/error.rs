@@ -22,6 +22,7 @@ impl Error {
     pub const NOT_FINITE: Error = Error::fixed("ERR increment would produce NaN or Infinity");
     pub const NO_SUCH_KEY: Error = Error::fixed("ERR no such key");
     pub const NO_SUCH_DATABASE: Error = Error::fixed("ERR DB index is out of range");
+    pub const BAD_PAYLOAD: Error = Error::fixed("ERR DUMP payload version or checksum are wrong");
     pub const STRING_TOO_LONG: Error =
         Error::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 
@@ -35,16 +36,6 @@ impl Error {
 
     pub fn arity(command: &str) -> Error {
         Error::new(format_args!("ERR wrong number of arguments for '{command}' command"))
-    }
-
-    /// For a subcommand whose arguments make no sense.
-    pub fn subcommand_syntax(argv: &[&[u8]]) -> Error {
-        let word = |at: usize| String::from_utf8_lossy(argv.get(at).copied().unwrap_or_default());
-        Error::new(format_args!(
-            "ERR unknown subcommand or wrong number of arguments for '{:.128}'. Try {} HELP.",
-            word(1),
-            word(0).to_uppercase()
-        ))
     }
 
     pub fn expire_time(command: &str) -> Error {

@@ -4,7 +4,6 @@
 //! grid is one range of scores. A search picks a grid whose cells are about as large as the area,
 //! reads the centre's cell and its eight neighbours, and measures each place that it finds there.
 
-use std::f64::consts::PI;
 use std::ops::Range;
 
 use slotwise_collections::Score;
@@ -55,8 +54,8 @@ impl Point {
 
     /// The great-circle distance in metres, by the haversine formula.
     pub fn distance(self, other: Self) -> f64 {
-        let across = ((radians(other.longitude) - radians(self.longitude)) / 2.0).sin();
-        let (from, to) = (radians(self.latitude), radians(other.latitude));
+        let across = ((other.longitude.to_radians() - self.longitude.to_radians()) / 2.0).sin();
+        let (from, to) = (self.latitude.to_radians(), other.latitude.to_radians());
         if across == 0.0 {
             return EARTH_RADIUS_METRES * (to - from).abs();
         }
@@ -68,10 +67,6 @@ impl Point {
 /// Between opposite points, rounding can take the haversine past 1, which has no arcsine.
 fn arc_length(haversine: f64) -> f64 {
     2.0 * EARTH_RADIUS_METRES * haversine.clamp(0.0, 1.0).sqrt().asin()
-}
-
-fn radians(degrees: f64) -> f64 {
-    degrees * (PI / 180.0)
 }
 
 /// One cell of a grid with `2^bits` columns and rows.
@@ -173,7 +168,7 @@ impl Area {
         };
         let up = (half_height / EARTH_RADIUS_METRES).to_degrees();
         // Degrees of longitude are shortest on the side that is nearer to a pole.
-        let narrowing = radians((centre.latitude.abs() + up).min(90.0)).cos();
+        let narrowing = (centre.latitude.abs() + up).min(90.0).to_radians().cos();
         let across = (half_width / EARTH_RADIUS_METRES / narrowing).to_degrees();
         Area { centre, shape, reach, up, across }
     }
@@ -269,7 +264,7 @@ mod tests {
 
     #[test]
     fn opposite_points_are_half_way_round_however_the_sum_rounds() {
-        let half_way = PI * EARTH_RADIUS_METRES;
+        let half_way = std::f64::consts::PI * EARTH_RADIUS_METRES;
         assert_eq!(arc_length(1.0 + 4.0 * f64::EPSILON), half_way);
         for latitude in (0..850).map(|tenths| f64::from(tenths) / 10.0) {
             let opposite = Point { longitude: 180.0, latitude: -latitude };

@@ -119,8 +119,7 @@ fn pfdebug(call: &mut Call) -> Outcome {
         b"DECODE" if dense => return Err("ERR HLL encoding is not sparse".into()),
         b"DECODE" => call.reply.bulk(sketch(&string)?.describe_runs()),
         b"GETREG" => {
-            let mut registers = Registers::default();
-            registers.merge(sketch(&string)?)?;
+            let registers = sketch(&string)?.registers()?;
             call.reply.array(hyperloglog::REGISTERS);
             registers.ranks().iter().for_each(|&rank| call.reply.integer(rank.into()));
         }

@@ -4,6 +4,14 @@ use std::ops::Range;
 
 use crate::{Args, Error};
 
+/// How sets or sorted sets are combined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Union,
+    Intersection,
+    Difference,
+}
+
 /// The indexes from `start` to `stop` inclusive among `len`, where negative ones count from the end.
 #[inline]
 pub fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
@@ -18,6 +26,11 @@ pub fn optional_count(args: &mut Args) -> Result<Option<usize>, Error> {
     (!args.is_empty()).then(|| args.at_least(0, Error::NOT_POSITIVE)).transpose()
 }
 
+/// The `numkeys` of SINTERCARD, LMPOP and ZMPOP.
+pub fn key_count(args: &mut Args) -> Result<usize, Error> {
+    args.at_least(1, "ERR numkeys should be greater than 0")
+}
+
 /// The arguments that LMPOP and ZMPOP share: `numkeys key [key ...] side [COUNT count]`.
 pub struct MultiPop<'a, Side> {
     pub keys: &'a [&'a [u8]],
@@ -30,7 +43,7 @@ impl<'a, Side> MultiPop<'a, Side> {
         args: &mut Args<'a>,
         side: fn(&mut Args) -> Result<Side, Error>,
     ) -> Result<Self, Error> {
-        let key_count = args.at_least(1, "ERR numkeys should be greater than 0")?;
+        let key_count = key_count(args)?;
         let (keys, side) = (args.take(key_count)?, side(args)?);
         let count = match args.accept("COUNT") {
             true => args.at_least(1, "ERR count should be greater than 0")?,

@@ -70,9 +70,13 @@ impl<'a> Sketch<'a> {
         (cache[7] & STALE == 0).then(|| u64::from_le_bytes(cache))
     }
 
-    pub fn estimate(self) -> Result<u64, Corrupt> {
+    pub fn registers(self) -> Result<Registers, Corrupt> {
         let mut registers = Registers::default();
-        registers.merge(self).map(|()| registers.estimate())
+        registers.merge(self).map(|()| registers)
+    }
+
+    pub fn estimate(self) -> Result<u64, Corrupt> {
+        Ok(self.registers()?.estimate())
     }
 
     /// The runs of a sparse sketch, as `PFDEBUG DECODE` shows them.
@@ -114,9 +118,7 @@ pub fn add(sketch: &mut Vec<u8>, seen: Observation, sparse_limit: usize) -> Resu
 }
 
 pub fn make_dense(sketch: &mut Vec<u8>) -> Result<(), Corrupt> {
-    let mut registers = Registers::default();
-    registers.merge(Sketch(sketch))?;
-    registers.write_over(sketch, 0);
+    Sketch(sketch).registers()?.write_over(sketch, 0);
     Ok(())
 }
 

@@ -9,8 +9,7 @@ fn sketch_of(elements: impl IntoIterator<Item = impl AsRef<[u8]>>, limit: usize)
 }
 
 fn registers(sketch: &[u8]) -> Result<Registers, Corrupt> {
-    let mut registers = Registers::default();
-    registers.merge(Sketch::parse(sketch).unwrap()).map(|()| registers)
+    Sketch::parse(sketch).unwrap().registers()
 }
 
 #[test]

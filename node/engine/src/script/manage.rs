@@ -85,7 +85,7 @@ impl Libraries {
         reply: &mut Reply,
     ) -> Outcome {
         let (dump, policy) = (args.bytes()?, args.keyword());
-        args.finish().map_err(|_| Error::subcommand_syntax(args.all()))?;
+        args.finish().map_err(|_| args.subcommand_syntax_error())?;
         match policy.as_deref() {
             None | Some(b"APPEND") => self.load(&sources_in(dump)?, OnConflict::Fail, host)?,
             Some(b"REPLACE") => self.load(&sources_in(dump)?, OnConflict::Replace, host)?,
@@ -119,8 +119,7 @@ fn describe(function: &Function, reply: &mut Reply) {
 }
 
 fn sources_in(dump: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-    let (body, _) =
-        payload::open(dump).or(Err("ERR DUMP payload version or checksum are wrong"))?;
+    let (body, _) = payload::open(dump).or(Err(Error::BAD_PAYLOAD))?;
     let (mut source, mut sources) = (Source::new(body), Vec::new());
     while source.offset() < body.len() as u64 {
         if source.byte().ok() != Some(opcode::FUNCTION) {

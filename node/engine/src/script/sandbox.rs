@@ -142,9 +142,8 @@ fn look_through(lua: Lua) -> Result<i32, Raised> {
 }
 
 fn pairs(lua: Lua) -> Result<i32, Raised> {
-    let kind = lua.type_at(1);
-    if kind != Type::Table {
-        return Err(lua.bad_argument(1, format_args!("table expected, got {}", kind.name())));
+    if lua.type_at(1) != Type::Table {
+        return Err(lua.expected(1, "table"));
     }
     lua.get_field(Lua::REGISTRY, if is_face(lua) { "guarded next" } else { "plain next" });
     lua.push_copy(1);

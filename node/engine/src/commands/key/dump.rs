@@ -44,16 +44,12 @@ pub fn restore(call: &mut Call) -> Outcome {
         ttl => Some(format.deadline(ttl, call.db.now).ok_or(Error::expire_time("restore"))?),
     };
     let value = payload::restore(serialized, &call.db.limits).map_err(|error| match error {
-        rdb::Error::Version(_) | rdb::Error::Checksum => {
-            Error::fixed("ERR DUMP payload version or checksum are wrong")
-        }
+        rdb::Error::Version(_) | rdb::Error::Checksum => Error::BAD_PAYLOAD,
         rdb::Error::Unsupported(_) => Error::new(format_args!("ERR Bad data format: {error}")),
         _ => Error::fixed("ERR Bad data format"),
     })?;
     if deadline.is_some_and(|deadline| call.db.is_past(deadline)) {
-        if call.db.delete(key) {
-            call.effects.emit(&[b"DEL", key]);
-        }
+        call.delete_key(key);
     } else {
         call.db.restore(key, value, deadline, access);
         if let Some(deadline) = deadline.filter(|_| format == TimeFormat::MILLISECONDS) {

@@ -5,9 +5,9 @@ mod member;
 #[cfg(test)]
 mod tests;
 
-use combine::Operation;
 use slotwise_wire::command::CommandId;
 
+use super::operands::Operation;
 use crate::Handler;
 
 pub(super) fn handler(id: CommandId) -> Option<Handler> {

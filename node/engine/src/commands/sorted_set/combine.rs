@@ -9,17 +9,10 @@ use slotwise_collections::table::Seed;
 use slotwise_wire::number::parse_f64;
 
 use super::Listing;
-use crate::commands::operands::cardinality_limit;
+use crate::commands::operands::{Operation, cardinality_limit};
 use crate::db::Ref;
 use crate::value::{Set, SortedSet, Type};
 use crate::{Args, Call, Db, Error, Outcome};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
-    Union,
-    Intersection,
-    Difference,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Aggregate {

@@ -10,11 +10,11 @@ mod range;
 mod tests;
 
 use bounds::By;
-use combine::Operation;
 use pop::Side;
 use slotwise_wire::command::CommandId;
 use slotwise_wire::resp::Reply;
 
+use super::operands::Operation;
 use crate::Handler;
 
 pub(super) fn handler(id: CommandId) -> Option<Handler> {

@@ -40,10 +40,10 @@ fn options(args: &mut Args, may_create: bool) -> Result<(Option<u64>, bool), Err
                 ..-1 => return Err("ERR value for ENTRIESREAD must be positive or -1".into()),
                 count => entries_read = count.try_into().ok(),
             },
-            _ => return Err(Error::subcommand_syntax(args.all())),
+            _ => return Err(args.subcommand_syntax_error()),
         }
     }
-    if excess { Err(Error::subcommand_syntax(args.all())) } else { Ok((entries_read, create)) }
+    if excess { Err(args.subcommand_syntax_error()) } else { Ok((entries_read, create)) }
 }
 
 /// XGROUP CREATE key group <id | $> [MKSTREAM] [ENTRIESREAD count]

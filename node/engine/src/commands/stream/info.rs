@@ -84,7 +84,7 @@ pub fn stream(call: &mut Call) -> Outcome {
             count => count as usize,
         };
     }
-    args.finish().map_err(|_| Error::subcommand_syntax(args.all()))?;
+    args.finish().map_err(|_| args.subcommand_syntax_error())?;
 
     reply.map(if full { 15 } else { 16 });
     field(reply, "length").count(stream.len());

@@ -69,10 +69,7 @@ pub fn delifeq(call: &mut Call) -> Outcome {
 }
 
 fn delete_if(call: &mut Call, key: &[u8], allowed: bool) -> Outcome {
-    let deleted = allowed && call.db.delete(key);
-    if deleted {
-        call.effects.emit(&[b"DEL", key]);
-    }
+    let deleted = allowed && call.delete_key(key);
     call.reply.flag(deleted);
     Ok(())
 }

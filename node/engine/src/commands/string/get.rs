@@ -30,9 +30,7 @@ pub fn strlen(call: &mut Call) -> Outcome {
 pub fn getdel(call: &mut Call) -> Outcome {
     let key = call.args.key()?;
     call.reply.optional_bulk(call.db.string(key)?);
-    if call.db.delete(key) {
-        call.effects.emit(&[b"DEL", key]);
-    }
+    call.delete_key(key);
     Ok(())
 }
 

@@ -77,9 +77,7 @@ pub fn set(call: &mut Call) -> Outcome {
 /// Writes a string, and replicates that as a SET without conditions or relative times.
 pub(super) fn write(call: &mut Call, key: &[u8], value: &[u8], ttl: Ttl, event: &'static str) {
     if matches!(ttl, Ttl::At(deadline) if call.db.is_past(deadline)) {
-        if call.db.delete(key) {
-            call.effects.emit(&[b"DEL", key]);
-        }
+        call.delete_key(key);
         return;
     }
     call.db.set_string(key, value, ttl, event);

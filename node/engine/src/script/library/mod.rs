@@ -6,7 +6,7 @@ pub mod msgpack;
 pub mod random;
 pub mod structs;
 
-use super::lua::{Function, Lua};
+use super::lua::{Function, Lua, Type};
 
 /// Pushes a new table of functions.
 pub fn push_library(lua: Lua, functions: &[(&str, Function)]) {
@@ -27,9 +27,8 @@ fn array_extent(lua: Lua) -> Option<(usize, usize)> {
     let (top, mut largest, mut count) = (lua.top(), 0, 0);
     let outcome = lua.for_each_pair(|| {
         let key = lua.number(-2);
-        let is_index = lua.type_at(-2) == super::lua::Type::Number
-            && key >= 1.0
-            && f64::from(key as i32) == key;
+        let is_index =
+            lua.type_at(-2) == Type::Number && key >= 1.0 && f64::from(key as i32) == key;
         (largest, count) = (largest.max(key as usize), count + 1);
         if is_index { Ok(()) } else { Err(()) }
     });

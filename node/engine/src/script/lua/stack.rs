@@ -359,7 +359,8 @@ impl<'a> Lua<'a> {
         self.error(format_args!("bad argument #{slot} to '{name}' ({why})"))
     }
 
-    fn expected(self, slot: i32, kind: &str) -> Raised {
+    /// The error for an argument that is not of this kind.
+    pub fn expected(self, slot: i32, kind: &str) -> Raised {
         self.bad_argument(slot, format_args!("{kind} expected, got {}", self.type_at(slot).name()))
     }
 
