@@ -9,7 +9,8 @@ use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 
-use crate::{prefetch, slab};
+use crate::prefetch::{CACHE_LINE, prefetch};
+use crate::slab;
 
 /// The `len` bytes from `start` on are initialised.
 pub(crate) struct Buffer {
@@ -44,8 +45,8 @@ impl Buffer {
     #[inline]
     pub fn prefetch_end(&self, bytes: usize) {
         let end = self.as_ptr_range().end;
-        (1..bytes.min(self.len()) + 64)
-            .step_by(64)
+        (1..bytes.min(self.len()) + CACHE_LINE)
+            .step_by(CACHE_LINE)
             .for_each(|back| prefetch(end.wrapping_sub(back)));
     }
 

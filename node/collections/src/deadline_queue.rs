@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::prefetch;
+use crate::prefetch::{CACHE_LINE, prefetch};
 
 const BLOCK: usize = 128;
 const GROWTH: usize = BLOCK / 8;
@@ -99,7 +99,10 @@ impl DeadlineQueue {
         let Some(Block { items, .. }) = self.blocks.get_mut(index) else { return };
         if index != self.first && index != self.last {
             // Fetched together, the lines cost little more than one miss.
-            items.iter().step_by(64 / size_of::<Deadline>()).for_each(|item| prefetch(item));
+            items
+                .iter()
+                .step_by(CACHE_LINE / size_of::<Deadline>())
+                .for_each(|item| prefetch(item));
         }
         let Some(position) = items.iter().rposition(|&other| other == item) else { return };
         match index == self.first {

@@ -7,8 +7,8 @@ use std::num::NonZeroU64;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use crate::slab;
 use crate::table::Item;
+use crate::{prefetch, slab};
 
 /// An address takes the low bits of a handle; a table keeps hash bits in the rest.
 pub(crate) const ADDRESS_BITS: u32 = 48;
@@ -157,22 +157,6 @@ unsafe fn parts_at<'a, const HEAD: usize>(head: *const u8) -> (&'a [u8], &'a [u8
             slice::from_raw_parts(key, shape.key),
             slice::from_raw_parts(key.add(shape.key), shape.value),
         )
-    }
-}
-
-/// Asks the processor to start loading the cache line at `address`, which may be anything.
-#[inline]
-pub fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing that the program can see, and cannot fault.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch reads nothing that the program can see, and cannot fault.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly));
     }
 }
 

@@ -1,7 +1,4 @@
 //! The keyspace and its commands, without sockets, files or a clock.
-mod polygon;
-pub mod rdb;
-
 mod args;
 mod bits;
 mod call;
@@ -15,6 +12,8 @@ mod hyperloglog;
 mod limits;
 pub mod long_double;
 mod murmur;
+mod polygon;
+pub mod rdb;
 pub mod script;
 #[cfg(test)]
 mod testing;

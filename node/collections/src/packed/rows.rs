@@ -34,7 +34,7 @@ pub struct Row<'a> {
     pub bytes: &'a [u8],
 }
 
-/// Some rows in a row, with their part of the index.
+/// Consecutive rows, with their part of the index.
 #[derive(Clone, Copy, Debug)]
 pub struct Iter<'a> {
     bytes: &'a [u8],

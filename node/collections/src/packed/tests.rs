@@ -72,3 +72,12 @@ fn a_set_tells_apart_members_with_one_fingerprint() {
     assert!(alike[1..].iter().rev().all(|member| set.remove(member) && !set.contains(member)));
     assert!(set.is_empty());
 }
+
+#[test]
+fn integers_of_every_width_read_back() {
+    for edge in (0..63).map(|bit| 1i64 << bit).chain([i64::MAX]) {
+        for value in [edge, edge - 1, -edge, -edge - 1] {
+            assert_eq!(scalar::read_integer(&value.to_le_bytes()[..scalar::width(value)]), value);
+        }
+    }
+}

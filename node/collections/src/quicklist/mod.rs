@@ -18,7 +18,7 @@ use crate::listpack::{Element, Listpack};
 const COUNTED_NODE_BYTES: usize = 8192;
 /// The nodes from which a list is long enough not to mind one that is mostly empty.
 const LONG: usize = 8;
-const NODES_PER_SHED: usize = 256;
+const NODES_FREED_PER_STEP: usize = 256;
 
 /// How a list is cut into nodes.
 #[derive(Clone, Copy, Debug)]
@@ -89,7 +89,7 @@ impl Quicklist {
 
     /// Frees a bounded piece; true once nothing is left.
     pub fn free_step(&mut self) -> bool {
-        let kept = self.nodes.len().saturating_sub(NODES_PER_SHED);
+        let kept = self.nodes.len().saturating_sub(NODES_FREED_PER_STEP);
         self.len -= self.nodes.drain(kept..).map(|node| node.len()).sum::<usize>();
         self.nodes.is_empty()
     }

@@ -6,11 +6,10 @@ use std::ops::Range;
 
 use super::member::Member;
 use super::skiplist::{NodeId, Probe};
-use crate::prefetch;
+use crate::prefetch::{CACHE_LINE, prefetch};
 
 /// As many entries as fill the allocator's 1 KB class.
 pub(super) const CAPACITY: usize = 72;
-const CACHE_LINE: usize = 64;
 
 #[repr(C)]
 pub(super) struct Block {

@@ -10,7 +10,8 @@ use std::mem::{self, ManuallyDrop};
 use std::ptr::NonNull;
 use std::slice;
 
-use crate::record::{ADDRESS_BITS, ADDRESS_MASK, address_of, prefetch};
+use crate::prefetch::{CACHE_LINE, prefetch};
+use crate::record::{ADDRESS_BITS, ADDRESS_MASK, address_of};
 use crate::slab;
 
 /// What a table can hold.
@@ -22,7 +23,7 @@ pub unsafe trait Item {
 }
 
 const GAP: u64 = 0;
-const LINE: usize = 64 / size_of::<u64>();
+const LINE: usize = CACHE_LINE / size_of::<u64>();
 
 pub(super) struct Segment<T: Item> {
     words: NonNull<u64>,

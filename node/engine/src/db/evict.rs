@@ -6,6 +6,7 @@ use super::{Access, Db, EventClass, Locator, Stored};
 const POOL_SIZE: usize = 16;
 /// How often to look, while all that turns up is hidden.
 const MOST_DRAWS: usize = 1000;
+/// How many keys whose deadlines were put off are moved down the queue before one is taken anyway.
 const MOST_LEADS: usize = 200;
 
 /// Which keys may be evicted.

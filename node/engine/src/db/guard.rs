@@ -19,7 +19,7 @@ pub struct Mut<'a, T: Variant> {
     opened: OpenKey,
     value: T,
     /// Where a large value was borrowed from.
-    home: Option<Shared>,
+    shared: Option<Shared>,
     demands_before: Demands,
     size_before: Option<SizeClass>,
     event: &'static str,
@@ -59,10 +59,10 @@ impl<'a, T: Variant> Mut<'a, T> {
         event: &'static str,
     ) -> Result<Self, Error> {
         let stored = db.at(opened);
-        let home = stored.and_then(|stored| stored.0.share());
-        let value = match (&home, stored) {
-            (Some(home), _) => {
-                mem::take(T::of_mut(&mut home.borrow_mut()).ok_or(Error::WRONG_TYPE)?)
+        let shared = stored.and_then(|stored| stored.0.share());
+        let value = match (&shared, stored) {
+            (Some(shared), _) => {
+                mem::take(T::of_mut(&mut shared.borrow_mut()).ok_or(Error::WRONG_TYPE)?)
             }
             (None, Some(stored)) => stored.unpack()?,
             (None, None) => T::default(),
@@ -71,10 +71,10 @@ impl<'a, T: Variant> Mut<'a, T> {
             db,
             key,
             opened,
-            demands_before: if home.is_some() { Demands::of(&value) } else { Demands::NONE },
+            demands_before: if shared.is_some() { Demands::of(&value) } else { Demands::NONE },
             size_before: opened.place.and_then(|_| SizeClass::new(T::TYPE, value.size())),
             value,
-            home,
+            shared,
             event,
             changed: false,
         })
@@ -149,13 +149,13 @@ impl<T: Variant> Drop for Mut<'_, T> {
     #[inline]
     fn drop(&mut self) {
         let emptied = self.value.is_empty();
-        if self.home.is_some() || (self.changed && !emptied) {
+        if self.shared.is_some() || (self.changed && !emptied) {
             self.db.reclassify(self.size_before, SizeClass::new(T::TYPE, self.value.size()));
         }
-        if let Some(home) = self.home.take() {
+        if let Some(shared) = self.shared.take() {
             let after = Demands::of(&self.value);
             self.db.change_demands(self.opened.locator, self.demands_before, after);
-            if let Some(place) = T::of_mut(&mut home.borrow_mut()) {
+            if let Some(place) = T::of_mut(&mut shared.borrow_mut()) {
                 mem::swap(place, &mut self.value);
             }
         } else if self.changed && !emptied {

@@ -5,7 +5,6 @@ use std::mem;
 use slotwise_wire::database::Databases;
 use slotwise_wire::slot::Slot;
 
-use super::stored::Content;
 use super::write_barrier::OpenKey;
 use super::{Db, KeyCursor, Locator, Stored};
 
@@ -41,14 +40,9 @@ impl Db {
             self.note_loss_of(&old);
             self.within(number, |db| {
                 old.scan(db.seed, None, KeyCursor::default(), usize::MAX, |entry| {
-                    let (key, deadline) = (entry.key(), entry.deadline());
+                    let key = entry.key();
                     // A snapshot may still need the old value as it is.
-                    let copy = match entry.share() {
-                        Some(value) => {
-                            Content::shared(value.borrow().duplicate()).into_entry(key, deadline)
-                        }
-                        None => entry.rebuilt(key, deadline),
-                    };
+                    let copy = Stored(entry).duplicate(key);
                     copy.set_access(entry.access());
                     db.put_copy(OpenKey { locator: db.locate(key), place: None }, copy);
                 });

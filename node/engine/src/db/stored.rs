@@ -226,6 +226,16 @@ impl<'a> Stored<'a> {
         }
     }
 
+    /// An entry under `key` with the same deadline, whose value is a copy of this one.
+    pub(super) fn duplicate(self, key: &[u8]) -> Entry {
+        match self.0.payload() {
+            Payload::Shared(value) => {
+                Content::shared(value.borrow().duplicate()).into_entry(key, self.deadline())
+            }
+            Payload::Inline { .. } => self.0.rebuilt(key, self.deadline()),
+        }
+    }
+
     /// A copy of an inline value.
     #[inline]
     pub(super) fn unpack<T: Variant>(self) -> Result<T, Error> {
@@ -264,18 +274,4 @@ impl<'a> Stored<'a> {
 #[inline]
 fn borrow_as<T: Variant>(value: &RefCell<Value>) -> Result<cell::Ref<'_, T>, Error> {
     cell::Ref::filter_map(value.borrow(), T::of).map_err(|_| Error::WRONG_TYPE)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn integers_of_every_width_read_back() {
-        for edge in (0..63).map(|bit| 1i64 << bit).chain([i64::MAX]) {
-            for value in [edge, edge - 1, -edge, -edge - 1] {
-                assert_eq!(read_integer(&value.to_le_bytes()[..width(value)]), value);
-            }
-        }
-    }
 }

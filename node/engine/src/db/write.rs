@@ -171,12 +171,7 @@ impl Db {
     /// Copies a key, if it exists, with its deadline to the key `to` of a database.
     pub fn copy(&mut self, from: &[u8], database: usize, to: &[u8]) {
         let Some(source) = self.lookup(from) else { return };
-        let entry = match source.0.share() {
-            Some(value) => {
-                Content::shared(value.borrow().duplicate()).into_entry(to, source.deadline())
-            }
-            None => source.0.rebuilt(to, source.deadline()),
-        };
+        let entry = source.duplicate(to);
         entry.set_access(self.access.initial(self.now));
         self.within(database, |db| {
             let opened = db.open(to);

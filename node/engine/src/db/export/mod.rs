@@ -26,13 +26,14 @@ const CHUNK: usize = 64 << 10;
 /// How many entries one step visits.
 const STEP: usize = 32;
 
+#[derive(Default)]
 pub(super) struct Export {
     slots: SlotSet,
-    /// A flush ends that.
+    /// Whether it is still true to the data, which a flush ends.
     is_sound: bool,
     /// The one whose slots are taking turns. Those before it are done.
     database: usize,
-    /// The next is last.
+    /// The slots whose turn is yet to come, the next one last.
     waiting: Vec<Slot>,
     done: SlotSet,
     /// Within the current slot; `None` at its end.
@@ -122,19 +123,8 @@ impl Db {
     /// Replaces any export that is running.
     pub fn begin_export(&mut self, slots: &SlotSet) {
         self.end_export();
-        let mut export = Box::new(Export {
-            slots: slots.clone(),
-            is_sound: true,
-            database: 0,
-            waiting: Vec::new(),
-            done: SlotSet::default(),
-            cursor: None,
-            dealt_with: BTreeSet::new(),
-            outgoing: OutgoingKeys::default(),
-            deferred: Chunks::default(),
-            output: Chunks::default(),
-            keys: 0,
-        });
+        let mut export =
+            Box::new(Export { slots: slots.clone(), is_sound: true, ..Export::default() });
         export.waiting = export.slots_in(self.home(0));
         self.export = Some(export);
     }

@@ -50,6 +50,7 @@ enum Part {
     Large(Pieces, Shared),
 }
 
+#[derive(Default)]
 struct Job {
     options: SnapshotOptions,
     left_out: Option<SlotSet>,
@@ -149,12 +150,7 @@ impl Db {
             options,
             left_out: self.hidden_slots().filter(|_| options.only_visible).cloned(),
             remaining: filled.map(|(number, it)| (it.id, number, it.home)).rev().collect(),
-            cursor: KeyCursor::default(),
-            parts: VecDeque::new(),
-            parts_len: 0,
-            open: Vec::new(),
-            selected: None,
-            abandoned: false,
+            ..Job::default()
         });
         Some(SnapshotId(bit))
     }
