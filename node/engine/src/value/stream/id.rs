@@ -1,7 +1,5 @@
 //! The id of a stream entry.
 
-use std::fmt;
-
 /// A time in milliseconds, and a number that tells apart the entries of that millisecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StreamId {
@@ -49,11 +47,5 @@ impl From<StreamId> for u128 {
 impl From<u128> for StreamId {
     fn from(number: u128) -> Self {
         Self { ms: (number >> 64) as u64, sequence: number as u64 }
-    }
-}
-
-impl fmt::Display for StreamId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}-{}", self.ms, self.sequence)
     }
 }
