@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
+use slotwise_admin::entries::nodes_behind_router;
 use slotwise_transfer::Location;
-use slotwise_transport::client::{BlockingClient, Dialer, info_field};
+use slotwise_transport::client::{BlockingClient, Dialer};
 use slotwise_transport::net::TlsFiles;
 use slotwise_transport::security::Secret;
 use url::Url;
@@ -97,6 +98,6 @@ impl RemoteOptions {
 /// A router cannot be replicated, and hides some keys.
 fn node_behind(router: &str, dialer: &Dialer) -> Option<String> {
     let info = BlockingClient::connect(router, dialer).ok()?.call(&["INFO", "router"]).ok()?;
-    let nodes: String = info_field(&info, "router_nodes")?;
-    nodes.split(' ').find(|node| BlockingClient::connect(node, dialer).is_ok()).map(String::from)
+    let mut nodes = nodes_behind_router(&info)?.into_iter().map(|node| node.to_string());
+    nodes.find(|node| BlockingClient::connect(node, dialer).is_ok())
 }

@@ -30,8 +30,8 @@ impl Role {
         let ask = async {
             let mut client = Dialer::of_client().connect(&address.to_string()).await.ok()?;
             let info = client.call(&["INFO", "server", "router"]).await.ok()?;
-            if let Some(nodes) = info_field::<String>(&info, "router_nodes") {
-                return Some(Role::Router(nodes.split(' ').flat_map(str::parse).collect()));
+            if let Some(nodes) = nodes_behind_router(&info) {
+                return Some(Role::Router(nodes));
             }
             let primaries = client.call(&["SENTINEL", "MASTERS"]);
             match info_field::<String>(&info, "redis_mode").as_deref() {
@@ -46,6 +46,12 @@ impl Role {
     }
 }
 
+/// From a reply to `INFO` that has the section `router`. `None` unless a router gave it.
+pub fn nodes_behind_router(info: &Frame) -> Option<Vec<Address>> {
+    let nodes: String = info_field(info, "router_nodes")?;
+    Some(nodes.split(' ').flat_map(str::parse).collect())
+}
+
 /// The address in one of Sentinel's records.
 fn named(record: &Frame) -> Option<Address> {
     let field = |name| {
@@ -56,8 +62,8 @@ fn named(record: &Frame) -> Option<Address> {
 }
 
 impl Entries {
-    /// For commands that also work on a single server. If no
-    /// node answers this is the first, so that the caller can say why.
+    /// A node or a single server that answers, also behind a router or a coordinator. If there is
+    /// none, this is the first entry, so that the caller can say why.
     pub async fn server(&self) -> Address {
         for entry in &self.0 {
             let nodes = match Role::at(entry).await {
@@ -100,4 +106,11 @@ impl fmt::Display for Entries {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&Vec::from_iter(self.0.iter().map(Address::to_string)).join(","))
     }
+}
+
+#[test]
+fn the_nodes_behind_a_router_are_dialled_without_their_control_ports() {
+    let info = Frame::Bulk(b"# Router\r\nrouter_nodes:a:7001@17001 b:7002@9000\r\n".into());
+    let nodes = nodes_behind_router(&info).unwrap();
+    assert_eq!(Vec::from_iter(nodes.iter().map(Address::to_string)), ["a:7001", "b:7002"]);
 }
