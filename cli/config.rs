@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use slotwise_admin::cluster::Cluster;
 use slotwise_server::lasting::{self, CLUSTER_SETTINGS, Edit};
-use slotwise_topology::Topology;
+use slotwise_topology::{Change, Topology};
 use slotwise_wire::glob;
 
 use crate::access::Access;
@@ -39,8 +39,9 @@ pub async fn run(Arguments { action, words, consent, access }: Arguments) -> Res
     let mut cluster = Cluster::reach(&access.cluster).await?;
     let states = cluster.survey_coordinators().await;
     if action != Action::Get {
-        consent.obtain(risks(&cluster.topology, &edits)?)?;
-        change(&mut cluster, &edits).await?;
+        let changes = lasting::plan(&cluster.topology, &edits, true)?;
+        consent.obtain(risks(&cluster.topology, &changes))?;
+        commit(&mut cluster, changes).await?;
     } else if !states.iter().flatten().any(|state| state.leading) {
         eprintln!("slotwise: warning: no coordinator leads, so these may not be the latest");
     }
@@ -65,16 +66,20 @@ pub async fn run(Arguments { action, words, consent, access }: Arguments) -> Res
 }
 
 pub async fn change(cluster: &mut Cluster, edits: &[Edit]) -> Result<()> {
-    for change in lasting::plan(&cluster.topology, edits, true)? {
+    commit(cluster, lasting::plan(&cluster.topology, edits, true)?).await
+}
+
+async fn commit(cluster: &mut Cluster, changes: Vec<Change>) -> Result<()> {
+    for change in changes {
         ensure!(cluster.commit(change).await?, "the settings changed meanwhile; try again");
     }
     cluster.await_agreement().await;
     Ok(())
 }
 
-fn risks(now: &Topology, edits: &[Edit]) -> Result<Vec<String>> {
+fn risks(now: &Topology, changes: &[Change]) -> Vec<String> {
     let (mut then, mut risks) = (now.clone(), Vec::new());
-    lasting::plan(now, edits, true)?.iter().for_each(|change| drop(then.apply(change, 0)));
+    changes.iter().for_each(|change| drop(then.apply(change, 0)));
     if now.settings.is_replicated() && !then.settings.is_replicated() {
         risks.push("a failover may then lose writes that were acknowledged".into());
     }
@@ -84,7 +89,7 @@ fn risks(now: &Topology, edits: &[Edit]) -> Result<Vec<String>> {
             "with a maxmemory of {bytes} bytes, nodes evict every key or refuse writes"
         ));
     }
-    Ok(risks)
+    risks
 }
 
 fn edits(action: Action, words: &[String]) -> Result<Vec<Edit>> {
