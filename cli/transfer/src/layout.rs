@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use slotwise_transport::client::{BlockingClient, Dialer, info_field};
+use slotwise_transport::client::{BlockingClient, info_field};
 use slotwise_wire::colocation::{Colocation, DEFAULT_PREFIX};
 use slotwise_wire::command::Spec;
 use slotwise_wire::database::Databases;
@@ -60,8 +60,7 @@ impl Layout {
     /// That of Redis.
     pub const PLAIN: Layout = Layout { databases: Databases::new(0), prefixes: None };
 
-    pub fn of(address: &str, dialer: &Dialer) -> Result<Layout> {
-        let mut server = BlockingClient::connect(address, dialer)?;
+    pub fn of(server: &mut BlockingClient) -> Result<Layout> {
         let info = server.call(&["INFO", "server", "cluster"])?;
         let stores_names = is_of_slotwise(&info) && info_field(&info, "cluster_enabled") == Some(1);
         match server.call(&["CLUSTER", "LAYOUT"])? {
@@ -69,15 +68,14 @@ impl Layout {
                 true => Layout { databases: Databases::ONLY_FIRST, prefixes: Some(Vec::new()) },
                 false => Layout::PLAIN,
             }),
-            reply => {
-                Layout::parse(&reply).with_context(|| format!("{address} has no valid layout"))
-            }
+            reply => Layout::parse(&reply)
+                .with_context(|| format!("{} has no valid layout", server.address())),
         }
     }
 
     /// A cluster that is not upgraded has no list, and its routers have their default.
-    pub fn of_source(address: &str, dialer: &Dialer) -> Result<Layout> {
-        let mut layout = Layout::of(address, dialer)?;
+    pub fn of_source(server: &mut BlockingClient) -> Result<Layout> {
+        let mut layout = Layout::of(server)?;
         if layout.databases == Databases::ONLY_FIRST {
             layout.prefixes = Some(vec![DEFAULT_PREFIX.into()]);
         }

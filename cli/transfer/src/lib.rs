@@ -28,6 +28,4 @@ pub use progress::{Counter, Notice, Progress};
 pub use selection::{Existing, Selection};
 pub use servers::Location;
 
-fn unix_ms() -> u64 {
-    slotwise_transport::control::unix_ms()
-}
+use slotwise_transport::control::unix_ms;

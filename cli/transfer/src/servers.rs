@@ -9,7 +9,7 @@ use slotwise_wire::resp::{ErrorCode, Frame, asked_address, encode_command};
 use slotwise_wire::slot::Slot;
 
 use crate::assignments::{Ownership, assignments, connect, primaries};
-use crate::layout::Layout;
+use crate::layout::{Layout, is_of_slotwise};
 use crate::survey::shard_in;
 
 /// Outlasts a failover.
@@ -82,7 +82,8 @@ pub struct Servers {
 
 impl Servers {
     pub fn reach(Location { address: seed, dialer }: &Location) -> Result<Servers> {
-        let (assignments, layout) = (assignments(seed, dialer)?, Layout::of(seed, dialer)?);
+        let assignments = assignments(seed, dialer)?;
+        let layout = Layout::of(&mut BlockingClient::connect(seed, dialer)?)?;
         let (seed, dialer, connections) = (seed.clone(), dialer.clone(), HashMap::new());
         Ok(Servers { seed, dialer, assignments, layout, greeting: &[], connections })
     }
@@ -145,6 +146,10 @@ impl Servers {
         let run = info_field(&self.call(&seed, 0, &["INFO", "server"])?, "run_id");
         let name = node.as_str().map(String::from).or(run).unwrap_or_default();
         Ok(name.chars().filter(char::is_ascii_alphanumeric).take(40).collect())
+    }
+
+    pub fn is_slotwise(&mut self) -> Result<bool> {
+        Ok(is_of_slotwise(&self.call(&self.seed.clone(), 0, &["INFO", "server"])?))
     }
 
     /// The primaries and databases that have keys.

@@ -23,7 +23,7 @@ pub struct Target {
     /// Those that it is known to have.
     databases: BTreeSet<u64>,
     /// By replication id and run, how many keys each primary had evicted when we first saw it.
-    evictions: BTreeMap<String, u64>,
+    evictions: BTreeMap<(String, String), u64>,
 }
 
 impl Target {
@@ -70,14 +70,14 @@ impl Target {
     }
 
     /// Fails if a primary has evicted keys since this was first called, as any may have been ours,
-    /// or if keys now belong elsewhere. Each fingerprint begins with the replication id.
+    /// or if keys now belong elsewhere.
     pub fn inspect(&mut self) -> Result<Fingerprints> {
         let mut fingerprints = BTreeSet::new();
         for (address, info) in self.servers.call_all(&["INFO", "all"])? {
             let field = |name| info_field::<String>(&info, name).unwrap_or_default();
             let (history, run) = (field("master_replid"), field("run_id"));
             let evicted = info_field(&info, "evicted_keys").unwrap_or(0);
-            let before = *self.evictions.entry(format!("{history} {run}")).or_insert(evicted);
+            let before = *self.evictions.entry((history.clone(), run.clone())).or_insert(evicted);
             ensure!(
                 evicted <= before,
                 "{address} has evicted {} keys meanwhile, so not all the data is there; raise its \
@@ -98,6 +98,11 @@ impl Target {
             "the target has changed a database's kind or its colocated prefixes; start again"
         );
         Ok(fingerprints)
+    }
+
+    /// Whether [`Self::inspect`] has seen a primary with this replication id.
+    pub fn has_history(&self, history: &str) -> bool {
+        self.evictions.keys().any(|(seen, _)| seen == history)
     }
 
     /// Repeats `load` until no primary can have lost any of it. That is told whether it has run

@@ -10,7 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use slotwise_transport::client::info_field;
+use slotwise_transport::client::{BlockingClient, info_field};
 use slotwise_wire::slot::SlotSet;
 use slotwise_wire::text;
 
@@ -81,10 +81,11 @@ impl Description {
                 .map(|it| format!("{program} {it}"))
         };
         let shard = servers.call(&source.address, 0, &["CLUSTER", "MYSHARDID"])?;
+        let mut seed = BlockingClient::connect(&source.address, &source.dialer)?;
         Ok(Description {
             cluster: shard.as_str().and_then(shard_in).map(|(cluster, _)| cluster.into()),
             server_version: ["slotwise", "valkey", "redis"].into_iter().find_map(version),
-            layout: Layout::of_source(&source.address, &source.dialer)?,
+            layout: Layout::of_source(&mut seed)?,
             users: users::list(&mut servers, progress)?,
             settings,
         })

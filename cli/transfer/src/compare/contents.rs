@@ -19,7 +19,7 @@ pub struct Contents {
     /// As `TYPE` says it, so "none" for a key that does not exist.
     pub kind: String,
     pub digest: u64,
-    /// Of a JSON document, without the last digits of its floats.
+    /// Of a JSON document that has been seen to differ, without the last digits of its floats.
     pub rounded_digest: Option<u64>,
     pub deadline: Option<i64>,
     is_rough: bool,
@@ -43,7 +43,25 @@ impl Contents {
     }
 }
 
-pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<Contents>> {
+/// A key as it was just read.
+pub struct Reading {
+    pub contents: Contents,
+    decoded: Option<Value>,
+}
+
+impl Reading {
+    /// For a key that differs. Rounding a document's floats is too slow to do for every key.
+    pub fn with_rounded_digest(self) -> Contents {
+        match &self.decoded {
+            Some(Value::Json(json)) => {
+                Contents { rounded_digest: Some(rounded_digest(json)), ..self.contents }
+            }
+            _ => self.contents,
+        }
+    }
+}
+
+pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<Reading>> {
     let request = |key: &[u8], before: &str, after: &str| {
         let words = |text| str::split_whitespace(text).map(str::as_bytes);
         Request::new(
@@ -91,19 +109,18 @@ pub fn read(servers: &mut Servers, database: u64, keys: &[&[u8]]) -> Result<Vec<
         let (kind, exact) = (kind.as_str().unwrap_or_default(), deadline.as_integer());
         let mut digest = DefaultHasher::new();
         let decoded = decode(kind, &value);
-        let rounded_digest =
-            if let Some(Value::Json(json)) = &decoded { Some(rounded_digest(json)) } else { None };
         // Servers compress differently, and give their own version.
-        let value = decoded.map_or(value, |it| Frame::Bulk(payload::dump(&it, false)));
+        let value = decoded.as_ref().map_or(value, |it| Frame::Bulk(payload::dump(it, false)));
         feed(&normal(kind, value), &mut digest);
         let deadline = exact.map_or(rough, |at| (at >= 0).then_some(at));
-        Ok(Contents {
+        let contents = Contents {
             kind: kind.into(),
             digest: digest.finish(),
-            rounded_digest,
+            rounded_digest: None,
             deadline,
             is_rough: exact.is_none(),
-        })
+        };
+        Ok(Reading { contents, decoded })
     };
     keys.iter().zip(facts).zip(values).map(describe).collect()
 }

@@ -154,7 +154,7 @@ impl Run<'_> {
             let database = self.databases.map_or(database, |numbers| numbers[side]);
             contents::read(&mut self.sides[side], database, &names)
         });
-        for (names, seen) in pairs.iter().zip(here?.into_iter().zip(there?)) {
+        for (names, (here, there)) in pairs.iter().zip(here?.into_iter().zip(there?)) {
             let place = (database, names.clone());
             let mut sightings = self.suspects.remove(&place).unwrap_or_default();
             let had = |side: usize, now: &Contents| {
@@ -163,12 +163,12 @@ impl Run<'_> {
             let has_moved_on =
                 |side: usize, now: &Contents| !sightings[side].latest.is_empty() && !had(side, now);
             // Only a side that has changed shows that it is following.
-            let agrees = seen.0.matches(&seen.1)
-                || (had(0, &seen.1) && has_moved_on(1, &seen.1))
-                || (had(1, &seen.0) && has_moved_on(0, &seen.0));
+            let agrees = here.contents.matches(&there.contents)
+                || (had(0, &there.contents) && has_moved_on(1, &there.contents))
+                || (had(1, &here.contents) && has_moved_on(0, &here.contents));
             if !agrees {
-                sightings[0].add(seen.0);
-                sightings[1].add(seen.1);
+                sightings[0].add(here.with_rounded_digest());
+                sightings[1].add(there.with_rounded_digest());
                 self.suspects.insert(place, sightings);
             }
         }

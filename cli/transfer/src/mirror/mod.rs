@@ -84,10 +84,12 @@ impl LiveImport {
         let mirror = Arc::new(self.prepare(progress)?);
         let mut target = mirror.reach_target()?;
         let first = surveyor.whole_round()?;
-        let own = target.inspect()?;
+        target.inspect()?;
         let mut streams = first.primaries.iter().filter_map(|mark| mark.stream.as_ref());
-        let is_own = |history: &String| own.iter().any(|it| it.split(' ').next() == Some(history));
-        ensure!(!streams.any(|it| is_own(&it.history)), "the source is the target itself");
+        ensure!(
+            !streams.any(|it| target.has_history(&it.history)),
+            "the source is the target itself"
+        );
         if !surveyor.is_opaque() {
             bring_extras(&self.source, &mut target, progress)?;
         }
@@ -105,7 +107,9 @@ impl LiveImport {
     }
 
     fn prepare(&self, progress: &Arc<Progress>) -> Result<Mirror> {
-        let layout = Layout::of_source(&self.source.address, &self.source.dialer)?;
+        let mut source = BlockingClient::connect(&self.source.address, &self.source.dialer)?;
+        let layout = Layout::of_source(&mut source)?;
+        let is_from_slotwise = is_of_slotwise(&source.call(&["INFO", "server"])?);
         let mut target = Servers::reach(&self.target)?;
         layout.mention_prefixes(target.layout(), progress);
         let is_standby = is_standby(&mut target)?;
@@ -131,17 +135,12 @@ impl LiveImport {
             target: self.target.clone().into(),
             selection,
             is_standby,
-            computes_alike: is_slotwise(&self.source)? && is_slotwise(&self.target)?,
+            computes_alike: is_from_slotwise && target.is_slotwise()?,
             is_declared,
             claims,
             progress: progress.clone(),
         })
     }
-}
-
-fn is_slotwise(Location { address, dialer }: &Location) -> Result<bool> {
-    let info = BlockingClient::connect(address, dialer)?.call(&["INFO", "server"])?;
-    Ok(is_of_slotwise(&info))
 }
 
 fn is_standby(target: &mut Servers) -> Result<bool> {
