@@ -18,4 +18,6 @@ def report(stage):
     stage.shows("main", "by Slotwise 0.")
     stage.shows(".verdict.lossy", "Passed, with lost writes. The longest wait for a write was")
     stage.shows(".verdict", "--durability replicated prevents it")
+    stage.shows(".legend", "acknowledged, then lost")
+    assert stage.page.locator("path.loss").count() >= 2
     stage.inspect("lossy")

@@ -1,11 +1,11 @@
-//! Throughput and latency over time, as SVG, with the timeline drawn across them. Only the
-//! lines stretch with the page, so the labels keep their size.
+//! Throughput and latency over time, as SVG, with the timeline and any lost writes drawn across
+//! them. Only the lines stretch with the page, so the labels keep their size.
 
 use std::fmt::Write;
 
 use html_escape::encode_safe;
 
-use super::{Evidence, Report, milliseconds};
+use super::{Evidence, Report, ShardReport, milliseconds};
 use crate::history::ListHistory;
 use crate::timeline::Step;
 
@@ -103,6 +103,18 @@ pub fn chart(
     write!(svg, "<svg viewBox='0 0 100 {HEIGHT}' preserveAspectRatio='none'>")?;
     for tick in ticks {
         write!(svg, "<path class='grid' d='M0 {:.1}H100'/>", y(tick))?;
+    }
+    for ShardReport { shard, lost_at, .. } in &report.shards {
+        for run in lost_at.chunk_by(|earlier, next| next - earlier <= width) {
+            let [left, right] =
+                [run[0], run[run.len() - 1]].map(|at| x(milliseconds(origin, at.min(end))));
+            write!(
+                svg,
+                "<path class='loss' d='M{left:.2} {TOP}H{right:.2}V{BOTTOM}H{left:.2}Z'>\
+                 <title>Lost writes that shard {shard} acknowledged here: {}</title></path>",
+                run.len()
+            )?;
+        }
     }
     for moment in &report.timeline {
         let class = match moment.step {

@@ -121,6 +121,9 @@ struct ShardReport {
     writes: Writes,
     overlap_ms: Option<f64>,
     linearizable: bool,
+    /// When each write that was lost had been acknowledged, in order.
+    #[serde(skip)]
+    lost_at: Vec<Micros>,
 }
 
 #[derive(Serialize)]
@@ -154,7 +157,9 @@ impl Report {
                 writes: Writes::default(),
                 overlap_ms: audit.overlap.map(|overlap| milliseconds(0, overlap)),
                 linearizable: audit.linearizable,
+                lost_at: audit.lost.clone(),
             };
+            shard.lost_at.sort_unstable();
             shard.writes.add(&audit);
             shards.push(shard);
         }

@@ -40,7 +40,9 @@ impl Report {
         };
         let marks = ["fault", "detection", "promotion", "heal"]
             .map(|it| format!("<span class='mark {it}'>{it}</span>"));
-        let legend: String = self.shards.iter().map(shard).chain(marks).collect();
+        let loss = (self.writes.lost > 0)
+            .then(|| "<span class='loss'>acknowledged, then lost</span>".into());
+        let legend: String = self.shards.iter().map(shard).chain(marks).chain(loss).collect();
         let shards = table(SHARD_COLUMNS, self.shard_rows());
         let clients = self.clients.as_ref().map_or(String::new(), |_| {
             let advice = self.advice().into_iter().map(|it| format!("<p>{}</p>", encode_safe(&it)));
@@ -96,8 +98,31 @@ fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::history::{self, Kind, ListHistory, Operation};
     use crate::report::Subject;
     use crate::timeline::{Entry, Step};
+
+    #[test]
+    fn both_charts_mark_when_the_lost_writes_were_acknowledged() {
+        let page = |stored: &[u64]| {
+            let write = |(id, replied_us)| Operation {
+                id,
+                client: 0,
+                pinned: false,
+                node: "a".into(),
+                kind: Kind::Write,
+                sent_us: replied_us - 1,
+                outcome: history::Outcome::Acknowledged { replied_us, length: id + 1 },
+            };
+            let operations = (0..).zip([100_000, 500_000, 510_000]).map(write).collect();
+            let list = ListHistory { operations, stored: stored.into(), ..ListHistory::default() };
+            let evidence =
+                Evidence { lists: vec![list], span: 0..1_000_000, ..Evidence::default() };
+            Report::new(Subject::default(), &evidence).page(&evidence)
+        };
+        assert_eq!(page(&[0]).matches("<path class='loss' d='M50.00 10H51.00V").count(), 2);
+        assert!(!page(&[0, 1, 2]).contains("class='loss'"));
+    }
 
     #[test]
     fn markup_in_a_name_stays_text() {
