@@ -1,13 +1,21 @@
-// Building blocks. Whatever comes from the cluster enters the page through `make` or as a text node.
+// Building blocks. Whatever comes from the cluster enters the page through `make` or `say`.
 
 export const SLOTS = 16384;
 
 export const byId = (id) => document.getElementById(id);
 
+/** Control characters, and those that reverse the text around them. */
+const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}]/gu;
+const ESCAPES = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+/** Spells them out, as `slotwise status` does. */
+const printable = (text) => text.replace(UNPRINTABLE, (it) => ESCAPES[it] ?? `\\u{${it.codePointAt(0).toString(16)}}`);
+
 export function make(tag, classes, ...children) {
   const element = document.createElement(tag);
   if (classes) element.className = classes;
-  element.append(...children.filter((child) => child || child === 0));
+  const shown = children.filter((child) => child || child === 0);
+  element.append(...shown.map((child) => (typeof child === "string" ? printable(child) : child)));
   return element;
 }
 
@@ -24,7 +32,7 @@ export function fill(id, children) {
 
 /** Does not repeat itself to a screen reader. */
 export function say(id, text) {
-  if (byId(id).textContent !== text) byId(id).textContent = text;
+  if (byId(id).textContent !== printable(text)) byId(id).textContent = printable(text);
 }
 
 export function fillTable(id, headings, rows) {
