@@ -11,7 +11,7 @@ use slotwise_admin::formation::Policy;
 use slotwise_admin::interruptions::Interruptions;
 use slotwise_admin::local::{NODE_OPTIONS, PARTITION, SUPERVISED};
 use slotwise_coordinator::{Charter, Introspection, Origin};
-use slotwise_monitor::OwnState;
+use slotwise_monitor::{OwnCoordinator, OwnState};
 use slotwise_server::LogFormat;
 use slotwise_topology::{Address, Settings, Shape};
 use slotwise_transport::net::Partition;
@@ -160,7 +160,8 @@ pub fn coordinator(arguments: CoordinatorArguments) -> anyhow::Result<()> {
         let mut coordinators = [&origin.founders[..], &origin.contacts].concat();
         coordinators.extend(Some(own.clone()).filter(|own| !origin.founders.contains(own)));
         let introspection = introspection.clone();
-        let own: OwnState = Box::new(move || Box::pin(introspection.clone().state()));
+        let state: OwnState = Box::new(move || Box::pin(introspection.clone().state()));
+        let own = OwnCoordinator { address: own.clone(), state };
         let host = slotwise_monitor::Host { coordinators, seeds: Vec::new(), own: Some(own) };
         slotwise_monitor::serve(&bind, port, host)?;
     }

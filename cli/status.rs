@@ -45,6 +45,8 @@ struct Status {
     #[serde(skip)]
     warnings: Vec<String>,
     findings: Vec<Finding>,
+    #[serde(skip)]
+    passes_check: bool,
 }
 
 #[derive(Serialize)]
@@ -116,7 +118,7 @@ struct DrainStatus {
 }
 
 pub async fn check(Arguments { access, check }: Arguments) -> anyhow::Result<()> {
-    if !show(access).await?.findings.is_empty() && check {
+    if !show(access).await?.passes_check && check {
         std::process::exit(FOUND);
     }
     Ok(())
@@ -163,6 +165,8 @@ fn describe(overview: &Overview) -> Status {
     Status {
         problems: grave.into_iter().map(sentences).chain(unfinished).collect(),
         warnings: mild.into_iter().map(sentences).collect(),
+        // Probes and scripts wait on the check, and an archive or a follower is no member.
+        passes_check: found.iter().all(|it| it.code.is_of_copy()),
         findings: found.into_iter().map(Finding::from).collect(),
         databases,
         companions: overview.companions(),

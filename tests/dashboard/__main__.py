@@ -13,6 +13,7 @@ from .stage import PATIENCE_SECONDS, Stage
 SCENES = {
     "one-shard": scenes.one_shard,
     "three-shards": scenes.three_shards,
+    "copies": scenes.copies,
     "fifty-shards": scenes.fifty_shards,
     "keys": experiments.keys,
     "report": reports.report,

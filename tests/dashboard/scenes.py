@@ -59,24 +59,9 @@ def list_everything(stage):
     stage.shows("#hosts", "127.0.0.1 east3 of 6")
     stage.shows("#companions", f"Router 127.0.0.1:{ROUTER_PORT}")
     stage.shows("#companions", "No backup is recorded")
-    stage.operate(f"backup {stage.home}/<b>monday")
-    stage.shows("#companions", "<b>monday")
+    stage.operate(f"backup {stage.home}/<b>monday\a\u202e")
+    stage.shows("#companions", r"<b>monday\u{7}\u{202e}")
     assert stage.operate("status")["last_backup"]["keys"] == 300
-
-    source = f"--port {PORT + 50} --dir {stage.home} --save".split()
-    server = stage.launch([stage.binary, "node", *source, ""])
-    ask = [stage.binary, "doctor", "--cluster", f"127.0.0.1:{PORT + 50}", "--window", "100ms"]
-    wait_until("the source", lambda: subprocess.run(ask, capture_output=True).returncode != 1)
-    follow = f"import --follow 127.0.0.1:{PORT + 50} --state-dir {stage.home}"
-    copies = [stage.launch(stage.command(it)) for it in (follow, f"archive {stage.home}/archive")]
-    for kind in ("Following", "Archive in"):
-        stage.shows(f"#companions li:has-text('{kind}')", "behind")
-    for process in (*copies, server):
-        process.kill()
-    stage.operate("config set standby yes")
-    expect(stage.page.locator("#standby")).to_be_visible()
-    stage.operate("config set standby no")
-    expect(stage.page.locator("#standby")).to_be_hidden()
 
 
 def use_keyboard_and_finger(stage):
@@ -139,8 +124,6 @@ def show_load(stage):
 
 def fall_ill(stage):
     page = stage.page
-    stage.shows("#companions li:has-text('Archive in')", "silent for")
-
     primary, replica = stage.ports(1)
     stage.signal(primary, SIGSTOP)
     stage.shows("#events", f"{replica} became primary")
@@ -176,6 +159,39 @@ def fall_ill(stage):
     stage.operate("scale --shards 4")
     stage.agrees_with_status("Serving, but the cluster lacks its shape", "shape-unmet")
     stage.inspect("shape-unmet", TWO_VIEWS)
+
+
+def copies(stage):
+    """A standby with an archive, until both copies stall."""
+    stage.start("--shards 1")
+    stage.open()
+    stage.operate("config set standby yes")
+    expect(stage.page.locator("#standby")).to_be_visible()
+    source = f"--port {PORT + 50} --dir {stage.home} --save".split()
+    server = stage.launch([stage.binary, "node", *source, ""])
+    ask = [stage.binary, "doctor", "--cluster", f"127.0.0.1:{PORT + 50}", "--window", "100ms"]
+    wait_until("the source", lambda: subprocess.run(ask, capture_output=True).returncode != 1)
+    follow = f"import --follow 127.0.0.1:{PORT + 50} --state-dir {stage.home}"
+    follower = stage.launch(stage.command(follow))
+    archive = stage.launch(stage.command(f"archive {stage.home}/archive"))
+    for kind in ("Following", "Archive in"):
+        stage.shows(f"#companions li:has-text('{kind}')", "behind")
+    stage.agrees_with_status("All shards serving")
+
+    server.kill()
+    stage.agrees_with_status("Serving, but a follower has stalled", "follower-stalled")
+    follower.kill()
+    archive.kill()
+    for kind in ("Following", "Archive in"):
+        stage.shows(f"#companions li:has-text('{kind}')", "silent for")
+    stage.agrees_with_status("has stalled", "archive-stalled", "follower-stalled")
+    stage.inspect("stalled", TWO_VIEWS)
+    # A stalled copy does not fail the check, and `operate` demands an exit status of 0.
+    stage.operate("status --check")
+
+    stage.operate("config set standby no")
+    expect(stage.page.locator("#standby")).to_be_hidden()
+    stage.agrees_with_status("Serving, but an archive has stalled", "archive-stalled")
 
 
 LABELS = """[...labels.children].map((it) =>

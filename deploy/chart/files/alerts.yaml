@@ -3,7 +3,7 @@
 groups:
   - name: slotwise
     rules:
-      # A coordinator that is cut off takes everything else for dead, so the leader's view counts.
+      # A coordinator takes the members that it cannot reach for dead, so the leader's view counts.
       - record: code:slotwise_cluster_problems:max
         expr: |
           max by (namespace, job, code) (

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use crate::health::{Code, problems};
 use crate::observer::PATIENCE;
+use crate::overview::Overview;
 use crate::standing::{CoordinatorStanding, CoordinatorView};
 use crate::survey::{describe_coordinator, survey};
 
@@ -23,7 +24,18 @@ pub struct Host {
     /// Nodes to ask while no coordinator answers.
     pub seeds: Vec<Address>,
     /// Given if it is a coordinator.
-    pub own: Option<OwnState>,
+    pub own: Option<OwnCoordinator>,
+}
+
+pub struct OwnCoordinator {
+    pub address: Address,
+    pub state: OwnState,
+}
+
+impl Host {
+    pub(crate) fn own_address(&self) -> Option<Address> {
+        self.own.as_ref().map(|own| own.address.clone())
+    }
 }
 
 fn standing(state: &CoordinatorState, cluster_id: u64) -> CoordinatorStanding {
@@ -53,7 +65,7 @@ async fn best_state(
 
 async fn own_state(host: &Host) -> Option<CoordinatorState> {
     match &host.own {
-        Some(own) => timeout(PATIENCE, own()).await.ok()?,
+        Some(own) => timeout(PATIENCE, (own.state)()).await.ok()?,
         None => best_state(&host.coordinators, 0).await,
     }
 }
@@ -95,14 +107,21 @@ pub async fn metrics(host: &Host) -> Page {
         metrics.add("cluster_last_failover_timestamp_seconds", help, &[], seconds);
     }
     members(&topology, &mut metrics);
-    let problems =
-        problems(&survey(&topology.coordinator_addresses(&host.coordinators), topology).await);
-    for (code, name) in Code::NAMES {
-        let help = "How many problems of a kind `slotwise status --check` finds.";
-        let count = problems.iter().filter(|problem| problem.code == code).count();
-        metrics.add("cluster_problems", help, &[("code", name)], count as f64);
-    }
+    let mut overview = survey(&topology.coordinator_addresses(&host.coordinators), topology).await;
+    overview.host = host.own_address();
+    count_problems(&overview, &mut metrics);
     metrics.into()
+}
+
+fn count_problems(overview: &Overview, metrics: &mut Metrics) {
+    let problems = problems(overview);
+    let count = |code| problems.iter().filter(|problem| problem.code == code).count();
+    // A 0 would say that all is well, so what cannot be told is left out.
+    let is_known = |code| count(Code::CannotTell) == 0 || count(code) > 0;
+    for (code, name) in Code::NAMES.into_iter().filter(|&(code, _)| is_known(code)) {
+        let help = "How many problems of a kind `slotwise status` finds.";
+        metrics.add("cluster_problems", help, &[("code", name)], count(code) as f64);
+    }
 }
 
 fn members(topology: &Topology, metrics: &mut Metrics) {

@@ -1,8 +1,9 @@
-//! Whether the cluster takes writes and could fail over. `status --check`, the doctor, the
-//! coordinators' metrics and the dashboard all ask here, so they cannot disagree.
+//! Whether the cluster takes writes, could fail over and keeps its copies current. `status`, the
+//! doctor, the coordinators' metrics and the dashboard all ask here, so they cannot disagree.
 
-use slotwise_topology::{Node, Shape, Shard, ShardId, SlotRange};
+use slotwise_topology::{Address, Node, Shape, Shard, ShardId, SlotRange};
 
+use crate::companions::Companion;
 use crate::overview::{Answer, Overview};
 use crate::standing::{CoordinatorStanding, Standing, write_refusal};
 
@@ -24,10 +25,13 @@ pub enum Code {
     UnownedSlots,
     NodeDown,
     ShapeUnmet,
+    ArchiveStalled,
+    FollowerStalled,
+    CannotTell,
 }
 
 impl Code {
-    pub const NAMES: [(Code, &str); 8] = [
+    pub const NAMES: [(Code, &str); 11] = [
         (Code::NoLeader, "no-leader"),
         (Code::CoordinatorDown, "coordinator-down"),
         (Code::ShardDown, "shard-down"),
@@ -36,10 +40,18 @@ impl Code {
         (Code::UnownedSlots, "unowned-slots"),
         (Code::NodeDown, "node-down"),
         (Code::ShapeUnmet, "shape-unmet"),
+        (Code::ArchiveStalled, "archive-stalled"),
+        (Code::FollowerStalled, "follower-stalled"),
+        (Code::CannotTell, "cannot-tell"),
     ];
 
     pub fn name(self) -> &'static str {
         Code::NAMES[self as usize].1
+    }
+
+    /// Such a problem leaves the cluster itself whole.
+    pub fn is_of_copy(self) -> bool {
+        matches!(self, Code::ArchiveStalled | Code::FollowerStalled)
     }
 }
 
@@ -77,6 +89,9 @@ pub fn problems(overview: &Overview) -> Vec<Problem> {
     if overview.is_standalone {
         return problems;
     }
+    if let Some(own) = overview.isolated_host() {
+        return isolation(own).into();
+    }
     problems.extend(lack_of_leader(overview));
     for shard in topology.shards.iter().filter(|shard| !shard.slots.is_empty()) {
         problems.extend(outage(overview, shard).or_else(|| refusal(overview, shard)));
@@ -105,7 +120,47 @@ pub fn problems(overview: &Overview) -> Vec<Problem> {
         };
         Problem::new(Code::ShapeUnmet, "cluster", format!("For now {gap}."), remedy).mild()
     }));
+    problems.extend(overview.companions().iter().filter_map(stalled_copy));
     problems
+}
+
+/// To a coordinator that reaches nobody, a cluster that is well looks the same as a dead one. The
+/// lack of a leader is still reported, so that an alert fires if no other coordinator knows better.
+fn isolation(own: &Address) -> [Problem; 2] {
+    let remedy = "Ask another coordinator, or run `slotwise status` on another host. If the \
+                  cluster is well there, mend this coordinator's network.";
+    let evidence =
+        format!("The coordinator {own} reaches no other member, so it cannot tell how they are.");
+    let no_leader = format!("The coordinator {own} hears no leader.");
+    [
+        Problem::new(Code::CannotTell, own, evidence, remedy),
+        Problem::new(
+            Code::NoLeader,
+            "coordinators",
+            no_leader,
+            "If none leads, bring back a majority of them.",
+        ),
+    ]
+}
+
+fn stalled_copy(copy: &Companion) -> Option<Problem> {
+    let (code, state) = (copy.stall?, &copy.state);
+    let (subject, host) = (copy.subject.escape_debug(), copy.host.escape_debug());
+    let (name, loss) = match code {
+        Code::ArchiveStalled => ("archive in", "the latest changes could not be restored"),
+        _ => ("follower of", "this cluster may lack the source's latest changes"),
+    };
+    let evidence = format!("The {name} {subject}, on {host}, is {state}, so {loss}.");
+    let remedy = match code {
+        _ if copy.is_running => {
+            "Its output says what it waits for. Look at its source, its network and its disk."
+        }
+        Code::ArchiveStalled => {
+            "Start `slotwise archive` again. If it was stopped for good, this ends after a day."
+        }
+        _ => "Start `slotwise import --follow` again, or promote this standby.",
+    };
+    Some(Problem::new(code, subject, evidence, remedy).mild())
 }
 
 fn listed(items: impl Iterator<Item = impl ToString>) -> String {
@@ -271,5 +326,56 @@ fn lack_of_successor(overview: &Overview, shard: &Shard) -> Option<Problem> {
             format!("cannot fail over, since its replicas in sync may not be promoted: {in_sync}."),
             "Give one a replica-priority above 0 and cluster-replica-no-failover no.",
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use slotwise_transport::control::companion::Kind;
+    use slotwise_transport::control::{self, CoordinatorState};
+
+    use super::*;
+
+    /// One node and three coordinators, of which only the first answers.
+    fn seen_by_first(state: CoordinatorState) -> Overview {
+        let group = [7101, 7102, 7103].map(|port| Address::new("host", port).unwrap());
+        let mut overview = Overview::new(&group, Default::default());
+        overview.topology.nodes.push(Node::default());
+        overview.topology.shards.push(Shard { slots: vec![SlotRange::ALL], ..Shard::default() });
+        overview.note_node(Node::default().id(), None);
+        overview.note_coordinator(&group[0], Some(&state));
+        group[1..].iter().for_each(|address| overview.note_coordinator(address, None));
+        Overview { host: Some(group[0].clone()), ..overview }
+    }
+
+    fn codes(overview: &Overview) -> Vec<Code> {
+        problems(overview).iter().map(|problem| problem.code).collect()
+    }
+
+    #[test]
+    fn a_coordinator_that_reaches_nobody_calls_nobody_down() {
+        let overview = seen_by_first(CoordinatorState::default());
+        assert_eq!(codes(&overview), [Code::CannotTell, Code::NoLeader]);
+        let from_outside = codes(&Overview { host: None, ..overview });
+        assert!(from_outside.contains(&Code::ShardDown) && from_outside.contains(&Code::NodeDown));
+        let leader = seen_by_first(CoordinatorState { leading: true, ..Default::default() });
+        assert!(codes(&leader).contains(&Code::ShardDown));
+    }
+
+    #[test]
+    fn a_dead_archive_is_a_problem_that_names_it_in_plain_text() {
+        let archive = control::Companion {
+            kind: Kind::Archive.into(),
+            subject: "/srv/\x1b[2J".into(),
+            silent_ms: Some(60_000),
+            ..Default::default()
+        };
+        let state =
+            CoordinatorState { leading: true, companions: vec![archive], ..Default::default() };
+        let mut overview = seen_by_first(state);
+        // So that the list does not age, however slowly this runs.
+        overview.companions_heard = None;
+        let problem = problems(&overview).pop().unwrap();
+        assert_eq!((problem.code, &*problem.subject), (Code::ArchiveStalled, r"/srv/\u{1b}[2J"));
     }
 }

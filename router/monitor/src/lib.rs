@@ -19,7 +19,7 @@ mod site;
 mod standing;
 mod survey;
 
-pub use coordinator::{Host, OwnState};
+pub use coordinator::{Host, OwnCoordinator, OwnState};
 pub use observer::{Observer, Pace};
 pub use overview::Overview;
 pub use site::serve;

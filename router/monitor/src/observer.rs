@@ -85,7 +85,7 @@ impl Observer {
         Observer::start(overview, pace)
     }
 
-    fn start(overview: Overview, pace: Pace) -> Observer {
+    pub(crate) fn start(overview: Overview, pace: Pace) -> Observer {
         let (overview, mut tasks) = (Rc::new(RefCell::new(overview)), JoinSet::new());
         tasks.spawn_local(Context { overview: Rc::clone(&overview), pace }.keep_roster());
         Observer { overview, tasks }

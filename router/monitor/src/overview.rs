@@ -16,6 +16,8 @@ pub struct Overview {
     /// The newest that any process has shown. A standalone node has one of its own, with no shard.
     pub(crate) topology: Topology,
     pub(crate) is_standalone: bool,
+    /// The coordinator in whose process this is gathered, if it is in one.
+    pub(crate) host: Option<Address>,
     pub(crate) coordinators: Vec<(Address, Answer<CoordinatorView>)>,
     /// As the leader last saw them.
     pub(crate) spares: Vec<Address>,
@@ -106,6 +108,21 @@ impl Overview {
 
     pub fn spares(&self) -> &[Address] {
         &self.spares
+    }
+
+    pub(crate) fn is_standby(&self) -> bool {
+        self.topology.option("standby").is_some_and(|it| it.eq_ignore_ascii_case("yes"))
+    }
+
+    /// The coordinator that gathers this, if it does not lead and no other process answers it.
+    pub(crate) fn isolated_host(&self) -> Option<&Address> {
+        let (host, nodes) = (self.host.as_ref()?, &self.topology.nodes);
+        let is_silent = |node: &Node| self.standing(node) == Standing::Unreachable;
+        let is_alone = self.coordinators().all(|(address, standing)| match address == host {
+            true => standing != CoordinatorStanding::Leading,
+            false => standing == CoordinatorStanding::Unreachable,
+        });
+        (is_alone && !nodes.is_empty() && nodes.iter().all(is_silent)).then_some(host)
     }
 
     /// Otherwise an empty topology only means that nobody has told us.

@@ -20,7 +20,7 @@ pub fn serve(interface: &str, port: u16, host: Host) -> anyhow::Result<()> {
         Listener::new(tokio::net::TcpListener::from_std(listener)?, Port::Web)
     };
     std::thread::Builder::new().name("web".into()).spawn(move || {
-        let dashboard = Dashboard::new(host.coordinators.clone(), host.seeds.clone());
+        let dashboard = Dashboard::new(&host);
         let pages = web::serve(listener, async move |visit| {
             let probe = match visit.path.as_str() {
                 "/healthz" => Some(coordinator::health(&host).await),

@@ -12,6 +12,7 @@ use slotwise_topology::{Address, Topology};
 use slotwise_transport::web::Page;
 use tokio::time::{Instant, sleep_until};
 
+use crate::coordinator::Host;
 use crate::observer::{Observer, Pace};
 use crate::overview::Overview;
 
@@ -37,6 +38,7 @@ const SCRIPTS: &[(&str, &str)] = scripts!(
 pub struct Dashboard {
     coordinators: Vec<Address>,
     seeds: Vec<Address>,
+    own_address: Option<Address>,
     watch: Rc<RefCell<Option<Watch>>>,
 }
 
@@ -46,8 +48,9 @@ struct Watch {
 }
 
 impl Dashboard {
-    pub fn new(coordinators: Vec<Address>, seeds: Vec<Address>) -> Dashboard {
-        Dashboard { coordinators, seeds, watch: Rc::default() }
+    pub fn new(host: &Host) -> Dashboard {
+        let (coordinators, seeds) = (host.coordinators.clone(), host.seeds.clone());
+        Dashboard { coordinators, seeds, own_address: host.own_address(), watch: Rc::default() }
     }
 
     pub fn page(&self, path: &str) -> Option<Page> {
@@ -68,8 +71,9 @@ impl Dashboard {
         let (mut watch, until) = (self.watch.borrow_mut(), Instant::now() + LINGER);
         let watch = watch.get_or_insert_with(|| {
             tokio::task::spawn_local(end_when_unwatched(Rc::clone(&self.watch)));
-            let observer = Observer::of_cluster(&self.coordinators, Topology::default(), PACE);
-            Watch { observer: observer.with_seeds(&self.seeds), until }
+            let mut overview = Overview::new(&self.coordinators, Topology::default());
+            overview.host.clone_from(&self.own_address);
+            Watch { observer: Observer::start(overview, PACE).with_seeds(&self.seeds), until }
         });
         watch.until = until;
         Page::new("application/json", describe(&watch.observer.overview()).to_string())

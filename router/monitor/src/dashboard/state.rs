@@ -41,7 +41,7 @@ pub fn overview(overview: &Overview) -> Value {
         "unix_ms": unix_ms(),
         "revision": topology.revision,
         "verdict": Verdict::of_cluster(overview, &problems),
-        "is_standby": topology.option("standby").is_some_and(|it| it.eq_ignore_ascii_case("yes")),
+        "is_standby": overview.is_standby(),
         "databases": Vec::from_iter(databases),
         "colocated": topology.colocated_prefixes().unwrap_or_default(),
         "companions": overview.companions(),

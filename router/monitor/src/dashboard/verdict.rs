@@ -22,7 +22,7 @@ impl From<Severity> for Tone {
 /// What fails requests comes first, and a cause before the problems that follow from it.
 pub fn urgency(problem: &Problem) -> impl Ord + use<> {
     use Code::*;
-    let order = [ShardDown, UnownedSlots, WritesRefused, NoLeader, NodeDown];
+    let order = [CannotTell, ShardDown, UnownedSlots, WritesRefused, NoLeader, NodeDown];
     (problem.severity, order.iter().position(|&code| code == problem.code).unwrap_or(order.len()))
 }
 
@@ -48,7 +48,10 @@ impl Verdict {
         let counted =
             |one: String, many: &str| if alike > 1 { format!("{alike} {many}") } else { one };
         let shards = |one, many| counted(format!("{subject} {one}"), &format!("shards {many}"));
-        let (fails_requests, mut text) = match worst.code {
+        let (may_fail_requests, mut text) = match worst.code {
+            Code::CannotTell => {
+                (true, "this coordinator reaches no other member, so it cannot tell".into())
+            }
             Code::ShardDown => (true, shards("is down", "are down")),
             Code::WritesRefused => (true, shards("refuses writes", "refuse writes")),
             Code::UnownedSlots => (true, "some slots have no owner".into()),
@@ -59,8 +62,14 @@ impl Verdict {
                 (false, counted("a coordinator is missing".into(), "coordinators are missing"))
             }
             Code::ShapeUnmet => (false, "the cluster lacks its shape".into()),
+            Code::ArchiveStalled => {
+                (false, counted("an archive has stalled".into(), "archives have stalled"))
+            }
+            Code::FollowerStalled => {
+                (false, counted("a follower has stalled".into(), "followers have stalled"))
+            }
         };
-        match fails_requests || is_asking || !overview.knows_topology() {
+        match may_fail_requests || is_asking || !overview.knows_topology() {
             true => text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase),
             false => text.insert_str(0, "Serving, but "),
         }
@@ -71,6 +80,7 @@ impl Verdict {
         let primary = overview.topology.primary_of(shard.id);
         let standing = primary.map_or(Standing::Unreachable, |node| overview.standing(node));
         match standing {
+            _ if overview.isolated_host().is_some() => Verdict::new(Tone::Plain, "unknown"),
             _ if shard.switchover().is_some() => Verdict::new(Tone::Warn, "switching over"),
             _ if shard.failover().is_some() => Verdict::new(Tone::Bad, "failing over"),
             _ if has(problems, shard, Code::ShardDown) => Verdict::new(Tone::Bad, "down"),
