@@ -26,8 +26,7 @@ pub async fn scale(
     let (mut revision, mut progressed) = (0, Instant::now());
     loop {
         let jobs = Vec::from_iter(cluster.topology.reshards.iter().map(|job| job.id));
-        let has_moved = !jobs.is_empty();
-        if has_moved {
+        if !jobs.is_empty() {
             moves::await_end(cluster, &jobs, observer).await;
             let mut events = cluster.events().await.unwrap_or_default().into_iter();
             if let Some(stop) =

@@ -8,13 +8,13 @@ use slotwise_topology::{
 pub fn successor(topology: &Topology, shard: &Shard) -> Option<Process> {
     let is_outside = |node: &&Node| !topology.is_drained(&node.identity);
     let mut successors = topology.successors(shard).into_iter().filter(is_outside);
-    let is_owed = |node: &Node| {
+    let awaits_return = |node: &Node| {
         topology.drains.iter().any(|it| it.is_ending && it.primaries.contains(&node.id()))
     };
     let primary = topology.primary_of(shard.id)?;
     match is_outside(&primary) {
-        true if is_owed(primary) => None,
-        true => successors.find(|node| is_owed(node)),
+        true if awaits_return(primary) => None,
+        true => successors.find(|node| awaits_return(node)),
         false => successors.next(),
     }
     .map(Node::process)

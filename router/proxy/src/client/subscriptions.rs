@@ -140,7 +140,8 @@ impl Feed {
 
     fn set(&mut self, kind: Kind, name: &[u8], subscribes: bool) {
         let names = &mut self.names[kind as usize];
-        if if subscribes { names.insert(name.to_vec()) } else { names.remove(name) } {
+        let has_changed = if subscribes { names.insert(name.to_vec()) } else { names.remove(name) };
+        if has_changed {
             self.connection.output.push(&encode(&[kind.command(subscribes).as_bytes(), name]));
             self.asked.push_back((kind, name.to_vec(), subscribes));
         }

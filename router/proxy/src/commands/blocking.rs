@@ -42,11 +42,10 @@ fn deadline(Request { spec, argv, .. }: Request, now: Instant) -> Option<Instant
 pub fn count_down(call: &mut Call, deadline: Option<Instant>, now: Instant) {
     let shortened = || {
         let left = deadline?.saturating_duration_since(now).as_millis().max(1);
-        let (mut parsed, text);
-        parsed = Argv::new();
+        let mut parsed = Argv::new();
         RequestParser::new(call.bytes.len()).parse(&call.bytes, &mut parsed).ok()?;
         let (at, is_in_ms) = timeout_of(command::resolve(&parsed).ok()?, &parsed)?;
-        text =
+        let text =
             if is_in_ms { left.to_string() } else { format!("{}.{:03}", left / 1000, left % 1000) };
         let mut argv = parsed.to_vec();
         argv[at] = text.as_bytes();
