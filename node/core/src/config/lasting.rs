@@ -9,14 +9,13 @@ use slotwise_topology::{
 };
 
 use super::codec::{Codec, YesNo};
-use super::{Config, Known, Setting};
+use super::{CREDENTIALS, Config, Known, Setting};
 
 /// The settings of the cluster itself, which are no node's options.
 pub const CLUSTER_SETTINGS: [&str; 3] = ["durability", "failure-timeout", "fast-failover"];
 /// Redis's name for the failure timeout, in milliseconds.
 const NODE_TIMEOUT: &str = "cluster-node-timeout";
 
-const SECRETS: [&str; 3] = ["masterauth", "masteruser", "requirepass"];
 /// The starts of the names of options that say where a node is reached.
 const ADDRESSES: [&str; 4] = ["bind", "cluster-announce-", "port", "tls-port"];
 /// The same for the other options that belong to one node.
@@ -49,7 +48,7 @@ pub fn setting(name: &str) -> Result<&'static Setting, String> {
         None => return Err("there is no such option".into()),
     };
     let name = setting.name();
-    Err(if SECRETS.contains(&name.as_str()) {
+    Err(if CREDENTIALS.contains(&name.as_str()) {
         "it is a credential, and every process can read the settings. Use a file or ACL SETUSER"
     } else if is_address(&name) || OWN.iter().any(|start| name.starts_with(start)) {
         "it differs from node to node. Put it in each node's file or command line"

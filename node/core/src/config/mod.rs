@@ -34,6 +34,8 @@ pub use table::{
 use crate::platform::Disk;
 pub use crate::user::User;
 
+const CREDENTIALS: [&str; 3] = ["masterauth", "masteruser", "requirepass"];
+
 #[derive(Clone, Debug)]
 pub struct Config {
     values: Values,
@@ -57,6 +59,13 @@ pub enum Known {
 }
 
 impl Known {
+    /// Whether its value must stay out of logs.
+    pub fn is_secret(self) -> bool {
+        let Known::Effective(setting) = self else { return false };
+        let name = setting.name();
+        CREDENTIALS.contains(&name.as_str()) || name.ends_with("-key-file-pass")
+    }
+
     /// In any letter case, by any of its names.
     pub fn find(name: &str) -> Option<Known> {
         let name = name.to_ascii_lowercase();

@@ -7,6 +7,7 @@ use slotwise_engine::Outcome;
 use slotwise_wire::command::{CommandId, Flags, Spec};
 use slotwise_wire::resp::quoted;
 
+use crate::config::Known;
 use crate::session::{Kind, Session, SessionId, Sessions};
 
 #[derive(Default)]
@@ -83,14 +84,8 @@ pub fn redacted<'a>(spec: &Spec, argv: &[&'a [u8]]) -> Vec<&'a [u8]> {
             at > 6 && (follows(at, 1, &["auth", "auth2"]) || follows(at, 2, &["auth2"]))
         }
         CommandId::ConfigSet => {
-            let secrets = [
-                "requirepass",
-                "masterauth",
-                "masteruser",
-                "tls-key-file-pass",
-                "tls-client-key-file-pass",
-            ];
-            at % 2 == 1 && follows(at, 1, &secrets)
+            let option = || Known::find(str::from_utf8(argv[at - 1]).ok()?);
+            at % 2 == 1 && option().is_some_and(Known::is_secret)
         }
         _ => false,
     };
@@ -98,4 +93,16 @@ pub fn redacted<'a>(spec: &Spec, argv: &[&'a [u8]]) -> Vec<&'a [u8]> {
         .enumerate()
         .map(|(at, word)| if is_secret(at) { &b"(redacted)"[..] } else { word })
         .collect()
+}
+
+#[test]
+fn a_secret_option_is_hidden_under_any_of_its_names() {
+    let names = "requirepass MasterAuth primaryauth masteruser primaryuser tls-key-file-pass \
+                 tls-client-key-file-pass";
+    for name in names.split(' ') {
+        let request = format!("CONFIG SET timeout 5 {name} hunter2");
+        let argv = Vec::from_iter(request.split(' ').map(str::as_bytes));
+        let shown = redacted(CommandId::ConfigSet.spec(), &argv).join(&b' ');
+        assert_eq!(shown, request.replace("hunter2", "(redacted)").as_bytes(), "{name}");
+    }
 }
