@@ -22,11 +22,11 @@ fn utf8(text: &[u8]) -> Result<&str, String> {
     str::from_utf8(text).map_err(|_| "argument must be valid UTF-8".into())
 }
 
-fn words(text: &[u8]) -> Result<Vec<&str>, String> {
+pub(super) fn words(text: &[u8]) -> Result<Vec<&str>, String> {
     Ok(utf8(text)?.split_ascii_whitespace().collect())
 }
 
-fn joined(parts: impl Iterator<Item = impl Display>) -> Vec<u8> {
+pub(super) fn joined(parts: impl Iterator<Item = impl Display>) -> Vec<u8> {
     parts.map(|part| part.to_string()).collect::<Vec<_>>().join(" ").into()
 }
 
@@ -307,54 +307,6 @@ impl Codec<Vec<SavePoint>> for Words {
 
     fn render(&self, value: &Vec<SavePoint>) -> Vec<u8> {
         joined(value.iter().flat_map(|point| [point.seconds, point.changes]))
-    }
-}
-
-/// How to stop.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Shutdown {
-    /// `None` saves if save points are configured.
-    pub save: Option<bool>,
-    /// Do not wait for replicas.
-    pub now: bool,
-    /// Exit even if the data cannot be saved.
-    pub force: bool,
-    /// Carry on rather than leave slots without a primary.
-    pub safe: bool,
-}
-
-impl Codec<Shutdown> for Words {
-    const WORDS: bool = true;
-
-    fn parse(&self, text: &[u8], value: &mut Shutdown) -> Result<(), String> {
-        *value = Shutdown::default();
-        for word in words(&text.to_ascii_lowercase())? {
-            match word {
-                "save" if value.save != Some(false) => value.save = Some(true),
-                "nosave" if value.save != Some(true) => value.save = Some(false),
-                "now" => value.now = true,
-                "force" => value.force = true,
-                "safe" => value.safe = true,
-                // A primary hands its shard over in any case.
-                "default" | "failover" => {}
-                _ => {
-                    return Err(
-                        "argument(s) must be among the following: default, save or nosave, \
-                        now, force, safe, failover"
-                            .into(),
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn render(&self, &Shutdown { save, now, force, safe }: &Shutdown) -> Vec<u8> {
-        let (saves, discards) = (save == Some(true), save == Some(false));
-        let words =
-            [("save", saves), ("nosave", discards), ("now", now), ("force", force), ("safe", safe)];
-        let text = joined(words.iter().filter(|(_, is_on)| *is_on).map(|(word, _)| word));
-        if text.is_empty() { "default".into() } else { text }
     }
 }
 

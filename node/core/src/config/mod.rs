@@ -8,10 +8,10 @@ mod lines;
 mod notifications;
 mod renames;
 mod rewrite;
+mod shutdown;
 mod table;
 pub mod users;
 
-pub use codec::parse_size;
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -20,10 +20,11 @@ use slotwise_engine::Limits;
 use slotwise_engine::value::bloom::Design;
 use slotwise_engine::value::stream::Window;
 
-pub use codec::{MemoryShare, SavePoint, Shutdown};
+pub use codec::{MemoryShare, SavePoint, parse_size};
 pub use lines::for_each_directive;
 pub use notifications::{Channels, Notifications};
 pub use renames::Renames;
+pub use shutdown::Shutdown;
 pub use slotwise_wire::resp::routed::OutputLimit;
 use table::SETTINGS;
 pub use table::{

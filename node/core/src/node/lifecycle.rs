@@ -76,7 +76,7 @@ impl Handle {
 }
 
 /// Returns only if the node carries on.
-pub async fn shut_down(node: &Handle, options: Shutdown) {
+async fn shut_down(node: &Handle, options: Shutdown) {
     let start = node.runtime().now();
     if node.with(|node| std::mem::replace(&mut node.is_shutting_down, true)) {
         return;
@@ -84,12 +84,7 @@ pub async fn shut_down(node: &Handle, options: Shutdown) {
     if !options.now {
         changes::hand_over(node).await;
     }
-    let has_slots = |it: &Cluster| it.is_primary() && !it.shard().slots.is_empty();
-    if options.safe
-        && !options.force
-        && node.inspect(|it| it.cluster.as_ref().is_some_and(has_slots))
-    {
-        tracing::error!("not exiting, since that would leave this shard without a primary");
+    if node.inspect(|node| must_keep_slots(node, options)) {
         return node.with(|node| node.is_shutting_down = false);
     }
     let patience = node.with(|node| {
@@ -122,6 +117,16 @@ pub async fn shut_down(node: &Handle, options: Shutdown) {
         node.is_shutting_down = false;
         node.end_pause(Reason::Shutdown);
     });
+}
+
+/// Whether `SAFE` forbids this node to exit. If so, the log says why.
+pub fn must_keep_slots(node: &Node, options: Shutdown) -> bool {
+    let has_slots = |it: &Cluster| it.is_primary() && !it.shard().slots.is_empty();
+    let must_stay = !options.may_abandon_slots() && node.cluster.as_ref().is_some_and(has_slots);
+    if must_stay {
+        tracing::error!("not exiting, since that would leave this shard without a primary");
+    }
+    must_stay
 }
 
 fn saves(node: &Node, options: Shutdown) -> bool {

@@ -103,11 +103,7 @@ fn shutdown(Request { node, session, args, .. }: &mut Request) -> Outcome {
     let mut must_hand_over = false;
     while let Some(word) = args.keyword() {
         match &*word {
-            b"SAVE" if options.save != Some(false) => options.save = Some(true),
-            b"NOSAVE" if options.save != Some(true) => options.save = Some(false),
-            b"NOW" => options.now = true,
-            b"FORCE" => options.force = true,
-            b"SAFE" => options.safe = true,
+            word if options.accept(word) => {}
             b"FAILOVER" if node.cluster.is_some() => must_hand_over = true,
             b"FAILOVER" => {
                 return Err("ERR SHUTDOWN FAILOVER is only supported in cluster mode.".into());
@@ -121,6 +117,9 @@ fn shutdown(Request { node, session, args, .. }: &mut Request) -> Outcome {
         }
     }
     if node.scripting.is_busy() {
+        if lifecycle::must_keep_slots(node, options) {
+            return Err(SHUTDOWN_FAILED);
+        }
         // The script will not give way to a task. Its writes are in no file or replica yet.
         lifecycle::exit(node, Shutdown { force: true, ..options });
         return Ok(());
@@ -130,7 +129,7 @@ fn shutdown(Request { node, session, args, .. }: &mut Request) -> Outcome {
         if must_hand_over && options.now {
             changes::hand_over(node).await;
         }
-        lifecycle::shut_down(node, options).await;
+        node.shut_down_as(options).await;
         Err::<fn(&mut Reply), _>(SHUTDOWN_FAILED)
     });
     Ok(())
