@@ -28,10 +28,7 @@ impl Work {
     pub async fn finish(self, node: &Handle) -> Result<String, Error> {
         match self {
             Work::Done(status) => Ok(status),
-            Work::Pending(work) => {
-                let outcome = node.runtime().within(PATIENCE, node.runtime().detach(work)).await;
-                outcome.flatten().unwrap_or(Err(NO_ANSWER)).map(|()| "OK".into())
-            }
+            Work::Pending(work) => await_outcome(node, work, PATIENCE).await.map(|()| "OK".into()),
         }
     }
 }
@@ -39,10 +36,12 @@ impl Work {
 /// Gives pending work less time than usual.
 pub fn hurry(node: &Node, work: Work, limit: Duration) -> Plan {
     let Work::Pending(work) = work else { return Ok(work) };
-    later(node, async move |node| {
-        let outcome = node.runtime().within(limit.min(PATIENCE), node.runtime().detach(work)).await;
-        outcome.flatten().unwrap_or(Err(NO_ANSWER))
-    })
+    later(node, async move |node| await_outcome(node, work, limit.min(PATIENCE)).await)
+}
+
+async fn await_outcome(node: &Handle, work: Task<Outcome>, limit: Duration) -> Outcome {
+    let outcome = node.runtime().within(limit, node.runtime().detach(work)).await;
+    outcome.flatten().unwrap_or(Err(NO_ANSWER))
 }
 
 pub fn now(status: impl Into<String>) -> Plan {

@@ -19,6 +19,8 @@ use crate::observation::slot_meter::parse_slot as slot;
 const BAD_ACTION: Error =
     Error::fixed("ERR Invalid CLUSTER SETSLOT action or number of arguments. Try CLUSTER HELP");
 
+type Words<'a> = &'a [&'a [u8]];
+
 /// CLUSTER KEYSLOT key
 pub fn keyslot(Request { session, args, .. }: &mut Request) -> Outcome {
     session.reply.count(Slot::of(args.key()?).index());
@@ -119,9 +121,19 @@ pub fn ranges(args: &mut Args, in_pairs: bool) -> Result<Vec<SlotRange>, Error> 
 /// CLUSTER SETSLOT slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>
 /// [TIMEOUT milliseconds]
 pub fn set_slot(request: &mut Request) -> Plan {
-    let argv = request.args.all();
+    let (argv, timeout) = split_timeout(request.args.all())?;
+    request.args = Args::new(argv, 2);
+    let work = change_slot(request)?;
+    match timeout {
+        Some(limit) => hurry(request.node, work, limit),
+        None => Ok(work),
+    }
+}
+
+/// The words of `CLUSTER SETSLOT` before any `TIMEOUT`, and its time unless that is 0.
+fn split_timeout(argv: Words<'_>) -> Result<(Words<'_>, Option<Duration>), Error> {
     let Some(at) = (4..argv.len()).find(|&at| argv[at].eq_ignore_ascii_case(b"timeout")) else {
-        return change_slot(request);
+        return Ok((argv, None));
     };
     let mut timeout = Args::new(argv, at + 1);
     if timeout.is_empty() {
@@ -130,9 +142,7 @@ pub fn set_slot(request: &mut Request) -> Plan {
     let millis = timeout.integer().or(Err("ERR timeout is not an integer or out of range"))?;
     let millis = u64::try_from(millis).or(Err("ERR timeout is negative"))?;
     timeout.finish().or(Err(BAD_ACTION))?;
-    request.args = Args::new(&argv[..at], 2);
-    let work = change_slot(request)?;
-    if millis == 0 { Ok(work) } else { hurry(request.node, work, Duration::from_millis(millis)) }
+    Ok((&argv[..at], (millis > 0).then(|| Duration::from_millis(millis))))
 }
 
 fn change_slot(request: &mut Request) -> Plan {
@@ -189,4 +199,24 @@ pub fn primary_named(cluster: &Cluster, name: &str, unknown: &str) -> Result<Sha
     let shard =
         cluster.topology().shard(node.shard).filter(|shard| shard.primary.node == node.id());
     Ok(shard.ok_or("ERR Target node is not a master")?.id)
+}
+
+#[test]
+fn setslot_takes_a_timeout_after_its_action() {
+    for (action, expected) in [
+        ("STABLE", Ok((4, None))),
+        ("STABLE timeout 250", Ok((4, Some(250)))),
+        ("NODE id TIMEOUT 0", Ok((5, None))),
+        ("NODE id TIMEOUT", Err("ERR Missing timeout value")),
+        ("NODE id TIMEOUT soon", Err("ERR timeout is not an integer or out of range")),
+        ("NODE id TIMEOUT -1", Err("ERR timeout is negative")),
+        ("NODE id TIMEOUT 1 2", Err(BAD_ACTION.text())),
+    ] {
+        let request = format!("CLUSTER SETSLOT 7 {action}");
+        let argv = Vec::from_iter(request.split(' ').map(str::as_bytes));
+        let split = split_timeout(&argv);
+        let found =
+            split.as_ref().map(|(words, time)| (words.len(), time.map(|it| it.as_millis())));
+        assert_eq!(found.map_err(Error::text), expected, "{action}");
+    }
 }
