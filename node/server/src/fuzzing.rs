@@ -3,10 +3,9 @@
 use std::fs;
 
 use slotwise_core::config::Config;
-use slotwise_core::{Handle, Setup};
 
 use crate::platform::LocalDisk;
-use crate::{config_file, lifecycle, platform};
+use crate::{config_file, lifecycle, offline};
 
 /// Loads `bytes` as a node does at its start.
 pub fn load_append_only_file(bytes: &[u8]) {
@@ -16,14 +15,7 @@ pub fn load_append_only_file(bytes: &[u8]) {
         (1 << 16, false, true);
     fs::write(config.path(&config.appendfilename), bytes).expect("room for the file");
     lifecycle::runtime().expect("a runtime").block_on(async {
-        let setup = Setup {
-            config,
-            platform: platform::real(Default::default()),
-            control: None,
-            secret: None,
-            serve_directly: None,
-        };
-        Handle::new(setup).expect("the default user").start().await.ok();
+        offline::node(config).expect("the default user").start().await.ok();
     });
 }
 

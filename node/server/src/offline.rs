@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use slotwise_core::config::Config;
+use slotwise_core::config::{Config, LONGEST_ARGUMENT};
 use slotwise_core::{Handle, Setup};
 
 use crate::{lifecycle, platform};
@@ -16,17 +16,16 @@ pub fn snapshot_from_log(directory: &Path) -> Result<()> {
     let mut config = Config::default();
     config.dir = directory.to_string_lossy().into_owned();
     (config.appendonly, config.aof_load_truncated, config.databases) = (true, false, DATABASES);
-    config.proto_max_bulk_len = u32::MAX as usize - 64;
+    config.proto_max_bulk_len = LONGEST_ARGUMENT;
     lifecycle::runtime()?.block_on(async {
-        let platform = platform::real(Default::default());
-        let node = Handle::new(Setup {
-            config,
-            platform,
-            control: None,
-            secret: None,
-            serve_directly: None,
-        })?;
+        let node = node(config)?;
         node.start().await?;
         node.save()
     })
+}
+
+/// A standalone node that no client can reach.
+pub fn node(config: Config) -> Result<Handle> {
+    let platform = platform::real(Default::default());
+    Handle::new(Setup { config, platform, control: None, secret: None, serve_directly: None })
 }

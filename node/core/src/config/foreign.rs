@@ -1,7 +1,7 @@
 //! Redis's and Valkey's other names for our options, and their options and values that mean
 //! nothing here.
 
-use super::parse_size;
+use super::{LONGEST_ARGUMENT, parse_size};
 
 /// Other names, and the options that they stand for.
 pub(super) const ALIASES: &[(&str, &str)] = &[
@@ -95,7 +95,7 @@ pub(super) fn nearest(name: &str, value: &str) -> Option<String> {
         ("cluster-databases", _) => at_most(16, int),
         ("databases", _) => at_most(65_535, int),
         ("maxclients", _) => at_most(int, u32::MAX.into()),
-        ("proto-max-bulk-len", _) => at_most(u64::from(u32::MAX) - 64, long),
+        ("proto-max-bulk-len", _) => at_most(LONGEST_ARGUMENT as u64, long),
         ("tcp-keepalive", _) => at_most(32_767, int),
         ("dbfilename", "") => Some("dump.rdb".into()),
         ("log-format", "logfmt") => Some("text".into()),

@@ -28,8 +28,8 @@ pub use shutdown::Shutdown;
 pub use slotwise_wire::resp::routed::OutputLimit;
 use table::SETTINGS;
 pub use table::{
-    CertificateField, Change, ClientCertificates, EndpointType, Fsync, LogFormat, Permission,
-    Setting, Supervision, Values,
+    CertificateField, Change, ClientCertificates, EndpointType, Fsync, LONGEST_ARGUMENT, LogFormat,
+    Permission, Setting, Supervision, Values,
 };
 
 use crate::platform::Disk;

@@ -12,6 +12,8 @@ use super::{MemoryShare, Notifications, OutputLimit, SavePoint, Shutdown};
 
 const MAX: i64 = i64::MAX;
 const INT: i64 = i32::MAX as i64;
+/// The highest `proto-max-bulk-len`.
+pub const LONGEST_ARGUMENT: usize = u32::MAX as usize - 64;
 
 /// When the append-only file is made durable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -223,7 +225,7 @@ settings! {
     tls_replication: bool = "no", YesNo, Live;
     tls_cluster: bool = "no", YesNo, AtStart;
 
-    proto_max_bulk_len: usize = "512mb", Size(1 << 20, u32::MAX as i64 - 64), Live;
+    proto_max_bulk_len: usize = "512mb", Size(1 << 20, LONGEST_ARGUMENT as i64), Live;
     client_query_buffer_limit: usize = "1gb", Size(1 << 20, MAX), Live;
     client_output_buffer_limit: [OutputLimit; 3] =
         "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60", Words, Live;

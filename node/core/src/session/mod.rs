@@ -27,7 +27,7 @@ pub use registry::Sessions;
 pub use steered::{Detour, Stage, Steered};
 pub use transaction::{Queued, Transaction, is_queued};
 
-use crate::config::Permission;
+use crate::config::{LONGEST_ARGUMENT, Permission};
 use crate::offset::Offset;
 use crate::platform::{Endpoints, Moment, Outlet, Task};
 use crate::user::User;
@@ -137,7 +137,7 @@ impl Session {
             endpoints: None,
             socket_path: None,
             input: Vec::new(),
-            parser: RequestParser::new(u32::MAX as usize - 64),
+            parser: RequestParser::new(LONGEST_ARGUMENT),
             has_backlog: false,
             is_bulky: false,
             reply: Reply::default(),
