@@ -5,6 +5,7 @@ use slotwise_wire::slot::Slot;
 
 pub const OUT_OF_MEMORY: Error =
     Error::fixed("OOM command not allowed when used memory > 'maxmemory'.");
+pub const NO_CLUSTER: Error = Error::fixed("ERR This instance has cluster support disabled");
 pub const LOADING: Error = Error::fixed("LOADING Redis is loading the dataset in memory");
 pub const NO_REPLICAS: Error = Error::fixed("NOREPLICAS Not enough good replicas to write.");
 pub const STANDBY: Error =

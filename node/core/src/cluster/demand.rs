@@ -1,7 +1,7 @@
 //! What routing needs to know about a command or a whole transaction.
 
 use slotwise_engine::Db;
-use slotwise_wire::command::{CommandId, Flags, Group, Spec};
+use slotwise_wire::command::{CommandId, Flags, Spec};
 use slotwise_wire::number::parse_i64;
 use slotwise_wire::resp::routed::covers_database;
 use slotwise_wire::slot::{Slot, hashed_part};
@@ -143,6 +143,6 @@ pub(super) fn share_tag<'a>(first: &[u8], mut others: impl Iterator<Item = &'a [
 pub(super) fn has_unnamed_keys(spec: &Spec, argv: &[&[u8]]) -> bool {
     match spec.id {
         CommandId::Sort | CommandId::SortRo => argv[2..].iter().any(|word| word.contains(&b'*')),
-        _ => spec.group == Group::Scripting && spec.has_keys(),
+        _ => spec.runs_script(),
     }
 }

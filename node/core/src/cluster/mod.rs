@@ -28,9 +28,10 @@ use crate::member::{Duty, Orders};
 use crate::migration::{Moves, View};
 use crate::offset::Offset;
 use crate::platform::{Control, Moment};
+use crate::session::Session;
 
 pub struct Cluster {
-    /// The slots that this node serves with no more ado, given a lease.
+    /// The slots that are ours and not moving, so that a lease is all that their commands need.
     plain: Box<[bool; Slot::COUNT]>,
     /// As of the start of the running batch of commands.
     has_lease: bool,
@@ -48,14 +49,14 @@ pub struct Cluster {
 
     endpoint_type: EndpointType,
     requires_coverage: bool,
-    /// It does, and some slot has no primary that is up.
+    /// Full coverage is required, and some slot has no primary that is up.
     lacks_coverage: bool,
     /// The topology's, as far as they are applied.
     users: Users,
     control: Rc<dyn Control>,
     clock: Clock,
     moves: Moves,
-    /// When the coordinators were last told of one.
+    /// When the coordinators were last told of a flush.
     last_flush: Option<Moment>,
 }
 
@@ -131,14 +132,24 @@ impl Cluster {
         self.shard.owns(slot.number().into())
     }
 
+    /// Whether a slot is moving key by key, between any two shards.
+    fn is_migrating(&self, slot: Slot) -> bool {
+        self.topology.migration(slot.number().into()).is_some()
+    }
+
+    /// Whether a slot is ours, or on its way here and the session has sent `ASKING`.
+    fn is_ours_for(&self, session: &Session, slot: Slot) -> bool {
+        self.owns(slot) || (session.asking && self.view().is_importing(slot))
+    }
+
     /// Whether a slot is ours and not migrating, so that all its keys are here.
     pub fn has_settled(&self, slot: Slot) -> bool {
-        self.owns(slot) && self.topology.migration(slot.number().into()).is_none()
+        self.owns(slot) && !self.is_migrating(slot)
     }
 
     /// Whether a slot is neither changing hands nor part of the way to another shard.
     pub fn is_at_rest(&self, slot: Slot) -> bool {
-        !self.moves.is_held(slot) && self.topology.migration(slot.number().into()).is_none()
+        !self.moves.is_held(slot) && !self.is_migrating(slot)
     }
 
     pub fn databases(&self) -> Databases {

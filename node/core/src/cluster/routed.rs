@@ -127,7 +127,7 @@ impl Cluster {
     ) -> Outcome {
         let home = self.databases().home(session.database);
         let has_all = |slot: Slot| match self.owns(slot) {
-            true => self.topology.migration(slot.number().into()).is_none(),
+            true => !self.is_migrating(slot),
             false => routed_slot == Some(slot) && session.asking && self.view().is_importing(slot),
         };
         let is_complete = match home.filter(|_| spec.id != CommandId::Flushall) {
@@ -146,7 +146,7 @@ impl Cluster {
     fn route_scan(&self, session: &Session, cursor: &[u8]) -> Result<(), Refusal> {
         let cursor = self.scan_cursor(session, cursor)?;
         let slot = cursor.slot;
-        let is_ours = self.owns(slot) || (session.asking && self.view().is_importing(slot));
+        let is_ours = self.is_ours_for(session, slot);
         if !(is_ours && self.is_serving()) || self.moves.is_held(slot) {
             return Err(NOT_HERE);
         }

@@ -152,7 +152,7 @@ impl Cluster {
     /// A cursor means something only to a primary.
     fn route_cursor(&self, session: &Session, cursor: SlotCursor) -> Result<Route, Refusal> {
         let (slot, caller) = (cursor.slot, session.caller());
-        let is_ours = self.owns(slot) || (session.asking && self.view().is_importing(slot));
+        let is_ours = self.is_ours_for(session, slot);
         let is_replica = self.shard.primary.node != self.me.node;
         if self.moves.is_held(slot) {
             Ok(Route::Hold(None))
@@ -203,9 +203,8 @@ impl Cluster {
             return Ok(Route::AsPrimary);
         }
         // What MIGRATE brings without an open migration would be lost in a failover.
-        let is_asking = demand.is_asking
-            || demand.is_migrate
-            || (demand.is_restore && self.topology.migration(slot.number().into()).is_some());
+        let is_asking =
+            demand.is_asking || demand.is_migrate || (demand.is_restore && self.is_migrating(slot));
         let gate = match self.view().gate(slot, is_asking) {
             Gate::Hold => return Ok(Route::Hold(None)),
             Gate::Moved => return Err(self.moved(caller, slot)),
@@ -314,7 +313,7 @@ impl Cluster {
             return session.asking && self.view().is_importing(slot) && routed_slot == Some(slot);
         }
         // While the slot moves, a key that is not here may be on the target.
-        self.topology.migration(slot.number().into()).is_none()
+        !self.is_migrating(slot)
             || keys.all(|key| !self.moves.is_doubtful(slot) && db.peek(key).is_some())
     }
 

@@ -67,7 +67,7 @@ impl Cluster {
         is_last_slot: bool,
     ) -> (Option<SlotCursor>, Vec<&'a [u8]>) {
         let slot = from.slot;
-        let is_migrating = self.topology.migration(slot.number().into()).is_some();
+        let is_migrating = self.is_migrating(slot);
         let is_target = !self.owns(slot);
         if from.stamp != self.scan_stamp(slot, is_target) || from.is_on_target != is_target {
             from = SlotCursor::at_start_of(slot);

@@ -13,7 +13,7 @@ impl Cluster {
     pub(super) fn may_cross(&self, mut slots: impl Iterator<Item = Slot>) -> bool {
         self.topology.cluster_id != 0
             && self.shard.has_every_slot()
-            && slots.all(|slot| self.topology.migration(slot.number().into()).is_none())
+            && slots.all(|slot| !self.is_migrating(slot))
     }
 
     /// A script may use any slot here, and must not meet a held one halfway through.

@@ -51,7 +51,7 @@ impl Node {
         self.tend_replication();
         self.steering.tick(&mut self.sessions, self.clock.now());
         if self.cluster.as_ref().is_some_and(Cluster::is_serving) {
-            self.clients.call_roll();
+            self.clients.update_roster();
         }
         if self.pause.has_client_pause_run_out(self.clock.unix_millis()) {
             self.end_pause(Reason::Client);

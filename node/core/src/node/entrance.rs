@@ -2,7 +2,7 @@
 
 use slotwise_engine::db::{EventClass, Expiry, Mode};
 use slotwise_engine::{Args, Call, Db, Error, Outcome};
-use slotwise_wire::command::{CommandId, Flags, Group, ResolveError, Spec};
+use slotwise_wire::command::{CommandId, Flags, ResolveError, Spec};
 
 use super::Node;
 use super::request::{Context, Handler, NodeHandler, Origin, Request};
@@ -273,8 +273,7 @@ impl Node {
     ) -> Outcome {
         let (start, replied) = (self.clock.now(), session.reply.bytes.len());
         // A script is shown ahead of the commands that it runs.
-        let is_script = || spec.group == Group::Scripting && spec.has_keys();
-        if !self.monitors.is_empty() && is_script() {
+        if !self.monitors.is_empty() && spec.runs_script() {
             self.monitors.show(&mut self.sessions, session, spec, argv, self.clock.unix_micros());
         }
         let outcome = match self.handlers.of(spec) {
@@ -323,7 +322,10 @@ impl Node {
             let out = session.reply.bytes.len().saturating_sub(replied);
             self.slot_meter.count(&self.db, session, spec, argv, nanos, out);
         }
-        if !self.monitors.is_empty() && !is_script() && !matches!(context.origin, Origin::Woken) {
+        if !self.monitors.is_empty()
+            && !spec.runs_script()
+            && !matches!(context.origin, Origin::Woken)
+        {
             self.monitors.show(&mut self.sessions, session, spec, argv, self.clock.unix_micros());
         }
         // First, since a key that the command found expired is news from before its reads.

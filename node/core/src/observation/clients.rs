@@ -42,9 +42,8 @@ impl Clients {
     #[cold]
     fn enrol(&mut self, session: &Session) -> Rc<Activity> {
         let short = |text: &str| text[..text.floor_char_boundary(LONGEST_NAME)].to_owned();
-        let is_router = session.routed.is_some();
         let name = ClientName {
-            library: short(if is_router { "slotwise-router" } else { &session.library_name }),
+            library: short(session.library()),
             version: short(&session.library_version),
             name: short(&session.name),
             host: session
@@ -76,7 +75,7 @@ impl Clients {
 
     /// To be called a few times a second while this node serves. While it holds commands, the
     /// clients that were busy before stay on the roster.
-    pub fn call_roll(&mut self) {
+    pub fn update_roster(&mut self) {
         let now = self.clock.now();
         self.known.retain(|_, (activity, seen)| {
             if Rc::strong_count(activity) > 1 {

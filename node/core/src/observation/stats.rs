@@ -84,9 +84,7 @@ impl Stats {
             _ => [0.0; 3],
         }
     }
-}
 
-impl Stats {
     pub(crate) fn report_commands(&self, report: &mut Report) {
         let used = self.commands().filter(|(_, stats)| **stats != Default::default());
         for (spec, &CommandStats { calls, nanos, rejected, failed, .. }) in used {

@@ -39,8 +39,7 @@ impl Replication {
             report.add("min_slaves_good_slaves", self.good_replicas(config));
         }
         for (index, replica) in self.replicas.iter().enumerate() {
-            let (ip, port) =
-                (replica.handshake.ip.as_deref().unwrap_or_default(), replica.handshake.port);
+            let (ip, port) = replica.address();
             let (offset, lag) = (
                 replica.acknowledged.unwrap_or_default(),
                 self.clock.since(replica.last_heard).as_secs(),
@@ -122,14 +121,10 @@ impl Replication {
         let online = self
             .replicas
             .iter()
-            .filter_map(|replica| Some((&replica.handshake, replica.acknowledged?)));
+            .filter_map(|replica| Some((replica.address(), replica.acknowledged?)));
         reply.array(online.clone().count());
-        for (handshake, offset) in online {
-            reply.bulks([
-                handshake.ip.clone().unwrap_or_default(),
-                handshake.port.to_string(),
-                offset.to_string(),
-            ]);
+        for ((ip, port), offset) in online {
+            reply.bulks([ip, port.to_string(), offset.to_string()]);
         }
     }
 }

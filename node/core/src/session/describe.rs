@@ -35,6 +35,11 @@ impl Session {
         self.user.as_ref().map_or(b"(superuser)", |user| &user.name)
     }
 
+    /// A router stands for its clients, whatever their libraries.
+    pub fn library(&self) -> &str {
+        if self.routed.is_some() { "slotwise-router" } else { &self.library_name }
+    }
+
     pub fn class(&self) -> &'static str {
         match self.kind {
             Kind::Replica => "replica",

@@ -4,7 +4,7 @@ mod commands;
 
 use std::collections::BTreeMap;
 
-use slotwise_wire::command::{Group, Spec};
+use slotwise_wire::command::Spec;
 use slotwise_wire::resp::routed::Notice;
 use slotwise_wire::tracking::{Mode, Tracker, write_broken_redirection, write_invalidation};
 use smallvec::SmallVec;
@@ -72,7 +72,7 @@ impl Tracking {
         limit: usize,
     ) {
         // A read-only script's keys count when its commands read them.
-        if !spec.has_keys() || spec.group == Group::Scripting {
+        if !spec.has_keys() || spec.runs_script() {
             return;
         }
         for position in spec.key_positions(argv) {

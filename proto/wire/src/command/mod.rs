@@ -106,6 +106,12 @@ impl Spec {
         words == least || (self.arity < 0 && words > least)
     }
 
+    /// Whether it is `EVAL`, `FCALL` or a variant of those.
+    #[inline]
+    pub fn runs_script(&self) -> bool {
+        self.group == Group::Scripting && self.has_keys()
+    }
+
     /// The subcommands of a container such as `CONFIG`; empty for any other command.
     pub fn subcommands(&self) -> &'static [Spec] {
         &all()[self.id as usize + 1..][..usize::from(self.subcommand_count)]

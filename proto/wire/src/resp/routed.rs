@@ -22,7 +22,7 @@
 //!   answered with `OK`. The node asks for that with [`Notice::WantsSenders`].
 
 use super::{Reply, write_bulk};
-use crate::command::{CommandId, Group, Spec};
+use crate::command::{CommandId, Spec};
 use crate::slot::Slot;
 
 pub const NODE_FIELD: &str = "node";
@@ -37,8 +37,7 @@ pub const BLOCKED: &[u8] = b">2\r\n+blocked\r\n";
 #[inline]
 pub fn covers_database(spec: &Spec) -> bool {
     use CommandId::{Dbsize, Flushdb, Keys, Randomkey, Scan};
-    matches!(spec.id, Dbsize | Flushdb | Keys | Randomkey | Scan)
-        || (spec.group == Group::Scripting && spec.has_keys())
+    matches!(spec.id, Dbsize | Flushdb | Keys | Randomkey | Scan) || spec.runs_script()
 }
 
 /// A client is dropped when its unsent output passes `hard`, or stays above `soft`. Zero is off.

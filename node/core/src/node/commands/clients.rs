@@ -7,6 +7,7 @@ use slotwise_wire::resp::{label, maintenance};
 
 use crate::node::request::{NodeHandler, Request};
 use crate::pause::Reason;
+use crate::refusal::NO_CLUSTER;
 use crate::session::{Closing, ReplyMode, Session, SessionId};
 
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
@@ -88,7 +89,7 @@ fn maint_notifications(Request { node, session, args, .. }: &mut Request) -> Out
 
 /// CLIENT ACTIVITY
 fn activity(Request { node, session, .. }: &mut Request) -> Outcome {
-    node.cluster.as_ref().ok_or("ERR This instance has cluster support disabled")?;
+    node.cluster.as_ref().ok_or(NO_CLUSTER)?;
     node.clients.show(session)
 }
 

@@ -197,9 +197,7 @@ fn write_figure(reply: &mut Reply, name: impl AsRef<[u8]>, value: u64) {
 
 fn sender_of(session: &mut Session) -> Rc<[u8]> {
     let sender = session.sender.take().unwrap_or_else(|| {
-        let library =
-            if session.routed.is_some() { "slotwise-router" } else { &session.library_name };
-        describe_sender(&session.address(), &session.name, library).as_bytes().into()
+        describe_sender(&session.address(), &session.name, session.library()).as_bytes().into()
     });
     Rc::clone(session.sender.insert(sender))
 }

@@ -33,7 +33,7 @@ impl Options {
             duration: None,
             sample_ratio: 1,
             selection: None,
-            slots: owned.map_or_else(|| vec![SlotRange::share(0, 1)], Vec::from),
+            slots: owned.map_or_else(|| vec![SlotRange::ALL], Vec::from),
         };
         while let Some(word) = args.keyword() {
             match &*word {

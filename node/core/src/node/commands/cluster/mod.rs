@@ -17,11 +17,10 @@ use super::deferred::answer_later;
 use crate::node::Node;
 use crate::node::changes::{fail_over, switch_over};
 use crate::node::request::{Context, NodeHandler, Origin, Request};
+use crate::refusal::NO_CLUSTER;
 use crate::session::{Kind, Queued, Session};
 use crate::user::Place;
 use plan::{Plan, Work, later};
-
-const NO_CLUSTER: Error = Error::fixed("ERR This instance has cluster support disabled");
 
 pub fn handler(id: CommandId) -> Option<NodeHandler> {
     match id {
