@@ -120,7 +120,7 @@ commands! {
     LatencyReset "latency|reset" -2 "2.8.13" [ADMIN NOSCRIPT LOADING STALE] tips[ALL_NODES AGG_SUM]
         : "[event]..." "Forgets recorded delays.";
     Lolwut "lolwut" -1 "5.0.0" [READONLY FAST]
-        : "[VERSION version]" "Shows the version, with a picture.";
+        : "[VERSION version]" "Shows the version.";
     Memory "memory" -2 "4.0.0" []
         : "" "Groups the commands about memory.";
     MemoryDoctor "memory|doctor" 2 "4.0.0" [] tips[RANDOM ALL_SHARDS SPECIAL_RESPONSE]
@@ -138,7 +138,7 @@ commands! {
     MemoryUsage "memory|usage" -3 "4.0.0" [READONLY] keys[at(2) => RO]
         : "key [SAMPLES count]" "Tells how many bytes a key takes.";
     Module "module" -2 "4.0.0" []
-        : "" "Groups the commands about modules, of which Slotwise has none.";
+        : "" "Groups the commands about modules. Those that Slotwise lists are built in.";
     ModuleHelp "module|help" 2 "5.0.0" [LOADING STALE]
         : "" "Explains the subcommands.";
     ModuleList "module|list" 2 "4.0.0" [ADMIN NOSCRIPT] tips[UNORDERED]
