@@ -45,11 +45,14 @@ impl Resources {
 
     /// All of the change is made, or none.
     pub fn reconfigure(&mut self, old: &Config, new: &Config) -> Result<(), Rejection> {
-        let rejection =
-            |error: anyhow::Error| Rejection(old.first_difference(new), format!("{error:#}"));
-        let locks = self.locks.updated(new).map_err(rejection)?;
+        self.change(old, new)
+            .map_err(|error| Rejection(old.first_difference(new), format!("{error:#}")))
+    }
+
+    fn change(&mut self, old: &Config, new: &Config) -> Result<()> {
+        let locks = self.locks.updated(new)?;
         let announcement = self.announcer.as_ref().map(|it| it.prepare(old, new));
-        let announcement = announcement.transpose().map_err(rejection)?.flatten();
+        let announcement = announcement.transpose()?.flatten();
         security::reconfigure(old, new)?;
         if (&old.bind, old.port, old.tls_port) != (&new.bind, new.port, new.tls_port)
             && let Err(error) = self.listen_anew(new)
@@ -58,7 +61,7 @@ impl Resources {
             if let Err(error) = self.listen_anew(old) {
                 tracing::error!("the node takes no new connections: {error:#}");
             }
-            return Err(rejection(error));
+            return Err(error);
         }
         self.locks = locks;
         announcement.into_iter().for_each(|announcement| announcement.send());

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use slotwise_core::config::{ClientCertificates, Config};
-use slotwise_core::{ClusterSecret, Handle, Rejection};
+use slotwise_core::{ClusterSecret, Handle};
 use slotwise_transport::net::{self, Tls, TlsFiles, TlsOptions};
 use slotwise_transport::security::{self, INTERNAL_USER, Secret, Security};
 use tokio::task::spawn_local;
@@ -28,11 +28,10 @@ pub fn prepare(config: &mut Config) -> Result<Option<Tls>> {
 }
 
 /// Takes up new `tls-*` options, or changes nothing.
-pub fn reconfigure(old: &Config, new: &Config) -> Result<(), Rejection> {
+pub fn reconfigure(old: &Config, new: &Config) -> Result<()> {
     let uses = |config: &Config| (tls_options(config), config.tls_port, config.tls_replication);
     if uses(old) != uses(new) {
-        apply_tls(new)
-            .map_err(|error| Rejection(old.first_difference(new), format!("{error:#}")))?;
+        apply_tls(new)?;
     }
     Ok(())
 }

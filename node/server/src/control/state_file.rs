@@ -36,27 +36,7 @@ impl StateFile {
         let path = std::path::absolute(path)?;
         let lock = File::create(path.with_added_extension("lock"))?;
         lock.try_lock().context("another node is using it")?;
-        let StoredNode { mut process, topology, clean_stop: last_stop } = match fs::read(&path) {
-            // Redis, and scripts that prepare its directory, leave an empty file for a new node.
-            Ok(bytes) if bytes.is_empty() => {
-                StoredNode { process: new_node(), ..StoredNode::default() }
-            }
-            Ok(bytes) => {
-                let body = bytes.strip_prefix(HEADER).or(bytes.strip_prefix(UPGRADED_HEADER));
-                let body = body.context(
-                    "Redis or a newer Slotwise wrote it; move it away to start as a new node",
-                )?;
-                let intact =
-                    body.split_first_chunk::<32>().filter(|(sum, rest)| **sum == checksum(rest));
-                let stored = intact.and_then(|(_, rest)| StoredNode::decode(rest).ok());
-                stored
-                    .context("it is damaged; restore it, or move it away to start as a new node")?
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                StoredNode { process: new_node(), ..StoredNode::default() }
-            }
-            Err(error) => return Err(error.into()),
-        };
+        let StoredNode { mut process, topology, clean_stop: last_stop } = read(&path)?;
         // The wall clock keeps it rising even when the file comes back from a backup.
         let is_by_clock = process.incarnation < unix_ms();
         process.incarnation = process.incarnation.saturating_add(1).max(unix_ms());
@@ -82,6 +62,23 @@ impl StateFile {
         let header = if topology.level() == 0 { HEADER } else { UPGRADED_HEADER };
         files::replace(&self.path, &[header, &checksum(&body)[..], &body[..]].concat())
     }
+}
+
+fn read(path: &Path) -> anyhow::Result<StoredNode> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        outcome => outcome?,
+    };
+    // Redis, and scripts that prepare its directory, leave an empty file for a new node.
+    if bytes.is_empty() {
+        return Ok(StoredNode { process: new_node(), ..StoredNode::default() });
+    }
+    let body = bytes.strip_prefix(HEADER).or(bytes.strip_prefix(UPGRADED_HEADER));
+    let body =
+        body.context("Redis or a newer Slotwise wrote it; move it away to start as a new node")?;
+    let intact = body.split_first_chunk::<32>().filter(|(sum, rest)| **sum == checksum(rest));
+    let stored = intact.and_then(|(_, rest)| StoredNode::decode(rest).ok());
+    stored.context("it is damaged; restore it, or move it away to start as a new node")
 }
 
 fn checksum(body: &[u8]) -> [u8; 32] {
