@@ -10,6 +10,7 @@ use super::{
 
 const FAILURE_TIMEOUTS_MS: RangeInclusive<u64> = 50..=3_600_000;
 const LONGEST_PATH: usize = 256;
+pub(super) const UNKNOWN_CHANGE: &str = "this version does not know the change";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -81,7 +82,7 @@ impl Topology {
                 (Some(("flushed", flush.text.clone())), Some(flush.shard))
             }
             Some(ChangeKind::BackedUp(backup)) => (self.note_backup(backup)?, None),
-            None => return invalid("this version does not know the change"),
+            None => return invalid(UNKNOWN_CHANGE),
         };
         self.revision += 1;
         Ok(notice.map(|(kind, text)| Event { unix_ms, kind: kind.into(), shard, text }))
@@ -163,7 +164,7 @@ impl Topology {
             Some(Step::RemoveSlots(slots)) => self.remove_slots(index, &slots.ranges),
             Some(Step::OpenMigration(slot_move)) => self.open_migration(index, slot_move),
             Some(Step::YieldSlots(slot_move)) => self.yield_slots(index, slot_move),
-            None => invalid("this version does not know the change"),
+            None => invalid(UNKNOWN_CHANGE),
         }?;
         self.shards[index].version += 1;
         if self.shards[index].handover != handover {

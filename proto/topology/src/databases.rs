@@ -2,7 +2,7 @@
 
 use slotwise_wire::database::Databases;
 
-use super::change::{Notice, Refusal, invalid};
+use super::change::{Notice, Refusal, UNKNOWN_CHANGE, invalid};
 use super::{DatabaseChange, DatabaseLayout, DatabaseStep, Feature, Identity, Topology};
 
 impl Topology {
@@ -70,7 +70,7 @@ impl Topology {
                 let kind = if is_whole { "whole" } else { "spread" };
                 Some(("database", format!("database {database} is {kind}")))
             }
-            None => return invalid("this version does not know the change"),
+            None => return invalid(UNKNOWN_CHANGE),
         };
         self.database_layout = Some(layout);
         Ok(notice)

@@ -1,7 +1,7 @@
 //! The changes to the coordinators' own group. Each adds or takes at most one vote, so any majority
 //! before it overlaps any majority after it.
 
-use super::change::{Notice, invalid};
+use super::change::{Notice, UNKNOWN_CHANGE, invalid};
 use super::{Address, Coordinator, Refusal, Regroup, RegroupStep, Topology};
 
 /// More than a lost group can have committed unknown to the nodes that were asked.
@@ -54,7 +54,7 @@ impl Topology {
                 let index = find(*id)?;
                 format!("coordinator {} was removed", group.remove(index).address)
             }
-            None => return invalid("this version does not know the change"),
+            None => return invalid(UNKNOWN_CHANGE),
         };
         if !group.iter().any(|member| member.votes) {
             return invalid("that would leave no coordinator with a vote");

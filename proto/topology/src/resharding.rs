@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Notice, invalid, require_valid};
+use super::change::{Notice, UNKNOWN_CHANGE, invalid, require_valid};
 use super::{
     AbortedAttempt, Feature, Migration, Mode, Refusal, Reshard, ReshardChange, ReshardOrders,
     ReshardStep, ShardId, SlotMove, SlotRange, Topology, ranges,
@@ -151,7 +151,7 @@ impl Topology {
                 Ok(self.retire_reshard(index))
             }
             Some(_) => Err(Refusal::Outdated),
-            None => invalid("this version does not know the change"),
+            None => invalid(UNKNOWN_CHANGE),
         }
     }
 

@@ -46,13 +46,9 @@ impl Blocking {
         };
         let socket = Blocking { tcp, session: tls.map(session).transpose()?.map(Box::new) };
         socket.tcp.set_nodelay(true)?;
-        socket.set_patience(patience)?;
+        socket.tcp.set_read_timeout(Some(patience))?;
+        socket.tcp.set_write_timeout(Some(patience))?;
         Ok(socket)
-    }
-
-    pub fn set_patience(&self, patience: Duration) -> io::Result<()> {
-        self.tcp.set_read_timeout(Some(patience))?;
-        self.tcp.set_write_timeout(Some(patience))
     }
 
     pub fn tcp(&self) -> &TcpStream {

@@ -89,10 +89,18 @@ impl Security {
 
     /// For the ports that have no users of their own.
     pub fn admit(&self, peer: IpAddr, offered: Option<&[u8]>) -> Result<(), Denial> {
+        self.admit_caller(peer.to_canonical().is_loopback(), offered)
+    }
+
+    pub(crate) fn admit_caller(
+        &self,
+        is_local: bool,
+        offered: Option<&[u8]>,
+    ) -> Result<(), Denial> {
         match &self.password {
             Some(password) if offered.is_some_and(|offered| password.matches(offered)) => Ok(()),
             Some(_) => Err(Denial::Password),
-            None if self.is_unprotected || peer.to_canonical().is_loopback() => Ok(()),
+            None if self.is_unprotected || is_local => Ok(()),
             None => Err(Denial::NotLocal),
         }
     }

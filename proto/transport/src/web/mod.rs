@@ -59,12 +59,7 @@ impl Visit {
 
     /// For a process that has no users of its own.
     pub fn admit(&self) -> Result<(), Denial> {
-        match (&security::current().password, &self.password) {
-            (Some(password), Some(offered)) if password.matches(offered) => Ok(()),
-            (Some(_), _) => Err(Denial::Password),
-            (None, _) if self.is_local || security::current().is_unprotected => Ok(()),
-            (None, _) => Err(Denial::NotLocal),
-        }
+        security::current().admit_caller(self.is_local, self.password.as_deref())
     }
 }
 
