@@ -143,7 +143,7 @@ impl Primary {
             if replica.has(position.offset) {
                 replica.mark = (position.offset, now);
             }
-            // The first mark is no real one.
+            // The initial mark of 0 proves nothing, unless we have written nothing.
             if replica.has(replica.mark.0) {
                 replica.complete_at =
                     (replica.mark.0 > 0 || position.offset == 0).then_some(replica.mark.1);
@@ -198,7 +198,7 @@ impl Primary {
         };
         for node in topology.members(shard.id).filter(|node| node.id() != me.node) {
             if let Some(replica) = self.replicas.get_mut(&node.process()) {
-                // It may be we who cannot hear. Then our silence lets it have us replaced.
+                // We may be the one that is cut off. If we stop asking, it can have us replaced.
                 let is_silent = situation.may_accuse && now >= replica.granted_at + timeout;
                 if is_silent && shard.trusts(node.process()) && now < replica.next_reminder {
                     continue;
@@ -250,8 +250,9 @@ impl Primary {
         let doubts = committed.difference(&wanted).any(|&process| topology.is_current(process));
         self.doubting_since = doubts.then(|| self.doubting_since.unwrap_or(shard.version));
         if self.doubting_since == Some(shard.version) {
-            // First see that we hear the coordinators. A deaf primary would drop the replicas that
-            // could replace it, and then wait for their leases for ever.
+            // We may be the one that is cut off, so first commit an empty change to prove that we
+            // hear the coordinators. Otherwise we would drop the replicas that could replace us,
+            // and then wait for their leases for ever.
             wanted = committed;
         } else if wanted == committed && self.wished.1.is_subset(&committed) {
             return None;

@@ -198,7 +198,7 @@ impl<'a, S: Site> Pace<'a, S> {
         Pace { site, reshard, credit: 0.0, at: site.now() }
     }
 
-    /// A job that is stopping makes haste.
+    /// A job that is stopping has no limit, so that it ends soon.
     fn rate(&self) -> Option<u64> {
         self.site.look(|view| {
             view.topology

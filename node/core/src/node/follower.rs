@@ -18,7 +18,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 /// Each try costs the primary a snapshot.
 const RETRY_ON_FULL_DISK: Duration = Duration::from_secs(5);
-const STRANGER: &str = "the server at that address is not the primary that the topology names";
+const WRONG_PRIMARY: &str = "the server at that address is not the primary that the topology names";
 
 pub async fn follow(node: Handle, host: String, port: u16) {
     let (mut delay, mut last_error) = (FIRST_RETRY, String::new());
@@ -77,10 +77,10 @@ async fn attach(node: &Handle, host: &str, port: u16) -> Result<()> {
     if let Err(error) = download.ask(&["REPLCONF", "version", VALKEY_VERSION]).await {
         tracing::debug!("{host}:{port} takes no version: {error}");
     }
-    // Before PSYNC, which would cost a stranger a snapshot.
+    // Before PSYNC, which would cost the wrong server a snapshot.
     if let Some(primary) = node.inspect(|it| Some(it.cluster.as_ref()?.shard().primary.node)) {
         let id = download.ask_for_id().await?;
-        ensure!(id.is_none_or(|id| id == primary.to_string()), STRANGER);
+        ensure!(id.is_none_or(|id| id == primary.to_string()), WRONG_PRIMARY);
     }
     let request = node.inspect(psync);
     let answer = download.ask(&request).await?;
@@ -91,7 +91,7 @@ async fn attach(node: &Handle, host: &str, port: u16) -> Result<()> {
         |id| node.inspect(|node| node.cluster.as_ref().is_none_or(|it| it.may_follow(id)));
     match answer.split(' ').collect::<Vec<_>>()[..] {
         ["+CONTINUE"] => {}
-        ["+CONTINUE" | "+FULLRESYNC", id, ..] if !may_follow(id) => bail!(STRANGER),
+        ["+CONTINUE" | "+FULLRESYNC", id, ..] if !may_follow(id) => bail!(WRONG_PRIMARY),
         ["+CONTINUE", id] if is_id(id) => {
             node.with(|node| node.replication.branch(&mut node.sessions, id.into()))
         }

@@ -161,7 +161,7 @@ impl Download {
         Ok(())
     }
 
-    /// Takes commands off the primary's hands, and shows it signs of life, until `work` is done.
+    /// Buffers the primary's commands, and sends it keep-alive newlines, until `work` is done.
     pub async fn buffer_during<T>(&mut self, work: impl Future<Output = T>) -> T {
         self.early.input().extend(self.received.drain(std::mem::take(&mut self.used)..));
         self.received.clear();

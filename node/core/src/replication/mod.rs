@@ -61,7 +61,7 @@ pub struct Replication {
     clock: Clock,
     role: Role,
     is_standby: bool,
-    /// How often it has ceased to be one. By that a follower knows whether others may have written.
+    /// How often it has ceased to be a standby, which tells a follower if others may have written.
     standby_promotions: u64,
     id: String,
     /// The history that ours branched from, and the offset at which it did.

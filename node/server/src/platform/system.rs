@@ -118,7 +118,8 @@ fn swapped() -> Option<usize> {
     Some(line.trim_end_matches("kB").trim().parse::<usize>().ok()? << 10)
 }
 
-/// The memory of the host, or the lowest limit on our control group and those above it, and how much of it is still to be had.
+/// The memory of the host, or the lowest limit on our control group and those above it, and how
+/// much of it is still to be had.
 fn of_system() -> Option<(usize, usize)> {
     let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
     let mut system = sysinfo::System::new_with_specifics(wanted).ok()?;

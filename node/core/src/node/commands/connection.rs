@@ -1,4 +1,4 @@
-//! Handshakes and other small talk.
+//! AUTH, HELLO, PING, RESET and the other commands about one connection.
 
 use slotwise_engine::{Args, Error, Outcome};
 use slotwise_wire::command::CommandId;

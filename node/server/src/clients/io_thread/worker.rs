@@ -29,7 +29,7 @@ struct Connection {
     waker: Waker,
     read_size: usize,
     unsent: Vec<u8>,
-    owes_confirmation: bool,
+    must_confirm: bool,
     ending: Option<Ending>,
 }
 
@@ -68,8 +68,8 @@ pub async fn work(
             if connection.is_closing() && !was_closing {
                 lingering.fetch_add(1, Ordering::Relaxed);
             }
-            if connection.owes_confirmation && connection.unsent.is_empty() {
-                connection.owes_confirmation = false;
+            if connection.must_confirm && connection.unsent.is_empty() {
+                connection.must_confirm = false;
                 news.push(ToNode(token, News::Confirmed));
             }
             news.extend(connection.read(&mut buffer).map(|it| ToNode(token, News::Received(it))));
@@ -86,7 +86,7 @@ impl Connection {
             bell,
             read_size: 0,
             unsent: Vec::new(),
-            owes_confirmation: false,
+            must_confirm: false,
             ending: None,
         }
     }
@@ -101,7 +101,7 @@ impl Connection {
             Order::Write(bytes) if self.unsent.is_empty() => self.write(&bytes),
             Order::Write(bytes) => self.unsent.extend_from_slice(&bytes),
             Order::Read(size) => self.read_size = size,
-            Order::Confirm => self.owes_confirmation = true,
+            Order::Confirm => self.must_confirm = true,
             Order::Return => self.ending = Some(Ending::Return),
             Order::Close => {
                 (self.ending, self.read_size) = (Some(Ending::Close(Box::pin(sleep(LINGER)))), 0)

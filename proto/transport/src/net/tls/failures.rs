@@ -1,4 +1,4 @@
-//! Saying why a handshake failed, without letting a stranger fill the log.
+//! Saying why a handshake failed, without letting any caller fill the log.
 
 use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
