@@ -34,7 +34,8 @@ fn run_in_bounded_memory(node: &Node, requests: &str) -> String {
     // The connection may be reset.
     socket.read_to_end(&mut replies).ok();
     node.client().expect(&[("STRLEN string", &VALUE_BYTES.to_string())]);
-    let growth = peak_resident_bytes(node) - before;
+    // The kernel's count is approximate, so even a peak can read lower than before.
+    let growth = peak_resident_bytes(node).saturating_sub(before);
     assert!(growth < TIMES * VALUE_BYTES / 4, "{} MB for {requests:.60}", growth >> 20);
     String::from_utf8_lossy(&replies).into()
 }
