@@ -7,12 +7,10 @@ many    The idle CPU time of many nodes, and ten primaries killed at once.
 """
 
 import argparse
-import binascii
 import contextlib
 import functools
 import itertools
 import statistics
-import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
@@ -20,21 +18,18 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..harness.fleet import Fleet, address, running_fleet
+from ..harness.fleet import address, running_fleet
 from ..harness.resp import Argv, Connection, Reply, words
-from .failover import NODES, System, owner, peer_cluster, wait_for
+from ..harness.servers import cpu_seconds
+from ..harness.slots import SLOTS, slot_of
+from .clusters import NODES, owner, peer_cluster, slotwise_cluster, wait_for
 from .systems import without_collector
 
-SLOTS = 16_384
 MOVED_SLOTS = 2000
 MODES = ["atomic", "keys"]
 VALUE = b"v" * 100
 MOST_REDIRECTIONS = 5
 VICTIMS = 10
-
-
-def slot_of(key: bytes) -> int:
-    return binascii.crc_hqx(key, 0) % SLOTS
 
 
 class Client:
@@ -157,31 +152,30 @@ def grow(options: argparse.Namespace) -> None:
                 )
 
 
-def one_atomic_move(name: str, options: argparse.Namespace) -> Tally:
-    """Until the source and the target both name the new owner. Nobody saves to disk."""
-    with contextlib.ExitStack() as stack:
-        if name == "Slotwise":
-            fleet = stack.enter_context(running_fleet(options.slotwise, options.port, NODES))
-            fleet.create(ports := fleet.nodes)
-        else:
-            peer = System(name, getattr(options, name.lower()).absolute(), None)
-            home = stack.enter_context(tempfile.TemporaryDirectory())
-            stack.enter_context(peer_cluster(peer, options.port, home))
-            ports = list(range(options.port, options.port + NODES))
-        client, last = Client(ports[0]), MOVED_SLOTS - 1
-        for port in ports:
+@contextlib.contextmanager
+def filled(name: str, options: argparse.Namespace, keys: int) -> Iterator[Client]:
+    """A fresh cluster of the system with that name, in which nobody saves to disk."""
+    binary = getattr(options, name.lower()).absolute()
+    with (slotwise_cluster if name == "Slotwise" else peer_cluster)(binary, options.port):
+        client = Client(options.port)
+        for port in range(options.port, options.port + NODES):
             client.node(port).call("CONFIG SET save", b"")
-        client.fill(options.atomic_keys)
+        client.fill(keys)
+        yield client
+
+
+def one_atomic_move(name: str, options: argparse.Namespace) -> Tally:
+    """Until the source and the target both name the new owner."""
+    with filled(name, options, options.atomic_keys) as client:
+        last = MOVED_SLOTS - 1
         to = client.owners[SLOTS // 2]
         source, target = client.node(client.owners[0]), client.node(to)
         target_id = target.call("CLUSTER MYID").text.decode()
-        with counting(ports[0]) as tally:
-            if name == "Slotwise":
-                fleet.operate(f"reshard --slots 0-{last} --to {target_id} --no-wait")
-            elif name == "Redis":
-                target.call(f"CLUSTER MIGRATION IMPORT 0 {last}")
-            else:
+        with counting(options.port) as tally:
+            if name == "Valkey":
                 source.call(f"CLUSTER MIGRATESLOTS SLOTSRANGE 0 {last} NODE {target_id}")
+            else:
+                target.call(f"CLUSTER MIGRATION IMPORT 0 {last}")
             wait_for("the move", lambda: owner(source, last) == owner(target, last) == to)
         return tally
 
@@ -221,20 +215,15 @@ def large_hash(options: argparse.Namespace) -> None:
             row(mode, f"{tally.seconds:.1f} s", f"{tally.longest_ms:.1f} ms")
 
 
-def cpu_nanoseconds(fleet: Fleet, port: int) -> int:
-    threads = Path(f"/proc/{fleet.processes[port].pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads)
-
-
 def many(options: argparse.Namespace) -> None:
     with running_fleet(options.slotwise, options.port, options.nodes) as fleet:
         fleet.create(fleet.nodes)
         # Until every node has stored the topology.
         time.sleep(5)
-        before = {port: cpu_nanoseconds(fleet, port) for port in fleet.processes}
+        before = {port: cpu_seconds(process.pid) for port, process in fleet.processes.items()}
         time.sleep(options.idle_seconds)
         percent = {
-            port: (cpu_nanoseconds(fleet, port) - spent) / 1e7 / options.idle_seconds
+            port: (cpu_seconds(fleet.processes[port].pid) - spent) * 100 / options.idle_seconds
             for port, spent in before.items()
         }
         header(f"{options.nodes} idle nodes", "Mean share of a core", "Highest")

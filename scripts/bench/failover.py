@@ -10,21 +10,18 @@ import contextlib
 import os
 import signal
 import statistics
-import subprocess
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..harness.resp import TIMEOUT_SECONDS, Connection, Reply, ReplyError, words
-from ..harness.servers import wait_until
+from ..harness.resp import TIMEOUT_SECONDS, Connection, Reply, words
+from .clusters import PORT, owner, peer_cluster, slotwise_cluster, wait_for
 from .figures import Figure, Plan
+from .systems import System
 
 KEY = "failover"
-PORT = 7001
-NODES = 6
 # Enough to catch a rare loss. The peers, which take seconds, get one run per round.
 OUR_RUNS = 20
 CASES = [
@@ -39,84 +36,11 @@ FAULTS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}
 
 
 @dataclass(frozen=True)
-class System:
-    name: str
-    binary: Path
-    # None leaves the system's default.
-    timeout_ms: int | None
-
-
-@dataclass(frozen=True)
 class Run:
     outage_ms: float
     acknowledged: int
     lost: int
     accepted_after_thaw: bool
-
-
-def wait_for(what: str, condition: Callable[[], bool]) -> None:
-    """A node that is down or not ready is a reason to go on waiting."""
-
-    def holds() -> bool:
-        with contextlib.suppress(OSError, ReplyError):
-            return condition()
-        return False
-
-    wait_until(holds, what)
-
-
-def owner(node: Connection, slot: int) -> int | None:
-    for first, last, primary, *_ in (run.items for run in node.call("CLUSTER SLOTS").items):
-        if int(first.text) <= slot <= int(last.text):
-            return int(primary.items[1].text)
-    return None
-
-
-@contextlib.contextmanager
-def slotwise_cluster(system: System, port: int, directory: str) -> Iterator[None]:
-    options = f"up --port {port} --restart-after never".split()
-    if system.timeout_ms is not None:
-        options += ["--failure-timeout", f"{system.timeout_ms}ms"]
-    command = [str(system.binary), *options]
-    with subprocess.Popen(command, cwd=directory, stdout=subprocess.PIPE, text=True) as up:
-        try:
-            if not any(line.startswith("Ready") for line in up.stdout or []):
-                raise RuntimeError("slotwise up failed")
-            yield
-        finally:
-            up.terminate()
-            up.communicate()
-
-
-@contextlib.contextmanager
-def peer_cluster(system: System, port: int, directory: str) -> Iterator[None]:
-    ports = range(port, port + NODES)
-    with contextlib.ExitStack() as servers:
-        for number in ports:
-            options = f"--port {number} --bind 127.0.0.1 --cluster-enabled yes".split()
-            if system.timeout_ms is not None:
-                options += ["--cluster-node-timeout", str(system.timeout_ms)]
-            home = tempfile.mkdtemp(dir=directory)
-            server = subprocess.Popen(
-                [system.binary, *options], cwd=home, stdout=subprocess.DEVNULL
-            )
-            servers.enter_context(server)
-            servers.callback(server.kill)
-        wait_for("the servers", lambda: all(Connection(p).call("PING") for p in ports))
-        cli = system.binary.with_name(system.binary.name.replace("-server", "-cli"))
-        create = ["--cluster", "create", *(f"127.0.0.1:{number}" for number in ports)]
-        create += ["--cluster-replicas", "1", "--cluster-yes"]
-        subprocess.run([cli, *create], check=True, stdout=subprocess.DEVNULL)
-        wait_for("the replicas", lambda: all(is_settled(Connection(p)) for p in ports))
-        yield
-
-
-def is_settled(node: Connection) -> bool:
-    return (
-        node.info().get("master_link_status", "up") == "up"
-        and b"cluster_state:ok" in node.call("CLUSTER INFO").text
-        and node.call("CLUSTER NODES").text.count(b"slave") == NODES // 2
-    )
 
 
 def write_until_cut_off(primary: Connection, acknowledged: list[int]) -> None:
@@ -165,20 +89,20 @@ def measure(fault: str, port: int) -> Run:
     return Run(outage_ms, len(acknowledged), lost, accepted_after_thaw)
 
 
-def one_run(system: System, fault: str) -> Run:
+def one_run(system: System, fault: str, timeout_ms: int | None) -> Run:
     cluster = slotwise_cluster if system.name == "Slotwise" else peer_cluster
-    with tempfile.TemporaryDirectory() as home, cluster(system, PORT, home):
+    with cluster(Path(system.program[0]), PORT, timeout_ms):
         return measure(fault, PORT)
 
 
 def run(plan: Plan) -> Iterator[Figure]:
     for name, fault, timeout_ms in (case for case in CASES if plan.wants(case[0])):
-        systems = [System(it.name, Path(it.program[0]), timeout_ms) for it in plan.systems]
+        systems = plan.systems
         results: list[list[Run]] = [[] for _ in systems]
         for turn in range(OUR_RUNS):
             taking_part = systems if turn < plan.rounds else systems[:1]
             for system, runs in zip(taking_part, results, strict=False):
-                runs.append(one_run(system, fault))
+                runs.append(one_run(system, fault, timeout_ms))
         for system, runs in zip(systems, results, strict=True):
             longest, written = max(it.outage_ms for it in runs), sum(it.acknowledged for it in runs)
             print(f"{system.name}: longest outage {longest:.0f} ms, {written:,} writes")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from statistics import quantiles
 
-from ..harness.servers import Server
+from ..harness.servers import Server, cpu_seconds
 from .figures import Figure, Plan
 from .memory import SETTLE_SECONDS
 from .systems import (
@@ -16,7 +16,6 @@ from .systems import (
     VALUE,
     System,
     benchmark,
-    cpu_seconds,
     load,
     load_strings,
     memory_bytes,
@@ -92,9 +91,9 @@ def scaling(system: System) -> list[float]:
             load_strings(server, keys)
             time.sleep(SETTLE_SECONDS)
             sizes.append((memory_bytes(server) - empty) / keys.stop)
-            start = cpu_seconds(server)
+            start = cpu_seconds(server.pid)
             benchmark(server, f"-P 32 -n {3 * MILLION} -r {keys.stop}", "GET", f"key:{RANDOM}")
-            costs.append(cpu_seconds(server) - start)
+            costs.append(cpu_seconds(server.pid) - start)
     return [sizes[1] / sizes[0], costs[1] / costs[0]]
 
 

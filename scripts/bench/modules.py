@@ -16,12 +16,12 @@ from random import Random
 
 from ..harness.fleet import Fleet, address, running_fleet
 from ..harness.resp import Argv, Connection, words
-from ..harness.servers import Server, wait_until
+from ..harness.servers import Server, cpu_seconds, wait_until
 from . import documents, report
 from .documents import Kind
 from .everyday.traffic import Traffic, Workload
 from .figures import Figure, Plan
-from .systems import System, cpu_seconds, load, node, without_collector
+from .systems import System, load, node, without_collector
 
 PIPELINES = (16, 1)
 SECONDS = 0.4
@@ -59,8 +59,8 @@ def workloads() -> Iterator[tuple[str, str, Iterable[Argv]]]:
 
 def rates(traffic: Traffic) -> list[float]:
     def rate(pipeline: int) -> float:
-        start = cpu_seconds(traffic.server)
-        return traffic.run(pipeline, SECONDS) / (cpu_seconds(traffic.server) - start) / 1000
+        start = cpu_seconds(traffic.server.pid)
+        return traffic.run(pipeline, SECONDS) / (cpu_seconds(traffic.server.pid) - start) / 1000
 
     return list(map(rate, PIPELINES))
 

@@ -7,14 +7,13 @@ then a shard is given five million keys and flushed. It fails if any shard has c
 import argparse
 import json
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ..harness.resp import Connection
-from .failover import System, slotwise_cluster
+from .clusters import slotwise_cluster
 from .systems import RANDOM
 
 FLUSHED_KEYS = 5_000_000
@@ -56,9 +55,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=7001)
     arguments = parser.parse_args()
     slotwise, port = arguments.slotwise.resolve(), arguments.port
-    with ExitStack() as stack:
-        home = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.enter_context(slotwise_cluster(System("Slotwise", slotwise, None), port, home))
+    with slotwise_cluster(slotwise, port):
         end, node = time.monotonic() + arguments.minutes * 60, Connection(port)
         with loaded(port):
             time.sleep(10)

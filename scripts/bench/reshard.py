@@ -5,36 +5,21 @@ client increments counters throughout, one request at a time. Nobody saves to di
 """
 
 import argparse
-import contextlib
 import statistics
 import subprocess
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
-from ..harness.fleet import address, running_fleet
-from .elastic import MOVED_SLOTS, SLOTS, Client, Tally, counting, header, row
-from .failover import NODES, System, owner, peer_cluster
+from ..harness.fleet import address
+from ..harness.slots import SLOTS
+from .clusters import owner
+from .elastic import MOVED_SLOTS, Client, Tally, counting, filled, header, row
+
+SYSTEMS = ["Slotwise", "Redis"]
 
 
-@contextlib.contextmanager
-def cluster(system: System, port: int) -> Iterator[list[int]]:
-    """Gives the ports of its nodes."""
-    if system.name == "Slotwise":
-        with running_fleet(system.binary, port, NODES) as fleet:
-            fleet.create(fleet.nodes)
-            yield fleet.nodes
-    else:
-        with tempfile.TemporaryDirectory() as home, peer_cluster(system, port, home):
-            yield list(range(port, port + NODES))
-
-
-def one_run(system: System, options: argparse.Namespace) -> Tally:
-    with cluster(system, options.port) as ports:
-        client = Client(seed := ports[0])
-        for port in ports:
-            client.node(port).call("CONFIG SET save", b"")
-        client.fill(options.keys)
+def one_run(name: str, options: argparse.Namespace) -> Tally:
+    with filled(name, options, options.keys) as client:
+        seed = options.port
         source, target = client.owners[0], client.owners[SLOTS // 2]
         command = [options.redis.with_name("redis-cli"), "--cluster", "reshard", address(seed)]
         for option, port in [("--cluster-from", source), ("--cluster-to", target)]:
@@ -43,7 +28,7 @@ def one_run(system: System, options: argparse.Namespace) -> Tally:
         with counting(seed) as tally:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         if owner(client.node(source), options.slots - 1) != target:
-            raise RuntimeError(f"{system.name} has not moved the slots")
+            raise RuntimeError(f"{name} has not moved the slots")
         tally.lost += Client(source).missing(options.keys)
         return tally
 
@@ -60,13 +45,11 @@ def main() -> None:
     if not 0 < options.slots < SLOTS // 3:
         parser.error(f"--slots must be between 1 and {SLOTS // 3 - 1}")
 
-    binaries = {"Slotwise": options.slotwise, "Redis": options.redis}
-    systems = [System(name, binary.absolute(), None) for name, binary in binaries.items()]
-    turns = [[one_run(system, options) for system in systems] for _ in range(options.rounds)]
+    turns = [[one_run(name, options) for name in SYSTEMS] for _ in range(options.rounds)]
     header(f"{options.slots:,} slots", "Time", "Writes a second", "Longest wait", "Errors", "Lost")
-    for system, runs in zip(systems, zip(*turns, strict=True), strict=True):
+    for name, runs in zip(SYSTEMS, zip(*turns, strict=True), strict=True):
         row(
-            system.name,
+            name,
             f"{statistics.median(run.seconds for run in runs):.2f} s",
             f"{statistics.median(run.counts.total() / run.seconds for run in runs):,.0f}",
             f"{statistics.median(run.longest_ms for run in runs):.1f} ms",

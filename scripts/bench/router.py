@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 
 from ..harness.resp import Connection
-from ..harness.servers import Server, free_port, running
-from .failover import PORT, System, slotwise_cluster, wait_for
-from .systems import RANDOM, cpu_seconds, load_strings
+from ..harness.servers import Server, cpu_seconds, free_port, running
+from .clusters import PORT, slotwise_cluster, wait_for
+from .systems import RANDOM, load_strings
 
 KEYS = 100_000
 REQUESTS = 2_000_000
@@ -42,22 +42,22 @@ def twemproxy(stack: ExitStack, binary: str, slotwise: Path, home: Path) -> Serv
     return stack.enter_context(proxy(command, port))
 
 
-def router(stack: ExitStack, slotwise: Path, home: Path) -> Server:
-    stack.enter_context(slotwise_cluster(System("Slotwise", slotwise, None), PORT, str(home)))
-    for pid in home.glob("*/node-*/pid"):
+def router(stack: ExitStack, slotwise: Path) -> Server:
+    home = stack.enter_context(slotwise_cluster(slotwise, PORT))
+    for pid in home.glob("node-*/pid"):
         pin = ["taskset", "--all-tasks", "--pid", "--cpu-list", "1", pid.read_text().strip()]
         subprocess.run(pin, check=True, capture_output=True)
-    port, secret = free_port(), str(home / "slotwise-data" / "secret")
+    port, secret = free_port(), str(home / "secret")
     command = [str(slotwise), "router", "--port", str(port), "--secret-file", secret]
     return stack.enter_context(proxy([*command, "--cluster", f"127.0.0.1:{PORT}"], port))
 
 
 def rate(server: Server) -> float:
     options = f"-q -p {server.port} -c 50 -P 32 -n {REQUESTS} -r {KEYS} GET key:{RANDOM}"
-    start = cpu_seconds(server)
+    start = cpu_seconds(server.pid)
     command = ["taskset", "-c", "1", "redis-benchmark", *options.split()]
     subprocess.run(command, check=True, capture_output=True)
-    return REQUESTS / (cpu_seconds(server) - start)
+    return REQUESTS / (cpu_seconds(server.pid) - start)
 
 
 def main() -> None:
@@ -69,7 +69,7 @@ def main() -> None:
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         proxies = {
-            "Router": router(stack, slotwise, home),
+            "Router": router(stack, slotwise),
             "twemproxy": twemproxy(stack, arguments.twemproxy, slotwise, home),
         }
         for server in proxies.values():

@@ -7,9 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from ..harness.resp import words
-from ..harness.servers import Server, running, wait_until
+from ..harness.servers import Server, cpu_seconds, running, wait_until
 from .figures import Figure, Plan
-from .systems import RANDOM, VALUE, System, benchmark, cpu_seconds, load, load_strings, node
+from .systems import RANDOM, VALUE, System, benchmark, load, load_strings, node
 
 KEYS = 1_000_000
 MEMBERS = 100_000
@@ -117,9 +117,9 @@ def with_append_only_file(system: System) -> Iterator[Server]:
 
 
 def measure(work: Workload, server: Server) -> list[float]:
-    start = cpu_seconds(server)
+    start = cpu_seconds(server.pid)
     benchmark(server, f"-c 50 -P 32 -n {work.requests} {work.options}", *work.command)
-    return [work.requests / (cpu_seconds(server) - start) / 1000]
+    return [work.requests / (cpu_seconds(server.pid) - start) / 1000]
 
 
 Setting = Callable[[System], AbstractContextManager[Server]]

@@ -4,7 +4,6 @@ import csv
 import gc
 import itertools
 import subprocess
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,12 +40,6 @@ def load(server: Server, commands: Iterable[Argv]) -> None:
         for reply in server.connection.pipeline(batch):
             if reply.kind == "-":
                 raise RuntimeError(str(reply))
-
-
-def cpu_seconds(server: Server) -> float:
-    """Of all threads, in user space and in the kernel."""
-    # The clock that clock_getcpuclockid(3) names on Linux.
-    return time.clock_gettime(~server.pid << 3 | 2)
 
 
 def benchmark(server: Server, options: str, *command: str) -> dict[str, str]:

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from ..harness.resp import Connection
-from ..harness.servers import Server, free_port
+from ..harness.servers import Server, cpu_seconds, free_port
+from .clusters import wait_for
 from .everyday.traffic import Traffic, Workload
-from .failover import wait_for
 from .figures import medians
-from .systems import VALUE, System, cpu_seconds, node
+from .systems import VALUE, System, node
 
 KEYS = 1_000_000
 FILL = {f"SET key:<serial> {VALUE}": KEYS}
@@ -27,9 +27,9 @@ def engine_seconds(server: Server) -> float:
 
 def microseconds(server: Server, workload: Workload) -> tuple[float, float]:
     """For each command, of the first thread and of all."""
-    before = engine_seconds(server), cpu_seconds(server)
+    before = engine_seconds(server), cpu_seconds(server.pid)
     millions = Traffic(server, workload).run(pipeline=1, seconds=0.5) / 1e6
-    engine, whole = engine_seconds(server) - before[0], cpu_seconds(server) - before[1]
+    engine, whole = engine_seconds(server) - before[0], cpu_seconds(server.pid) - before[1]
     return engine / millions, whole / millions
 
 

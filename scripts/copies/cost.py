@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from ..harness.servers import Server, running, wait_until
+from ..harness.servers import Server, cpu_seconds, running, wait_until
 from .tool import Follower, Tool, following
 
 RATE = 100_000
@@ -34,11 +34,6 @@ def write_steadily(port: int, seconds: float) -> float:
             if replies.read(5 * BATCH) != b"+OK\r\n" * BATCH:
                 raise ValueError("a write has failed")
     return count * BATCH / (time.monotonic() - start)
-
-
-def cpu_seconds(pid: int) -> float:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
 def peak_megabytes(follower: Follower) -> float:

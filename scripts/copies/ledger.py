@@ -5,9 +5,8 @@ import threading
 import time
 from contextlib import closing, suppress
 
-from redis.crc import key_slot
-
 from ..harness.resp import Connection, Reply, ReplyError, words
+from ..harness.slots import slot_of
 
 #: The mixed drill moves these slots, and leaves this database alone.
 MOVING_SLOTS = 16
@@ -15,7 +14,7 @@ DATABASE = 2
 
 
 def tag_in(slot: int) -> str:
-    return next(tag for n in itertools.count() if key_slot((tag := f"t{n}").encode()) == slot)
+    return next(tag for n in itertools.count() if slot_of((tag := f"t{n}").encode()) == slot)
 
 
 class Ledger(threading.Thread):

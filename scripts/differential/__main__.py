@@ -6,7 +6,6 @@ Redis, on Slotwise and on Slotwise's replica, and must survive DUMP and RESTORE 
 after some rounds, an RDB file and the append-only files too.
 """
 
-import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -14,12 +13,11 @@ from pathlib import Path
 from random import Random
 
 from ..harness.servers import running
-from . import contents, modules, transcript, workload
+from . import contents, modules, rounds, transcript, workload
 from .contents import Difference
-from .report import report
+from .report import report_all
 from .values import UNPREDICTABLE_KEY
 
-ROUND_LENGTH = 2500
 ROUNDS_PER_FILE_EXCHANGE = 20
 APPEND_ONLY = ["--appendonly", "yes"]
 
@@ -84,27 +82,19 @@ class Bench:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("slotwise", type=Path, help="the slotwise binary")
-    parser.add_argument("redis", type=Path, help="the redis-server binary of Redis 8.8")
-    parser.add_argument("--seed", type=int, default=1, help="of the first round")
-    parser.add_argument("--count", type=int, default=100_000, help="commands to send")
+    parser = rounds.parser_for(__doc__, "Redis 8.8")
     parser.add_argument("--io-threads", type=int, default=1, help="for Slotwise")
     modules.add_option(parser)
     options = parser.parse_args()
-    redis = modules.loading(options.redis.resolve(), options.module)
+    redis = modules.loading(options.server.resolve(), options.module)
     total = 0
     with ExitStack() as stack:
         bench = Bench(stack, options.slotwise.resolve(), redis, options.io_threads)
-        for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
-            seed = options.seed + number
-            stages = [("reply", bench.play(seed, min(ROUND_LENGTH, options.count - sent)))]
+        for number, (seed, length) in enumerate(rounds.of(options)):
+            stages = [("reply", bench.play(seed, length))]
             if not stages[0][1]:
                 stages += bench.check_data(number % ROUNDS_PER_FILE_EXCHANGE == 0)
-            for stage, found in stages:
-                total += len(found)
-                for difference in found:
-                    report(seed, stage, difference)
+            total += report_all(seed, stages)
     print(f"{total} differences in {options.count} commands from seed {options.seed}")
     return 1 if total else 0
 

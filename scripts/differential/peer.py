@@ -8,7 +8,6 @@ With Valkey, each round first compares replies, notifications and data for the c
 that Redis lacks. With either, it compares the replies to some commands about the server itself.
 """
 
-import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -18,12 +17,11 @@ from random import Random
 
 from ..harness.resp import Argv, Reply
 from ..harness.servers import running, wait_until
-from . import administration, contents, modules, transcript, workload
+from . import administration, contents, modules, rounds, transcript, workload
 from .compare import agree
 from .contents import Difference
-from .report import report
+from .report import report_all
 
-ROUND_LENGTH = 2500
 #: The share of commands whose outcome only the primary can decide.
 REPORTED_SHARE = 0.02
 #: The fields of XINFO STREAM that Valkey lacks, or estimates otherwise than Redis, begin so.
@@ -126,11 +124,7 @@ class Bench:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("slotwise", type=Path, help="the slotwise binary")
-    parser.add_argument("server", type=Path, help="the binary of Redis 8.8 or Valkey 9.1")
-    parser.add_argument("--seed", type=int, default=1, help="of the first round")
-    parser.add_argument("--count", type=int, default=100_000, help="commands to send")
+    parser = rounds.parser_for(__doc__, "Redis 8.8 or Valkey 9.1")
     modules.add_option(parser)
     options = parser.parse_args()
     server = modules.loading(options.server.resolve(), options.module)
@@ -138,12 +132,8 @@ def main() -> int:
     with ExitStack() as stack:
         bench = Bench(stack, options.slotwise.resolve(), server)
         syncs = bench.full_syncs()
-        for number, sent in enumerate(range(0, options.count, ROUND_LENGTH)):
-            seed = options.seed + number
-            for stage, found in bench.play(seed, min(ROUND_LENGTH, options.count - sent)):
-                total += len(found)
-                for difference in found:
-                    report(seed, stage, difference)
+        for seed, length in rounds.of(options):
+            total += report_all(seed, bench.play(seed, length))
             # A new snapshot would hide a difference.
             if bench.full_syncs() > syncs:
                 syncs, total = bench.full_syncs(), total + 1

@@ -1,11 +1,20 @@
-"""Prints a difference."""
+"""Prints differences."""
 
+from collections.abc import Iterable
 from os.path import commonprefix
 
 from .compare import comparable
 from .contents import Difference
 
 SHOWN_CHARACTERS = 240
+
+
+def report_all(seed: int, stages: Iterable[tuple[str, list[Difference]]]) -> int:
+    """Returns how many there were."""
+    differences = [(stage, difference) for stage, found in stages for difference in found]
+    for stage, difference in differences:
+        report(seed, stage, difference)
+    return len(differences)
 
 
 def report(seed: int, stage: str, difference: Difference) -> None:

@@ -3,7 +3,6 @@
 import os
 import signal
 import time
-from binascii import crc_hqx
 from contextlib import suppress
 from itertools import count
 from random import Random
@@ -12,21 +11,17 @@ from typing import Any
 
 from ..harness.fleet import Fleet
 from ..harness.servers import wait_until
+from ..harness.slots import SLOTS, slot_of
 from .faults import freeze
 
 SHARDS = 3
-SLOTS = 16384
 LONGEST_SECONDS_PAST_TIMEOUT = 0.9
 KINDS = ["kill", "freeze", "switchover", "stop", "atomic move", "move by keys"]
 
 
-def slot_of(tag: str) -> int:
-    return crc_hqx(tag.encode(), 0) % SLOTS
-
-
 def tags_of(shard: int) -> list[str]:
     """Two hash tags that begin on that shard."""
-    tags = (tag for tag in map(str, count()) if slot_of(tag) * SHARDS // SLOTS == shard)
+    tags = (tag for tag in map(str, count()) if slot_of(tag.encode()) * SHARDS // SLOTS == shard)
     return [next(tags), next(tags)]
 
 
@@ -77,7 +72,7 @@ class Cluster:
         return kind, {other for other in TAGS if self.primary(other) == self.primary(tag)}
 
     def _shard(self, tag: str) -> Any:
-        slot = slot_of(tag)
+        slot = slot_of(tag.encode())
         return next(it for it in self._shards if any(a <= slot <= b for a, b in it["slots"]))
 
     def _move(self, mode: str) -> set[str]:
@@ -85,7 +80,7 @@ class Cluster:
         others = [tag for tag in FIXED_TAGS if self.primary(tag) != self.primary(moving[0])]
         target = self.primary(self._random.choice(others))
         tags = {tag for tag in moving if self.primary(tag) != target}
-        slots = ",".join(str(slot_of(tag)) for tag in sorted(tags))
+        slots = ",".join(str(slot_of(tag.encode())) for tag in sorted(tags))
         self._fleet.operate(f"reshard --slots {slots} --to 127.0.0.1:{target} --mode {mode}")
         return tags
 

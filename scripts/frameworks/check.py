@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..harness.fleet import Fleet, address, running_fleet
+from ..harness.fleet import Fleet, address, are_settled, running_fleet
 from ..harness.resp import Connection
 from ..harness.servers import running, wait_until
 from .application import Application, Load, loaded
@@ -95,11 +95,7 @@ def flush(port: int) -> None:
 
 
 def settle(fleet: Fleet) -> None:
-    def is_settled() -> bool:
-        shards = fleet.operate("status")["shards"]
-        return all(it["state"] in ("serving", "in sync") for of in shards for it in of["nodes"])
-
-    wait_until(is_settled, "every replica to be in sync")
+    wait_until(lambda: are_settled(fleet.operate("status")["shards"]), "replicas to be in sync")
 
 
 def through_router(fleet: Fleet, port: int, application: Application, rounds: int) -> str:

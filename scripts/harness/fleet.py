@@ -20,6 +20,11 @@ def address(port: int) -> str:
     return f"127.0.0.1:{port}"
 
 
+def are_settled(shards: Any) -> bool:
+    """Takes the shards of `status --json`."""
+    return all(it["state"] in ("serving", "in sync") for shard in shards for it in shard["nodes"])
+
+
 class Fleet:
     """The coordinators take the first ports, and `nodes` those after them. Nothing has joined."""
 

@@ -53,6 +53,12 @@ def wait_until(
         time.sleep(pause)
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of all threads, in user space and in the kernel."""
+    # The clock that clock_getcpuclockid(3) names on Linux.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def free_port() -> int:
     """One that leaves room for a cluster's port, 10,000 above."""
     while True:

@@ -4,7 +4,6 @@ import argparse
 import random
 import socket
 import subprocess
-import tempfile
 import time
 import urllib.request
 from collections import Counter
@@ -15,6 +14,7 @@ from typing import Any
 from glide_sync import GlideClusterClient, GlideClusterClientConfiguration, NodeAddress
 from redis import Redis
 
+from ..harness.up import running_up
 from . import documents, operators, plain, sentinel
 from .common import HOST, PATIENCE_SECONDS, Cluster, counting, expect, run
 
@@ -191,19 +191,9 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=CHECKS)
     arguments = parser.parse_args()
     cluster = Cluster(str(arguments.slotwise.resolve()), arguments.port, arguments.slots)
-    command = [cluster.binary, "up", "--port", str(cluster.port)]
-    command += ["--http-port", str(cluster.port + HTTP)]
-    with (
-        tempfile.TemporaryDirectory() as home,
-        subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as up,
-    ):
-        try:
-            expect(any(line.startswith("Ready") for line in up.stdout or []), True)
-            for name in arguments.only or CHECKS:
-                print(f"{name}: {CHECKS[name](cluster)}", flush=True)
-        finally:
-            up.terminate()
-            up.communicate()
+    with running_up(Path(cluster.binary), cluster.port, ["--http-port", str(cluster.port + HTTP)]):
+        for name in arguments.only or CHECKS:
+            print(f"{name}: {CHECKS[name](cluster)}", flush=True)
 
 
 if __name__ == "__main__":

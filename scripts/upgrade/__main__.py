@@ -17,8 +17,9 @@ from ..harness import release
 from ..harness.fleet import COORDINATORS, Fleet, address, running_fleet
 from ..harness.resp import Connection
 from ..harness.servers import free_ports, wait_until
+from ..harness.slots import SLOTS
 from ..harness.writer import Writer
-from .load import SLOTS, Client, keys_in
+from .load import Client, keys_in
 
 NODES = 6
 MOVED = range(100)

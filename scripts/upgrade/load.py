@@ -1,17 +1,12 @@
 """A cluster client for the writers, and keys for them in given slots."""
 
-import binascii
 import itertools
 from collections.abc import Sequence
 
 from ..harness.resp import Argv, Connection, Reply
+from ..harness.slots import slot_of
 
-SLOTS = 16384
 MOST_REDIRECTIONS = 16
-
-
-def slot_of(key: bytes) -> int:
-    return binascii.crc_hqx(key, 0) % SLOTS
 
 
 def keys_in(slots: range, prefix: str, count: int) -> list[bytes]:

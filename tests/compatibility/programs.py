@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scripts.harness.fleet import address
+from scripts.harness.fleet import address, are_settled
 from scripts.harness.resp import TIMEOUT_SECONDS, Connection
 from scripts.harness.servers import free_ports, wait_until
 
@@ -96,14 +96,7 @@ class Cluster:
         return closing(Connection(self.port + ROUTER))
 
     def settle(self) -> None:
-        def is_settled() -> bool:
-            shards = self.operate("status")["shards"]
-            return {node["state"] for it in shards for node in it["nodes"]} <= {
-                "serving",
-                "in sync",
-            }
-
-        wait_until(is_settled, "every node to serve or be in sync")
+        wait_until(lambda: are_settled(self.operate("status")["shards"]), "replicas to be in sync")
 
 
 @contextmanager

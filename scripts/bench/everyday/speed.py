@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
+from ...harness.servers import cpu_seconds
 from ..figures import Figure, Plan
-from ..systems import cpu_seconds
 from .shard import await_replica, shard
 from .traffic import Traffic
 from .workloads import WORKLOADS
@@ -16,10 +16,10 @@ SECONDS = 0.5
 def measure(traffic: Traffic) -> list[float]:
     rates = []
     for pipeline in GROUPS:
-        start = cpu_seconds(traffic.server)
+        start = cpu_seconds(traffic.server.pid)
         commands = traffic.run(pipeline, SECONDS)
         await_replica(traffic.server)
-        rates.append(commands / (cpu_seconds(traffic.server) - start) / 1000)
+        rates.append(commands / (cpu_seconds(traffic.server.pid) - start) / 1000)
     return rates
 
 

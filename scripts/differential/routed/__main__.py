@@ -5,37 +5,30 @@ turns, while shards switch over and the database's slot moves. Replies, messages
 notifications, invalidations and the data at the end must agree, except as docs/router.md says.
 """
 
-import argparse
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 from ...harness.servers import running
+from .. import rounds
 from ..report import report
 from .cluster import running_cluster
 from .round import Round
 
-ROUND_LENGTH = 2500
-
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("slotwise", type=Path, help="the slotwise binary")
-    parser.add_argument("redis", type=Path, help="the redis-server binary of Redis 8.8")
-    parser.add_argument("--seed", type=int, default=1, help="of the first round")
-    parser.add_argument("--count", type=int, default=100_000, help="commands to send at least")
+    parser = rounds.parser_for(__doc__, "Redis 8.8")
     parser.add_argument("--port", type=int, help="the first of 10 to use, instead of any free ones")
     options = parser.parse_args()
     seed, sent, total, excused = options.seed, 0, 0, 0
     with (
-        running([str(options.redis.resolve())]) as redis,
+        running([str(options.server.resolve())]) as redis,
         running_cluster(options.slotwise, options.port) as cluster,
     ):
         # However short the run, it meets every kind of change.
         while sent < options.count or not cluster.has_made_every_change():
             with ExitStack() as stack:
                 played = Round(stack, seed, cluster, redis.port)
-                for stage, difference in played.play(ROUND_LENGTH):
+                for stage, difference in played.play(rounds.LENGTH):
                     report(seed, stage, difference)
                     total += 1
             seed, sent, excused = seed + 1, sent + played.sent, excused + played.broken_watches

@@ -11,9 +11,10 @@ from subprocess import CalledProcessError
 from threading import Event
 from typing import Any
 
-from ...harness.fleet import COORDINATORS, Fleet, address, running_fleet
+from ...harness.fleet import COORDINATORS, Fleet, address, are_settled, running_fleet
 from ...harness.resp import Connection, words
 from ...harness.servers import free_ports, wait_until
+from ...harness.slots import SLOTS
 
 NODES = 6
 CHANGES = ("switchover", "atomic move", "move by keys")
@@ -25,7 +26,7 @@ STATUS_ATTEMPTS = 10
 
 
 def home_of(database: int) -> int:
-    return database * 10_125 % 16_384
+    return database * 10_125 % SLOTS
 
 
 class Cluster:
@@ -75,8 +76,7 @@ class Cluster:
                 raise RuntimeError(f"too many changes were called off: {self.changes}")
 
     def is_settled(self) -> bool:
-        nodes = [node for shard in self._shards() for node in shard["nodes"]]
-        return all(node["state"] in ("serving", "in sync") for node in nodes)
+        return are_settled(self._shards())
 
     def has_databases(self) -> bool:
         with suppress(ConnectionError), closing(Connection(self.port)) as connection:
