@@ -37,6 +37,17 @@ fn a_crash_fails_only_the_writes_in_flight() {
 }
 
 #[test]
+fn wait_does_not_vouch_for_writes_from_before_a_failover() {
+    let cluster = Cluster::up("--shards 1 --replicas 2 --restart-after never");
+    let [mut writer, mut other] = [(); 2].map(|()| cluster.plain());
+    writer.expect(&[("SET b 1", "OK"), ("WAIT 2 0", "2")]);
+    cluster.signal_node(cluster.ports.first, SIGKILL);
+    wait_until("the failover", || cluster.shard(1).primary != cluster.ports.first);
+    other.expect(&[("EXISTS b", "1"), ("INCR b", "2"), ("WAIT 1 0", "1")]);
+    writer.expect(&[("WAIT 1 0", "0"), ("INCR b", "3"), ("WAIT 1 0", "1")]);
+}
+
+#[test]
 fn subscriptions_and_blocked_commands_carry_on() {
     let cluster = Cluster::up("--shards 2");
     let [mut client, mut popper, mut reader, mut subscriber] = [(); 4].map(|()| cluster.plain());

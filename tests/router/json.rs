@@ -29,6 +29,7 @@ fn documents_work_through_the_router_and_survive_moves_and_failovers() {
         (&format!("EVAL \"{FILL}\" 1 b"), "1"),
         ("PEXPIREAT b 4000000000000", "1"),
     ]);
+    cluster.primary(1).expect(&[("JSON.MGET b a $", "CROSSSLOT*")]);
     let text = client.text("JSON.GET b");
     assert!(text.len() > 100_000);
     for (shard, mode) in [(2, "atomic"), (1, "keys")] {

@@ -71,6 +71,20 @@ fn a_command_that_has_to_wait_is_not_overtaken_on_its_keys() {
 }
 
 #[test]
+fn a_watch_outlasts_neither_a_move_nor_a_change_of_protocol() {
+    let cluster = Cluster::up("--shards 2 --replicas 0");
+    let mut client = cluster.plain_in(0);
+    client.expect(&[("SET b 1", "OK"), ("WATCH b", "OK")]);
+    cluster.reshard("3300", 2, "atomic");
+    client.expect(&[("GET b", "1")]);
+    assert_eq!(client.transact(&["INCR b"]), "nil");
+    client.expect(&[("WATCH b", "OK"), ("HELLO 3", "server*")]);
+    assert_eq!(client.transact(&["INCR b"]), "nil");
+    client.expect(&[("WATCH b", "OK")]);
+    assert_eq!(client.transact(&["INCR b"]), "2");
+}
+
+#[test]
 fn an_ask_that_names_a_host_is_followed() {
     let by_name =
         "--cluster-announce-hostname db.invalid --cluster-preferred-endpoint-type hostname";
