@@ -148,6 +148,22 @@ fn a_shard_waits_for_the_only_node_that_has_its_data_unless_forced() {
 }
 
 #[test]
+fn cluster_failover_takeover_promotes_a_replica_that_is_not_in_sync() {
+    let cluster = Cluster::up("--shards 1 --restart-after never");
+    let shard = cluster.shard(1);
+    cluster.signal_node(shard.replicas[0], SIGSTOP);
+    wait_until("the replica to fall out", || cluster.events().contains("fell out of sync"));
+    cluster.signal_node(shard.primary, SIGKILL);
+    cluster.signal_node(shard.replicas[0], SIGCONT);
+    wait_until("the advice", || {
+        cluster.operate("status")["problems"].to_string().contains("--force")
+    });
+
+    let mut replica = Client::connect(shard.replicas[0]);
+    replica.expect(&[("CLUSTER FAILOVER TAKEOVER", "OK"), ("SET b 1", "OK")]);
+}
+
+#[test]
 fn replicated_durability_answers_only_for_writes_that_a_replica_has() {
     let cluster = Cluster::up("--shards 1 --durability replicated");
     let load = Load::start(&cluster);

@@ -1,9 +1,11 @@
+use std::process::Stdio;
+
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 use serde_json::{Value, json};
 
 use super::counting::{Counting, assert_filled, fill};
 use super::load::Load;
-use crate::support::{Client, Cluster, Node, wait_until};
+use crate::support::{Client, Cluster, Node, slotwise, wait_until};
 
 const KEYS: usize = 2000;
 
@@ -167,4 +169,43 @@ fn a_transaction_of_topology_changes_runs_them_in_turn() {
         ("CLUSTER RESET", "ERR CLUSTER RESET can't be called with master nodes containing keys"),
         ("CLUSTER FLUSHSLOTS", "ERR DB must be empty*"),
     ]);
+}
+
+#[test]
+fn nodes_are_added_by_hand_again_once_the_shape_is_off() {
+    let cluster = Cluster::up("--shards 1");
+    assert_eq!(cluster.operate("scale --replicas 1")["shards"], 1);
+    let node = cluster.spare_node("");
+    let add = format!("add-node --as-replica {}", node.address());
+    assert!(cluster.failure_of(&add).contains("has a shape"));
+    assert!(cluster.operate("scale --off")["shards"].is_null());
+    cluster.operate(&add);
+    assert!(cluster.shard(1).replicas.contains(&node.port));
+}
+
+#[test]
+fn replicated_durability_keeps_a_shards_last_replica() {
+    let cluster = Cluster::up("--shards 1 --durability replicated");
+    let replicas = cluster.shard(1).replicas;
+    let refusal = cluster.failure_of(&format!("remove-node 127.0.0.1:{}", replicas[0]));
+    assert!(refusal.contains("needs a replica"), "{refusal}");
+    assert_eq!(cluster.shard(1).replicas, replicas);
+}
+
+#[test]
+fn a_shard_that_lost_every_node_is_revived_with_an_empty_one() {
+    let cluster = Cluster::up("--shards 2 --replicas 0 --restart-after never");
+    let (dead, node) = (cluster.shard(2).primary, cluster.spare_node(""));
+    cluster.signal_node(dead, SIGKILL);
+    let add = format!(
+        "add-node --replica-of 127.0.0.1:{dead} {} --cluster 127.0.0.1:{}",
+        node.address(),
+        cluster.ports.first
+    );
+    let mut adding = slotwise().args(add.split(' ')).stdout(Stdio::null()).spawn().unwrap();
+    wait_until("the node to join", || cluster.shard(2).replicas.contains(&node.port));
+    cluster.operate("failover --shard 2 --force");
+    assert!(adding.wait().unwrap().success());
+    cluster.operate(&format!("remove-node 127.0.0.1:{dead}"));
+    assert_eq!(node.client().text("SET a 1"), "OK");
 }

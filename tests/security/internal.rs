@@ -7,7 +7,7 @@ use slotwise_transport::control::Empty;
 use tonic::transport::Endpoint;
 use tonic::{Code, Request};
 
-use crate::support::{Client, Cluster, SECRET, slotwise, wait_until};
+use crate::support::{Client, Cluster, Node, PATIENCE, SECRET, slotwise, wait_until};
 
 /// The path of every call in the schema, so that a new one cannot be forgotten.
 pub(super) fn routes() -> Vec<String> {
@@ -123,4 +123,32 @@ fn the_secret_lets_an_operator_back_in_once_every_user_is_off() {
     let login = format!("AUTH 'internal connection' {SECRET}");
     replica().expect(&[(&login, "OK"), ("ACL SETUSER default on", "OK")]);
     wait_until("the way back", || Client::connect(cluster.router_port()).text("SET a 1") == "OK");
+}
+
+#[test]
+fn the_secret_is_not_sent_to_an_address_that_a_client_names() {
+    // The target would let in whoever showed it the secret.
+    let (source, target) = (Node::start(""), Node::start("--requirepass hunter2"));
+    let login = format!("AUTH 'internal connection' {SECRET}");
+    target.client().expect(&[(login.as_str(), "OK")]);
+    let migrate = format!("MIGRATE 127.0.0.1 {} a 0 {}", target.port, PATIENCE.as_millis());
+    let follow = format!("REPLICAOF 127.0.0.1 {}", target.port);
+    source.client().expect(&[
+        ("SET a 1", "OK"),
+        (migrate.as_str(), "ERR Target instance replied with error: NOAUTH*"),
+        (follow.as_str(), "OK"),
+    ]);
+    wait_until("the target's refusal", || source.log().contains("NOAUTH"));
+}
+
+#[test]
+fn a_nodes_secret_file_overrides_its_environment() {
+    let mut node = Node::prepare("--cluster-secret-file secret");
+    fs::write(node.path("secret"), "the-secret-in-the-file\n").unwrap();
+    node.resume();
+    let from_environment = format!("AUTH 'internal connection' {SECRET}");
+    node.client().expect(&[
+        (from_environment.as_str(), "WRONGPASS*"),
+        ("AUTH 'internal connection' the-secret-in-the-file", "OK"),
+    ]);
 }
