@@ -167,6 +167,17 @@ fn flushes_and_swaps_are_followed_but_a_targets_own_keys_need_consent() {
 }
 
 #[test]
+fn a_target_with_keys_of_its_own_that_loses_the_copy_fails_the_import() {
+    let (source, target) = (Node::start(""), Node::start(""));
+    fill(source.port, 50);
+    target.client().expect(&[("SET own 1", "OK")]);
+    let import = Running::start(&following(source.port, target.port, "")).in_sync();
+    target.client().expect(&[("FLUSHALL", "OK")]);
+    let (is_done, log) = import.end();
+    assert!(!is_done && log.contains("may have lost keys") && log.contains("--mirror"), "{log}");
+}
+
+#[test]
 fn a_replica_is_followed_in_the_database_that_its_stream_has_selected() {
     let (primary, target) = (Node::start(""), Node::start(""));
     let (replica, mut writer) = (primary.replica(""), primary.client());

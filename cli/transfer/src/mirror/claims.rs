@@ -197,12 +197,12 @@ impl Claims {
         }
     }
 
-    /// True if one of the target's primaries may have lost something. With `voids`, no claim outlasts that.
-    pub fn note_target(&self, fingerprints: Fingerprints, voids: bool) -> bool {
+    /// True if one of the target's primaries may have lost something. No claim outlasts that.
+    pub fn note_target(&self, fingerprints: Fingerprints) -> bool {
         let mut state = self.state();
         let has_changed = !state.record.target.is_subset(&fingerprints);
         state.record.target = fingerprints;
-        if has_changed && voids {
+        if has_changed {
             (state.record.claims, state.voided) = (BTreeMap::new(), Some(Instant::now()));
         }
         has_changed

@@ -218,13 +218,10 @@ fn check(mirror: &Mirror, target: &mut Target) -> Result<bool> {
     }
     let address = target.servers.primaries().swap_remove(0);
     mirror.target.lock().unwrap_or_else(PoisonError::into_inner).address = address;
-    if mirror.claims.note_target(fingerprints, mirror.may_delete()) {
-        mirror.progress.remark(match mirror.may_delete() {
-            true => "the target may have lost keys, by a failover, a restart or a flush; copying afresh",
-            false => {
-                "the target may have lost keys, by a failover, a restart or a flush; check with `slotwise compare`"
-            }
-        });
+    if mirror.claims.note_target(fingerprints) {
+        mirror.progress.remark(
+            "the target may have lost keys, by a failover, a restart or a flush; copying afresh",
+        );
     }
     mirror.claims.save(false, &mirror.progress);
     Ok(true)
