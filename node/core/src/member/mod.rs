@@ -3,7 +3,7 @@
 //! It sits between three parties. The coordinators send it topologies and get [`Report`]s. The
 //! other members of its shard exchange leases with it. The engine gets [`Orders`] and sends back
 //! [`Observation`]s. Every message states how things are, so losing or repeating one is harmless.
-//! `docs/guarantees.md` describes the protocol.
+//! `docs/protocols.md` describes the protocol.
 
 mod primary;
 mod replica;

@@ -1,4 +1,4 @@
-//! Moving slots, atomically or key by key. `docs/guarantees.md` has the rules.
+//! Moving slots, atomically or key by key. `docs/protocols.md` has the rules.
 //!
 //! The protocol is written as tasks that do no I/O of their own: all that they know and do passes
 //! through a [`Site`].
