@@ -43,9 +43,9 @@ fn a_file_of_keys_reads_the_same_however_it_was_saved() {
     let (file, clean) =
         (tempfile::NamedTempFile::new().unwrap(), answer("", "a\nb c\né\n".as_bytes()));
     let utf16 = "\u{feff}a\r\nb c\r\né\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in
-        ["\u{feff}a\r\n\r\nb c \r\né".into(), b"\"a\"\n'b c'\n\"\\xc3\\xa9\"\n".to_vec(), utf16]
-    {
+    let quoted = b"\"a\"\n'b c'\n\"\\xc3\\xa9\"\n".to_vec();
+    let numbered = " 9) \"a\"\n10) \"b c\"\n11) \"é\"\n".into();
+    for saved in ["\u{feff}a\r\n\r\nb c \r\né".into(), quoted, numbered, utf16] {
         std::fs::write(&file, saved).unwrap();
         assert_eq!(answer(&format!("--file {}", file.path().display()), b""), clean);
     }

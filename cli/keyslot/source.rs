@@ -81,7 +81,7 @@ fn read_lines(input: impl Read, mut take: impl FnMut(&[u8])) -> Result<()> {
         if input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
             break;
         }
-        let text = line.trim_ascii();
+        let text = without_item_number(line.trim_ascii());
         ensure!((line.len() as u64) < LONGEST_LINE, "line {number} is too long to be a key");
         ensure!(
             !text.contains(&b'\r'),
@@ -96,6 +96,15 @@ fn read_lines(input: impl Read, mut take: impl FnMut(&[u8])) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// On a terminal, `redis-cli` prints a list as `1) "key"`.
+fn without_item_number(line: &[u8]) -> &[u8] {
+    let digits = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    match line[digits..].strip_prefix(b") ") {
+        Some(item @ [b'"', .., b'"']) if digits > 0 => item,
+        _ => line,
+    }
 }
 
 fn read_column(

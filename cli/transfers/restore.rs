@@ -88,6 +88,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut options = arguments.selection;
     // Going back in time deletes, which must not befall a database that nobody has named.
     options.into_db = options.into_db.or(options.db.filter(|_| at.is_some()));
+    if let (Some(database @ 1..), None) = (options.db, options.into_db) {
+        eprintln!(
+            "slotwise: the keys of database {database} go into database 0; --into-db chooses another"
+        );
+    }
     let place = options.into_db.map(|it| format!(" in database {it}")).unwrap_or_default();
     let mut selection = Selection::from(options);
     selection.slots = (!slots.is_empty()).then(|| slots.iter().collect());

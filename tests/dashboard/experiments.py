@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from .stage import PORT
 
 ODD_KEYS = ["cart:{42}:é", "{}<b>bold</b>", "é{a{b}}", "two  spaces", "😀" * 3, "k" * 5000]
-QUOTED_KEYS = [r'"\xff\x00 {a}\n"', r"'it\'s'", '"a" "b"', '""', "  indented "]
+QUOTED_KEYS = [r'"\xff\x00 {a}\n"', r"'it\'s'", '"a" "b"', '""', "  indented ", '7) "x"', "8) y"]
 
 DROP = """(bytes) => {
   const dataTransfer = new DataTransfer();

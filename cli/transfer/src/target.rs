@@ -128,7 +128,8 @@ impl Target {
 
 pub fn refused(request: &Request, error: &str) -> Result<()> {
     let advice = if ErrorCode::of(error) == ErrorCode::BusyKey {
-        " Pass --replace to overwrite what the cluster has."
+        " Other keys may have been written already. --replace overwrites what the cluster has, and \
+         `restore --missing` keeps it."
     } else if error.contains("DUMP payload version") {
         ". That server is too old for this value. Deadlines on a hash's fields take Redis 7.4, and \
          arrays or a stream's producers and returned entries take up to Redis 8.8."

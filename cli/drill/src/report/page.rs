@@ -18,7 +18,7 @@ const MEANINGS: [&str; SHARD_COLUMNS.len() - 1] = [
     "Writes that were applied twice.",
     "Writes that got no answer, and how many of those were applied. Either is allowed.",
     "Whether two nodes confirmed writes at the same time.",
-    "Whether the answers fit one order of events. After a lost write they cannot.",
+    "Whether one server could have given all the answers. A lost write makes this a no.",
 ];
 
 const CLIENTS_MEANING: &str = "Each row is one kind of client. It has followed once it writes to the \
@@ -74,7 +74,8 @@ impl Report {
              <h2>What it cost</h2>{shards}<dl>{meanings}</dl>{clients}\
              <h2>Acknowledged writes per second</h2>{throughput}<p class='legend'>{legend}</p>\
              <h2>Slowest acknowledgement, in milliseconds</h2>{latency}\
-             <p class='setting'>A gap in a line is a time in which no write was acknowledged.</p>\
+             <p class='setting'>A gap in a line is a time in which no write was acknowledged. \
+             A write that got no answer is not drawn, so an outage shows as a gap, not as a peak.</p>\
              <h2>Timeline, from the first fault</h2>{timeline}\
              <p class='setting'>{TIMELINE_MEANING}</p></main></html>\n"
         )

@@ -3,6 +3,8 @@
 import { SLOTS } from "./common.js";
 
 const BLANKS = /^[ \t\r\f]+|[ \t\r\f]+$/g;
+/** On a terminal, `redis-cli` prints a list as `1) "key"`. */
+const ITEM_NUMBER = /^\d+\) (?=".*"$)/s;
 const ESCAPES = { n: "\n", r: "\r", t: "\t", b: "\b", a: "\x07" };
 const CRC_TABLE = Array.from({ length: 256 }, (_, byte) => {
   let crc = byte << 8;
@@ -24,7 +26,7 @@ function unquote(line) {
 
 /** `start` and `end` bound the part that is hashed. */
 function locate(line) {
-  const key = unquote(toBytes(line));
+  const key = unquote(toBytes(line).replace(ITEM_NUMBER, ""));
   const open = key.indexOf("{");
   const close = open < 0 ? -1 : key.indexOf("}", open);
   const isTagged = close > open + 1;
