@@ -31,6 +31,7 @@ struct Status {
     revision: u64,
     failure_timeout_ms: u64,
     durability: String,
+    is_standby: bool,
     sentinel_name: Option<String>,
     shape: Option<ShapeStatus>,
     spares: Vec<String>,
@@ -176,6 +177,7 @@ fn describe(overview: &Overview) -> Status {
         revision: topology.revision,
         failure_timeout_ms: topology.settings.failure_timeout_ms,
         durability: topology.settings.durability().as_str_name().to_lowercase(),
+        is_standby: overview.is_standby(),
         sentinel_name: topology.sentinel_name.clone(),
         shape: topology.maintained_shape().map(shape),
         spares: overview.spares().iter().map(ToString::to_string).collect(),
@@ -311,6 +313,9 @@ fn print(status: &Status) {
             )
         };
         say(format!("\nDrained: {}", list(status.drains.iter().map(describe), ", ")));
+    }
+    if status.is_standby {
+        say("\nStandby: clients' writes are refused");
     }
     if let Some(name) = &status.sentinel_name {
         say(format!("\nSentinel name: {name}"));

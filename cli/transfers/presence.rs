@@ -28,8 +28,10 @@ pub async fn reach(entries: &Entries) -> Result<Cluster> {
     Ok(cluster)
 }
 
+/// The same for `arch` and `./arch/`.
 pub fn in_full(directory: &Path) -> String {
-    std::path::absolute(directory).as_deref().unwrap_or(directory).display().to_string()
+    let absolute = std::path::absolute(directory);
+    absolute.as_deref().unwrap_or(directory).components().as_path().display().to_string()
 }
 
 impl Presence {

@@ -167,6 +167,8 @@ def copies(stage):
     stage.open()
     stage.operate("config set standby yes")
     expect(stage.page.locator("#standby")).to_be_visible()
+    assert stage.operate("status")["is_standby"]
+    stage.agrees_with_status("Serving, but a follower has stalled", "follower-stalled")
     source = f"--port {PORT + 50} --dir {stage.home} --save".split()
     server = stage.launch([stage.binary, "node", *source, ""])
     ask = [stage.binary, "doctor", "--cluster", f"127.0.0.1:{PORT + 50}", "--window", "100ms"]

@@ -178,6 +178,21 @@ fn a_target_with_keys_of_its_own_that_loses_the_copy_fails_the_import() {
 }
 
 #[test]
+fn a_flush_of_the_target_is_neither_hidden_by_resetstat_nor_feigned_by_an_error() {
+    let (source, target, shared) = (Node::start(""), Node::start(""), Node::start(""));
+    fill(source.port, 500);
+    let import = Running::start(&following(source.port, target.port, "")).in_sync();
+    target.client().expect(&[("FLUSHALL", "OK"), ("CONFIG RESETSTAT", "OK")]);
+    import.finish();
+    assert_eq!(assert_equal(source.port, target.port), 500);
+
+    shared.client().expect(&[("SET own 1", "OK")]);
+    let import = Running::start(&following(source.port, shared.port, "")).in_sync();
+    shared.client().expect(&[("FLUSHALL bogus", "ERR*")]);
+    import.finish();
+}
+
+#[test]
 fn a_replica_is_followed_in_the_database_that_its_stream_has_selected() {
     let (primary, target) = (Node::start(""), Node::start(""));
     let (replica, mut writer) = (primary.replica(""), primary.client());

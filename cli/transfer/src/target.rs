@@ -14,7 +14,7 @@ use crate::servers::{Location, Request, Servers};
 const MOST_PASSES: usize = 4;
 
 /// One for each primary. It stays the same only while that can have lost nothing by a failover, a
-/// restart, a flush, eviction or a time as no standby.
+/// restart, a flush, eviction or a time as no standby, and its statistics, which tell, are not reset.
 pub type Fingerprints = BTreeSet<String>;
 
 pub struct Target {
@@ -22,15 +22,24 @@ pub struct Target {
     pub naming: Naming,
     /// Those that it is known to have.
     databases: BTreeSet<u64>,
-    /// By replication id and run, how many keys each primary had evicted when we first saw it.
-    evictions: BTreeMap<(String, String), u64>,
+    /// By replication id and run.
+    primaries: BTreeMap<(String, String), Statistics>,
+}
+
+/// What is remembered of a primary's `INFO`.
+struct Statistics {
+    /// When we first saw it.
+    evicted_keys: u64,
+    /// Its commands and connections when we last saw it. Only `CONFIG RESETSTAT` lowers them.
+    totals: [u64; 2],
+    resets: u64,
 }
 
 impl Target {
     pub fn reach(location: &Location, source: &Layout) -> Result<Target> {
         let servers = Servers::reach(location)?;
         let naming = Naming::between(source, servers.layout())?;
-        Ok(Target { servers, naming, databases: BTreeSet::from([0]), evictions: BTreeMap::new() })
+        Ok(Target { servers, naming, databases: BTreeSet::from([0]), primaries: BTreeMap::new() })
     }
 
     pub fn require_database(&mut self, database: u64) -> Result<()> {
@@ -77,20 +86,26 @@ impl Target {
             let field = |name| info_field::<String>(&info, name).unwrap_or_default();
             let (history, run) = (field("master_replid"), field("run_id"));
             let evicted = info_field(&info, "evicted_keys").unwrap_or(0);
-            let before = *self.evictions.entry((history.clone(), run.clone())).or_insert(evicted);
+            let totals = ["total_commands_processed", "total_connections_received"]
+                .map(|name| info_field(&info, name).unwrap_or(0));
+            let first = Statistics { evicted_keys: evicted, totals, resets: 0 };
+            let seen = self.primaries.entry((history.clone(), run.clone())).or_insert(first);
+            let is_reset = totals.iter().zip(&seen.totals).any(|(now, last)| now < last);
+            (seen.totals, seen.resets) = (totals, seen.resets + u64::from(is_reset));
+            let (before, resets) = (seen.evicted_keys, seen.resets);
             ensure!(
                 evicted <= before,
                 "{address} has evicted {} keys meanwhile, so not all the data is there; raise its \
                  maxmemory",
                 evicted - before
             );
-            let calls = |name| field(name).strip_prefix("calls=")?.split(',').next()?.parse().ok();
-            let flushes = ["cmdstat_flushall", "cmdstat_flushdb", "cmdstat_swapdb"].map(calls);
-            let (flushes, promotions): (u64, _) = (
-                flushes.into_iter().flatten().fold(0, u64::wrapping_add),
-                field("standby_promotions"),
-            );
-            fingerprints.insert(format!("{history} {run} {evicted} {flushes} {promotions}"));
+            let flushes = ["cmdstat_flushall", "cmdstat_flushdb", "cmdstat_swapdb"]
+                .map(|name| successes(&field(name)))
+                .into_iter()
+                .fold(0, u64::wrapping_add);
+            let promotions = field("standby_promotions");
+            fingerprints
+                .insert(format!("{history} {run} {evicted} {flushes} {promotions} {resets}"));
         }
         let layout = self.servers.call_any(0, &["CLUSTER", "LAYOUT"]).ok();
         ensure!(
@@ -102,7 +117,7 @@ impl Target {
 
     /// Whether [`Self::inspect`] has seen a primary with this replication id.
     pub fn has_history(&self, history: &str) -> bool {
-        self.evictions.keys().any(|(seen, _)| seen == history)
+        self.primaries.keys().any(|(seen, _)| seen == history)
     }
 
     /// Repeats `load` until no primary can have lost any of it. That is told whether it has run
@@ -124,6 +139,12 @@ impl Target {
         }
         bail!("the target keeps changing its primaries, so it may lack keys")
     }
+}
+
+/// How often a command has run without an error, by its line in `INFO commandstats`.
+fn successes(line: &str) -> u64 {
+    let figure = |name| line.split(',').find_map(|it| it.strip_prefix(name)?.parse::<u64>().ok());
+    figure("calls=").unwrap_or(0).saturating_sub(figure("failed_calls=").unwrap_or(0))
 }
 
 pub fn refused(request: &Request, error: &str) -> Result<()> {

@@ -84,10 +84,19 @@ impl Companion {
 impl Overview {
     /// As the leading coordinator last knew them.
     pub fn companions(&self) -> Vec<Companion> {
-        let since = self.companions_heard.map_or(0, |heard| heard.elapsed().as_millis() as u64);
-        // Without a leader, nothing is known of them.
-        let known = self.companions.iter().filter(|_| since < GONE_AFTER_MS);
+        let known = self.companions.iter().filter(|_| self.knows_companions());
         known.map(|heard| Companion::of(heard, self.is_standby())).collect()
+    }
+
+    /// Without a leader, nothing is known of them.
+    fn knows_companions(&self) -> bool {
+        self.companions_heard.is_some_and(|it| it.elapsed().as_millis() < GONE_AFTER_MS.into())
+    }
+
+    /// Coordinators forget a dead follower when they restart.
+    pub(crate) fn is_standby_without_follower(&self) -> bool {
+        let has_follower = self.companions.iter().any(|it| it.kind() == Kind::Follower);
+        self.is_standby() && self.knows_companions() && !has_follower
     }
 
     pub fn last_backup(&self) -> Option<Backup> {

@@ -121,6 +121,11 @@ pub fn problems(overview: &Overview) -> Vec<Problem> {
         Problem::new(Code::ShapeUnmet, "cluster", format!("For now {gap}."), remedy).mild()
     }));
     problems.extend(overview.companions().iter().filter_map(stalled_copy));
+    if overview.is_standby_without_follower() {
+        let evidence = "This cluster is a standby, but no follower is known to feed it.".into();
+        let remedy = "Start `slotwise import --follow`, or promote this standby.";
+        problems.push(Problem::new(Code::FollowerStalled, "standby", evidence, remedy).mild());
+    }
     problems
 }
 
@@ -331,6 +336,8 @@ fn lack_of_successor(overview: &Overview, shard: &Shard) -> Option<Problem> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use slotwise_transport::control::companion::Kind;
     use slotwise_transport::control::{self, CoordinatorState};
 
@@ -374,7 +381,7 @@ mod tests {
             CoordinatorState { leading: true, companions: vec![archive], ..Default::default() };
         let mut overview = seen_by_first(state);
         // So that the list does not age, however slowly this runs.
-        overview.companions_heard = None;
+        overview.companions_heard = Some(Instant::now() + Duration::from_secs(3600));
         let problem = problems(&overview).pop().unwrap();
         assert_eq!((problem.code, &*problem.subject), (Code::ArchiveStalled, r"/srv/\u{1b}[2J"));
     }

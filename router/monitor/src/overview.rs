@@ -110,7 +110,7 @@ impl Overview {
         &self.spares
     }
 
-    pub(crate) fn is_standby(&self) -> bool {
+    pub fn is_standby(&self) -> bool {
         self.topology.option("standby").is_some_and(|it| it.eq_ignore_ascii_case("yes"))
     }
 

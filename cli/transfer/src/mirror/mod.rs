@@ -220,7 +220,8 @@ fn check(mirror: &Mirror, target: &mut Target) -> Result<bool> {
     mirror.target.lock().unwrap_or_else(PoisonError::into_inner).address = address;
     if mirror.claims.note_target(fingerprints) {
         mirror.progress.remark(
-            "the target may have lost keys, by a failover, a restart or a flush; copying afresh",
+            "the target may have lost keys: it has failed over, restarted, been flushed or had its \
+             statistics reset; copying afresh",
         );
     }
     mirror.claims.save(false, &mirror.progress);
