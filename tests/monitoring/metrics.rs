@@ -57,7 +57,9 @@ fn every_role_says_whether_it_is_ready_and_what_it_sees() {
         assert_eq!(http.status("/healthz"), 200);
     }
     assert!(coordinator.body("/").contains("<title>Slotwise"));
-    assert_eq!(coordinator.metric("shard_in_sync_replicas{shard=\"1\"}"), Some(1.0));
+    let in_sync = || coordinator.metric("shard_in_sync_replicas{shard=\"1\"}");
+    // A coordinator that follows can be a change behind the leader.
+    wait_until("the replica to be counted", || in_sync() == Some(1.0));
     assert_eq!(replica.metric("primary_link_up"), Some(1.0));
     Client::connect(cluster.ports.first + 99).expect(&[("SET a 1", "OK")]);
     assert_eq!(router.metric("router_commands_processed_total"), Some(1.0));
@@ -65,9 +67,7 @@ fn every_role_says_whether_it_is_ready_and_what_it_sees() {
     let port = cluster.ports.first + 1;
     let lag = |unit| primary.metric(&format!("replica_lag_{unit}{{replica=\"127.0.0.1:{port}\"}}"));
     cluster.signal_node(port, SIGSTOP);
-    wait_until("the replica to be dropped", || {
-        coordinator.metric("shard_in_sync_replicas{shard=\"1\"}") == Some(0.0)
-    });
+    wait_until("the replica to be dropped", || in_sync() == Some(0.0));
     cluster.primary(1).expect(&[("SET a 2", "OK")]);
     wait_until("lag", || lag("seconds") > Some(0.0) && lag("bytes") > Some(0.0));
     cluster.signal_node(port, SIGCONT);
