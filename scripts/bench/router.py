@@ -39,6 +39,7 @@ def twemproxy(stack: ExitStack, binary: str, slotwise: Path, home: Path) -> Serv
     settings = home / "twemproxy.yml"
     settings.write_text(f"pool:\n  listen: 127.0.0.1:{port}\n  redis: true\n  servers:\n{servers}")
     command = [binary, "-c", str(settings), "-a", "127.0.0.1", "-s", str(free_port())]
+    command += ["-o", str(home / "twemproxy.log")]
     return stack.enter_context(proxy(command, port))
 
 
