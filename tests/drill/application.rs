@@ -6,7 +6,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::{Value, json};
 
 use super::{attempt, command, complaint, passed};
-use crate::support::Ports;
+use crate::support::{Ports, is_missing};
 
 /// Writes to `a`, on the second shard, at the nodes that it is given in turn. If nimble it goes
 /// on to the next after any trouble, and otherwise it keeps to the first that has served it.
@@ -46,6 +46,9 @@ fn client<'a>(report: &'a Value, name: &str) -> &'a Value {
 
 #[test]
 fn the_fault_strikes_the_shard_that_the_application_uses() {
+    if is_missing("python3") {
+        return;
+    }
     for scenario in ["kill-primary", "isolate-primary", "lose-host"] {
         let report =
             passed(run(&format!("{scenario} --within 1m"), r#"python3 -c "$SOURCE" nimble"#));
@@ -64,6 +67,9 @@ fn the_fault_strikes_the_shard_that_the_application_uses() {
 
 #[test]
 fn a_client_that_stays_with_the_old_primary_fails_the_limit_and_gets_advice() {
+    if is_missing("python3") {
+        return;
+    }
     let output = run("kill-primary --within 1m", r#"python3 -c "$SOURCE" stubborn"#);
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     std::fs::remove_dir_all(report["logs"].as_str().unwrap()).unwrap();
@@ -81,6 +87,9 @@ fn a_client_that_stays_with_the_old_primary_fails_the_limit_and_gets_advice() {
 
 #[test]
 fn a_command_that_ends_early_or_a_limit_with_nothing_to_measure_fails_the_drill() {
+    if is_missing("python3") {
+        return;
+    }
     let errors = complaint(run("kill-primary", "exit 3"));
     assert!(errors.contains("ended (exit status: 3) without sending"), "{errors}");
     let errors = complaint(run("kill-replica --within 1m", r#"python3 -c "$SOURCE" nimble"#));
